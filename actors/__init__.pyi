@@ -1,3 +1,9 @@
+from ._api.background import background as background
+from ._api.blocking import BlockingScheduler as BlockingScheduler
+from ._api.client import Client as Client, connect as connect
+from ._api.opening import open_scheduler as open_scheduler
+from ._api.program import run as run
+from ._api.scheduler import Scheduler as Scheduler
 from ._clock import Clock as Clock
 from ._errors import (
     ActorsError as ActorsError,
@@ -9,8 +15,7 @@ from ._errors import (
     TaskTimeout as TaskTimeout,
     UnknownTask as UnknownTask,
 )
-from ._model.command import Command as Command
-from ._model.kinds import (
+from ._model.enums import (
     CatchUp as CatchUp,
     EventKind as EventKind,
     IfExists as IfExists,
@@ -30,15 +35,6 @@ from ._model.reports import (
     TaskInfo as TaskInfo,
     TreeNode as TreeNode,
 )
-from ._model.retry import Retry as Retry
-from ._model.spec import TaskSpec as TaskSpec
-from ._model.task import Task as Task
-from ._scheduler.background import background as background
-from ._scheduler.blocking import BlockingScheduler as BlockingScheduler
-from ._scheduler.client import Client as Client, connect as connect
-from ._scheduler.opening import open_scheduler as open_scheduler
-from ._scheduler.program import run as run
-from ._scheduler.scheduler import Scheduler as Scheduler
 from ._schedules import (
     Calendar as Calendar,
     Cron as Cron,
@@ -54,8 +50,12 @@ from ._schedules import (
 )
 from ._service.config.loading import load_config as load_config
 from ._service.folder.loading import load_folder as load_folder
-from ._tree.audience import EventStream as EventStream
-from ._tree.context import Context as Context
+from ._tasks.command import Command as Command
+from ._tasks.context import Context as Context
+from ._tasks.retry import Retry as Retry
+from ._tasks.spec import TaskSpec as TaskSpec
+from ._tasks.task import Task as Task
 from ._tree.settings import Group as Group
+from ._tree.subscribers import EventStream as EventStream
 from .core import Strategy as Strategy, TooManyRestarts as TooManyRestarts
 from .stores import Store as Store

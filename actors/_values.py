@@ -21,7 +21,7 @@ TICK = timedelta(microseconds=1)
 LONGEST = timedelta(days=1000 * 365)
 EARLIEST = datetime.min.replace(tzinfo=UTC)
 FOREVER = datetime.max.replace(tzinfo=UTC)
-LONGEST_NAME = 500
+MAX_NAME_LENGTH = 500
 
 E = TypeVar("E", bound=StrEnum)
 
@@ -182,8 +182,8 @@ def name(value: str, option: str) -> str:
     """An id or a group's name: one line that is safe in a log, a terminal and a database."""
     if not isinstance(value, str):
         raise TypeError(f"{option} must be text, not {value!r}")
-    if not 0 < len(value) <= LONGEST_NAME:
-        raise ValueError(f"{option} must have 1 to {LONGEST_NAME} characters, not {len(value)}")
+    if not 0 < len(value) <= MAX_NAME_LENGTH:
+        raise ValueError(f"{option} must have 1 to {MAX_NAME_LENGTH} characters, not {len(value)}")
     if not value.isprintable() and any(map(_is_control, value)):
         raise ValueError(f"{option} must have no control characters, but is {value!r}")
     return value

@@ -2,9 +2,9 @@
 
 import trio
 
+from actors._api.scheduler import Scheduler
 from actors._clock import VirtualClock
 from actors._errors import SchedulerClosed
-from actors._scheduler.scheduler import Scheduler
 from actors.stores._suite import StoreContract
 
 __all__ = ["StoreContract", "VirtualClock", "crash"]

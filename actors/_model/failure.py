@@ -5,8 +5,8 @@ import os
 import traceback
 from pathlib import Path
 
-LONGEST_ERROR = 2_000
-LONGEST_TRACEBACK = 20_000
+MAX_ERROR_LENGTH = 2_000
+MAX_TRACEBACK_LENGTH = 20_000
 
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
@@ -17,7 +17,7 @@ def describe(error: BaseException) -> str:
     except (Exception, SystemExit):
         message = "(its message cannot be read)"
     name = type(error).__name__
-    return storable(f"{name}: {message}" if message else name, LONGEST_ERROR)
+    return storable(f"{name}: {message}" if message else name, MAX_ERROR_LENGTH)
 
 
 def trace(error: BaseException) -> str:
@@ -29,7 +29,7 @@ def trace(error: BaseException) -> str:
         lines = traceback.format_exception(None, error, first)
     except (Exception, SystemExit):  # it reads attributes of the error, which may be anything
         lines = [*traceback.format_tb(first), describe(error)]
-    return storable("".join(lines), LONGEST_TRACEBACK)
+    return storable("".join(lines), MAX_TRACEBACK_LENGTH)
 
 
 def storable(text: str, longest: int) -> str:

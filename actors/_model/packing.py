@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from actors._model.definition import Definition
 from actors._schedules import Schedule
+from actors._tasks.definition import Definition
 
 Packed: TypeAlias = Any
 """Values in the form that a store keeps. `None` stands for no values."""

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import attrs
 
-from actors._model.kinds import CatchUp, EventKind, Outcome, Overlap, Status
-from actors._model.retry import Retry
+from actors._model.enums import CatchUp, EventKind, Outcome, Overlap, Status
 from actors._schedules import Schedule
+from actors._tasks.retry import Retry
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ from enum import StrEnum, auto
 
 from msgspec import Struct
 
-from actors._model.definition import Definition
-from actors._model.kinds import Outcome, Overlap, Status
+from actors._model.enums import Outcome, Overlap, Status
 from actors._model.packing import Packed
 from actors._schedules import Once, OnDemand, Schedule
+from actors._tasks.definition import Definition
 from actors._values import FOREVER
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from actors._model.ledger import Change, Ledger, Outlook
 from actors._model.row import Row
+from actors._model.transaction import Change, NodeView, Transaction
 from actors._tree import messages as m
 from actors._tree.cache import Cache, Window
 from actors._tree.node import Node
@@ -18,7 +18,7 @@ class Batch:
     flushes: Sequence[Question[object]] = ()
 
     # What has come of it. A step that fails leaves the rest undone.
-    ledger: Ledger | None = None
+    tx: Transaction | None = None
     results: Sequence[object] = ()
     window: Window | None = None
     rows: dict[str, Row] | None = None  # of `reread`
@@ -39,34 +39,36 @@ class Batch:
                 self.starved |= content.starved
             elif isinstance(content, m.ChangedOutside):
                 self.refill |= content.ids is None
-                ids = (*node.tasks, *node.audience.watches) if content.ids is None else content.ids
+                ids = (
+                    (*node.tasks, *node.subscribers.watches) if content.ids is None else content.ids
+                )
                 self.reread = {*self.reread, *ids}
             elif isinstance(message, Question):
                 self.flushes = [*self.flushes, message]
 
     def work(self, node: Node, cache: Cache) -> None:
         """It may block, in another thread, and so it changes nothing in the tree."""
-        desk = node.desk
+        gateway = node.gateway
         try:
             if self.changes:
-                outlook = Outlook(desk.packing, node.gate, node.awake_since, node.identity)
-                self.ledger, self.results = desk.apply(self.changes, outlook, wait=False)
-                self.refill |= cache.overflows_with(self.ledger.drafts.values())
+                view = NodeView(gateway.packing, node.start_cutoff, node.awake_since, node.identity)
+                self.tx, self.results = gateway.apply(self.changes, view, wait=False)
+                self.refill |= cache.overflows_with(self.tx.drafts.values())
             if self.reread and not self.refill:
-                self.rows = desk.get(self.reread)
+                self.rows = gateway.get(self.reread)
                 self.refill = cache.overflows_with(self.rows.values())
             if self.refill:
                 self.window = cache.read(node.due_by(), starved=self.starved)
-                self.rows = desk.get(set(self.reread) - self.window.rows.keys())
-            if self.ledger is None or self.ledger.notices:  # adding makes nothing to prune
+                self.rows = gateway.get(set(self.reread) - self.window.rows.keys())
+            if self.tx is None or self.tx.notices:  # adding makes nothing to prune
                 self._prune(node)
         except Exception as error:
             self.error = error
 
     def _prune(self, node: Node) -> None:
-        now = self.ledger.now if self.ledger else node.clock.now()
+        now = self.tx.now if self.tx else node.clock.now()
         if node.should_prune(now):
-            pruned = node.desk.store.prune(now - node.settings.keep)
+            pruned = node.gateway.store.prune(now - node.settings.keep)
             self.pruned, self.more_to_prune = pruned.task_ids, pruned.more
             if not pruned.more:
                 node.pruned_at = now

@@ -11,7 +11,7 @@ from actors._tree.messages import Edge, Rank
 from actors._tree.node import Node
 from actors.stores._contract import DueQuery
 
-MOST_STRETCH = 32
+MAX_STRETCH = 32
 
 
 @attrs.frozen
@@ -24,9 +24,9 @@ class Cache:
     """Every unfinished task is cached, or lies past the edge that the limiter has been told of."""
 
     def __init__(self, node: Node) -> None:
-        self._desk = node.desk
+        self._gateway = node.gateway
         # A store in memory is its own cache: a limit would save nothing.
-        self._size = node.settings.cache_size if node.desk.store.durable else None
+        self._size = node.settings.cache_size if node.gateway.store.durable else None
         self._limited_groups = [
             group.name for group in node.settings.groups.values() if group.concurrency is not None
         ]
@@ -40,12 +40,12 @@ class Cache:
 
     @property
     def stuck(self) -> bool:
-        return self._stretch == MOST_STRETCH and bool(self.edge.cutoffs)
+        return self._stretch == MAX_STRETCH and bool(self.edge.cutoffs)
 
     def covers(self, row: Row) -> bool:
         if row.finished_at is not None or row.definition.code.target is None:
             return False
-        if row.id in self._desk.code.lacking.ids:
+        if row.id in self._gateway.code.lacking.ids:
             return False
         return self.edge.horizon is None or row.available_at < self.edge.horizon
 
@@ -64,11 +64,11 @@ class Cache:
 
     def read(self, due_by: datetime, *, starved: bool) -> Window:
         """The best of what is due, and the soonest of what is not. It may block."""
-        desk, size = self._desk, self._size
+        gateway, size = self._gateway, self._size
         if starved:
             # Due tasks that cannot start just now must not keep those behind them out.
             stretch = self._stretch // 2 if self.progress else self._stretch * 2
-            self._stretch, self.progress = min(max(stretch, 1), MOST_STRETCH), False
+            self._stretch, self.progress = min(max(stretch, 1), MAX_STRETCH), False
         most_due = size and size * self._stretch
         rows: list[Row] = []
         cutoffs: dict[str | None, Rank] = {}
@@ -78,12 +78,12 @@ class Cache:
             query = DueQuery(by=due_by, group=lane, except_groups=others, limit=most_due)
             in_backlog = lane in self.edge.cutoffs and self._stretch == 1
             due = self._backlogs[lane].own_share(query, starved) if in_backlog else None
-            due = due or desk.due(query)
+            due = due or gateway.due(query)
             if len(due) == most_due:
                 cutoffs[lane] = max(row.rank for row in due)
             rows += due
         room = None if size is None else max(size - len(rows), size // 8, 1)
-        upcoming = desk.scan(lambda lacking: desk.store.upcoming(due_by, lacking, room))
+        upcoming = gateway.scan(lambda lacking: gateway.store.upcoming(due_by, lacking, room))
         horizon = max(row.available_at for row in upcoming) if len(upcoming) == room else None
         if horizon is not None and horizon <= due_by:  # damaged rows, filed under a wrong time
             horizon = due_by + timedelta(seconds=1)  # one that has passed would stop every grant

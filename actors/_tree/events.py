@@ -2,13 +2,13 @@
 
 import trio
 
+from actors._model.enums import EventKind
 from actors._model.failure import describe
-from actors._model.kinds import EventKind
 from actors._model.reports import Event
-from actors._tree.audience import LEVELS
-from actors._tree.errors import is_interrupt
+from actors._run.errors import is_interrupt
 from actors._tree.messages import Flush, News
 from actors._tree.node import Node, logger
+from actors._tree.subscribers import LEVELS
 from actors.core import Actor
 
 
@@ -19,15 +19,15 @@ class Events(Actor[News | Flush]):
     def receive(self, message: News | Flush) -> None:
         if isinstance(message, Flush):
             return
-        audience = self._node.audience
+        subscribers = self._node.subscribers
         for event in message.events:
             self._publish(event)
         # After the events, so that whoever waited for a run finds its events delivered.
         for record in message.last_runs:
-            for watch in audience.watches.get(record.task_id, ()):
+            for watch in subscribers.watches.get(record.task_id, ()):
                 watch.notify(record)
         for task_id in message.changed:
-            for watch in audience.watches.get(task_id, ()):
+            for watch in subscribers.watches.get(task_id, ()):
                 watch.notify()
 
     async def stopping(self) -> None:
@@ -35,14 +35,14 @@ class Events(Actor[News | Flush]):
             await trio.lowlevel.checkpoint()
 
     def _publish(self, event: Event) -> None:
-        audience = self._node.audience
+        subscribers = self._node.subscribers
         if logger.isEnabledFor(LEVELS[event.kind]):
             _log(event)
-        for stream in audience.streams:
+        for stream in subscribers.streams:
             stream._put(event)
-        if audience.listener is not None:
+        if subscribers.listener is not None:
             try:
-                audience.listener(event)
+                subscribers.listener(event)
             except BaseException as error:
                 if is_interrupt(error):
                     self._node.interrupt()

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from actors._model.finishing import Suspension
+from actors._model.rules.finish import Suspension
 from actors._tree.messages import Drain, Failed, Replace
 from actors._tree.node import Node
 from actors._tree.settings import Group

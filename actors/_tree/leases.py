@@ -10,17 +10,17 @@ import trio
 
 from actors._clock import VirtualClock
 from actors._errors import StoreError
-from actors._model.finishing import Fault, Finish
-from actors._model.kinds import Outcome
-from actors._model.ledger import Change, Ledger
+from actors._model.enums import Outcome
 from actors._model.row import Lease, Row
+from actors._model.rules.finish import Fault, Finish
+from actors._model.transaction import Change, Transaction
 from actors._tree.messages import ChangedOutside, Flush, LeaseLost
 from actors._tree.node import Node, logger, new_identity
 from actors._tree.offload import in_writer, offload
 from actors.core import Actor
 from actors.stores._contract import Member
 
-CHECK_INS_A_LEASE = 3
+CHECK_INS_PER_LEASE = 3
 SAFE_SHARE = 0.9
 """A node ends its runs after this share of its lease, so before any other takes them."""
 
@@ -31,7 +31,7 @@ _virtual_nodes: set[str] = set()
 class _Turn(Change, frozen=True):
     """Answered once the changes before it have been tried. A `Flush` would wait for locked rows."""
 
-    def apply(self, ledger: Ledger) -> None:
+    def apply(self, tx: Transaction) -> None:
         return None
 
 
@@ -42,7 +42,7 @@ class Leases(Actor[None]):
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._store = node.desk.store
+        self._store = node.gateway.store
         self._lease = node.settings.lease.total_seconds()
         self._virtual = isinstance(node.clock, VirtualClock)
         self._leaving = threading.Event()
@@ -90,7 +90,7 @@ class Leases(Actor[None]):
         while not self._leaving.wait(pause):
             try:
                 self._check_in()
-                pause = self._lease / CHECK_INS_A_LEASE
+                pause = self._lease / CHECK_INS_PER_LEASE
             except Exception as error:
                 logger.debug("could not check in: %s", error)
                 pause = min(self._lease / 10, 1)
@@ -101,7 +101,7 @@ class Leases(Actor[None]):
             if self._leaving.is_set():
                 return
             identity, sent, now = node.identity, time.monotonic(), node.clock.now()
-            lacks = sorted(node.desk.code.lacking.code)
+            lacks = sorted(node.gateway.code.lacking.code)
             expires_at = now + node.settings.lease
             self._store.check_in(
                 Member(identity, node.settings.node, node.started_at, now, expires_at, lacks)
@@ -139,7 +139,7 @@ class Leases(Actor[None]):
             except StoreError:
                 ids = None  # the store actor reports the fault, and reads again after it
                 await trio.sleep(min(poll, 1))
-            if node.desk.code.forget_in_time():
+            if node.gateway.code.forget_in_time():
                 ids = None
             if ids is None or ids:
                 node.store.send(ChangedOutside(ids))
@@ -155,7 +155,7 @@ class Leases(Actor[None]):
                 next_expiry = clock.now() + lease / 10
             if next_expiry is None:  # alone, until another process is heard from
                 await self._news.wait()
-                next_expiry = clock.now() + lease / CHECK_INS_A_LEASE
+                next_expiry = clock.now() + lease / CHECK_INS_PER_LEASE
             # A node that joins meanwhile may have a shorter lease than those known now.
             await clock.sleep_until(min(next_expiry, clock.now() + lease))
 

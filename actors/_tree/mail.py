@@ -7,16 +7,16 @@ import trio
 
 from actors._errors import ActorsError, MailboxFull, SchedulerClosed, UnknownTask
 from actors._model.row import Row
-from actors._model.task import Task
-from actors._tree.attempt import inside
-from actors._tree.errors import being_cancelled, is_interrupt, own_error
-from actors._tree.instance import Instance
+from actors._run.attempt import inside
+from actors._run.errors import being_cancelled, is_interrupt, own_error
+from actors._run.in_thread import open_caller
+from actors._run.instance import Instance
+from actors._tasks.task import Task
 from actors._tree.messages import Letter
 from actors._tree.node import Node, logger
-from actors._tree.thread import open_caller
 from actors.core import Actor, Child
 
-MOST_LETTERS = 10_000
+MAX_LETTERS = 10_000
 
 Addressee = tuple[Instance, Callable[[], Awaitable[Task]]]
 
@@ -25,8 +25,8 @@ def refusal(mailbox: Child[Any], row: Row | None, *, known: bool) -> Exception |
     """Why a task takes no letter now. Until its row is `known`, the sender has checked that."""
     if known and (error := unreachable(mailbox.name, row)):
         return error
-    if len(mailbox.deferred) >= MOST_LETTERS:
-        return MailboxFull(f"{MOST_LETTERS} messages are already waiting for {mailbox.name!r}")
+    if len(mailbox.deferred) >= MAX_LETTERS:
+        return MailboxFull(f"{MAX_LETTERS} messages are already waiting for {mailbox.name!r}")
     return None
 
 
@@ -45,7 +45,7 @@ def unreachable(task_id: str, row: Row | None) -> Exception | None:
     return None
 
 
-def turn_away(mailbox: Child[Any], error: Exception | None) -> None:
+def refuse_waiting(mailbox: Child[Any], error: Exception | None) -> None:
     while error and mailbox.has_deferred:
         if question := mailbox.deferred.popleft().question:
             question.refuse(error)

@@ -13,13 +13,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors._model.finishing import Finish
-from actors._model.kinds import EventKind
-from actors._model.ledger import Change, Ledger, TaskChange
+from actors._model.enums import EventKind
 from actors._model.reports import Event, RunRecord
-from actors._model.retry import retry_delay
 from actors._model.row import Occurrence, Row
-from actors._model.starting import Claim
+from actors._model.rules.finish import Finish
+from actors._model.rules.start import Claim
+from actors._model.transaction import Change, TaskChange, Transaction
+from actors._tasks.retry import retry_delay
 from actors.core import Child, Question
 
 Rank = tuple[int, datetime, int]
@@ -133,8 +133,8 @@ class Failed(Struct, frozen=True):
     error: BaseException
 
     def with_retry(self) -> Finish:
-        retry, luck = self.row.definition.options.retry, random.uniform(-1, 1)
-        delay = retry_delay(retry, self.run.retries, self.error, luck)
+        retry, jitter_sample = self.row.definition.options.retry, random.uniform(-1, 1)
+        delay = retry_delay(retry, self.run.retries, self.error, jitter_sample)
         return replace(self.finish, delay=delay)
 
 
@@ -144,7 +144,7 @@ class Failed(Struct, frozen=True):
 class Fetch(TaskChange, frozen=True):
     """Changes nothing, but is answered with an `Update` like any other change."""
 
-    def apply(self, ledger: Ledger) -> None:
+    def apply(self, tx: Transaction) -> None:
         return None
 
 
@@ -154,8 +154,8 @@ class Announce(Change, frozen=True):
     kind: EventKind
     row: Row
 
-    def apply(self, ledger: Ledger) -> None:
-        ledger.tell(self.kind, self.row)
+    def apply(self, tx: Transaction) -> None:
+        tx.tell(self.kind, self.row)
 
 
 class Refill(Struct, frozen=True):

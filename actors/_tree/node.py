@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from actors._clock import Clock
+from actors._gateway.gateway import StoreGateway
 from actors._model.row import Row
-from actors._model.spec import Intake
-from actors._tree.audience import Audience
+from actors._run.shutdown import Shutdown
+from actors._run.worker import Worker
+from actors._tasks.spec import Intake
 from actors._tree.messages import Flush, Refill, Request, Resync
 from actors._tree.settings import Settings
-from actors._tree.shutdown import Shutdown
-from actors._tree.worker import Worker
+from actors._tree.subscribers import Subscribers
 from actors._values import EARLIEST, ZERO
 from actors.core import Child, Question
-from actors.stores._desk import Desk
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from actors._scheduler.scheduler import Scheduler
+    from actors._api.scheduler import Scheduler
 
 logger = logging.getLogger("actors")
 
@@ -39,13 +39,13 @@ class Node:
     actor_for: "Callable[[Row], Child[Any]]"
     """The task's actor, started under its group's supervisor if it has none."""
 
-    def __init__(self, settings: Settings, desk: Desk, clock: Clock) -> None:
+    def __init__(self, settings: Settings, gateway: StoreGateway, clock: Clock) -> None:
         self.settings = settings
-        self.desk = desk
+        self.gateway = gateway
         self.clock = clock
         self.trio_token = trio.lowlevel.current_trio_token()
-        self.intake = Intake(desk.packing, imports=True)
-        self.audience = Audience(settings.on_event)
+        self.intake = Intake(gateway.packing, imports=True)
+        self.subscribers = Subscribers(settings.on_event)
         self.shutdown = Shutdown()
         self.writer = Worker()
         """The thread that writes to a durable store."""
@@ -62,11 +62,11 @@ class Node:
         self.queue_length = 0
         self.store_fault: str | None = None
         self.pruned_at = EARLIEST
-        self._prune_every = min(settings.keep / 10, timedelta(minutes=1)) * desk.store.durable
-        self.gate = EARLIEST
+        self._prune_every = min(settings.keep / 10, timedelta(minutes=1)) * gateway.store.durable
+        self.start_cutoff = EARLIEST
         """Nothing that is due later than this may start."""
         self.at_the_gate: set[Child[Any]] = set()
-        """The tasks that are due, and wait for the gate to move."""
+        """The tasks that are due, and wait for the start_cutoff to move."""
         self.awake_since = EARLIEST
         self._wanted_gate = EARLIEST
         self._has_lease = True
@@ -80,7 +80,7 @@ class Node:
             actor.send(message)
 
     def due_by(self) -> datetime:
-        return min(self.clock.now(), self.gate)
+        return min(self.clock.now(), self.start_cutoff)
 
     def should_prune(self, now: datetime) -> bool:
         # The distance counts both ways, or a clock that was set back would hold pruning up.
@@ -90,8 +90,8 @@ class Node:
         self._open = True
         self._move_gate()
 
-    def set_gate(self, gate: datetime) -> None:
-        self._wanted_gate = gate
+    def set_gate(self, start_cutoff: datetime) -> None:
+        self._wanted_gate = start_cutoff
         self._move_gate()
 
     def set_lease(self, *, held: bool) -> None:
@@ -108,13 +108,13 @@ class Node:
         self.shutdown.interrupted.cancel()
 
     def _move_gate(self) -> None:
-        before = self.gate
+        before = self.start_cutoff
         may_run = self._open and self._has_lease and not self.shutdown.begun
-        self.gate = self._wanted_gate if may_run else EARLIEST
-        if self.gate > before:
+        self.start_cutoff = self._wanted_gate if may_run else EARLIEST
+        if self.start_cutoff > before:
             self.awake_since = self.clock.now()
             waiting, self.at_the_gate = self.at_the_gate, set()
-            if self.desk.store.durable:
+            if self.gateway.store.durable:
                 # More may be due than is cached. The cached tasks hear of their rows again.
                 self.store.send(Refill())
             else:

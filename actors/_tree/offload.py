@@ -20,7 +20,7 @@ async def offload(
     limiter: trio.CapacityLimiter | None = None,
 ) -> T:
     """In a thread if the store can block. Cancelling leaves that thread to end by itself."""
-    if not node.desk.store.durable:
+    if not node.gateway.store.durable:
         await trio.lowlevel.checkpoint()
         return function(*args)
     with thread_at_work(node.clock):
@@ -39,7 +39,7 @@ async def in_writer(node: Node, function: Callable[[*Args], T], *args: *Args) ->
 
     That is quicker, and works in an `atexit` hook, where Python 3.12 starts no new thread.
     """
-    if not node.desk.store.durable:
+    if not node.gateway.store.durable:
         return function(*args)
     with thread_at_work(node.clock):
         result: T = await node.writer.submit(function, *args).reply()

@@ -6,15 +6,15 @@ from typing import Any
 
 import trio
 
-from actors._tree.audience import in_plugin
-from actors._tree.errors import own_error
+from actors._run.errors import own_error
 from actors._tree.messages import Flush
 from actors._tree.node import Node
 from actors._tree.settings import Plugin
-from actors._tree.store import LAST_WRITES
+from actors._tree.store import LAST_WRITES_TIMEOUT
+from actors._tree.subscribers import in_plugin
 from actors.core import Actor, Child, Question, Restart, Supervisor
 
-LAST_WORDS = 1
+LAST_EVENTS_TIMEOUT = 1
 """Seconds for plug-ins to read the last events."""
 
 
@@ -85,10 +85,10 @@ class Plugins(Supervisor):
 
     async def stopping(self) -> None:
         """The tasks have stopped. Plug-ins hear how their last runs ended, and then stop too."""
-        with trio.move_on_after(LAST_WRITES):
+        with trio.move_on_after(LAST_WRITES_TIMEOUT):
             await self._node.store.ask(Flush())
             await self._node.events.ask(Flush())
-        self._node.audience.close()
-        with trio.move_on_after(LAST_WORDS):
-            await self._node.audience.wait_for_plugins()
+        self._node.subscribers.close()
+        with trio.move_on_after(LAST_EVENTS_TIMEOUT):
+            await self._node.subscribers.wait_for_plugins()
         await super().stopping()

@@ -13,17 +13,17 @@ import attrs
 
 from actors import _values as values
 from actors._clock import Clock
-from actors._model.definition import checked
 from actors._model.reports import Event
-from actors._model.spec import TaskSpec
-from actors._model.task import TaskLike
+from actors._tasks.definition import checked
+from actors._tasks.spec import TaskSpec
+from actors._tasks.task import TaskLike
 from actors._values import Duration
 from actors.core import Strategy
 from actors.stores._contract import Store
 
 if TYPE_CHECKING:
-    from actors._scheduler.scheduler import Scheduler
-    from actors._tree.context import Context
+    from actors._api.scheduler import Scheduler
+    from actors._tasks.context import Context
 
 Middleware: TypeAlias = Callable[
     ["Context"], AbstractContextManager[object] | AbstractAsyncContextManager[object]

@@ -5,23 +5,23 @@ from collections.abc import Awaitable, Collection
 import trio
 
 from actors._errors import SchedulerClosed, StoreError
-from actors._model.adding import Declare, Refile
-from actors._model.finishing import Finish
-from actors._model.ledger import Change, Ledger, TaskChange
+from actors._gateway.gateway import BUSY, Refused
 from actors._model.row import Row
-from actors._model.starting import Claim
+from actors._model.rules.add import Declare, Refile
+from actors._model.rules.finish import Finish
+from actors._model.rules.start import Claim
+from actors._model.transaction import Change, TaskChange, Transaction
 from actors._tree import messages as m
 from actors._tree.batch import Batch
 from actors._tree.cache import Cache, Window
 from actors._tree.node import Node, logger
 from actors._tree.offload import in_writer
 from actors.core import BatchActor, Question
-from actors.stores._desk import BUSY, Refused
 
-LAST_WRITES = 2
+LAST_WRITES_TIMEOUT = 2
 """Seconds at shutdown for the results that are still to be written."""
 
-LOCK_PATIENCE = 5
+LOCK_TIMEOUT = 5
 """Seconds for which a user's change waits for a row that another transaction has."""
 
 DECLARING_PATIENCE = 60
@@ -36,12 +36,12 @@ AFTER_CONTENTION = 0.2
 class StoreActor(BatchActor[object]):
     """Mail stays in the mailbox until it has taken effect, so a restart loses none."""
 
-    shutdown = LAST_WRITES
+    shutdown = LAST_WRITES_TIMEOUT
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._desk = node.desk
-        self._durable = node.desk.store.durable
+        self._gateway = node.gateway
+        self._durable = node.gateway.store.durable
         self._cache = Cache(node)
         self._pause = 0.0  # before the next turn, while the store fails
         self._commit, self._nudge = trio.CancelScope(), trio.CancelScope()
@@ -73,7 +73,7 @@ class StoreActor(BatchActor[object]):
             self._commit.shield = False
 
     def stopped(self) -> None:
-        if self._node.audience.closed:
+        if self._node.subscribers.closed:
             for message in self.mailbox.deferred:
                 if isinstance(message, Question):
                     message.refuse(SchedulerClosed())
@@ -88,8 +88,8 @@ class StoreActor(BatchActor[object]):
             await in_writer(self._node, batch.work, self._node, cache)
             self._publish(batch)
         self._note_health(batch.error)
-        while self._desk.code.misfiled:
-            self.mailbox.send(Refile(self._desk.code.misfiled.pop()))
+        while self._gateway.code.misfiled:
+            self.mailbox.send(Refile(self._gateway.code.misfiled.pop()))
         if self._contended:
             self.spawn(self._send_after, AFTER_CONTENTION, m.ChangedOutside(self._contended))
             self._contended = []
@@ -116,8 +116,8 @@ class StoreActor(BatchActor[object]):
     def _publish(self, batch: Batch) -> None:
         self.mailbox.deferred.clear()
         evicted = () if batch.window is None else self._cache.install(batch.window)
-        if batch.ledger is not None:
-            self._publish_changes(batch, batch.ledger)
+        if batch.tx is not None:
+            self._publish_changes(batch, batch.tx)
         elif batch.error is not None:
             self._put_back(batch, batch.error)
         if batch.refill or batch.reread:
@@ -126,13 +126,13 @@ class StoreActor(BatchActor[object]):
             self._update(task_id, None, None)
         if batch.more_to_prune:
             self.mailbox.send(m.Flush())
-        if (batch.ledger and batch.ledger.notices) or self._node.audience.watches:
+        if (batch.tx and batch.tx.notices) or self._node.subscribers.watches:
             self._tell_audience(batch)
         if batch.flushes:
             self._answer_flushes(batch)
 
-    def _publish_changes(self, batch: Batch, ledger: Ledger) -> None:
-        touched: dict[str, Claim | None] = dict.fromkeys(ledger.drafts)
+    def _publish_changes(self, batch: Batch, tx: Transaction) -> None:
+        touched: dict[str, Claim | None] = dict.fromkeys(tx.drafts)
         for sender, result in zip(batch.senders, batch.results, strict=True):
             if result is BUSY:
                 self._postpone(sender)
@@ -149,10 +149,10 @@ class StoreActor(BatchActor[object]):
                     touched[sender.task_id] = sender
                 elif isinstance(sender, TaskChange):
                     touched.setdefault(sender.task_id)
-        for task_id in ledger.deleted:
+        for task_id in tx.deleted:
             self._update(task_id, None, None, touched.pop(task_id, None))
         for task_id, claim in touched.items():
-            self._update(task_id, ledger.get(task_id), batch.window, claim)
+            self._update(task_id, tx.get(task_id), batch.window, claim)
 
     def _publish_reads(self, batch: Batch, evicted: Collection[str]) -> None:
         node, window = self._node, batch.window
@@ -190,8 +190,8 @@ class StoreActor(BatchActor[object]):
             return
         if isinstance(message, Question):
             now = trio.current_time()
-            patience = DECLARING_PATIENCE if type(message.message) is Declare else LOCK_PATIENCE
-            if now - self._blocked_since.setdefault(message, now) > patience:
+            timeout = DECLARING_PATIENCE if type(message.message) is Declare else LOCK_TIMEOUT
+            if now - self._blocked_since.setdefault(message, now) > timeout:
                 del self._blocked_since[message]
                 message.refuse(StoreError("another transaction has had this task locked too long"))
                 return
@@ -209,11 +209,11 @@ class StoreActor(BatchActor[object]):
                     self._in_doubt.add(sender)
 
     def _tell_audience(self, batch: Batch) -> None:
-        ledger, watches = batch.ledger, self._node.audience.watches
-        events = ledger.events(self._node.audience.heard()) if ledger else ()
+        tx, watches = batch.tx, self._node.subscribers.watches
+        events = tx.events(self._node.subscribers.heard()) if tx else ()
         if watches:
-            changed = [*batch.reread, *((*ledger.drafts, *ledger.deleted) if ledger else ())]
-            self._node.events.send(m.News(events, ledger.last_runs if ledger else (), changed))
+            changed = [*batch.reread, *((*tx.drafts, *tx.deleted) if tx else ())]
+            self._node.events.send(m.News(events, tx.last_runs if tx else (), changed))
         elif events:
             self._node.events.send(m.News(events, (), ()))
 

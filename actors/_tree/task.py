@@ -9,15 +9,15 @@ from typing import Any
 import trio
 
 from actors._errors import SchedulerClosed
-from actors._model.finishing import Finish
-from actors._model.kinds import EventKind, Outcome, Overlap
+from actors._model.enums import EventKind, Outcome, Overlap
 from actors._model.row import Lease, Occurrence, Row
-from actors._model.starting import Advance, Claim, needs_advance
+from actors._model.rules.finish import Finish
+from actors._model.rules.start import Advance, Claim, needs_advance
+from actors._run.attempt import Attempt
+from actors._run.instance import Instance
 from actors._tree import messages as m
-from actors._tree.attempt import Attempt
-from actors._tree.home import Home
-from actors._tree.instance import Instance
-from actors._tree.mail import refusal, turn_away
+from actors._tree.holder import InstanceHolder
+from actors._tree.mail import refusal, refuse_waiting
 from actors._tree.node import Node, logger
 from actors._values import FOREVER, ZERO
 from actors.core import Actor, Child
@@ -56,12 +56,12 @@ class TaskActor(Actor[object]):
         self._request: m.Request | None = None  # once there is a claim, this is its token
         self._claim: Claim | None = None
         self._attempts: tuple[Attempt, ...] = ()  # until the store has their results
-        self._home: Home | None = None
+        self._home: InstanceHolder | None = None
         self._idle: trio.Event | None = None  # set for an orderly stop
 
     def started(self) -> None:
         if self.mailbox.has_deferred:
-            self._home = Home(self._node, self)
+            self._home = InstanceHolder(self._node, self)
 
     def receive(self, message: object) -> Exception | None:
         return _HANDLERS[type(message)](self, message)
@@ -92,8 +92,8 @@ class TaskActor(Actor[object]):
             return  # as for a one-shot that runs: nothing to wait for, and nothing to take back
         now = due_by = node.clock.now()
         sooner, later = (ready_at, due_at) if ready_at < due_at else (due_at, ready_at)
-        if node.gate < now:
-            due_by = node.gate
+        if node.start_cutoff < now:
+            due_by = node.start_cutoff
             if sooner <= now:
                 node.at_the_gate.add(self.mailbox)
         if self._claim is None and type(self._pending) is not m.Contended:
@@ -125,7 +125,7 @@ class TaskActor(Actor[object]):
         if token is not self._request:
             return
         # Mail takes no token, so none is held while mail is handled.
-        if token.rank[1] > node.gate or (self._home is not None and self._home.make_way()):
+        if token.rank[1] > node.start_cutoff or (self._home is not None and self._home.make_way()):
             self._withdraw()
             self._reconcile()
         else:
@@ -154,7 +154,7 @@ class TaskActor(Actor[object]):
         else:
             instance = None
             if row.definition.code.is_class and not row.definition.options.process:
-                self._home = self._home or Home(self._node, self)
+                self._home = self._home or InstanceHolder(self._node, self)
                 instance = self._home.instance_for_run(row)
             attempt = Attempt(self._node, row, run, self._request, instance)
             self._request = None
@@ -241,7 +241,7 @@ class TaskActor(Actor[object]):
         if error := refusal(self.mailbox, self._row, known=self._cached is not None):
             return error
         self.mailbox.deferred.append(letter)
-        self._home = self._home or Home(self._node, self)
+        self._home = self._home or InstanceHolder(self._node, self)
         self._reconcile()
         return None
 
@@ -347,7 +347,7 @@ class TaskActor(Actor[object]):
         node.at_the_gate.discard(self.mailbox)
         self._home = None  # it points back here, and a cycle would wait for the garbage collector
         if node.shutdown.begun:
-            turn_away(self.mailbox, SchedulerClosed())
+            refuse_waiting(self.mailbox, SchedulerClosed())
             return
         self._arm(None)
         moved = self._row is not None and self._row.group != self._group.name

@@ -137,7 +137,7 @@ class Child(Mailbox[M]):
         except BaseException as error:
             if failure := _without_cancelled(error):
                 refuse_questions([question], failure)
-            self._turn_away([question])
+            self._refuse([question])
             raise
         if question is not None:
             question.answer(result)
@@ -187,7 +187,7 @@ class Child(Mailbox[M]):
             if not self._jobs:
                 self._jobs = None
                 if self._supervisor is None:
-                    self._bury(supervisor)
+                    self._release(supervisor)
 
     # Life cycle
 
@@ -238,12 +238,12 @@ class Child(Mailbox[M]):
             for child in reversed(self._children.values()):
                 child._halt()
         if self._jobs is None:
-            self._bury(supervisor)
+            self._release(supervisor)
         else:
             for job in self._jobs:
                 job.cancel()
 
-    def _bury(self, supervisor: "Supervisor") -> None:
+    def _release(self, supervisor: "Supervisor") -> None:
         actor, self._actor = self._actor, None
         try:
             if actor is not None:
@@ -256,7 +256,7 @@ class Child(Mailbox[M]):
     def _close(self) -> None:
         self._factory = None
         if self._mail or self._deferred:
-            self._turn_away([*(self._mail or ()), *(self._deferred or ())])
+            self._refuse([*(self._mail or ()), *(self._deferred or ())])
             self._mail = self._deferred = None
         if self._children:
             for child in self._children.values():

@@ -13,7 +13,7 @@ SLICE = 256
 FOLLOW_UPS = 16
 """A slice grows by this for each mailbox already in line, so a busy host cannot outrun it."""
 
-ASKS_A_CHECKPOINT = 64
+ASKS_PER_CHECKPOINT = 64
 
 
 class Line:
@@ -62,7 +62,7 @@ class Dispatcher:
         """Serve the mail that an `ask` has caused, and say whether to let other tasks run."""
         self._serve(SLICE)
         self._asks += 1
-        return self._asks % ASKS_A_CHECKPOINT == 0
+        return self._asks % ASKS_PER_CHECKPOINT == 0
 
     def _serve(self, budget: int) -> int:
         ready = self.singles.mailboxes

@@ -94,7 +94,7 @@ class Mailbox(Generic[M]):
         elif self._mail is not None:
             self._mail.append(message)
         elif self.closed:
-            self._turn_away([message])
+            self._refuse([message])
         else:
             self._mail = [message]
 
@@ -125,7 +125,7 @@ class Mailbox(Generic[M]):
             mail = self._mail = deque(mail)
         return mail.popleft()
 
-    def _turn_away(self, messages: Iterable[object]) -> None:
+    def _refuse(self, messages: Iterable[object]) -> None:
         refuse_questions(messages, ActorStopped(f"the actor {self.name!r} has stopped"))
 
 

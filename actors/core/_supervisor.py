@@ -14,7 +14,7 @@ from actors.core._actor import Actor
 from actors.core._child import Child, Restart, logger
 from actors.core._dispatcher import Line
 
-LONGEST_BACKOFF = 100
+MAX_BACKOFF_FACTOR = 100
 """The wait before a restart doubles up to this many times the first."""
 
 
@@ -85,7 +85,7 @@ class Supervisor(Actor[Any]):
         self._nursery: trio.Nursery | None = None
         self._early_jobs: list[Callable[[trio.Nursery], None]] = []
         self._restarting = trio.Lock()
-        self._dismissed: set[Child[Any]] = set()
+        self._stopped_for_good: set[Child[Any]] = set()
         self._leaving: dict[Child[Any], trio.Event] = {}
 
     def started(self) -> None:
@@ -109,8 +109,8 @@ class Supervisor(Actor[Any]):
         """Stop children for good: one after another, or all at once."""
         children = list(children)
         for child in children:
-            if child not in self._dismissed:
-                self._dismissed.add(child)
+            if child not in self._stopped_for_good:
+                self._stopped_for_good.add(child)
                 child._ask_to_stop()
             if not together:
                 await self._wait_until_gone(child)
@@ -136,7 +136,7 @@ class Supervisor(Actor[Any]):
     def _start_all(self, children: Iterable[Child[Any]]) -> None:
         for child in children:
             down = child._actor is None and not child.closed
-            if down and self.mailbox.running and child not in self._dismissed:
+            if down and self.mailbox.running and child not in self._stopped_for_good:
                 child._start(self)
 
     def _child_ended(self, child: Child[Any], error: BaseException | None) -> None:
@@ -145,28 +145,28 @@ class Supervisor(Actor[Any]):
         restart = child.restart
         if (restart is Restart.TRANSIENT and error is None) or restart is Restart.TEMPORARY:
             self._remove(child)
-        elif child not in self._dismissed:
+        elif child not in self._stopped_for_good:
             self._restart_or_give_up(child, error)
 
     def _restart_or_give_up(self, child: Child[Any], error: BaseException | None) -> None:
         alone = self._strategy is Strategy.ONE_FOR_ONE
         count = self._intensity.record(child if alone else None)
         if self._budget is not None and count > self._budget:
-            defeat = TooManyRestarts(
+            failure = TooManyRestarts(
                 f"{self.mailbox.name!r} gave up: {child.name!r} ended, and that makes {count} "
                 f"restarts within {self._intensity.within:g} s"
             )
-            defeat.__cause__ = error
-            self._dismissed.add(child)
-            self.spawn(self._give_up, defeat)
+            failure.__cause__ = error
+            self._stopped_for_good.add(child)
+            self.spawn(self._give_up, failure)
             return
         child.restarts += 1
-        pause = 0 if count == 1 else self._backoff * min(2 ** (count - 2), LONGEST_BACKOFF)
+        pause = 0 if count == 1 else self._backoff * min(2 ** (count - 2), MAX_BACKOFF_FACTOR)
         self.spawn(self._restart_alone if alone else self._restart_with_siblings, child, pause)
 
-    async def _give_up(self, defeat: TooManyRestarts) -> None:
+    async def _give_up(self, failure: TooManyRestarts) -> None:
         await Supervisor.stopping(self)
-        self.mailbox.fail(defeat)
+        self.mailbox.fail(failure)
 
     async def _restart_alone(self, child: Child[Any], pause: float) -> None:
         await self._wait_until_gone(child)
@@ -181,7 +181,7 @@ class Supervisor(Actor[Any]):
             if self._strategy is Strategy.REST_FOR_ONE:
                 covered = covered[covered.index(failed) :]
             for child in reversed(covered):
-                if child.running and child not in self._dismissed:
+                if child.running and child not in self._stopped_for_good:
                     child.restarts += 1
                     child._ask_to_stop()
                 await self._wait_until_gone(child)

@@ -1,7 +1,8 @@
 """The interface of a store, for those who write another."""
 
-from actors._model.ledger import Selection
+from actors._codec.record import Record, from_record, to_record
 from actors._model.row import Row
+from actors._model.transaction import Selection
 from actors.stores._contract import (
     KEPT_RUNS,
     DueQuery,
@@ -16,7 +17,6 @@ from actors.stores._contract import (
     Wanted,
     Writes,
 )
-from actors.stores._record import Record, from_record, to_record
 
 __all__ = [
     "KEPT_RUNS",

@@ -9,10 +9,10 @@ from typing import ClassVar
 
 import attrs
 
-from actors._model.kinds import Outcome, Status
-from actors._model.ledger import Selection
+from actors._model.enums import Outcome, Status
 from actors._model.reports import Page, RunRecord, Stats
 from actors._model.row import Row
+from actors._model.transaction import Selection
 
 KEPT_RUNS = 10
 """How many of its latest runs a task keeps, however old they are."""

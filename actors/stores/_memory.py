@@ -23,7 +23,7 @@ from actors.stores._contract import (
     Writes,
 )
 
-MOST_KEPT = 10_000
+MAX_KEPT = 10_000
 """Of runs, and of finished tasks."""
 
 Numbered = tuple[int, RunRecord]
@@ -39,7 +39,7 @@ class MemoryStore(Store):
         self._paused_groups: Set[str] = frozenset()
         self._finished: OrderedDict[str, datetime] = OrderedDict()  # those that may be pruned
         self._numbers = itertools.count(1)
-        self._runs: deque[Numbered] = deque(maxlen=MOST_KEPT)
+        self._runs: deque[Numbered] = deque(maxlen=MAX_KEPT)
         self._kept_runs: dict[str, tuple[Numbered, ...]] = {}
         self._members: dict[str, Member] = {}
 
@@ -127,7 +127,7 @@ class MemoryStore(Store):
         expired = []
         while self._finished:
             task_id, finished_at = next(iter(self._finished.items()))
-            if finished_at >= before and len(self._finished) <= MOST_KEPT:
+            if finished_at >= before and len(self._finished) <= MAX_KEPT:
                 break
             self._delete(task_id)
             expired.append(task_id)

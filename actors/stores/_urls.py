@@ -21,7 +21,7 @@ def store_for(store: object, *, create: bool = True) -> Store:
             return _sqlite(rest, create=create)
         case "postgresql" | "postgres":
             _need_psycopg()
-            from actors.stores._postgres import PostgresStore
+            from actors.stores._postgres.store import PostgresStore
 
             return PostgresStore(f"postgresql://{rest}", create=create)
     # The rest is not shown, since it may hold a password.
@@ -34,18 +34,18 @@ def store_for(store: object, *, create: bool = True) -> Store:
 def store_on(connection: object) -> Store | None:
     """A store that works inside a user's own connection, if that is what this is."""
     if (sqlite3 := sys.modules.get("sqlite3")) and isinstance(connection, sqlite3.Connection):
-        from actors.stores._sqlite import BorrowedSqlite
+        from actors.stores._sqlite.store import BorrowedSqlite
 
         return BorrowedSqlite(connection)
     if (psycopg := sys.modules.get("psycopg")) and isinstance(connection, psycopg.Connection):
-        from actors.stores._postgres import BorrowedPostgres
+        from actors.stores._postgres.store import BorrowedPostgres
 
         return BorrowedPostgres(connection)
     return None
 
 
 def _sqlite(rest: str, *, create: bool) -> Store:
-    from actors.stores._sqlite import SqliteStore
+    from actors.stores._sqlite.store import SqliteStore
 
     if rest in ("", "/", "/:memory:", ":memory:"):
         raise ValueError("a SQLite store needs a file; to keep tasks in memory, leave store out")

@@ -1,6 +1,6 @@
 import pytest
 
-from actors.stores import _sqlite_file
+from actors.stores._sqlite import file
 from tests.scheduler.conftest import lab, no_hidden_faults  # noqa: F401
 
 
@@ -19,4 +19,4 @@ def path(tmp_path):
 @pytest.fixture
 def impatient(monkeypatch):
     """The store gives up on a lock soon, so that a test need not hold one for long."""
-    monkeypatch.setattr(_sqlite_file, "BUSY_TIMEOUT", 0.1)
+    monkeypatch.setattr(file, "BUSY_TIMEOUT", 0.1)

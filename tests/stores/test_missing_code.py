@@ -7,7 +7,7 @@ import pytest
 
 import actors
 from actors import Command, Every, Once, Retry, TaskSpec
-from actors.stores import _local_code
+from actors._gateway import local_code
 from tests.scheduler.helpers import fail, logged, noop, status, task_ids
 
 SOURCE = """
@@ -115,7 +115,7 @@ async def test_a_missing_task_is_never_pruned_and_can_be_replaced(lab):
 
 @pytest.mark.real_time
 async def test_a_running_scheduler_finds_code_that_comes_later(lab, deploy, monkeypatch):
-    monkeypatch.setattr(_local_code, "RETRY_IMPORTS_AFTER", 0.1)
+    monkeypatch.setattr(local_code, "RETRY_IMPORTS_AFTER", 0.1)
     deploy(None)
     with actors.connect(lab.store) as client:
         client.add("shop:work", Once(), id="job")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from actors._codec.record import to_record
 from actors._model.reports import RunRecord
 from actors._model.row import Row
 from actors.stores._contract import (
@@ -16,7 +17,6 @@ from actors.stores._contract import (
     Wanted,
     Writes,
 )
-from actors.stores._record import to_record
 from actors.stores._suite.samples import NOW
 
 

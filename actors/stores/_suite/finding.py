@@ -1,6 +1,6 @@
 """The queries for rows."""
 
-from actors._model.kinds import Outcome, Status
+from actors._model.enums import Outcome, Status
 from actors._model.row import Hold
 from actors._values import EARLIEST, TICK
 from actors.stores._contract import (

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import attrs
 
-from actors._model.kinds import Outcome
+from actors._model.enums import Outcome
 from actors.stores._contract import (
     HistoryQuery,
     Store,

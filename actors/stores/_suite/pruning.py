@@ -1,6 +1,6 @@
 """What pruning deletes, and what it leaves."""
 
-from actors._model.kinds import Outcome
+from actors._model.enums import Outcome
 from actors._model.row import Hold
 from actors.stores._contract import (
     KEPT_RUNS,

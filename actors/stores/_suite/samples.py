@@ -7,12 +7,12 @@ from typing import Any
 import attrs
 from msgspec.structs import replace
 
-from actors._model.code import Code
-from actors._model.definition import define
-from actors._model.kinds import Outcome
+from actors._model.enums import Outcome
 from actors._model.reports import RunRecord
 from actors._model.row import Ending, Hold, Lease, Occurrence, Row
 from actors._schedules import Every
+from actors._tasks.code import Code
+from actors._tasks.definition import define
 from actors._values import EARLIEST, FOREVER, TICK
 from actors.stores._contract import Lacking
 

@@ -5,8 +5,8 @@ import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from actors._model.ledger import Selection
 from actors._model.row import Row
+from actors._model.transaction import Selection
 from actors.stores._contract import (
     DueQuery,
     Found,

@@ -3,7 +3,7 @@
 import sys
 
 import actors
-from actors.stores._schema import STEPS
+from actors.stores._sql.migration import STEPS
 
 if sys.argv[1] == "upgrade":
     STEPS.append(

@@ -1,0 +1,111 @@
+"""The scheduler's methods without `await`, for threads."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from typing import Self, TypeVar
+
+import trio
+
+from actors._api.scheduler import Scheduler
+from actors._api.sync_wrappers import BlockingCommands, Call, blocks
+from actors._clock import thread_at_rest
+from actors._errors import SchedulerClosed
+from actors._model.reports import Event, Load, TreeNode
+from actors._tree.subscribers import EventStream
+
+T = TypeVar("T")
+
+
+class BlockingScheduler(BlockingCommands):
+    """A `Scheduler` for any thread but its own."""
+
+    _async: Scheduler
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._async = scheduler
+
+    declare = blocks(Scheduler.declare)
+    tell = blocks(Scheduler.tell)
+    ask = blocks(Scheduler.ask)
+    standby = blocks(Scheduler.standby)
+    activate = blocks(Scheduler.activate)
+    run_due = blocks(Scheduler.run_due)
+    health = blocks(Scheduler.health)
+    stop = blocks(Scheduler.stop)
+
+    @property
+    def blocking(self) -> Self:
+        return self
+
+    def tree(self, limit: int | None = None) -> TreeNode:
+        """The supervision tree as it is now."""
+
+        async def look() -> TreeNode:
+            return self._async.tree(limit)
+
+        return self._call(look)
+
+    def now(self) -> datetime:
+        """The time by this scheduler's clock."""
+        return self._async.now()
+
+    def load(self) -> Load:
+        """How busy this node is."""
+        return self._async.load()
+
+    @contextlib.contextmanager
+    def events(self, task_id: str | None = None) -> Iterator["BlockingEventStream"]:
+        """This node's events, or one task's: `with scheduler.events() as stream`."""
+        stream = self._async.events(task_id)
+        self._call(stream.__aenter__)
+        try:
+            yield BlockingEventStream(self, stream)
+        finally:
+            self._call(stream.__aexit__)
+
+    def _call(self, call: Call[T]) -> T:
+        if self._async._node.on_loop():
+            raise RuntimeError(
+                "this blocking call would hang the trio loop that it is made on: await the "
+                "scheduler's own method, or make the call from another thread"
+            )
+        if trio.lowlevel.in_trio_run():  # another loop, from whose thread trio takes no such call
+            with ThreadPoolExecutor(1) as elsewhere:
+                return elsewhere.submit(contextvars.copy_context().run, self._call, call).result()
+        try:
+            return trio.from_thread.run(
+                self._on_loop, call, trio_token=self._async._node.trio_token
+            )
+        except (trio.RunFinishedError, trio.Cancelled):
+            pass  # its loop has ended, or is ending
+        return trio.run(call)  # which reads, or raises SchedulerClosed
+
+    async def _on_loop(self, call: Call[T]) -> T:
+        if self._async._inside() is None:
+            return await call()
+        with thread_at_rest(self._async._node.clock):
+            return await call()
+
+
+class BlockingEventStream(Iterator[Event]):
+    """An `EventStream` for `for`."""
+
+    def __init__(self, scheduler: BlockingScheduler, stream: EventStream) -> None:
+        self._scheduler = scheduler
+        self._stream = stream
+
+    @property
+    def dropped(self) -> int:
+        return self._stream.dropped
+
+    def __next__(self) -> Event:
+        async def read() -> Event | None:
+            return await anext(self._stream, None)
+
+        with contextlib.suppress(SchedulerClosed):
+            if event := self._scheduler._call(read):
+                return event
+        raise StopIteration

@@ -1,0 +1,1 @@
+"""Rows, definitions, schedules and users' values as the text that stores keep."""

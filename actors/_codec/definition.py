@@ -1,0 +1,131 @@
+"""Definitions as text. Reading one imports nothing; `with_local_code` does."""
+
+import builtins
+import contextlib
+import functools
+import json
+from typing import Any
+
+import attrs
+
+from actors._tasks.code import Code, code_of
+from actors._tasks.command import Command
+from actors._tasks.definition import OPTION_NAMES, Definition, Options, define
+from actors._tasks.names import find, name_of, stored_name
+from actors._tasks.retry import Retry
+
+# What an option is where the text leaves it out. This is part of the format: it must not follow
+# the defaults of Task. A new option needs a line here, and no migration.
+STORED_DEFAULTS: dict[str, Any] = {
+    "priority": 0,
+    "timeout": None,
+    "retry": {
+        "retries": 0,
+        "delay": 1,
+        "factor": 2,
+        "max_delay": 300,
+        "jitter": 0.25,
+        "on": ["builtins:Exception"],
+    },
+    "on_give_up": None,
+    "overlap": "skip",
+    "catch_up": "once",
+    "max_late": None,
+    "rerun": True,
+    "group": "default",
+    "enabled": True,
+    "fresh": False,
+    "process": False,
+    "description": None,
+    "owner": None,
+}
+
+
+class _Unimported(Exception):
+    """The base of stand-ins for the exception classes that a `Retry` names."""
+
+
+@functools.lru_cache(maxsize=1024)
+def dump_definition(definition: Definition) -> str:
+    options = definition.options
+    plain = attrs.asdict(options, recurse=False) | {
+        "timeout": options.timeout and options.timeout.total_seconds(),
+        "max_late": options.max_late and options.max_late.total_seconds(),
+        "on_give_up": options.on_give_up and _dump_code(options.on_give_up),
+        "retry": attrs.asdict(options.retry)
+        | {"on": [name_of(kind) for kind in _errors(options.retry)]},
+    }
+    stored = {
+        "code": _dump_code(definition.code),
+        "options": {name: value for name, value in plain.items() if value != STORED_DEFAULTS[name]},
+        "given": sorted(definition.given),
+        "app": definition.app,
+    }
+    return json.dumps(stored, separators=(",", ":"))
+
+
+@functools.lru_cache(maxsize=1024)
+def load_definition(text: str) -> Definition:
+    stored = json.loads(text)
+    options = STORED_DEFAULTS | stored["options"]
+    on = tuple(map(_stand_in, options["retry"]["on"]))
+    options["retry"] = Retry(**options["retry"] | {"on": on[0] if len(on) == 1 else on})
+    options["on_give_up"] = options["on_give_up"] and _load_code(options["on_give_up"])
+    code = _load_code(stored["code"])
+    return Definition(code, Options(**options), frozenset(stored["given"]), stored["app"])
+
+
+def with_local_code(stored: Definition) -> Definition:
+    """The definition as this process's code has it: its class attributes, and what `add` gave."""
+    given = {name: getattr(stored.options, name) for name in OPTION_NAMES if name in stored.given}
+    if "retry" in given:
+        on = given["retry"].on
+        on = tuple(map(_imported, on)) if isinstance(on, tuple) else _imported(on)
+        given["retry"] = attrs.evolve(given["retry"], on=on)
+    if alert := given.get("on_give_up"):
+        with contextlib.suppress(ValueError, TypeError):  # the alert is then missing, not the task
+            given["on_give_up"] = code_of(alert.target or alert.name)
+    code = code_of(stored.code.target or stored.code.name)
+    return _as_stored(define(code, given, schedule=False, data=False), stored)
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_stored(local: Definition, stored: Definition) -> Definition:
+    # `enabled` acts when it changes from one `add` to the next, so the last one's has to stay.
+    options = attrs.evolve(local.options, enabled=stored.options.enabled)
+    # So has the name, under which other processes know the code.
+    code = attrs.evolve(local.code, name=stored.code.name)
+    return Definition(code, options, stored.given, stored.app)
+
+
+@functools.lru_cache(maxsize=1024)
+def check_names(definition: Definition) -> None:
+    """Raise unless another process can find all the code by name."""
+    for code in (definition.code, definition.options.on_give_up):
+        if code is not None and code.target is not None and not code.is_command:
+            stored_name(code.target)
+    for kind in _errors(definition.options.retry):
+        stored_name(kind)
+
+
+def _dump_code(code: Code) -> Any:
+    return attrs.asdict(code.target) if code.is_command else code.name
+
+
+def _load_code(stored: Any) -> Code:
+    return Code(stored) if isinstance(stored, str) else code_of(Command(**stored))
+
+
+def _errors(retry: Retry) -> tuple[type[BaseException], ...]:
+    return retry.on if isinstance(retry.on, tuple) else (retry.on,)
+
+
+def _stand_in(name: str) -> type[BaseException]:
+    module, _, qualname = name.partition(":")
+    if module == "builtins":
+        return getattr(builtins, qualname)  # type: ignore[no-any-return]
+    return type(qualname, (_Unimported,), {"__module__": module, "__qualname__": qualname})
+
+
+def _imported(kind: type[BaseException]) -> Any:
+    return find(name_of(kind)) if issubclass(kind, _Unimported) else kind

@@ -1,0 +1,107 @@
+"""Schedules and calendars as text: a class's name, and the arguments that make the value."""
+
+import dataclasses
+import functools
+from datetime import datetime, time
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import attrs
+
+from actors import _schedules
+from actors._codec.values import Json, place, tagged
+from actors._schedules import Calendar, Every, Once, Schedule
+from actors._schedules.filtered import Filtered
+from actors._schedules.union import AnyOf
+from actors._tasks.names import find, stored_name
+
+# By short name, so that stored schedules do not depend on where these classes live.
+_BUILT_IN: dict[str, type] = {
+    cls.__name__: cls
+    for cls in (AnyOf, Filtered, *(getattr(_schedules, name) for name in _schedules.__all__))
+}
+
+SIMPLE = (Once, Every)
+"""The commonest schedules. They hold nothing of a user's, so equal ones have one sound text."""
+
+
+@attrs.frozen(repr=False)
+class Unreadable(Schedule):
+    """Stands in for a schedule that this process cannot rebuild, and keeps it as it was stored."""
+
+    text: str
+    reason: str = attrs.field(eq=False)
+
+    def next_after(self, instant: datetime) -> datetime | None:
+        raise ValueError(self.reason)
+
+    def __str__(self) -> str:
+        return f"unreadable ({self.reason})"
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+class _ScheduleJson(Json):
+    SCALARS = {  # noqa: RUF012
+        **Json.SCALARS,
+        time: (time.isoformat, time.fromisoformat),
+        ZoneInfo: (str, ZoneInfo),
+    }
+    COLLECTIONS = (tuple, set, frozenset)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._readers["object"] = _rebuild
+
+    def _plain_other(self, value: object, path: tuple[object, ...], room: list[int]) -> object:
+        if not isinstance(value, Schedule | Calendar):
+            return super()._plain_other(value, path, room)
+        cls = type(value)
+        name = cls.__name__ if _BUILT_IN.get(cls.__name__) is cls else stored_name(cls)
+        return tagged("object", [name, self._plain(_arguments(value, place(path)), path, room)])
+
+
+def _arguments(value: Any, where: str) -> dict[str, object]:
+    if attrs.has(cls := type(value)):
+        return {
+            field.alias: getattr(value, field.name) for field in attrs.fields(cls) if field.init
+        }
+    if dataclasses.is_dataclass(value):
+        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+    if cls.__init__ is not object.__init__ or getattr(value, "__dict__", None):
+        raise TypeError(
+            f"{where} is a {cls.__name__}, whose fields a durable store cannot see: "
+            "put @attrs.frozen above the class, and declare them"
+        )
+    return {}
+
+
+def _rebuild(stored: Any) -> object:
+    name, arguments = stored
+    cls = _BUILT_IN.get(name) or find(name)
+    if not (isinstance(cls, type) and issubclass(cls, Schedule | Calendar)):
+        raise TypeError(f"{name} is neither a schedule nor a calendar")
+    return cls(**arguments)
+
+
+_json = _ScheduleJson()
+
+
+def dump_schedule(schedule: Schedule) -> str:
+    if type(schedule) is Unreadable:
+        return schedule.text
+    return (_dump if type(schedule) in SIMPLE else _dump.__wrapped__)(schedule)
+
+
+@functools.lru_cache(maxsize=256)
+def _dump(schedule: Schedule) -> str:
+    return _json.dump(schedule, "schedule")
+
+
+@functools.lru_cache(maxsize=4096)
+def load_schedule(text: str) -> Schedule:
+    schedule: Schedule = _json.load(text)
+    if not isinstance(schedule, Schedule):
+        raise TypeError(f"{schedule!r} is not a schedule")
+    return schedule

@@ -1,0 +1,123 @@
+"""Python values as JSON that gives them back equal and of the same type.
+
+What JSON lacks is written as `{"$": tag, "value": ...}`. Nothing is pickled.
+"""
+
+import base64
+import json
+import math
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any, ClassVar
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 100
+
+compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+
+
+def _from_datetime(value: datetime) -> object:
+    if isinstance(value.tzinfo, ZoneInfo) and value.tzinfo.key:
+        return [value.replace(tzinfo=None).isoformat(), value.tzinfo.key, value.fold]
+    return value.isoformat()
+
+
+def _to_datetime(value: Any) -> datetime:
+    if isinstance(value, str):
+        return datetime.fromisoformat(value)
+    return datetime.fromisoformat(value[0]).replace(tzinfo=ZoneInfo(value[1]), fold=value[2])
+
+
+class Json:
+    """For `data` and `state`. A subclass can add types."""
+
+    SCALARS: ClassVar[Mapping[type, tuple[Callable[[Any], object], Callable[[Any], object]]]] = {
+        datetime: (_from_datetime, _to_datetime),
+        date: (date.isoformat, date.fromisoformat),
+        timedelta: (lambda d: [d.days, d.seconds, d.microseconds], lambda v: timedelta(*v)),
+        Decimal: (str, Decimal),
+        UUID: (str, UUID),
+        bytes: (lambda value: base64.b64encode(value).decode(), base64.b64decode),
+    }
+    COLLECTIONS: ClassVar[tuple[type, ...]] = (tuple,)
+
+    def __init__(self) -> None:
+        self._readers: dict[str, Callable[[Any], object]] = {
+            **{kind.__name__: read for kind, (_, read) in self.SCALARS.items()},
+            **{kind.__name__: kind for kind in (*self.COLLECTIONS, dict)},
+        }
+        self._decode = json.JSONDecoder(object_hook=self._untag).decode
+
+    def dump(self, value: object, path: str) -> str:
+        """Raise, naming the place below `path`, if any of `value` cannot be stored."""
+        # The escape for a lone surrogate is JSON's too, and no database takes one as it is.
+        encoded = compact(self._plain(value, (path,), [MAX_BYTES])).encode(
+            errors="backslashreplace"
+        )
+        if len(encoded) > MAX_BYTES:
+            raise _too_large(path)
+        return encoded.decode()
+
+    def load(self, text: str) -> Any:
+        return self._decode(text)
+
+    def _plain(self, value: Any, path: tuple[object, ...], room: list[int]) -> object:
+        kind = type(value)
+        # Counting as it goes refuses a huge value quickly, and a cyclic one at all.
+        room[0] -= len(value) + 1 if kind is str or kind is bytes else 1
+        if room[0] < 0:
+            raise _too_large(path[0])
+        if kind is str or kind is int or kind is bool or value is None:
+            return value
+        if len(path) > MAX_DEPTH:
+            raise ValueError(
+                f"{place(path[:4])}... is nested over {MAX_DEPTH} deep, or holds itself"
+            )
+        if kind is float:
+            if not math.isfinite(value):
+                raise ValueError(f"{place(path)} is {value}, which JSON has no number for")
+            return value
+        if kind is dict:
+            return self._plain_dict(value, path, room)
+        if kind is list or kind in self.COLLECTIONS:
+            items = [self._plain(item, (*path, at), room) for at, item in enumerate(value)]
+            if kind is set or kind is frozenset:
+                items.sort(key=compact)  # or equal sets could read differently
+            return items if kind is list else tagged(kind.__name__, items)
+        if kind in self.SCALARS:
+            return tagged(kind.__name__, self.SCALARS[kind][0](value))
+        return self._plain_other(value, path, room)
+
+    def _plain_dict(
+        self, value: dict[Any, Any], path: tuple[object, ...], room: list[int]
+    ) -> object:
+        for key in value:
+            if type(key) is not str:
+                raise TypeError(f"{place(path)} has the key {key!r}, but stored keys must be text")
+        plain = {key: self._plain(item, (*path, key), room) for key, item in value.items()}
+        return tagged("dict", list(plain.items())) if "$" in plain else plain
+
+    def _plain_other(self, value: object, path: tuple[object, ...], room: list[int]) -> object:
+        raise TypeError(
+            f"{place(path)} is a {type(value).__name__}, which can be neither stored nor sent to "
+            "a process. Use JSON values, tuples, datetime, date, timedelta, Decimal, UUID and "
+            "bytes; for anything else, pass a key to look it up by, or use shared="
+        )
+
+    def _untag(self, plain: dict[str, Any]) -> object:
+        return self._readers[plain["$"]](plain["value"]) if "$" in plain else plain
+
+
+def tagged(tag: str, value: object) -> dict[str, object]:
+    return {"$": tag, "value": value}
+
+
+def place(path: tuple[object, ...]) -> str:
+    return str(path[0]) + "".join(f"[{step!r}]" for step in path[1:])
+
+
+def _too_large(name: object) -> ValueError:
+    return ValueError(f"{name} is larger than 1 MiB as JSON: keep it elsewhere, and pass a key")

@@ -1,0 +1,38 @@
+"""The rules for holding a task back, and for letting it go again."""
+
+import contextlib
+
+from actors._model.row import Hold, Row
+from actors._model.transaction import Transaction
+from actors._schedules.search import following
+from actors._values import TICK
+
+
+def place(tx: Transaction, row: Row, hold: Hold) -> None:
+    if hold not in row.holds:
+        tx.edit(row).holds |= {hold}
+
+
+def follow_group(tx: Transaction, row: Row) -> None:
+    if row.group in tx.paused_groups:
+        place(tx, row, Hold.GROUP_PAUSED)
+    elif row.holds:
+        lift(tx, row, Hold.GROUP_PAUSED)
+
+
+def lift(tx: Transaction, row: Row, *holds: Hold) -> None:
+    if row.holds.isdisjoint(holds):
+        return
+    row = tx.edit(row)
+    row.holds = row.holds.difference(holds)
+    if Hold.SUSPENDED in holds:
+        row.losses = 0
+    if row.holds or row.next_at is None or row.next_at >= tx.now:
+        return
+    if row.one_shot:
+        row.anchor = tx.now  # it has waited, and not passed: it is due as if added just now
+        return
+    # What fell due meanwhile is dropped. A schedule that raises does so again when it is next
+    # due, and that is where it gets reported.
+    with contextlib.suppress(Exception):
+        row.next_at = following(row.timetable, tx.now - TICK)

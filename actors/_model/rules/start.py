@@ -1,0 +1,180 @@
+"""The rules for a task that falls due: catching up, overlap, lateness and the claim."""
+
+from datetime import datetime, timedelta
+
+from actors._model.enums import CatchUp, EventKind, Outcome, Overlap
+from actors._model.failure import describe
+from actors._model.row import Lease, Occurrence, Row
+from actors._model.rules.alerts import suspend
+from actors._model.rules.holds import follow_group
+from actors._model.transaction import Step, Transaction
+from actors._schedules import Once, Schedule
+from actors._schedules.search import following, latest
+
+MAX_OCCURRENCES = 1000
+STALE = timedelta(minutes=1)
+"""An occurrence that is noticed later than this has passed unattended."""
+
+_ROOM = {Overlap.SKIP: 1, Overlap.QUEUE: 2, Overlap.ALLOW: MAX_OCCURRENCES}
+
+
+class Advance(Step, frozen=True):
+    """The schedule's next time has come."""
+
+    def apply(self, tx: Transaction) -> None:
+        if (row := tx.get(self.task_id)) and row.due_at <= tx.due_by:
+            _advance(tx, tx.edit(row))
+
+
+class Claim(Step, frozen=True):
+    """A node has capacity for this task. It holds the run if the row then shows its lease."""
+
+    lease: Lease
+    group: str  # that the capacity is for
+
+    def apply(self, tx: Transaction) -> None:
+        row = tx.get(self.task_id)
+        # The lease is there already if this is sent again after a commit of unknown result.
+        if row is None or row.ready_at > tx.due_by or row.run_under(self.lease):
+            return
+        if row.definition.code.target is None or row.definition.options.group != self.group:
+            return
+        row = tx.edit(row)
+        _advance(tx, row)
+        waiting = row.next_up
+        if waiting is not None and waiting.available_at <= tx.due_by:
+            started = Occurrence(
+                waiting.scheduled_for,
+                waiting.number,
+                waiting.available_at,
+                waiting.manual,
+                waiting.attempt + 1,
+                waiting.retries,
+                self.lease,
+                tx.now,
+            )
+            swap(row, waiting, started)
+            tx.tell(EventKind.STARTED, row, started)
+
+
+def needs_advance(row: Row) -> bool:
+    """Whether the time at which a due row is noticed matters. If not, its claim can do it all."""
+    return not row.one_shot or row.definition.options.catch_up is CatchUp.SKIP
+
+
+def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> None:
+    """Make an occurrence, unless the task's `overlap` leaves no room for it."""
+    # A run that has been told to end is no reason to skip its successor.
+    if (
+        not row.occurrences
+        or row.one_shot
+        or sum(not each.ending for each in row.under_way) < _ROOM[row.definition.options.overlap]
+    ):
+        _append(row, due, manual=manual)
+    else:
+        tx.tell(EventKind.SKIPPED, row, due)
+
+
+def swap(row: Row, old: Occurrence, new: Occurrence | None) -> None:
+    replacement, before = () if new is None else (new,), row.occurrences
+    if len(before) == 1:
+        row.occurrences = replacement
+    else:
+        at = before.index(old)
+        row.occurrences = before[:at] + replacement + before[at + 1 :]
+
+
+def _advance(tx: Transaction, row: Row) -> None:
+    if tx.paused_groups or row.holds:  # it may have been added just as the pause was made
+        follow_group(tx, row)
+    if (max_late := row.definition.options.max_late) is not None:
+        _drop_late(tx, row, max_late)
+    if (first := row.due_at) > tx.due_by:
+        return
+    if row.one_shot:
+        times, row.next_at = [first], None
+    else:
+        try:
+            _follow_class(tx, row)
+            times, row.next_at = _passed(row, tx.due_by)
+        except (Exception, SystemExit) as error:
+            suspend(tx, row, f"its schedule failed: {describe(error)}", error)
+            return
+    unattended = first < tx.node.awake_since or tx.now - first > STALE
+    # A one-shot that was added for a time in the past did not pass: it is due now.
+    if first >= row.anchor and (unattended or times != [first]):
+        _catch_up(tx, row, first, times, unattended=unattended)
+    else:
+        offer(tx, row, first)
+    if max_late is not None:
+        _drop_late(tx, row, max_late)
+
+
+def _follow_class(tx: Transaction, row: Row) -> None:
+    """A schedule that is a class attribute is as this node's code has it, from the next time on."""
+    definition = row.definition
+    if definition.code.is_class and "schedule" not in definition.given:
+        schedule = definition.code.target.schedule
+        repeats = isinstance(schedule, Schedule) and not isinstance(schedule, Once)
+        if repeats and not tx.node.packing.same(schedule, row.schedule):
+            row.schedule, row.anchor = schedule, row.due_at
+
+
+def _passed(row: Row, until: datetime) -> tuple[list[datetime], datetime | None]:
+    """The latest of the times that have come, and the first that has not."""
+    timetable, first = row.timetable, row.due_at
+    upcoming = following(timetable, first)
+    if upcoming is None or upcoming > until:
+        return [first], upcoming
+    count = MAX_OCCURRENCES if row.definition.options.catch_up is CatchUp.ALL else 1
+    times = [first, *latest(timetable, first, until, count)][-count:]
+    return times, following(timetable, times[-1])
+
+
+def _catch_up(
+    tx: Transaction, row: Row, first: datetime, times: list[datetime], *, unattended: bool
+) -> None:
+    policy = row.definition.options.catch_up
+    if policy is CatchUp.SKIP and tx.now - times[-1] > STALE:
+        times = []
+    elif policy is CatchUp.ALL:
+        times = times[max(0, len(row.occurrences) + len(times) - MAX_OCCURRENCES - 1) :]
+    if policy is not CatchUp.ONCE and times[:1] != [first]:
+        tx.tell(EventKind.MISSED, row, first)
+    if row.under_way and not (unattended and _waits_its_turn(tx, row)):
+        for due in times:
+            offer(tx, row, due)
+        return
+    full = len(row.occurrences) >= _ROOM[row.definition.options.overlap]
+    unstarted = [each for each in row.occurrences if not (each.attempt or each.manual)]
+    if times and full and unstarted and policy is not CatchUp.ALL:  # the latest takes its place
+        swap(row, unstarted[-1], None)
+        kind = EventKind.MISSED if policy is CatchUp.SKIP else EventKind.SKIPPED
+        tx.tell(kind, row, unstarted[-1])
+    for due in times:
+        _append(row, due)
+
+
+def _waits_its_turn(tx: Transaction, row: Row) -> bool:
+    """Whether a catch-up lines up behind what is under way, and does not count as overlapping it.
+
+    It does behind a run that the downtime itself cut off.
+    """
+    if row.definition.options.catch_up is CatchUp.ALL:
+        return True
+    if lease := row.under_way[0].lease:
+        return lease.holder != tx.node.holder
+    return not row.under_way[0].attempt or row.last_outcome in (Outcome.CANCELLED, Outcome.LOST)
+
+
+def _append(row: Row, due: datetime, *, manual: bool = False) -> None:
+    row.numbered += 1
+    row.occurrences += (Occurrence(due, row.numbered, due, manual),)
+
+
+def _drop_late(tx: Transaction, row: Row, max_late: timedelta) -> None:
+    for occurrence in row.under_way:
+        if not occurrence.attempt and tx.now - occurrence.scheduled_for > max_late:
+            swap(row, occurrence, None)
+            row.gave_up = False
+            tx.tell(EventKind.MISSED, row, occurrence)

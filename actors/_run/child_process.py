@@ -1,0 +1,180 @@
+"""The main program of a task's own process: one attempt, made as the scheduler would make it."""
+
+import functools
+import importlib.abc
+import importlib.util
+import json
+import logging
+import os
+import signal
+import sys
+from datetime import datetime
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import trio
+
+from actors._api import opening
+from actors._clock import SystemClock
+from actors._codec.definition import dump_definition
+from actors._codec.packing import DurablePacking
+from actors._codec.schedule import dump_schedule
+from actors._gateway.gateway import StoreGateway
+from actors._model.enums import Outcome
+from actors._model.failure import describe, trace
+from actors._model.row import Lease, Occurrence, Row
+from actors._model.rules.finish import Finish
+from actors._run.attempt import Attempt
+from actors._run.instance import Instance
+from actors._schedules import Once
+from actors._tasks.code import code_of
+from actors._tasks.definition import define
+from actors._tasks.names import find
+from actors._tree.messages import Failed
+from actors._tree.node import Node
+from actors._tree.settings import Settings
+from actors.stores._memory import MemoryStore
+
+
+def main() -> None:
+    descriptor = int(sys.argv.pop())
+    os.set_inheritable(descriptor, False)
+    with open(descriptor, "r+", encoding="ascii") as exchange:
+        exchange.seek(0)
+        request = json.loads(exchange.read())
+        try:
+            reply = _reply(trio.run(_attempt, _load(request), request))
+        except Exception as error:
+            reply = _error(error, trace(error))
+        print(json.dumps(reply), file=exchange)
+
+
+def _load(request: dict[str, Any]) -> object:
+    sys.path[:], sys.argv[:] = request["path"], [request["file"] or ""]
+    sys.meta_path.insert(0, _SentSources(request["sources"]))
+    opening.importing_a_task = True
+    if request["setup"]:
+        find(request["setup"])()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    module, _, name = request["code"].partition(":")
+    file = request["file"]
+    if file and module in ("__main__", Path(file).name):  # the scheduler's own script
+        module = Path(file).stem
+    if file and module not in sys.modules and _origin(module) != file:
+        spec = importlib.util.spec_from_file_location(module, file)
+        assert spec is not None
+        assert spec.loader is not None
+        sys.modules[module] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[module])
+    target = find(f"{module}:{name}")
+    opening.importing_a_task = False
+    return target
+
+
+class _SentSources(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self, sources: dict[str, tuple[str, str]]) -> None:
+        self._sources = sources
+
+    def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
+        if name not in self._sources:
+            return None
+        file = Path(self._sources[name][0])
+        package = [str(file.parent)] if file.stem == "__init__" else None
+        return importlib.util.spec_from_file_location(
+            name, file, loader=self, submodule_search_locations=package
+        )
+
+    def exec_module(self, module: ModuleType) -> None:
+        file, source = self._sources[module.__name__]
+        exec(compile(source, file, "exec"), vars(module))
+
+
+def _origin(module: str) -> str | None:
+    try:
+        return getattr(importlib.util.find_spec(module), "origin", None)
+    except ImportError:
+        return None
+
+
+async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
+    store = MemoryStore()
+    gateway = StoreGateway(store, store.now, imports=True)
+    gateway.packing = DurablePacking()
+    node = Node(Settings(), gateway, SystemClock(store.now))
+    node.scheduler = _NoScheduler()  # type: ignore[assignment]
+
+    # The scheduler's side keeps the time, and ends this process when it is up.
+    here = {"process": False, "timeout": None, "on_give_up": None}
+    definition = define(code_of(target), here, schedule=True, data=True)
+    text, number, count = request["run"]
+    due = datetime.fromisoformat(text)
+    run = Occurrence(due, number, due, attempt=count, lease=Lease("", 0, ""))
+    task_id, order, data, state = (request[key] for key in ("id", "order", "data", "state"))
+    row = Row(task_id, order, definition, Once(), data, state, due, None)
+    row.failures = request["failures"]
+    instance = Instance(node, row) if definition.code.is_class else None
+    attempt = Attempt(node, row, run, None, instance)
+
+    async with trio.open_nursery() as nursery:
+        attempt.scope = trio.CancelScope()
+        await nursery.start(_cancel_on_term, attempt)
+        with attempt.scope:
+            if instance is None:
+                result = await attempt.perform(None)
+            else:
+                ready = functools.partial(
+                    instance.ready,
+                    nursery.start_soon,
+                    lambda _, error: attempt.cancel(error=error) if error else None,
+                )
+                with instance:
+                    result = await attempt.perform(ready)
+        nursery.cancel_scope.cancel()  # which closes the lifespan
+    return result
+
+
+async def _cancel_on_term(attempt: Attempt, task_status: trio.TaskStatus[None]) -> None:
+    with trio.open_signal_receiver(signal.SIGTERM) as signals:
+        task_status.started()
+        async for _ in signals:
+            attempt.cancel()
+
+
+class _NoScheduler:
+    def __getattr__(self, name: str) -> Any:
+        raise RuntimeError(
+            "a task with process = True has no ctx.scheduler: use ctx.then, or actors.connect(url)"
+        )
+
+
+def _reply(result: Finish | Failed) -> dict[str, object]:
+    if isinstance(result, Failed):
+        return _error(result.error, result.finish.fault.traceback or "")
+    if result.outcome is Outcome.CANCELLED:  # by a signal, whose sender may not be the scheduler
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+    if result.delay is not None:
+        return {"snooze": result.delay.total_seconds()}
+    if (effects := result.effects) is None:
+        return {}
+    follow_ups = [
+        [
+            each.id,
+            dump_definition(each.definition),
+            dump_schedule(each.schedule),
+            each.data,
+            each.keeps_existing,
+            each.default_id,
+            each.moves,
+        ]
+        for each in effects.follow_ups
+    ]
+    return {"follow_ups": follow_ups} | ({"state": effects.state} if effects.saves_state else {})
+
+
+def _error(error: BaseException, traceback: str) -> dict[str, object]:
+    classes = [[cls.__module__, cls.__name__] for cls in type(error).__mro__[:-1]]
+    message = describe(error).partition(": ")[2]
+    return {"error": {"classes": classes, "message": message, "traceback": traceback}}

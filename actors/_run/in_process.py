@@ -1,0 +1,128 @@
+"""Attempts outside this process: commands, and tasks with `process = True`."""
+
+import contextlib
+import json
+import os
+import sys
+import tempfile
+from datetime import timedelta
+from importlib.machinery import SourceFileLoader
+from importlib.util import decode_source
+from typing import Any
+
+from actors._codec.definition import load_definition, with_local_code
+from actors._codec.packing import DurablePacking
+from actors._codec.schedule import load_schedule
+from actors._errors import ProcessFailed, Snooze
+from actors._run.process_group import Output, describe_exit, run_in_group
+from actors._tasks.command import Command
+from actors._tasks.context import Context
+from actors._tasks.spec import Addition
+from actors._tree.node import Node
+
+_packing = DurablePacking()
+
+
+async def run_outside(node: Node, ctx: Context, output: Output) -> None:
+    target = ctx._row.definition.code.target
+    if isinstance(target, Command):
+        await _run_command(node, target, ctx, output)
+    else:
+        await _run_task_process(node, ctx, output)
+
+
+async def _run_command(node: Node, command: Command, ctx: Context, output: Output) -> None:
+    # Data travels in variables, so that no shell ever reads it as code.
+    told = {"task_id": ctx.task_id, "key": ctx.key, "attempt": ctx.attempt, **ctx.data}
+    variables = {f"ACTORS_{name.upper()}": str(value) for name, value in told.items()}
+    words = command.command
+    status = await run_in_group(
+        node,
+        ["/bin/sh", "-c", words] if isinstance(words, str) else words,
+        output,
+        cwd=command.cwd,
+        env={**os.environ, **(command.env or {}), **variables},
+    )
+    if status:
+        raise ProcessFailed(describe_exit(status), status)
+
+
+async def _run_task_process(node: Node, ctx: Context, output: Output) -> None:
+    """The other half of this is `actors._task_process`. The two talk through one file."""
+    row, run = ctx._row, ctx._run
+    code = row.definition.code
+    request = {
+        "path": sys.path,
+        "setup": node.settings.setup,
+        "code": code.name,
+        "file": getattr(sys.modules.get(code.target.__module__), "__file__", None),
+        "sources": _loaded_sources(),
+        "id": row.id,
+        "order": row.order,
+        "failures": row.failures,
+        "data": _packing.pack(ctx.data, "data"),
+        "state": _packing.pack(node.gateway.packing.unpack(row.state), "state"),
+        "run": [run.scheduled_for.isoformat(), run.number, run.attempt],
+    }
+    with tempfile.TemporaryFile("w+", encoding="ascii") as exchange:
+        print(json.dumps(request), file=exchange, flush=True)
+        # -P keeps the working directory from hiding this package. -u keeps output in order.
+        command = [sys.executable, "-P", "-u", "-c", _BOOT, _HOME, str(exchange.fileno())]
+        status = await run_in_group(node, command, output, pass_fds=[exchange.fileno()])
+        exchange.seek(0)
+        lines = exchange.readlines()
+    if len(lines) < 2 or not lines[1].endswith("\n"):
+        raise ProcessFailed(f"the task's process ended early: {describe_exit(status)}", status)
+    _take_reply(node, ctx, json.loads(lines[1]))
+
+
+def _loaded_sources() -> dict[str, tuple[str, str]]:
+    """Modules of a task folder as this process loaded them; their files may have changed since."""
+    loaders = {
+        name: getattr(module, "__loader__", None) for name, module in sys.modules.copy().items()
+    }
+    return {
+        name: (loader.path, decode_source(source))
+        for name, loader in loaders.items()
+        if isinstance(loader, SourceFileLoader) and (source := getattr(loader, "source", None))
+    }
+
+
+_HOME = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_BOOT = (
+    "import sys; sys.path.append(sys.argv[1]); from actors._run.child_process import main; main()"
+)
+
+
+def _take_reply(node: Node, ctx: Context, reply: dict[str, Any]) -> None:
+    if "snooze" in reply:
+        raise Snooze(timedelta(seconds=reply["snooze"]))
+    if "error" in reply:
+        raise _rebuilt(**reply["error"])
+    if "state" in reply:
+        ctx.state = _packing.unpack(reply["state"])
+    ctx._follow_ups = [
+        Addition(
+            task_id,
+            with_local_code(load_definition(definition)),
+            load_schedule(schedule),
+            node.gateway.packing.pack(_packing.unpack(data), "data"),
+            *flags,
+        )
+        for task_id, definition, schedule, data, *flags in reply.get("follow_ups", ())
+    ]
+
+
+def _rebuilt(classes: list[list[str]], message: str, traceback: str) -> BaseException:
+    """An error of the same class, or of the nearest that is imported here, for `Retry(on=...)`."""
+    error: BaseException = ProcessFailed(message, 1)
+    for module, name in classes:
+        with contextlib.suppress(AttributeError, TypeError):
+            home = sys.modules[module] if module in sys.modules else sys.modules["__main__"]
+            members = {"__str__": lambda _: message, "__module__": module}
+            # A subclass, because the class's own __init__ and __str__ need its real arguments.
+            alike: Any = type(classes[0][1], (getattr(home, name),), members)
+            error = alike.__new__(alike, message)
+            break
+    error.add_note(f"In the task's process:\n{traceback}")
+    return error

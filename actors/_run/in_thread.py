@@ -1,0 +1,104 @@
+"""Calling users' code where it belongs: async code on the loop, plain code in one thread."""
+
+import contextlib
+import inspect
+import math
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Protocol
+
+import trio
+
+from actors._clock import thread_at_work
+from actors._run.worker import Call, Worker
+from actors._tree.node import Node
+
+LINGER = 0.25
+"""Seconds past the grace period for a thread to notice `ctx.cancelled` and roll back."""
+
+
+class Overseer(Protocol):
+    def tell_to_end(self) -> None: ...
+
+    def accepts_late_return(self) -> bool:
+        """Whether a call that has returned in spite of a cancellation counts as done."""
+
+
+class Caller:
+    """Its plain calls share one thread, which is started by the first of them."""
+
+    def __init__(self, node: Node, nursery: trio.Nursery, overseer: Overseer | None) -> None:
+        self._node = node
+        self._nursery = nursery
+        self._overseer = overseer
+        self._worker = Worker()
+        self._host: trio.CancelScope | None = None
+
+    @trio.lowlevel.disable_ki_protection
+    async def call(self, function: Callable[..., Any], *args: object) -> Any:
+        if inspect.iscoroutinefunction(function):
+            return await function(*args)
+        result = await self.in_thread(function, *args)
+        # A lambda or a plain decorator around an async function looks plain from outside.
+        return await result if inspect.iscoroutine(result) else result
+
+    @trio.lowlevel.enable_ki_protection
+    async def in_thread(self, function: Callable[..., object], *args: object) -> Any:
+        """A thread cannot be killed, so when this is cancelled it still waits for the call."""
+        if self._host is None:
+            self._host = trio.CancelScope(shield=True)
+            self._nursery.start_soon(self._hold_thread, self._host)
+        call = self._worker.submit(function, *args)
+        try:
+            with thread_at_work(self._node.clock):
+                with self._node.shutdown.scope(past_grace=LINGER, shield=False):
+                    return await call.reply()
+                raise TimeoutError("the grace period ended while a thread was still at work")
+        except trio.Cancelled:
+            if self._overseer is not None:
+                self._overseer.tell_to_end()
+            returned = await self._outlast(call)
+            if returned and (self._overseer is None or self._overseer.accepts_late_return()):
+                return await call.reply()
+            raise
+
+    def close(self) -> None:
+        self._worker.close()
+        if self._host is not None:
+            self._host.cancel()
+
+    async def _outlast(self, call: Call) -> bool:
+        """Wait for a call whose caller has been cancelled, and say whether it returned."""
+        shutdown = self._node.shutdown
+        over = shutdown.deadline <= trio.current_time()
+        with (
+            contextlib.nullcontext() if over else thread_at_work(self._node.clock),
+            shutdown.scope(past_grace=LINGER),
+            contextlib.suppress(Exception, SystemExit),  # the cancellation is what counts
+        ):
+            await call.reply()
+            return True
+        return False
+
+    async def _hold_thread(self, scope: trio.CancelScope) -> None:
+        with scope:
+            await trio.to_thread.run_sync(
+                self._worker.serve,
+                abandon_on_cancel=True,
+                limiter=trio.CapacityLimiter(math.inf),  # the limiter actor has done the limiting
+                thread_name="actors task",
+            )
+
+
+@contextlib.asynccontextmanager
+async def open_caller(node: Node, overseer: Overseer | None) -> AsyncIterator[Caller]:
+    error = None
+    async with trio.open_nursery() as nursery:
+        caller = Caller(node, nursery, overseer)
+        try:
+            yield caller
+        except BaseException as raised:
+            error = raised  # kept from the nursery, which would wrap it in a group
+        caller.close()
+        nursery.cancel_scope.shield = True  # or a late cancel would undo work that is done
+    if error is not None:
+        raise error

@@ -1,0 +1,131 @@
+"""One instance of a task class, from its first use to the end of its lifespan."""
+
+from collections.abc import Callable
+
+import trio
+
+from actors._model.row import Row
+from actors._run.errors import own_error
+from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
+from actors._tasks.task import Task
+from actors._tree.node import Node, logger
+
+
+class Instance:
+    """It is closed once it has been dropped and its last user has left."""
+
+    __slots__ = ("_dropped", "_lifespan", "_node", "_row", "_task", "_users")
+
+    def __init__(self, node: Node, row: Row) -> None:
+        self._node = node
+        self._row = row
+        self._task: Task | None = None
+        self._lifespan: Lifespan | None = None
+        self._users = 0
+        self._dropped = False
+
+    def fits(self, row: Row) -> bool:
+        """Whether `row` still describes the task that this was made for."""
+        made_for = self._row
+        return (
+            row.order == made_for.order
+            and row.definition.code.target is made_for.definition.code.target
+            and row.data == made_for.data
+        )
+
+    @property
+    def is_open(self) -> bool:
+        return self._lifespan is not None and not self._lifespan.closed.is_set()
+
+    def __enter__(self) -> None:
+        self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._users -= 1
+        self._close_if_unused()
+
+    async def ready(
+        self,
+        spawn: Callable[..., object],
+        on_closed: Callable[["Instance", BaseException | None], object],
+    ) -> Task:
+        """Make the task and enter its lifespan, unless that has been done."""
+        if self._task is None:
+            code = self._row.definition.code
+            task: Task = code.target.__new__(code.target)
+            vars(task).update(
+                id=self._row.id,
+                data=self._node.gateway.packing.unpack(self._row.data),
+                shared=self._node.settings.shared,
+            )
+            task.__init__()  # type: ignore[misc]
+            if "lifespan" in code.hooks:
+                self._lifespan = Lifespan(self._node, task)
+                spawn(self._lifespan.hold, self.drop, lambda error: on_closed(self, error))
+            self._task = task
+        if self._lifespan is not None:
+            await self._lifespan.wait_until_entered()
+        return self._task
+
+    def drop(self) -> None:
+        self._dropped = True
+        self._close_if_unused()
+
+    async def wait_until_closed(self) -> None:
+        if self._lifespan is not None:
+            await self._lifespan.closed.wait()
+
+    def _close_if_unused(self) -> None:
+        if self._dropped and not self._users and self._lifespan is not None:
+            self._lifespan.close()
+
+
+class Lifespan:
+    """Holds `task.lifespan()` open in a trio task of its own, as a nursery inside it needs."""
+
+    def __init__(self, node: Node, task: Task) -> None:
+        self._node = node
+        self._task = task
+        self._scope = trio.CancelScope()
+        self._entered, self._closing, self.closed = trio.Event(), trio.Event(), trio.Event()
+        self._failure_to_enter: BaseException | None = None
+
+    async def hold(
+        self, on_cancel: Callable[[], None], on_closed: Callable[[BaseException | None], object]
+    ) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._live, on_closed)
+            try:
+                await self.closed.wait()
+            finally:
+                on_cancel()  # a run may still be rolling back, and needs what the lifespan holds
+
+    async def wait_until_entered(self) -> None:
+        if not self._entered.is_set():
+            await self._entered.wait()
+        if self._failure_to_enter is not None:
+            raise self._failure_to_enter
+
+    def close(self) -> None:
+        if not self._closing.is_set():
+            self._closing.set()
+            self._scope.deadline = trio.current_time() + CLEANUP * self._entered.is_set()
+
+    async def _live(self, on_closed: Callable[[BaseException | None], object]) -> None:
+        error = None
+        try:
+            with self._node.shutdown.scope(past_grace=CLEANUP_PAST_GRACE), self._scope:
+                async with self._task.lifespan():
+                    self._entered.set()
+                    await self._closing.wait()
+        except BaseException as raised:
+            error = own_error(raised)
+        if not self._closing.is_set():
+            error = error or RuntimeError("the task's lifespan ended while the task was in use")
+        if not self._entered.is_set():
+            self._failure_to_enter, error = error, None
+            self._entered.set()
+        elif error is not None:
+            logger.error("the lifespan of %r failed: %r", self._task.id, error, exc_info=error)
+        self.closed.set()
+        on_closed(error)

@@ -1,0 +1,1 @@
+"""What users write: tasks, their options, and the context of a run."""

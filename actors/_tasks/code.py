@@ -1,0 +1,196 @@
+"""What a task runs: a class or a function, checked once, and its import name."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Mapping
+from types import MethodType
+from typing import Any
+
+import attrs
+
+from actors._tasks.command import Command, program_of
+from actors._tasks.names import find, name_of
+from actors._tasks.retry import Retry
+from actors._tasks.task import Task
+from actors._values import suggestion
+
+HOOKS = ("commit", "rollback", "receive", "lifespan")
+CLASS_OPTIONS = (*(name for name in Task.__annotations__ if name != "shared"),)
+
+
+@attrs.frozen
+class Code:
+    name: str
+    target: Any = None  # None where this process has not imported it
+    is_class: bool = False
+    is_async: bool = False
+    hooks: frozenset[str] = frozenset()  # those of HOOKS that the class defines
+    takes_ctx: bool = False
+    required: frozenset[str] = frozenset()
+    accepted: frozenset[str] | None = None  # None: any
+
+    @property
+    def short_name(self) -> str:
+        name = self.name.partition(":")[2]
+        return name if self.is_command else name.rpartition(".")[2]
+
+    @property
+    def is_command(self) -> bool:
+        return type(self.target) is Command
+
+    @property
+    def summary(self) -> str | None:
+        if self.is_command:
+            return str(self.target).strip().partition("\n")[0]
+        described = self.target.func if isinstance(self.target, functools.partial) else self.target
+        doc = described and described.__doc__
+        return doc.strip().partition("\n")[0] if doc else None
+
+    def is_same(self, other: "Code") -> bool:
+        # Lambdas, closures, partials and objects' methods share their names with others.
+        unnamed = "<" in self.name or isinstance(
+            self.target, functools.partial | MethodType | Command
+        )
+        return self.name == other.name and (not unnamed or self.target == other.target)
+
+    def check_data(self, data: Mapping[str, object]) -> None:
+        keys = data.keys()
+        if self.accepted is not None and not keys <= self.accepted:
+            extra = min(keys - self.accepted)
+            raise TypeError(
+                f"data has {extra!r}, but {self.short_name}() has no such parameter; it takes "
+                f"{sorted(self.accepted) or 'no data'}.{suggestion(extra, self.accepted)}"
+            )
+        if not keys >= self.required:
+            example = ", ".join(f"{key!r}: ..." for key in sorted(self.required))
+            raise TypeError(
+                f"{self.short_name}() needs {min(self.required - keys)!r}: pass data={{{example}}}"
+            )
+        if self.is_command and (odd := [key for key in keys if not key.isidentifier()]):
+            raise ValueError(f"a command gets its data as variables, and {odd[0]!r} names none")
+        if self.takes_ctx and "ctx" in keys:
+            raise TypeError(f"data must not have 'ctx': {self.short_name}() gets the context there")
+
+
+UNREADABLE = Code("unreadable:unreadable")
+"""That of a row whose stored definition is damaged."""
+
+
+def code_of(task: object, *, imports: bool = True) -> Code:
+    """Check a task as a user gave it. An import name is left as it is unless `imports`."""
+    if isinstance(task, str):
+        return code_of(find(task)) if imports else Code(_import_name(task))
+    if isinstance(task, type | functools.partial) or inspect.isroutine(task):
+        return _inspect(task)
+    if isinstance(task, Command):
+        return Code(f"command:{program_of(task)}", task)
+    if isinstance(task, Task):
+        name = type(task).__name__
+        raise TypeError(
+            f"a task is a class, not an instance: pass {name}, not {name}(), and its arguments "
+            "as data={...}"
+        )
+    if inspect.iscoroutine(task):
+        task.close()  # or Python adds a warning that it was never awaited
+        raise TypeError(
+            f"a task is a function, not a coroutine object: pass {task.__name__}, not "
+            f"{task.__name__}(...), and its arguments as data={{...}}"
+        )
+    raise TypeError(
+        "a task is a Task subclass, a function, a Command or an import name such as "
+        f"'billing.jobs:Invoice', not {task!r}"
+    )
+
+
+def _import_name(text: str) -> str:
+    module, _, attribute = (part.strip() for part in text.partition(":"))
+    if not all(word.isidentifier() for word in f"{module}.{attribute}".split(".")):
+        raise ValueError(f"an import name looks like 'billing.jobs:Invoice', not {text!r}")
+    return f"{module}:{attribute}"
+
+
+@functools.lru_cache(maxsize=1024)
+def _inspect(task: Any) -> Code:
+    return _inspect_class(task) if isinstance(task, type) else _inspect_function(task)
+
+
+def _inspect_class(cls: type) -> Code:
+    name = cls.__name__
+    if not issubclass(cls, Task):
+        raise TypeError(f"{name} is not a task: write class {name}(actors.Task)")
+    if cls.run is Task.run:
+        raise TypeError(f"{name} has no run method: add `async def run(self, ctx): ...`")
+    _refuse_generator(cls.run, f"{name}.run")
+    _check_call(cls, (), f"{name}() must need no arguments: pass data={{...}} and read self.data")
+    for method, parameters in [
+        ("run", ("self", "ctx")),
+        ("commit", ("self", "ctx")),
+        ("rollback", ("self", "ctx", "error")),
+        ("receive", ("self", "message")),
+    ]:
+        if inspect.isfunction(function := inspect.getattr_static(cls, method)):
+            _check_call(function, parameters, f"write {name}.{method}({', '.join(parameters)})")
+    if inspect.isasyncgenfunction(cls.lifespan) or inspect.iscoroutinefunction(cls.lifespan):
+        raise TypeError(
+            f"{name}.lifespan must be an async context manager: "
+            "put @contextlib.asynccontextmanager above it, and yield once"
+        )
+    _refuse_misspelt_options(cls)
+    return Code(
+        name_of(cls),
+        cls,
+        is_class=True,
+        is_async=inspect.iscoroutinefunction(cls.run),
+        hooks=frozenset(hook for hook in HOOKS if getattr(cls, hook) is not getattr(Task, hook)),
+    )
+
+
+def _inspect_function(function: Any) -> Code:
+    name = name_of(function.func if isinstance(function, functools.partial) else function)
+    _refuse_generator(function, name)
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # some built-ins have none to show
+        return Code(name, function)
+    if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
+        raise TypeError(f"{name} has positional-only parameters, but data is passed by keyword")
+    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    takes_ctx = named.pop("ctx", None) is not None
+    return Code(
+        name,
+        function,
+        is_async=inspect.iscoroutinefunction(function),
+        takes_ctx=takes_ctx,
+        required=frozenset(key for key, p in named.items() if p.default is p.empty),
+        accepted=None if any(p.kind is p.VAR_KEYWORD for p in parameters) else frozenset(named),
+    )
+
+
+def _refuse_generator(function: object, name: str) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{name} is a generator, so calling it would run nothing: remove its yield")
+
+
+def _check_call(function: Any, arguments: tuple[str, ...], advice: str) -> None:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError as error:
+        raise TypeError(f"{advice} ({error})") from None
+
+
+def _refuse_misspelt_options(cls: type[Task]) -> None:
+    """Catch `priorty = 5`, but leave `timeouts = 0` and other attributes of the task's own."""
+    for attribute in set(dir(cls)) - set(dir(Task)) - set(CLASS_OPTIONS):
+        value = inspect.getattr_static(cls, attribute)
+        if attribute.startswith("_") or hasattr(value, "__get__"):
+            continue
+        near = difflib.get_close_matches(attribute.lower(), CLASS_OPTIONS, n=1, cutoff=0.85)
+        near = [option for option in near if option not in attribute]
+        if isinstance(value, Retry) and cls.retry == Task.retry:
+            near = ["retry"]
+        if near:
+            raise TypeError(
+                f"{cls.__name__}.{attribute} is not an option. Did you mean {near[0]!r}? "
+                "If it is an attribute of your own, begin its name with an underscore"
+            )

@@ -1,0 +1,173 @@
+"""A task as `add` receives it, checked before anything is changed."""
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
+
+import attrs
+
+from actors import _values as values
+from actors._codec.values import Json
+from actors._model.enums import IfExists
+from actors._model.packing import Packed, Packing
+from actors._schedules import Every, Once, Schedule
+from actors._tasks.code import code_of
+from actors._tasks.definition import Definition, TaskOptions, define
+from actors._tasks.names import stored_name
+from actors._tasks.task import TaskLike
+
+
+@attrs.frozen(init=False)
+class TaskSpec:
+    """The arguments of one `add`, for `add_many` and for declared tasks."""
+
+    task: TaskLike
+    schedule: Schedule | None
+    options: TaskOptions
+
+    def __init__(
+        self, task: TaskLike, schedule: Schedule | None = None, **options: Unpack[TaskOptions]
+    ) -> None:
+        # An import name is not imported yet, so its class may still bring a schedule.
+        unseen = isinstance(task, str) and schedule is None
+        prepare(task, Once() if unseen else schedule, options.copy(), imports=False)
+        self.__attrs_init__(task, schedule, options)
+
+
+@attrs.define
+class Addition:
+    id: str
+    definition: Definition
+    schedule: Schedule
+    data: Packed
+    keeps_existing: bool
+    default_id: bool  # such an id must not replace other work
+    moves: bool  # its schedule counts from this call, even if it reads the same
+    repeated: bool = False  # this scheduler has added the same default id before
+
+
+class Intake:
+    """Turns what users pass to one scheduler into additions that its store can keep."""
+
+    def __init__(self, packing: Packing, *, imports: bool) -> None:
+        self._packing = packing
+        self._imports = imports
+        self._default_ids: set[str] = set()
+
+    def take(
+        self,
+        task: TaskLike,
+        schedule: Schedule | None,
+        options: TaskOptions,
+        app: str | None = None,
+    ) -> Addition:
+        addition = prepare(task, schedule, options, imports=self._imports, declared=bool(app))
+        if app:
+            addition.definition = attrs.evolve(addition.definition, app=app)
+        self._packing.check(addition.definition, addition.schedule)
+        if addition.definition.runs_outside:
+            _check_outside(addition)
+        addition.data = self._packing.pack(addition.data, "data")
+        if addition.default_id or addition.id == addition.definition.code.short_name:
+            addition.repeated = addition.id in self._default_ids
+            self._default_ids.add(addition.id)
+        return addition
+
+    def take_all(self, specs: Iterable[object], app: str | None = None) -> list[Addition]:
+        if isinstance(specs, str) or not isinstance(specs, Iterable):
+            raise TypeError(f"expected a list of tasks or TaskSpecs, not {specs!r}")
+        additions: dict[str, Addition] = {}
+        for spec in specs:
+            if isinstance(spec, TaskSpec):
+                addition = self.take(spec.task, spec.schedule, spec.options.copy(), app)
+            else:
+                addition = self.take(spec, None, {}, app)  # type: ignore[arg-type]
+            if additions.setdefault(addition.id, addition) is not addition:
+                raise ValueError(f"two tasks have the id {addition.id!r}: give each its own id=...")
+        return list(additions.values())
+
+
+def prepare(
+    task: TaskLike,
+    schedule: Schedule | None,
+    options: TaskOptions,
+    *,
+    imports: bool = True,
+    declared: bool = False,
+) -> Addition:
+    """Check one `add`, using up `options`. Its data is still to be packed."""
+    code = code_of(task, imports=imports or schedule is None)
+    task_id, data = options.pop("id", None), options.pop("data", None)
+    if_exists = options.pop("if_exists", None)
+    definition = define(
+        code, options, schedule=schedule is not None, data=data is not None, imports=imports
+    )
+    one_off = isinstance(schedule, Once) and not declared
+    default_id = task_id is None
+    if code.is_class:
+        schedule = code.target.schedule if schedule is None else schedule
+        data = code.target.data if data is None else data
+        if default_id and isinstance(named := getattr(code.target, "id", None), str):
+            task_id, default_id = named, "id" not in vars(code.target)
+    if task_id is None:
+        task_id = code.short_name
+        if one_off:
+            task_id, default_id = unique_id(task_id), False
+    if schedule is None:
+        raise ValueError(
+            f"{code.short_name} has no schedule. Pass one, such as Every('5m'); "
+            "Once() runs it now, and OnDemand() only when run_now asks"
+        )
+    data = _checked_data({} if data is None else data)
+    code.check_data(data)
+    return Addition(
+        values.name(task_id, "id"),
+        definition,
+        _shared(schedule) if type(schedule) is Every else checked_schedule(schedule),
+        data,
+        if_exists is not None and values.choice(IfExists, if_exists, "if_exists") is IfExists.KEEP,
+        default_id,
+        one_off and counts_from_call(schedule),
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(schedule: Every) -> Every:
+    """One object for equal intervals, which thousands of tasks tend to have."""
+    return schedule
+
+
+def _check_outside(addition: Addition) -> None:
+    code = addition.definition.code
+    if os.name != "posix":
+        raise ValueError("commands and process = True need process groups, which this system lacks")
+    if code.target is not None and not code.is_command:
+        stored_name(code.target)
+        Json().dump(dict(addition.data), "data")
+
+
+def unique_id(stem: str) -> str:
+    return f"{stem[: values.MAX_NAME_LENGTH - 17]}-{os.urandom(8).hex()}"
+
+
+def counts_from_call(schedule: Schedule) -> bool:
+    return isinstance(schedule, Once) and schedule.at is None
+
+
+def checked_schedule(schedule: object) -> Schedule:
+    if not isinstance(schedule, Schedule):
+        raise TypeError(
+            f"schedule must be a schedule such as Every(5), DailyAt('02:30') or Once(), "
+            f"not {schedule!r}"
+        )
+    return schedule
+
+
+def _checked_data(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    if type(data) is not dict and not isinstance(data, Mapping):
+        raise TypeError(f"data must be a dict of the task's arguments by name, not {data!r}")
+    for key in data:
+        if not isinstance(key, str):
+            raise TypeError(f"data's keys must be text, not {key!r}")
+    return data

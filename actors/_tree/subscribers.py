@@ -1,0 +1,136 @@
+"""Who wants to hear what happens: the listener, the log, event streams and callers of `wait`."""
+
+import contextlib
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Set
+from contextvars import ContextVar
+from typing import Self
+
+import trio
+
+from actors._errors import SchedulerClosed
+from actors._model.enums import EventKind
+from actors._model.reports import Event, RunRecord
+
+STREAM_BUFFER = 10_000
+
+LEVELS = dict.fromkeys(EventKind, logging.INFO) | {
+    EventKind.FAILED: logging.WARNING,
+    EventKind.MISSED: logging.WARNING,
+    EventKind.LOST: logging.WARNING,
+    EventKind.GAVE_UP: logging.ERROR,
+    EventKind.SUSPENDED: logging.ERROR,
+}
+ALL_KINDS = frozenset(EventKind)
+_TROUBLE = frozenset(kind for kind, level in LEVELS.items() if level > logging.INFO)
+
+in_plugin: ContextVar[bool] = ContextVar("in_plugin", default=False)
+
+_logger = logging.getLogger("actors")
+
+
+class EventStream:
+    """Events in order, for `async for`. It ends when the scheduler has shut down.
+
+    A reader that falls 10,000 behind loses the oldest, and `dropped` counts them.
+    """
+
+    def __init__(self, subscribers: "Subscribers", task_id: str | None) -> None:
+        self.dropped = 0
+        self._subscribers = subscribers
+        self._task_id = task_id
+        self._events: deque[Event] = deque(maxlen=STREAM_BUFFER)
+        self._of_plugin = in_plugin.get()
+        self._left = trio.Event()
+        self._readers = trio.lowlevel.ParkingLot()
+
+    async def __aenter__(self) -> Self:
+        self._subscribers.streams[self] = None
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._subscribers.streams.pop(self, None)
+        self._left.set()
+        self._readers.unpark_all()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        await trio.lowlevel.checkpoint()
+        while not self._events:
+            if self._subscribers.closed:
+                self._left.set()
+                raise StopAsyncIteration
+            if self not in self._subscribers.streams:
+                raise RuntimeError("read events inside `async with scheduler.events() as stream`")
+            await self._readers.park()
+        return self._events.popleft()
+
+    def drain(self) -> list[Event]:
+        """Take all the events that are waiting, which may be none. For keeping up with a burst."""
+        events = list(self._events)
+        self._events.clear()
+        return events
+
+    def _put(self, event: Event) -> None:
+        if self._task_id in (None, event.task_id):
+            self.dropped += len(self._events) == STREAM_BUFFER
+            self._events.append(event)
+            self._readers.unpark()
+
+
+class Watch:
+    """One caller of `wait`."""
+
+    def __init__(self, subscribers: "Subscribers") -> None:
+        self.record: RunRecord | None = None
+        self._subscribers = subscribers
+        self._changed = trio.Event()
+
+    def notify(self, record: RunRecord | None = None) -> None:
+        self.record = self.record or record
+        self._changed.set()
+
+    async def changed(self) -> None:
+        if self._subscribers.closed and not self._changed.is_set():
+            raise SchedulerClosed
+        await self._changed.wait()
+        self._changed = trio.Event()
+
+
+class Subscribers:
+    def __init__(self, listener: Callable[[Event], object] | None) -> None:
+        self.listener = listener
+        self.streams: dict[EventStream, None] = {}
+        self.watches: dict[str, list[Watch]] = {}
+        self.closed = False
+
+    def heard(self) -> Set[EventKind]:
+        everything = self.listener or self.streams or _logger.isEnabledFor(logging.INFO)
+        return ALL_KINDS if everything else _TROUBLE
+
+    @contextlib.contextmanager
+    def watching(self, task_id: str) -> Iterator[Watch]:
+        watches = self.watches.setdefault(task_id, [])
+        watches.append(watch := Watch(self))
+        try:
+            yield watch
+        finally:
+            watches.remove(watch)
+            if not watches:
+                del self.watches[task_id]
+
+    async def wait_for_plugins(self) -> None:
+        """Until they have read their streams to the end."""
+        for stream in [stream for stream in self.streams if stream._of_plugin]:
+            await stream._left.wait()
+
+    def close(self) -> None:
+        self.closed = True
+        for stream in self.streams:
+            stream._readers.unpark_all()
+        for watches in self.watches.values():
+            for watch in watches:
+                watch.notify()

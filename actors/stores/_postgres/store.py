@@ -1,0 +1,189 @@
+"""Tasks in PostgreSQL, which any number of machines can share."""
+
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Callable, Collection
+from datetime import datetime
+from typing import Any, TypeVar
+
+import psycopg
+
+from actors._errors import StoreError
+from actors.stores._contract import Found, Wanted, Writes
+from actors.stores._postgres.clock import ServerClock
+from actors.stores._postgres.connection import Address, PostgresSession, explaining_errors
+from actors.stores._postgres.listener import Listener, announce
+from actors.stores._postgres.locks import Update
+from actors.stores._sql.migration import STEPS, migrate, stored_format
+from actors.stores._sql.pool import Pool
+from actors.stores._sql.session import Session
+from actors.stores._sql.store import SqlStore
+
+T = TypeVar("T")
+
+MIGRATION_LOCK = int.from_bytes(b"actors")
+OLDEST_SERVER = 13  # for pg_current_snapshot and pg_xact_status
+
+CONFLICTS = (psycopg.errors.UniqueViolation, psycopg.errors.DeadlockDetected)
+TRIES = 5
+
+
+class _Postgres(SqlStore):
+    LOCK = "FOR UPDATE"
+    LOCK_FREE_ONES = "FOR UPDATE SKIP LOCKED"
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._clock = ServerClock()
+        self._sender = os.urandom(8).hex()  # to know its own notices
+
+    def now(self) -> datetime:
+        return self._clock.now()
+
+    def _announce(self, session: Session, news: Collection[str]) -> None:
+        if news:
+            announce(session, self._sender, news)
+
+    def _update(self, session: Session, wanted: Wanted, decide: Callable[[Found], Writes]) -> None:
+        assert isinstance(session, PostgresSession)
+        Update(session, wanted, decide).run(functools.partial(super()._update, session))
+
+    def _migrate(self, session: Session) -> None:
+        session.execute("SELECT pg_advisory_xact_lock(?)", MIGRATION_LOCK)
+        migrate(session, self._name)
+
+
+class PostgresStore(_Postgres):
+    def __init__(self, url: str, *, create: bool) -> None:
+        self._address = Address(url)
+        super().__init__(self._address.name)
+        self._create = create
+        self._pool = Pool(self._address.connect)
+        self._listener = Listener(self._address, self._sender, self._clock)
+
+    def open(self) -> None:
+        self._pool.open()
+        self._listener.open()
+        found = self._read(self._inspect)
+        if not (found or self._create):
+            raise StoreError(f"{self._name} is a database, but holds no tasks yet")
+        if found < len(STEPS):
+            self._write(self._migrate)
+
+    def close(self) -> None:
+        self._listener.close()
+        self._pool.close()
+
+    def changes(self, timeout: float) -> Collection[str] | None:
+        with explaining_errors(self._name):
+            return self._listener.changes(timeout)
+
+    def _inspect(self, session: Session) -> int:
+        [(version, encoding)] = session.fetch(
+            "SELECT current_setting('server_version_num')::int, current_setting('server_encoding')"
+        )
+        if version // 10_000 < OLDEST_SERVER:
+            raise StoreError(f"{self._name} needs PostgreSQL {OLDEST_SERVER} or later")
+        if encoding not in ("UTF8", "SQL_ASCII"):  # any other refuses some error texts
+            raise StoreError(f"{self._name} has the encoding {encoding}, but needs UTF8")
+        self._clock.sample(session)
+        return stored_format(session, self._name)
+
+    def _read(self, work: Callable[[Session], T]) -> T:
+        return self._with_session(work)
+
+    def _write(self, work: Callable[[Session], T], *, size: int = 0) -> T:
+        def transact(session: PostgresSession) -> T:
+            session.begin(size)
+            self._clock.sample(session)
+            result = work(session)
+            self._commit(session)
+            return result
+
+        return self._with_session(transact)
+
+    def _with_session(self, work: Callable[[PostgresSession], T]) -> T:
+        """Try again after a conflict, and after an idle connection has turned out to be dead."""
+        with explaining_errors(self._name):
+            for tries_left in reversed(range(TRIES)):
+                reused = False
+                try:
+                    with self._pool.connection() as session:
+                        if session.connection.closed:
+                            reused = True
+                            raise psycopg.OperationalError("the connection is closed")
+                        reused = session.used
+                        try:
+                            return work(session)
+                        except psycopg.Error:
+                            reused = reused and session.connection.broken
+                            raise
+                except psycopg.Error as error:
+                    if reused:
+                        self._pool.drop_idle()
+                    if not (tries_left and (reused or isinstance(error, CONFLICTS))):
+                        raise
+        raise AssertionError("unreachable")
+
+    def _commit(self, session: PostgresSession) -> None:
+        transaction = session.prepare_to_commit()
+        try:
+            session.commit()
+        except psycopg.Error as error:
+            if not session.connection.broken:
+                raise
+            self._pool.drop_idle()
+            status = transaction and self._status_of(transaction, session.server_epoch)
+            if transaction is None or status == "committed":
+                return
+            if status == "aborted":
+                raise
+            raise StoreError(
+                f"{self._name}: the connection was lost during a commit, "
+                f"which may or may not have happened: {' '.join(str(error).split())}"
+            ) from None
+
+    def _status_of(self, transaction: str, server_epoch: object) -> str | None:
+        """Ask a new connection what became of a commit whose answer was lost."""
+        with contextlib.suppress(psycopg.Error), self._pool.connection() as session:
+            for _ in range(10):
+                [(status,)] = session.fetch("SELECT pg_xact_status(?::xid8)", transaction)
+                # After a crash, ids that had not reached the log are given out again.
+                if status == "committed" and session.server_epoch != server_epoch:
+                    return None
+                if status != "in progress":
+                    return str(status)
+                time.sleep(0.05)
+        return None
+
+
+class BorrowedPostgres(_Postgres):
+    """On a user's connection, whose transaction its changes join."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        super().__init__("the PostgreSQL connection")
+        self._connection = connection
+
+    def _read(self, work: Callable[[Session], T]) -> T:
+        return self._write(work)
+
+    def _write(self, work: Callable[[Session], T], *, size: int = 0) -> T:
+        # Chained, so that the user can tell a serialization failure and try again.
+        with explaining_errors(self._name, chained=True):
+            session = PostgresSession(self._connection, timeout=None)
+            # This opens the user's transaction if none is open. Without it, the block below
+            # would be a transaction of its own, and commit.
+            self._clock.sample(session)
+
+            def attempt() -> T:
+                with self._connection.transaction():
+                    if stored_format(session, self._name) < len(STEPS):
+                        self._migrate(session)
+                    return work(session)
+
+            try:
+                return attempt()
+            except psycopg.errors.UniqueViolation:  # another has just added the same id
+                return attempt()

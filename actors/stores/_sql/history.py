@@ -1,0 +1,70 @@
+"""The table of runs."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+import attrs
+
+from actors._codec.record import micros, moment
+from actors._model.enums import Outcome
+from actors._model.reports import Page, RunRecord
+from actors._values import TICK
+from actors.stores._contract import HistoryQuery
+from actors.stores._sql.session import Session, Where, at_most, readable
+
+RUN_COLUMNS = tuple(attrs.fields_dict(RunRecord))
+
+
+def record(session: Session, runs: Iterable[RunRecord]) -> None:
+    session.insert("actors_runs", RUN_COLUMNS, [_dump_run(run) for run in runs])
+
+
+def history(session: Session, query: HistoryQuery) -> Page[RunRecord]:
+    where = Where("TRUE").also("task_id = ?", query.task_id).also("number < ?", query.before)
+    # With a task, its own index is the one to use, and the || keeps the other out.
+    outcome = "outcome = ?" if query.task_id is None else "outcome || '' = ?"
+    where.also(outcome, query.outcome and query.outcome.value)
+    where.also("finished_at >= ?", query.since and micros(query.since))
+    runs = session.fetch(
+        f"SELECT number, {', '.join(RUN_COLUMNS)} FROM actors_runs {where.sql} "
+        f"ORDER BY number DESC {at_most(query.limit and query.limit + 1)}",
+        *where.parameters,
+    )
+    shown = runs[: query.limit]
+    cursor = str(shown[-1][0]) if len(runs) > len(shown) else None
+    return Page(readable(_load_run, (run[1:] for run in shown)), cursor)
+
+
+def activity(
+    session: Session, since: datetime, step: timedelta
+) -> Mapping[tuple[int, Outcome], int]:
+    start = micros(since)
+    counts = session.fetch(
+        f"SELECT (finished_at - {start}) / {step // TICK}, outcome, count(*) FROM actors_runs "
+        "WHERE expired = 0 AND finished_at >= ? GROUP BY 1, 2",
+        start,
+    )
+    return dict(readable(lambda slot, kind, n: ((int(slot), Outcome(kind)), n), counts))
+
+
+def _dump_run(run: RunRecord) -> tuple[object, ...]:
+    return (
+        run.task_id,
+        micros(run.scheduled_for),
+        run.attempt,
+        micros(run.started_at),
+        micros(run.finished_at),
+        str(run.outcome),
+        run.node,
+        run.error,
+        run.traceback,
+        run.output,
+    )
+
+
+def _load_run(
+    task_id: str, due: int, attempt: int, started: int, finished: int, outcome: str, *texts: Any
+) -> RunRecord:
+    times = moment(started), moment(finished)
+    return RunRecord(task_id, moment(due), attempt, *times, Outcome(outcome), *texts)

@@ -1,0 +1,139 @@
+"""A SQLite file: whether it is fit to use, and the connections to it."""
+
+import operator
+import os
+import sqlite3
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from actors.stores._sql.session import Session
+
+BUSY_TIMEOUT = 5
+"""Seconds to wait for another connection's write lock."""
+
+BUSY_POLL = 0.001
+OLDEST_SQLITE = (3, 35)  # for RETURNING
+GONE = "the file has been removed or replaced since it was opened"
+
+
+class SqliteSession(Session):
+    TYPES = {"bytewise_text": "TEXT", "counter": "INTEGER PRIMARY KEY"}  # noqa: RUF012
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+        self._cursor = connection.cursor()
+        self._cursor.row_factory = None
+
+    def fetch(self, sql: str, *parameters: object) -> list[Any]:
+        return self._cursor.execute(_in_dialect(sql), parameters).fetchall()
+
+    def execute(self, sql: str, *parameters: object) -> None:
+        self.fetch(sql, *parameters)
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+        marks = ", ".join("?" * len(columns))
+        self._cursor.executemany(
+            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows
+        )
+
+    def update_tasks(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+        changes = ", ".join(f"{column} = ?" for column in columns)
+        self._cursor.executemany(
+            f"UPDATE actors_tasks SET {changes} WHERE id = ?", [(*row[1:], row[0]) for row in rows]
+        )
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.fetch("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
+    def close(self) -> None:
+        self.connection.close()
+
+
+def _in_dialect(sql: str) -> str:
+    return sql.replace("IN ?", "IN (SELECT value FROM json_each(?))")
+
+
+class FileSession(SqliteSession):
+    """A connection of the store's own, to a file that exists."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            raise FileNotFoundError(GONE)
+        connection = sqlite3.connect(
+            f"{path.as_uri()}?mode=rw",
+            timeout=0,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
+        )
+        # Or one damaged row would fail every query that comes across it.
+        connection.text_factory = operator.methodcaller("decode", "utf-8", "replace")
+        super().__init__(connection)
+        try:
+            self._path, self._file = path, path.stat()
+            self.execute("PRAGMA synchronous = FULL")
+        except BaseException:
+            self.close()
+            raise
+
+    def fetch(self, sql: str, *parameters: object) -> list[Any]:
+        # SQLite's own waiting backs off to ten tries a second, so that a process that writes
+        # without pause starves the others. Nor does it wait when two switch to WAL at once.
+        deadline = time.monotonic() + BUSY_TIMEOUT
+        while True:
+            try:
+                return super().fetch(sql, *parameters)
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            time.sleep(BUSY_POLL)
+
+    def is_on_its_file(self) -> bool:
+        """SQLite would go on committing to a deleted file, which nobody will ever read."""
+        try:
+            return os.path.samestat(self._file, self._path.stat())
+        except FileNotFoundError:
+            return False
+
+    def recover(self) -> bool:
+        """After an error, return whether it is fit for more. A full disk may allow no new one."""
+        try:
+            self.connection.rollback()
+            return self.is_on_its_file()
+        except (sqlite3.Error, OSError):
+            return False
+
+
+def why_unusable(path: Path, *, create: bool) -> str | None:
+    """Why the file cannot be a store, as far as that shows without opening it."""
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        return f"it needs SQLite 3.35 or later, and Python has {sqlite3.sqlite_version}"
+    if not path.parent.is_dir():
+        return f"the folder {path.parent} does not exist"
+    if not path.exists():
+        if not create:
+            return "there is no such file"
+    elif not path.is_file():
+        return "that is a folder, not a file" if path.is_dir() else "that is not a file"
+    elif path.stat().st_size == 1:  # SQLite takes it for empty, and would overwrite it
+        return "file is not a database"
+    elif not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):  # root may write to any
+        return "the file is read-only"
+    if not os.access(folder := path.resolve().parent, os.W_OK):
+        return f"the folder {folder} is read-only, and SQLite keeps its log there"
+    return None
+
+
+def explain(error: Exception) -> str:
+    match _code(error):
+        case sqlite3.SQLITE_BUSY:
+            return f"{error}: another connection has been writing for too long"
+        case sqlite3.SQLITE_IOERR:  # as a quota shows, and a full disk when the log's index grows
+            return f"{error}: the disk may be full"
+    return str(error)
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
