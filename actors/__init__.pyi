@@ -16,11 +16,8 @@ from ._errors import (
     UnknownTask as UnknownTask,
 )
 from ._model.enums import (
-    CatchUp as CatchUp,
     EventKind as EventKind,
-    IfExists as IfExists,
     Outcome as Outcome,
-    Overlap as Overlap,
     Status as Status,
 )
 from ._model.reports import (
@@ -52,6 +49,7 @@ from ._service.config.loading import load_config as load_config
 from ._service.folder.loading import load_folder as load_folder
 from ._tasks.command import Command as Command
 from ._tasks.context import Context as Context
+from ._tasks.policies import CatchUp as CatchUp, IfExists as IfExists, Overlap as Overlap
 from ._tasks.retry import Retry as Retry
 from ._tasks.spec import TaskSpec as TaskSpec
 from ._tasks.task import Task as Task

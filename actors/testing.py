@@ -1,10 +1,13 @@
 """Help for testing programs that use the scheduler."""
 
+from typing import Any
+
 import trio
 
 from actors._api.scheduler import Scheduler
 from actors._clock import VirtualClock
 from actors._errors import SchedulerClosed
+from actors.core import Child
 from actors.stores._suite import StoreContract
 
 __all__ = ["StoreContract", "VirtualClock", "crash"]
@@ -16,11 +19,7 @@ async def crash(scheduler: Scheduler, name: str) -> None:
     `name` is that of a part such as `"timer"`, `"limiter"` or `"store"`, of a group, or of a task;
     they are tried in that order. An actor that is down already is waited for first.
     """
-    level = [scheduler._root, *scheduler._root.children.values()]
-    while not (found := [actor for actor in level if actor.name == name]):
-        if not (level := [child for actor in level for child in actor.children.values()]):
-            raise ValueError(f"the tree has no actor named {name!r}")
-    actor = found[0]
+    actor = await _find(scheduler, name)
     while not actor.running:
         if scheduler._root.closed:
             raise SchedulerClosed
@@ -29,3 +28,29 @@ async def crash(scheduler: Scheduler, name: str) -> None:
         await trio.sleep(0.001)
     actor.fail(RuntimeError(f"{name} was crashed by a test"))
     await trio.lowlevel.checkpoint()
+
+
+async def _find(scheduler: Scheduler, name: str) -> Child[Any]:
+    node, root = scheduler._node, scheduler._root
+    for part in (root, *root.children.values()):
+        if part.name == name:
+            return part
+    if found := _in_memory(root, name):
+        return found
+    # An idle task has no actor in memory, and its group may have no supervisor yet.
+    if name in {group for _, group in await scheduler._unfinished()}:
+        return node.directory.supervisor(name)
+    row = (
+        (await node.threads.read(node.gateway.get, [name])).get(name)
+        if name.isprintable()
+        else None
+    )
+    if row is None or row.removed or row.finished_at is not None or node.shutdown.runs_ended:
+        raise ValueError(f"the tree has no actor named {name!r}")
+    return node.directory.actor_for(row.id, row.group)
+
+
+def _in_memory(root: Child[Any], name: str) -> Child[Any] | None:
+    level = [child for part in root.children.values() for child in part.children.values()]
+    everyone = [*level, *(child for parent in level for child in parent.children.values())]
+    return next((actor for actor in everyone if actor.name == name), None)

@@ -11,7 +11,7 @@ import trio
 from actors._api.blocking import BlockingScheduler
 from actors._api.opening import opened
 from actors._api.scheduler import Scheduler
-from actors._tree.node import logger
+from actors._run.host import logger
 from actors._tree.settings import SchedulerOptions, Settings
 
 

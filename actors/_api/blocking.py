@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -42,11 +43,7 @@ class BlockingScheduler(BlockingCommands):
 
     def tree(self, limit: int | None = None) -> TreeNode:
         """The supervision tree as it is now."""
-
-        async def look() -> TreeNode:
-            return self._async.tree(limit)
-
-        return self._call(look)
+        return self._call(functools.partial(self._async._tree, limit))
 
     def now(self) -> datetime:
         """The time by this scheduler's clock."""

@@ -1,6 +1,7 @@
 """A client of a durable store, which adds, steers and inspects, and runs nothing."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -8,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from actors._api.commands import Commands
 from actors._api.sync_wrappers import BlockingCommands, Call
-from actors._gateway.gateway import Refused, StoreGateway
+from actors._gateway.commit import Commit, Refused
+from actors._gateway.gateway import StoreGateway
+from actors._gateway.intake import Intake
 from actors._model.reports import RunRecord
 from actors._model.transaction import Change, NodeView
-from actors._tasks.spec import Intake
 from actors.stores._contract import Lacking, Store
 from actors.stores._urls import store_for, store_on
 
@@ -76,17 +78,17 @@ class _Direct(Commands):
     def __init__(self, store: Store) -> None:
         self.store = store
         self.opened = False
-        self._gateway = StoreGateway(store, store.now, imports=False)
+        self._gateway = StoreGateway(store, store.now)
         self._intake = Intake(self._gateway.packing, imports=False)
 
     async def _change(self, change: Change) -> Any:
-        node = NodeView(self._gateway.packing)
-        _, [result] = await self._read(lambda: self._gateway.apply([change], node, wait=True))
-        if isinstance(result, Refused):
+        commit = Commit(self._gateway, [change], NodeView(self._gateway.packing))
+        await self._read(functools.partial(commit.run, wait_for_rows=True))
+        if isinstance(result := commit.results[0], Refused):
             raise result.error
         return result
 
-    async def _read(self, query: Callable[[], T]) -> T:
+    async def _read(self, query: Callable[[], T], *, scans: bool = False) -> T:
         if not self.opened:  # two threads may both get here, as two processes may
             self.store.open()
             self.opened = True

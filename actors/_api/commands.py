@@ -7,12 +7,21 @@ from typing import Any, Unpack
 from actors import _values as values
 from actors._api.queries import checked_id
 from actors._api.waiting import Waiting
+from actors._gateway.intake import Intake
 from actors._model.rules.add import Add, Reschedule
-from actors._model.rules.control import Cancel, Interrupt, Pause, Resume, RunNow, SetGroupPaused
+from actors._model.rules.control import (
+    Cancel,
+    Interrupt,
+    Pause,
+    PauseGroup,
+    Resume,
+    ResumeGroup,
+    RunNow,
+)
 from actors._model.transaction import Change
 from actors._schedules import Schedule
-from actors._tasks.definition import TaskOptions
-from actors._tasks.spec import Intake, TaskSpec, checked_schedule
+from actors._tasks.options import TaskOptions
+from actors._tasks.spec import Addition, TaskSpec, checked_schedule, unimported_names
 from actors._tasks.task import TaskLike
 
 
@@ -27,17 +36,35 @@ class Commands(Waiting, ABC):
     @abstractmethod
     async def _change(self, change: Change) -> Any: ...
 
+    async def _import(self, names: list[str]) -> None:
+        """Import ahead what the intake would, where that must not hold up the caller's thread."""
+
+    async def _take_all(self, specs: Iterable[object], app: str | None = None) -> list[Addition]:
+        if isinstance(specs, str) or not isinstance(specs, Iterable):
+            raise TypeError(f"expected a list of tasks or TaskSpecs, not {specs!r}")
+        listed = [
+            (s.task, s.schedule, s.options) if isinstance(s, TaskSpec) else (s, None, {})
+            for s in specs
+        ]
+        if names := {
+            name for task, _, options in listed for name in unimported_names(task, options)
+        }:
+            await self._import(sorted(names))
+        return self._intake.take_all(listed, app)
+
     async def add(
         self, task: TaskLike, schedule: Schedule | None = None, **options: Unpack[TaskOptions]
     ) -> str:
         """Add a task, or replace the one with its id, and return the id."""
+        if names := unimported_names(task, options):
+            await self._import(names)
         addition = self._intake.take(task, schedule, options)
         await self._change(Add((addition,)))
         return addition.id
 
     async def add_many(self, specs: Iterable[TaskSpec | TaskLike]) -> list[str]:
         """Add all of the tasks or none, and return their ids."""
-        additions = self._intake.take_all(specs)
+        additions = await self._take_all(specs)
         await self._change(Add(additions))
         return [addition.id for addition in additions]
 
@@ -64,11 +91,15 @@ class Commands(Waiting, ABC):
 
     async def pause_group(self, name: str) -> None:
         """Hold the tasks of a group, also those that are added later."""
-        await self._change(SetGroupPaused(values.name(name, "a group's name"), True))
+        await self._change(PauseGroup(values.name(name, "a group's name")))
 
     async def resume_group(self, name: str) -> None:
         """Undo `pause_group`, and lift the suspensions in the group."""
-        await self._change(SetGroupPaused(values.name(name, "a group's name"), False))
+        resume = ResumeGroup(
+            values.name(name, "a group's name"), await self._read(self._gateway.now)
+        )
+        while not await self._change(resume):
+            pass
 
     async def run_now(self, id: str) -> None:
         """Add one occurrence, under the task's `overlap`, even if it is paused."""

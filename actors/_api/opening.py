@@ -1,7 +1,6 @@
 """Opening a scheduler, and shutting it down however its block is left."""
 
 import contextlib
-import threading
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from typing import Unpack
@@ -10,16 +9,12 @@ import trio
 
 from actors._api.scheduler import Scheduler
 from actors._clock import SystemClock
-from actors._gateway.gateway import StoreGateway
-from actors._tree.node import Node
-from actors._tree.offload import offload
+from actors._run import in_process
+from actors._tree.messages import Flush
 from actors._tree.root import open_tree
 from actors._tree.settings import SchedulerOptions, Settings
 from actors.stores._memory import MemoryStore
 from actors.stores._urls import store_for
-
-importing_a_task = False
-"""Set in a task's own process, where importing the main script must not start its scheduler."""
 
 
 def open_scheduler(**options: Unpack[SchedulerOptions]) -> AbstractAsyncContextManager[Scheduler]:
@@ -34,20 +29,17 @@ def open_scheduler(**options: Unpack[SchedulerOptions]) -> AbstractAsyncContextM
 @contextlib.asynccontextmanager
 @trio.lowlevel.enable_ki_protection
 async def opened(settings: Settings) -> AsyncIterator[Scheduler]:
-    if importing_a_task:
+    if in_process.importing_a_task:
         raise RuntimeError(
             "a task with process = True is in a script that opens a scheduler when it is imported: "
             'put that call under `if __name__ == "__main__":`'
         )
     store = MemoryStore() if settings.store is None else store_for(settings.store)
     clock = settings.clock or SystemClock(store.now)
-    node = Node(settings, StoreGateway(store, clock.now, imports=True), clock)
-    scheduler = node.scheduler = Scheduler(node)
-    if store.durable:
-        threading.Thread(target=node.writer.serve, name="actors store", daemon=True).start()
+    scheduler = Scheduler(settings, store, clock)
+    node = scheduler._node
     try:
-        await offload(node, store.open)
-        node.started_at = clock.now()
+        await node.threads.read(store.open)
         async with open_tree(node) as scheduler._root:
             try:
                 await _prepare(scheduler, settings)
@@ -57,7 +49,7 @@ async def opened(settings: Settings) -> AsyncIterator[Scheduler]:
                 await _shut_down(scheduler)
     finally:
         node.subscribers.close()
-        node.writer.close()
+        node.threads.close()
         store.close()
     if node.shutdown.interrupted.cancel_called:
         raise KeyboardInterrupt
@@ -65,14 +57,16 @@ async def opened(settings: Settings) -> AsyncIterator[Scheduler]:
 
 async def _prepare(scheduler: Scheduler, settings: Settings) -> None:
     node = scheduler._node
-    await node.joined.reply()
+    await node.startup.joined.reply()
     if settings.tasks is not None:
         await scheduler.declare(settings.tasks)
+    await node.store.ask(Flush())
+    await node.limiter.ask(Flush())  # its first pull finds out which tasks have no code here
     scheduler._set_active(not settings.standby)
-    node.declared.set()
-    await node.plugins_started.reply()
+    node.startup.declared.set()
+    await node.startup.plugins_started.reply()
     # No checkpoint follows, so a stream that the block opens first misses nothing.
-    node.open()
+    scheduler._set_start_cutoff(node.mode.start_cutoff, opens=True)
 
 
 @trio.lowlevel.enable_ki_protection

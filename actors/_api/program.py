@@ -8,9 +8,9 @@ import trio
 
 from actors._api.opening import opened
 from actors._api.scheduler import Scheduler
+from actors._run.host import logger
 from actors._tasks.spec import TaskSpec
 from actors._tasks.task import TaskLike
-from actors._tree.node import logger
 from actors._tree.settings import SchedulerOptions, Settings
 
 

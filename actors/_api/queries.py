@@ -14,10 +14,10 @@ from actors import _values as values
 from actors._errors import UnknownTask
 from actors._gateway.gateway import StoreGateway
 from actors._model.enums import Outcome, Status
-from actors._model.packing import Packed
 from actors._model.reports import Activity, GroupInfo, NodeInfo, Page, RunRecord, Stats, TaskInfo
 from actors._model.row import Row
 from actors._schedules.search import following
+from actors._tasks.packing import Packed
 from actors._values import FOREVER, Duration, Instant
 from actors.stores._contract import HistoryQuery, Lacking, TaskQuery
 
@@ -30,7 +30,8 @@ class Queries(ABC):
     _gateway: StoreGateway
 
     @abstractmethod
-    async def _read(self, query: Callable[[], T]) -> T: ...
+    async def _read(self, query: Callable[[], T], *, scans: bool = False) -> T:
+        """`scans` says that the query may go through all rows."""
 
     @abstractmethod
     def _lacking(self) -> Lacking:
@@ -71,14 +72,14 @@ class Queries(ABC):
         def query() -> Page[TaskInfo]:
             gateway, now = self._gateway, self._gateway.now()
             rows = gateway.scan(
-                lambda _: gateway.store.find(filters(now=now, lacking=self._lacking()))
+                lambda: gateway.store.find(filters(now=now, lacking=self._lacking()))
             )
             more = limit is not None and len(rows) > limit
             rows, lacking = rows[:limit], self._lacking()
             infos = (self._describe(row, now, lacking) for row in rows)
             return Page(infos, rows[-1].id if more else None)
 
-        return await self._read(query)
+        return await self._read(query, scans=True)
 
     async def history(
         self,
@@ -104,11 +105,11 @@ class Queries(ABC):
                 self._row(id)
             return runs
 
-        return await self._read(query)
+        return await self._read(query, scans=id is None)
 
     async def stats(self) -> Stats:
         counted = await self._read(
-            lambda: self._gateway.store.count(self._gateway.now(), self._lacking())
+            lambda: self._gateway.store.count(self._gateway.now(), self._lacking()), scans=True
         )
         return Stats(
             {status: counted.tasks.get(status, 0) for status in Status},
@@ -120,14 +121,14 @@ class Queries(ABC):
 
         def query() -> list[TaskInfo]:
             gateway, now = self._gateway, self._gateway.now()
-            rows = gateway.scan(lambda _: gateway.store.upcoming(now, self._lacking(), limit))
+            rows = gateway.scan(lambda: gateway.store.upcoming(now, self._lacking(), limit))
             rows.sort(key=lambda row: (row.available_at, row.rank))
             return [
                 self._describe(row, now, Lacking()) for row in rows if row.available_at < FOREVER
             ]
 
         values.integer(limit, "limit", 1)
-        return await self._read(query)
+        return await self._read(query, scans=True)
 
     async def next_times(self, id: str, count: int = 5) -> list[datetime]:
         """The coming times of a task's schedule, whether or not it is paused."""
@@ -155,7 +156,7 @@ class Queries(ABC):
             raise ValueError(
                 f"step must give at most {MAX_POINTS} spans, but {step!r} gives {slots}"
             )
-        counts = await self._read(lambda: self._gateway.store.activity(start, span))
+        counts = await self._read(lambda: self._gateway.store.activity(start, span), scans=True)
         return [
             Activity(start + slot * span, {kind: counts.get((slot, kind), 0) for kind in Outcome})
             for slot in range(slots)
@@ -193,7 +194,9 @@ class Queries(ABC):
         return TaskInfo(
             id=row.id,
             task=row.definition.code.name,
-            status=row.status(now, missing=lacking.covers(row)),
+            status=row.status(
+                now, missing=lacking.covers(row) or row.definition.problem is not None
+            ),
             schedule=row.schedule,
             next_run=None if row.available_at == FOREVER else row.available_at,
             last_run=row.last_run,

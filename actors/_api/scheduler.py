@@ -6,33 +6,33 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import trio
 
+import actors
 from actors import _values as values
 from actors._api.commands import Commands
 from actors._api.queries import checked_id
 from actors._api.waiting import Watch
-from actors._errors import ActorsError, SchedulerClosed
+from actors._clock import Clock
+from actors._errors import ActorsError, SchedulerClosed, StoreError
 from actors._model.reports import GroupInfo, Load, RunRecord, TreeNode
-from actors._model.rules.add import Add, Declare
+from actors._model.rules.add import Declare
 from actors._model.transaction import Change
-from actors._run.attempt import inside
+from actors._run.host import current_task
+from actors._tasks.names import find, without_imports
 from actors._tasks.spec import TaskSpec
 from actors._tasks.task import TaskLike
 from actors._tree.mail import unreachable
-from actors._tree.messages import ChangedOutside, Drain, Fetch, Flush, Letter, Overdue
+from actors._tree.messages import CodeChanged, Drain, Due, Letter, Overdue
 from actors._tree.node import Node
-from actors._tree.offload import offload
-from actors._tree.root import snapshot
+from actors._tree.settings import Settings
+from actors._tree.snapshot import Listing, snapshot
 from actors._tree.subscribers import EventStream
 from actors._values import EARLIEST, FOREVER, Duration
 from actors.core import ActorStopped, Child, Question, Root
-from actors.stores._contract import Lacking
-
-if TYPE_CHECKING:
-    from actors._api.blocking import BlockingScheduler
+from actors.stores._contract import Lacking, Store
 
 T = TypeVar("T")
 
@@ -40,16 +40,22 @@ READS_AT_ONCE = 4
 HEALTH_TIMEOUT = 3
 STALLED = timedelta(seconds=10)
 
+TREE_TIMEOUT = 1
+"""Seconds for which `tree` waits for the store's list of idle tasks."""
+
+RUN_DUE_IMPORT_TIMEOUT = 60
+"""Seconds for which `run_due` waits for a due task's import."""
+
 
 class Scheduler(Commands):
     """Made by `open_scheduler`. After shutdown it can still be read, but not changed."""
 
     _root: Root
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, settings: Settings, store: Store, clock: Clock) -> None:
+        self._node = node = Node(settings, store, clock, self._for_this_thread)
         self._gateway = node.gateway
-        self._intake = node.intake
+        self._intake = node.host.intake
         self._readers = trio.CapacityLimiter(READS_AT_ONCE)
         self._active = False
         self._ticking = trio.Lock()
@@ -58,11 +64,9 @@ class Scheduler(Commands):
         return f"<Scheduler on {self._node.settings.node!r}>"
 
     @functools.cached_property
-    def blocking(self) -> "BlockingScheduler":
+    def blocking(self) -> "actors.BlockingScheduler":
         """The same methods without `await`, for other threads."""
-        from actors._api.blocking import BlockingScheduler
-
-        return BlockingScheduler(self)
+        return actors.BlockingScheduler(self)  # by its public name, since it is built on this class
 
     async def declare(
         self, tasks: Iterable[TaskLike | TaskSpec], *, spare: Collection[str] | None = ()
@@ -72,11 +76,10 @@ class Scheduler(Commands):
         Others that it has declared are retired, except the ids in `spare`; `None` spares them all.
         """
         app = self._node.settings.app
-        declaration = Declare(self._intake.take_all(tasks, app), app, spare)
-        self._gateway.code.forget()
-        await self._change(declaration)
+        await self._change(Declare(await self._take_all(tasks, app), app, spare))
         if self._gateway.store.durable:  # tasks from `add` may have new code too
-            self._node.store.send(ChangedOutside())
+            self._node.user_calls.forget()
+            self._node.store.send(CodeChanged())
 
     async def wait(self, id: str) -> RunRecord:
         self._refuse_from_inside(id, "wait for")
@@ -101,7 +104,12 @@ class Scheduler(Commands):
 
     def tree(self, limit: int | None = None) -> TreeNode:
         """The supervision tree as it is now, with at most `limit` groups, and tasks in each."""
-        return snapshot(self._root, None if limit is None else values.integer(limit, "limit", 0))
+        node = self._node
+        unfinished: Listing = ()
+        if self._checked_limit(limit) != 0 and node.store_status.fault is None:
+            with contextlib.suppress(TimeoutError):
+                unfinished = node.threads.read_blocking(self._list_unfinished, TREE_TIMEOUT)
+        return snapshot(node, self._root, unfinished, limit)
 
     def now(self) -> datetime:
         """The time by this scheduler's clock."""
@@ -110,15 +118,15 @@ class Scheduler(Commands):
     def load(self) -> Load:
         """How busy this node is."""
         node = self._node
-        by_group = Counter(token.group for token in tuple(node.tokens))
-        active = self._active and not node.shutdown.begun
+        by_group = dict(node.tokens.by_group)
+        waiting = 0 if node.start_cutoff is EARLIEST else max(0, node.store_status.waiting)
         return Load(
             node.settings.node,
             node.settings.concurrency,
-            by_group.total(),
-            node.queue_length,
-            by_group,
-            active,
+            sum(by_group.values()),
+            waiting,
+            Counter(by_group),
+            self._active and not node.shutdown.begun,
         )
 
     async def health(self) -> str | None:
@@ -129,18 +137,20 @@ class Scheduler(Commands):
                 if (late := await self._ask(node.timer, Overdue())) > STALLED:
                     return f"the timer has stalled: it is {late.total_seconds():.0f} s late"
                 part = "store"
-                await offload(node, node.gateway.store.members)
+                await node.threads.read(node.gateway.store.members)
         except trio.TooSlowError:
             return f"the {part} has not answered for {HEALTH_TIMEOUT} s"
         except ActorsError as error:
             return str(error)
-        return node.store_fault
+        return node.store_status.fault
 
     async def groups(self) -> list[GroupInfo]:
         node = self._node
         paused = {group.name for group in await super().groups()}
         limits = {name: group.concurrency for name, group in node.settings.groups.items()}
-        names = sorted({*paused, *node.groups.children})
+        names = sorted(
+            {*paused, *node.groups.children, *(group for _, group in await self._unfinished())}
+        )
         return [GroupInfo(name, name in paused, limits.get(name)) for name in names]
 
     groups.__doc__ = Commands.groups.__doc__
@@ -164,16 +174,16 @@ class Scheduler(Commands):
         if self._inside() is not None:
             raise RuntimeError("a task cannot call run_due, which would wait for that task")
         async with self._ticking:
-            node.set_gate(node.clock.now())
+            self._set_start_cutoff(node.clock.now())
             try:
-                await self._ask(node.store, Flush())
                 # A result can make more work due, such as the next occurrence of a catch-up.
-                while await self._ask(node.limiter, Drain()):
-                    await self._ask(node.store, Flush())
-                await self._ask(node.store, Flush())
-                await self._ask(node.events, Flush())
+                before, taken = -1, await self._ask(node.limiter, Drain())
+                while taken != before or await self._slow_calls_ended():
+                    await self._settle()
+                    before, taken = taken, await self._ask(node.limiter, Drain())
+                await self._settle()
             finally:
-                node.set_gate(FOREVER if self._active else EARLIEST)
+                self._set_start_cutoff(FOREVER if self._active else EARLIEST)
 
     async def stop(self, grace: Duration | None = None) -> None:
         """Start nothing new, give running tasks `grace` to finish, and cancel the rest.
@@ -186,15 +196,53 @@ class Scheduler(Commands):
             await self._root.wait_until_stopped()
 
     def _begin_stop(self, grace: Duration | None = None) -> None:
-        checked = None if grace is None else values.duration(grace, "grace", zero=True)
-        if checked is not None or not self._node.shutdown.begun:
-            self._node.begin_shutdown(checked)
+        if grace is not None:
+            self._node.shutdown.begin(values.duration(grace, "grace", zero=True).total_seconds())
+        elif not self._node.shutdown.begun:
+            self._node.shutdown.begin()
         self._root.stop()
 
     def _set_active(self, active: bool) -> None:
         self._check_open()
         self._active = active
-        self._node.set_gate(FOREVER if active else EARLIEST)
+        self._set_start_cutoff(FOREVER if active else EARLIEST)
+
+    def _set_start_cutoff(self, cutoff: datetime, *, opens: bool = False) -> None:
+        node, mode = self._node, self._node.mode
+        later, mode.start_cutoff = cutoff > mode.start_cutoff, cutoff
+        mode.opened |= opens
+        if mode.opened and (later or opens):
+            mode.since = node.clock.now()
+            node.limiter.send(Due(afresh=True))
+
+    async def _slow_calls_ended(self) -> bool:
+        """Wait for imports and users' schedules that keep tasks from running, if there are any."""
+        node = self._node
+        if not node.user_calls.calls:
+            return False
+        if waited := await node.threads.read(node.user_calls.wait_for_slow, RUN_DUE_IMPORT_TIMEOUT):
+            node.store.send(CodeChanged())
+        return waited
+
+    async def _tree(self, limit: int | None) -> TreeNode:
+        unfinished = await self._unfinished() if self._checked_limit(limit) != 0 else ()
+        return snapshot(self._node, self._root, unfinished, limit)
+
+    async def _unfinished(self) -> Listing:
+        return await self._node.threads.read(self._list_unfinished, scans=True)
+
+    def _list_unfinished(self) -> Listing:
+        store, limit = self._gateway.store, self._node.settings.cache_size
+        try:
+            return without_imports(lambda: store._list_unfinished(limit))
+        except StoreError:  # the actors that are in memory can still be shown
+            return ()
+
+    def _checked_limit(self, limit: int | None) -> int | None:
+        return None if limit is None else values.integer(limit, "limit", 0)
+
+    def _for_this_thread(self) -> object:
+        return self if self._node.on_loop() else self.blocking
 
     def _check_open(self) -> None:
         if self._node.subscribers.closed:
@@ -202,8 +250,8 @@ class Scheduler(Commands):
 
     def _inside(self) -> str | None:
         """The id of the task whose code is calling."""
-        caller = inside.get()
-        return caller[1] if caller is not None and caller[0] is self._node else None
+        caller = current_task.get()
+        return caller[1] if caller is not None and caller[0] is self._node.host else None
 
     def _refuse_from_inside(self, task_id: str, verb: str) -> None:
         if self._inside() == checked_id(task_id):
@@ -213,18 +261,17 @@ class Scheduler(Commands):
         node = self._node
         self._check_open()
         while True:
-            row = None
-            if checked_id(task_id) not in node.tasks:
+            actor = node.directory.actors.get(checked_id(task_id))
+            if actor is None:
                 row = await self._read(lambda: self._row(task_id))
                 if error := unreachable(task_id, row):
                     raise error
             if node.shutdown.runs_ended:
                 raise SchedulerClosed
-            actor = node.tasks[task_id] if row is None else node.actor_for(row)
-            if row is not None:
-                node.store.send(Fetch(task_id))
-            with contextlib.suppress(ActorStopped):  # it has just left the cache: wake another
-                if error := await actor.ask(letter):
+            with contextlib.suppress(ActorStopped):  # it has just gone idle: start another
+                if error := await (actor or node.directory.actor_for(task_id, row.group)).ask(
+                    letter
+                ):
                     raise error
                 return
 
@@ -236,23 +283,29 @@ class Scheduler(Commands):
             raise SchedulerClosed from None
 
     async def _change(self, change: Change) -> Any:
-        code = self._gateway.code
-        added = change.additions if code.lacking.code and isinstance(change, Add) else ()
-        if added and any(each.definition.code.name in code.lacking.code for each in added):
-            code.forget()  # the code that was missing is evidently back
-            self._node.store.send(ChangedOutside())
         return await self._ask(self._node.store, change)
 
-    async def _read(self, query: Callable[[], T]) -> T:
+    async def _import(self, names: list[str]) -> None:
+        if self._node.mode.opened:  # until then there is nothing that an import could hold up
+            for name in names:
+                await self._node.threads.in_thread(find, name)
+
+    async def _read(self, query: Callable[[], T], *, scans: bool = False) -> T:
         # An idle scheduler has no reason to prune, until somebody looks.
         if not self._node.subscribers.closed and self._node.should_prune(self._node.clock.now()):
             await self._flush()
-        return await offload(self._node, query, limiter=self._readers)
+        return await self._node.threads.read(query, limiter=self._readers, scans=scans)
 
     async def _flush(self) -> None:
         with trio.move_on_after(1), contextlib.suppress(SchedulerClosed):  # the store may be down
-            await self._ask(self._node.store, Flush())
-            await self._ask(self._node.events, Flush())
+            await self._settle()
+
+    async def _settle(self) -> None:
+        self._check_open()
+        try:
+            await self._node.flush()
+        except ActorStopped:
+            raise SchedulerClosed from None
 
     def _watching(self, task_id: str) -> AbstractContextManager[Watch]:
         return self._node.subscribers.watching(task_id)

@@ -8,6 +8,7 @@ from actors._api.queries import Queries, checked_id
 from actors._errors import ActorsError, UnknownTask
 from actors._model.reports import RunRecord
 from actors._model.row import Row
+from actors._tasks.names import without_imports
 
 
 class Watch(Protocol):
@@ -30,7 +31,8 @@ class Waiting(Queries, ABC):
         """
 
         def look() -> tuple[Row | None, RunRecord | None]:
-            return self._gateway.store.get([id]).get(id), self._last_run(id)
+            rows = without_imports(lambda: self._gateway.store.get([id]))
+            return rows.get(id), self._last_run(id)
 
         with self._watching(checked_id(id)) as watch:
             first, earlier = row, last = await self._read(look)

@@ -8,10 +8,12 @@ from typing import Any
 
 import attrs
 
-from actors._tasks.code import Code, code_of
+from actors._model.failure import describe
+from actors._tasks.code import UNREADABLE, Code, code_of
 from actors._tasks.command import Command
-from actors._tasks.definition import OPTION_NAMES, Definition, Options, define
+from actors._tasks.definition import Definition, define
 from actors._tasks.names import find, name_of, stored_name
+from actors._tasks.options import OPTION_NAMES, Options
 from actors._tasks.retry import Retry
 
 # What an option is where the text leaves it out. This is part of the format: it must not follow
@@ -41,13 +43,51 @@ STORED_DEFAULTS: dict[str, Any] = {
 }
 
 
+_FIELDS = {"code", "options", "given", "app"}
+_UNKNOWN_OPTION = "this version of actors does not know it"
+
+
 class _Unimported(Exception):
     """The base of stand-ins for the exception classes that a `Retry` names."""
 
 
 @functools.lru_cache(maxsize=1024)
 def dump_definition(definition: Definition) -> str:
-    options = definition.options
+    """What this version does not know of a stored definition is written back as it was read."""
+    try:
+        stored = dict(json.loads(definition.source or "{}"))
+    except (TypeError, ValueError):
+        return definition.source or ""
+    if definition.problem is None:
+        stored |= {
+            "code": _dump_code(definition.code),
+            "options": _dump_options(definition.options),
+        }
+    stored |= {"given": sorted(definition.given), "app": definition.app}
+    return json.dumps(stored, separators=(",", ":"))
+
+
+@functools.lru_cache(maxsize=1024)
+def load_definition(text: str) -> Definition:
+    """It never raises: one that cannot be read in full has a `problem`."""
+    try:
+        stored = json.loads(text)
+        code, given, app = _load_code(stored["code"]), frozenset(stored["given"]), stored["app"]
+        options, problem = _load_options(dict(stored["options"]))
+    except Exception as error:
+        problem = f"its definition is damaged: {describe(error)}"
+        return Definition(
+            UNREADABLE, _DEFAULT_OPTIONS, frozenset(["schedule"]), None, text, problem
+        )
+    source = text if problem or stored.keys() - _FIELDS else None
+    return Definition(code, options, given, app, source, problem)
+
+
+def has_unknown_option(definition: Definition) -> bool:
+    return (definition.problem or "").endswith(_UNKNOWN_OPTION)
+
+
+def _dump_options(options: Options) -> dict[str, Any]:
     plain = attrs.asdict(options, recurse=False) | {
         "timeout": options.timeout and options.timeout.total_seconds(),
         "max_late": options.max_late and options.max_late.total_seconds(),
@@ -55,24 +95,30 @@ def dump_definition(definition: Definition) -> str:
         "retry": attrs.asdict(options.retry)
         | {"on": [name_of(kind) for kind in _errors(options.retry)]},
     }
-    stored = {
-        "code": _dump_code(definition.code),
-        "options": {name: value for name, value in plain.items() if value != STORED_DEFAULTS[name]},
-        "given": sorted(definition.given),
-        "app": definition.app,
-    }
-    return json.dumps(stored, separators=(",", ":"))
+    return {name: value for name, value in plain.items() if value != STORED_DEFAULTS[name]}
 
 
-@functools.lru_cache(maxsize=1024)
-def load_definition(text: str) -> Definition:
-    stored = json.loads(text)
-    options = STORED_DEFAULTS | stored["options"]
+def _load_options(stored: dict[str, Any]) -> tuple[Options, str | None]:
+    """Those that this version can read, and what is wrong with another."""
+    with contextlib.suppress(Exception):
+        return _options(stored), None
+    problem = None
+    for name in sorted(stored, key=lambda name: name not in STORED_DEFAULTS):
+        try:
+            _options({name: stored[name]})
+        except Exception as error:
+            cause = describe(error) if name in STORED_DEFAULTS else _UNKNOWN_OPTION
+            problem = f"its option {name!r}: {cause}"
+            del stored[name]
+    return _options(stored), problem
+
+
+def _options(stored: dict[str, Any]) -> Options:
+    options = STORED_DEFAULTS | stored
     on = tuple(map(_stand_in, options["retry"]["on"]))
     options["retry"] = Retry(**options["retry"] | {"on": on[0] if len(on) == 1 else on})
     options["on_give_up"] = options["on_give_up"] and _load_code(options["on_give_up"])
-    code = _load_code(stored["code"])
-    return Definition(code, Options(**options), frozenset(stored["given"]), stored["app"])
+    return Options(**options)
 
 
 def with_local_code(stored: Definition) -> Definition:
@@ -95,7 +141,7 @@ def _as_stored(local: Definition, stored: Definition) -> Definition:
     options = attrs.evolve(local.options, enabled=stored.options.enabled)
     # So has the name, under which other processes know the code.
     code = attrs.evolve(local.code, name=stored.code.name)
-    return Definition(code, options, stored.given, stored.app)
+    return Definition(code, options, stored.given, stored.app, stored.source)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -129,3 +175,6 @@ def _stand_in(name: str) -> type[BaseException]:
 
 def _imported(kind: type[BaseException]) -> Any:
     return find(name_of(kind)) if issubclass(kind, _Unimported) else kind
+
+
+_DEFAULT_OPTIONS = _options({})

@@ -6,9 +6,9 @@ from typing import Any
 from actors._codec.definition import check_names
 from actors._codec.schedule import SIMPLE, dump_schedule, load_schedule
 from actors._codec.values import Json
-from actors._model.packing import Packed, Packing
 from actors._schedules import Schedule
 from actors._tasks.definition import Definition
+from actors._tasks.packing import Packed, Packing
 
 _json = Json()
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from datetime import datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -79,13 +80,18 @@ def _arguments(value: Any, where: str) -> dict[str, object]:
 
 def _rebuild(stored: Any) -> object:
     name, arguments = stored
-    cls = _BUILT_IN.get(name) or find(name)
+    cls = _find_class(name)
     if not (isinstance(cls, type) and issubclass(cls, Schedule | Calendar)):
         raise TypeError(f"{name} is neither a schedule nor a calendar")
     return cls(**arguments)
 
 
+def _find_class(name: str) -> Any:
+    return _BUILT_IN.get(name) or find(name)
+
+
 _json = _ScheduleJson()
+_CLASS_NAME = re.compile(r'"object","value":\["([^"]+)"')
 
 
 def dump_schedule(schedule: Schedule) -> str:
@@ -105,3 +111,19 @@ def load_schedule(text: str) -> Schedule:
     if not isinstance(schedule, Schedule):
         raise TypeError(f"{schedule!r} is not a schedule")
     return schedule
+
+
+def class_names(schedule: Schedule) -> frozenset[str]:
+    """The classes that it takes to rebuild it, beside the `SIMPLE` ones."""
+    if type(schedule) in SIMPLE:
+        return frozenset()
+    return frozenset(_CLASS_NAME.findall(dump_schedule(schedule))) - {c.__name__ for c in SIMPLE}
+
+
+def lacks_a_class(schedule: Schedule) -> bool:
+    try:
+        for name in class_names(schedule):
+            _find_class(name)
+    except ValueError:
+        return True
+    return False

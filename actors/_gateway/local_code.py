@@ -1,62 +1,96 @@
 """Finding the code of stored tasks in this process, and remembering what is not there."""
 
+import contextlib
 import importlib
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Container
+from enum import Enum, auto
+from typing import NamedTuple
 
-from actors._codec.definition import with_local_code
-from actors._codec.schedule import Unreadable, load_schedule
-from actors._model.packing import Packing
+from actors._codec.definition import has_unknown_option, with_local_code
+from actors._codec.lane import lane_of
+from actors._codec.progress import convert_pinned
+from actors._codec.record import unreadable_part
+from actors._codec.schedule import Unreadable, lacks_a_class, load_schedule
+from actors._gateway.user_calls import Requests
 from actors._model.row import Row
 from actors._tasks.code import code_of
 from actors._tasks.definition import Definition
-from actors._values import FOREVER
+from actors._tasks.packing import Packing
+from actors._values import EARLIEST, FOREVER
 from actors.stores._contract import Lacking
 
 RETRY_IMPORTS_AFTER = 30
 """Seconds."""
 
+MAX_WARNINGS = 1000
+
 logger = logging.getLogger("actors")
 
 
+class Extent(Enum):
+    """Which tasks a problem keeps from running."""
+
+    TASK = auto()
+    LANE = auto()
+    CODE = auto()
+
+
+class Problem(NamedTuple):
+    text: str
+    extent: Extent
+
+
 class LocalCode:
-    def __init__(self, packing: Packing) -> None:
+    """`on_recovery` is called when something that was lacking turns out to be there."""
+
+    def __init__(
+        self, packing: Packing, on_recovery: Callable[[], object], *, by_lane: bool
+    ) -> None:
         self.lacking = Lacking()
-        self.misfiled: set[str] = set()
-        """Tasks that are stored with another group or priority than their class has here."""
         self._packing = packing
-        self._reasons: dict[str, str] = {}
-        self._reported: set[str] = set()
+        self._on_recovery = on_recovery
+        self._by_lane = by_lane  # whether the store leaves out lacking lanes
+        self._warned: set[str] = set()
         self._tried_at = time.monotonic()
 
-    def attach(self, rows: Iterable[Row], *, noted: bool) -> None:
-        """Give rows that have just been read their code. One that stays without cannot run here.
+    def attach(
+        self, rows: Collection[Row], requests: Requests, pulled: Container[str] | None = None
+    ) -> None:
+        """Give rows that have just been read their code, and note those that cannot run here.
 
-        What is amiss with a row is `noted`, unless it is in the middle of being changed.
+        In a transaction, only `pulled` rows are warned of: the others may be about to be mended.
         """
         # Looked up anew each time, so that a module that was reloaded takes effect.
-        found: dict[Definition, Definition | str] = {}
-        unfit, fit = set(), set()
-        local: Definition | str | None
+        found: dict[Definition, Definition | Problem] = {}
+        unfit, lacks, recovered = [], self.lacking != Lacking(), False
+        local: Definition | Problem | None
         for row in rows:
-            stored, local = row.definition, None
-            if type(row.schedule) is Unreadable:
-                local = f"the task {row.id!r} cannot be read: {row.schedule.reason}"
-            elif stored.code.target is None and (local := found.get(stored)) is None:
-                local = found[stored] = self._find(stored)
-            if type(local) is Definition:
-                self._give_code(row, local, noted)
-            elif type(local) is str:
-                self._report(row, local, noted)
-                if stored.code.name not in self.lacking.code:
-                    unfit.add(row.id)
-                    continue
-            if row.id in self.lacking.ids:
-                fit.add(row.id)
-        if fit - unfit or not unfit <= self.lacking.ids:
-            # A new value, because other threads are reading the old one.
-            self.lacking = Lacking(self.lacking.code, (self.lacking.ids - fit) | unfit)
+            stored = row.definition
+            if stored.problem or type(row.schedule) is Unreadable or row.anchor is EARLIEST:
+                local = _why_unreadable(row)
+            elif (local := found.get(stored)) is None:
+                local = found[stored] = _find(stored)
+            if isinstance(local, Problem):
+                unfit.append((row, local))
+                continue
+            recovered = recovered or (lacks and self.lacking.covers(row))
+            row.definition = local
+            if local.code.is_class and "data" not in local.given:
+                self._give_class_data(row)
+            for occurrence in row.occurrences:
+                if occurrence.pinned is not None:
+                    row.occurrences = convert_pinned(row.occurrences, _local_if_possible)
+                    break
+        requests.check()
+        if unfit:
+            self._note(unfit, pulled or ())
+        for row, problem in () if requests.import_under_way else unfit:
+            if (pulled is None or row.id in pulled) and row.available_at < FOREVER:
+                self._warn(problem.text)
+        if recovered:
+            self._on_recovery()
 
     def forget(self) -> None:
         """Code has changed, so what was missing may be there now."""
@@ -64,41 +98,62 @@ class LocalCode:
         importlib.invalidate_caches()
         load_schedule.cache_clear()
 
-    def forget_in_time(self) -> bool:
-        due = self.lacking != Lacking() and time.monotonic() > self._tried_at + RETRY_IMPORTS_AFTER
-        if due:
-            self.forget()
-        return due
+    @property
+    def retry_is_due(self) -> bool:
+        return self.lacking != Lacking() and time.monotonic() > self._tried_at + RETRY_IMPORTS_AFTER
 
-    def _find(self, stored: Definition) -> Definition | str:
-        """The definition with its code, or what is wrong."""
-        name = stored.code.name
-        if name not in self.lacking.code:
-            try:
-                code_of(name)
-            except (ValueError, TypeError) as error:
-                self._reasons[name] = str(error)
-                self.lacking = Lacking(self.lacking.code | {name}, self.lacking.ids)
-            else:
-                try:
-                    return with_local_code(stored)
-                except (ValueError, TypeError) as error:  # its other tasks may be sound
-                    return f"a task of {name} cannot run on this node: {error}"
-        return f"the tasks of {name} cannot run on this node: {self._reasons[name]}"
+    def _note(self, unfit: list[tuple[Row, Problem]], pulled: Container[str]) -> None:
+        code, ids, lanes = set(), set(), set()
+        for row, (_, extent) in unfit:
+            if extent is Extent.CODE:
+                code.add(row.definition.code.name)
+            elif extent is Extent.LANE:
+                lanes.add(lane_of(row))
+            # A row that has been pulled must never be pulled again, whatever its columns say.
+            if (
+                row.id in pulled
+                or extent is Extent.TASK
+                or (extent is Extent.LANE and not self._by_lane)
+            ):
+                ids.add(row.id)
+        old = self.lacking
+        if not (code <= old.code and ids <= old.ids and lanes <= old._lanes):
+            # A new value, because other threads are reading the old one.
+            self.lacking = Lacking(old.code | code, old.ids | ids, old._lanes | lanes)
 
-    def _give_code(self, row: Row, local: Definition, noted: bool) -> None:
-        filed, row.definition = row.definition.options, local
-        if not local.code.is_class:  # a function has no options or data of its own
-            return
-        if noted and (row.group, row.priority) != (filed.group, filed.priority):
-            self.misfiled.add(row.id)
-        if "data" not in local.given:
-            try:
-                row.data = self._packing.pack(local.code.target.data, "data")
-            except (ValueError, TypeError) as error:
-                self._report(row, f"the task {row.id!r} keeps its stored data: {error}", noted)
+    def _give_class_data(self, row: Row) -> None:
+        try:
+            row.data = self._packing.pack(row.definition.code.target.data, "data")
+        except (ValueError, TypeError) as error:
+            self._warn(f"the task {row.id!r} keeps its stored data: {error}")
 
-    def _report(self, row: Row, problem: str, noted: bool) -> None:
-        if noted and row.available_at < FOREVER and problem not in self._reported:
-            self._reported.add(problem)
-            logger.warning("%s", problem)
+    def _warn(self, text: str) -> None:
+        if text not in self._warned and len(self._warned) < MAX_WARNINGS:
+            self._warned.add(text)
+            logger.warning("%s", text)
+
+
+def _find(stored: Definition) -> Definition | Problem:
+    name = stored.code.name
+    if stored.code.target is not None and not stored.code.is_command:
+        return stored
+    try:
+        code_of(stored.code.target or name)
+    except (ValueError, TypeError) as error:
+        return Problem(f"the tasks of {name} cannot run on this node: {error}", Extent.CODE)
+    try:
+        return with_local_code(stored)
+    except (ValueError, TypeError) as error:  # its other tasks may be sound
+        return Problem(f"a task of {name} cannot run on this node: {error}", Extent.LANE)
+
+
+def _local_if_possible(stored: Definition) -> Definition:
+    with contextlib.suppress(ValueError, TypeError):
+        return stored if stored.problem else with_local_code(stored)
+    return stored
+
+
+def _why_unreadable(row: Row) -> Problem:
+    shared = has_unknown_option(row.definition) or lacks_a_class(row.schedule)
+    text = f"the task {row.id!r} cannot be read: {unreadable_part(row)}"
+    return Problem(text, Extent.LANE if shared else Extent.TASK)

@@ -1,29 +1,6 @@
-"""The words for policies, states and events. Each equals its plain string."""
+"""The words for states, outcomes and events. Each equals its plain string."""
 
 from enum import StrEnum, auto
-
-
-class Overlap(StrEnum):
-    """What becomes of an occurrence that falls due while the last is still under way."""
-
-    SKIP = auto()
-    QUEUE = auto()
-    ALLOW = auto()
-
-
-class CatchUp(StrEnum):
-    """What becomes of occurrences that passed during downtime, standby or a clock jump."""
-
-    ONCE = auto()
-    ALL = auto()
-    SKIP = auto()
-
-
-class IfExists(StrEnum):
-    """What `add` does with an id that is taken."""
-
-    REPLACE = auto()
-    KEEP = auto()
 
 
 class Status(StrEnum):

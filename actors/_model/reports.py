@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import attrs
 
-from actors._model.enums import CatchUp, EventKind, Outcome, Overlap, Status
+from actors._model.enums import EventKind, Outcome, Status
 from actors._schedules import Schedule
+from actors._tasks.policies import CatchUp, Overlap
 from actors._tasks.retry import Retry
 
 T = TypeVar("T")

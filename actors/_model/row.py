@@ -1,15 +1,18 @@
-"""All that is known of one task. The store holds the truth; the tree holds copies."""
+"""All that is known of one task. The store holds the truth."""
 
 import operator
 from datetime import datetime
 from enum import StrEnum, auto
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from actors._model.enums import Outcome, Overlap, Status
-from actors._model.packing import Packed
+from actors._model.enums import Outcome, Status
 from actors._schedules import Once, OnDemand, Schedule
 from actors._tasks.definition import Definition
+from actors._tasks.packing import Packed
+from actors._tasks.policies import CatchUp, Overlap
 from actors._values import FOREVER
 
 
@@ -34,7 +37,7 @@ class Ending(StrEnum):
     REMOVED = auto()
 
 
-class Lease(Struct, frozen=True, gc=False):
+class Lease(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
     """One node's right to one run. It lasts while that node checks in."""
 
     holder: str  # the node's identity, which is new at every start
@@ -42,7 +45,15 @@ class Lease(Struct, frozen=True, gc=False):
     node: str  # the node's name, for people
 
 
-class Occurrence(Struct, frozen=True, gc=False, omit_defaults=True):
+class Pinned(Struct, frozen=True, omit_defaults=True):
+    """What an occurrence started with, kept for its next attempts once the task has changed."""
+
+    data: Packed
+    group: str  # whose limit its runs count against
+    definition: Any = None  # a Definition, if the code has changed too
+
+
+class Occurrence(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
     """A due time that has come and is not yet done with."""
 
     scheduled_for: datetime
@@ -54,6 +65,8 @@ class Occurrence(Struct, frozen=True, gc=False, omit_defaults=True):
     lease: Lease | None = None
     started_at: datetime | None = None
     ending: Ending | None = None
+    superseded: bool = False  # its one-shot has been moved to another time since it started
+    pinned: Pinned | None = None
 
 
 class Row(Struct):
@@ -76,6 +89,7 @@ class Row(Struct):
     last_outcome: Outcome | None = None
     gave_up: bool = False  # on the last occurrence
     finished_at: datetime | None = None
+    _source: str | None = None  # the stored progress, if it has fields of a later version
 
     @property
     def group(self) -> str:
@@ -131,7 +145,20 @@ class Row(Struct):
         for occurrence in under_way:
             if occurrence.lease:
                 return None
-        return under_way[0]
+        first = under_way[0]
+        if first.superseded and len(under_way) > 1:  # its retry does not hold up its successor
+            current = [each for each in under_way if not each.superseded][:1]
+            earlier = [each for each in under_way if each.superseded]
+            return min(earlier + current, key=operator.attrgetter("available_at"))
+        return first
+
+    @property
+    def _token_group(self) -> str:
+        """The group whose limit the next run counts against."""
+        for occurrence in self.occurrences:
+            if occurrence.pinned is not None and occurrence is self.next_up:
+                return occurrence.pinned.group
+        return self.definition.options.group
 
     @property
     def due_at(self) -> datetime:
@@ -144,9 +171,23 @@ class Row(Struct):
         if not self.occurrences:
             return self.due_at
         ready = FOREVER if (occurrence := self.next_up) is None else occurrence.available_at
-        if self.definition.options.overlap is Overlap.ALLOW:
+        if self.definition.options.overlap is Overlap.ALLOW or (
+            occurrence is not None and self.occurrences[-1].superseded
+        ):
             return min(ready, self.due_at)
         return ready
+
+    @property
+    def advance_at(self) -> datetime:
+        """When the schedule has to be moved on, whether or not a token is free.
+
+        For most one-shots that is never: their claim makes the occurrence, however late.
+        """
+        due_at = self.due_at
+        if type(self.schedule) is Once and not self.occurrences:
+            may_be_missed = self.definition.options.catch_up is CatchUp.SKIP
+            return due_at if may_be_missed and due_at >= self.anchor else FOREVER
+        return due_at
 
     @property
     def available_at(self) -> datetime:
@@ -183,3 +224,15 @@ class Row(Struct):
         if missing and phase in (Status.WAITING, Status.RETRYING):
             return Status.MISSING
         return Status.QUEUED if phase is Status.WAITING and self.available_at <= now else phase
+
+
+def with_group_paused(row: Row) -> Row:
+    return replace(row, holds=row.holds | {Hold.GROUP_PAUSED})
+
+
+def as_started(row: Row, pinned: Pinned) -> Row:
+    """The task as an occurrence of an earlier `add` sees it."""
+    runnable = pinned.definition is not None and pinned.definition.code.target is not None
+    return replace(
+        row, data=pinned.data, definition=pinned.definition if runnable else row.definition
+    )

@@ -1,17 +1,26 @@
 """The working copy of one transaction: the rules read rows here, and note what follows."""
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Callable, Collection, Hashable, Mapping, Set
 from datetime import datetime, timedelta
+from enum import Enum, auto
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from actors._errors import UnknownTask
 from actors._model.enums import EventKind
-from actors._model.packing import Packing
 from actors._model.reports import Event, RunRecord
 from actors._model.row import Occurrence, Row
+from actors._schedules import Schedule
+from actors._schedules.origin import is_built_in
+from actors._tasks.packing import Packing
 from actors._values import EARLIEST, FOREVER
+
+T = TypeVar("T")
+
+NOT_YET: Any = object()
+"""In place of the result of users' code that is still to run, outside the transaction."""
 
 
 class NodeView(Struct, frozen=True):
@@ -20,7 +29,17 @@ class NodeView(Struct, frozen=True):
     packing: Packing
     start_cutoff: datetime = FOREVER  # nothing that is due later may start
     awake_since: datetime = EARLIEST  # what fell due earlier did so during downtime
-    holder: str = ""  # its identity
+    identity: str = ""
+    name: str = ""
+
+
+class Purpose(Enum):
+    """Why a selection is read. A store that knows it can hand over fewer rows."""
+
+    ANY = auto()
+    SUSPEND = auto()  # needs the unfinished rows
+    PAUSE = auto()  # needs none, where the store itself holds the tasks of a paused group
+    RESUME = auto()  # then needs the suspended rows, and those whose times have passed
 
 
 class Selection(Struct, frozen=True):
@@ -28,6 +47,8 @@ class Selection(Struct, frozen=True):
 
     group: str | None = None
     app: str | None = None
+    _purpose: Purpose = Purpose.ANY
+    _resumed_at: datetime = FOREVER
 
 
 class Change(Struct, frozen=True):
@@ -42,8 +63,12 @@ class Change(Struct, frozen=True):
         return None
 
     def apply(self, tx: "Transaction") -> object:
-        """Make the change, or raise before anything is changed."""
+        """Make the change. If this raises, nothing of it is written."""
         raise NotImplementedError
+
+    def fallback(self, error: Exception) -> "Change | None":
+        """What to write instead, if this change cannot be."""
+        return None
 
 
 class TaskChange(Change, frozen=True):
@@ -58,14 +83,20 @@ class Step(TaskChange, frozen=True):
 
 
 Notice = tuple[EventKind, Row, Occurrence | datetime | None, BaseException | None, timedelta | None]
-"""The makings of an event, which mostly nobody reads."""
+"""Event arguments. The Event is built only if someone listens."""
+
+Defer = Callable[[Hashable, Callable[[], Any]], Any]
+"""Returns the result of the call that goes by this key, or `NOT_YET`."""
 
 
 class Transaction:
     __slots__ = (
+        "_defer",
         "deleted",
         "drafts",
         "due_by",
+        "edits",
+        "incomplete",
         "last_runs",
         "node",
         "notices",
@@ -73,17 +104,28 @@ class Transaction:
         "paused_groups",
         "runs",
         "stored",
+        "truncated",
     )
 
     def __init__(
-        self, now: datetime, node: NodeView, stored: Mapping[str, Row], paused_groups: Set[str]
+        self,
+        now: datetime,
+        node: NodeView,
+        stored: Mapping[str, Row],
+        paused_groups: Set[str] = frozenset(),
+        truncated: Set[Selection] = frozenset(),
+        defer: Defer | None = None,
     ) -> None:
         self.now = now
         self.due_by = now if now < node.start_cutoff else node.start_cutoff
         self.node = node
         self.stored = stored
         self.paused_groups = paused_groups
+        self.truncated = truncated  # selections of which the store has handed over only a part
+        self._defer = defer
         self.drafts: dict[str, Row] = {}
+        self.edits = 0  # a change that raised has done no harm if this has not moved
+        self.incomplete = False  # the current change has used a placeholder
         self.deleted: list[str] = []
         self.runs: list[RunRecord] = []
         self.last_runs: list[RunRecord] = []  # those of the runs that ended their occurrence
@@ -108,9 +150,30 @@ class Transaction:
 
     def edit(self, row: Row) -> Row:
         """The copy of `row` that will be written."""
+        self.edits += 1
         if (draft := self.drafts.get(row.id)) is None:
             draft = self.drafts[row.id] = replace(row)
         return draft
+
+    def create(self, row: Row) -> Row:
+        self.edits += 1
+        self.drafts[row.id] = row
+        return row
+
+    def consult(
+        self, schedule: Schedule, key: Hashable, ask: Callable[[], T], placeholder: Any
+    ) -> T:
+        """Ask a schedule for times. A user's own may be slow, so it is not asked under locks.
+
+        Until its answer is there, the change goes on with `placeholder`, and is then discarded.
+        """
+        if self._defer is None or is_built_in(schedule):
+            return ask()
+        answer: T = self._defer(key, ask)
+        if answer is NOT_YET:
+            self.incomplete = True
+            answer = placeholder
+        return answer
 
     def tell(
         self,
@@ -124,18 +187,6 @@ class Transaction:
 
     def events(self, kinds: Set[EventKind]) -> list[Event]:
         return [self._event(*notice) for notice in self.notices if notice[0] in kinds]
-
-    def close(self) -> None:
-        """Draw the conclusions that are the same whichever rule changed a row."""
-        for row in self.drafts.values():
-            if row.holds and row.removed and not row.occurrences:
-                self.deleted.append(row.id)
-            elif row.occurrences or row.next_at or not row.spent:
-                row.finished_at = None
-            elif row.finished_at is None:
-                row.finished_at = self.now
-        for task_id in self.deleted:
-            del self.drafts[task_id]
 
     def _event(
         self,

@@ -1,14 +1,17 @@
 """One run of a task, from its middleware to its result."""
 
 import contextlib
+import copy
 import functools
 import math
+import random
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
+from msgspec import Struct
+from msgspec.structs import replace
 
 from actors._errors import Snooze, TaskTimeout
 from actors._model.enums import Outcome
@@ -16,120 +19,134 @@ from actors._model.failure import describe, release_locals, trace
 from actors._model.row import Occurrence, Row
 from actors._model.rules.finish import NO_FAULT, Effects, Fault, Finish
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
+from actors._run.host import Host, current_task, logger
 from actors._run.in_process import run_outside
 from actors._run.in_thread import Caller, open_caller
 from actors._run.instance import Instance
+from actors._run.on_trio import within
 from actors._run.process_group import Output
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
-from actors._tasks.context import Context
+from actors._tasks.context import Context, Job
+from actors._tasks.retry import retry_delay
 from actors._tasks.task import Task
-from actors._tree.messages import Failed, Request
-from actors._tree.node import Node, logger
 
-inside: ContextVar[tuple[Node, str] | None] = ContextVar("inside", default=None)
-"""The task whose code this is. It is what keeps a task from waiting for itself."""
+GetTask = Callable[[], Awaitable[Task]]
+
+
+class Failed(Struct, frozen=True):
+    """A failed attempt, on its way to the supervisor that decides what follows."""
+
+    finish: Finish
+    row: Row
+    run: Occurrence
+    error: BaseException
+
+    def with_retry(self) -> Finish:
+        retry = self.row.definition.options.retry
+        delay = retry_delay(retry, self.run.retries, self.error, random.uniform(-1, 1))
+        return replace(self.finish, delay=delay)
+
+
+class CancelReason(NamedTuple):
+    """How a run that has been told to end is recorded, if it does end early."""
+
+    outcome: Outcome = Outcome.CANCELLED
+    again_in: timedelta | None = None
+    error: BaseException | None = None
+
+
+BY_USER = CancelReason()
 
 
 class Attempt:
-    __slots__ = (
-        "_ctx",
-        "_cut_off",
-        "_deadline",
-        "_effects",
-        "_node",
-        "_output",
-        "_verdict",
-        "instance",
-        "result",
-        "row",
-        "run",
-        "scope",
-        "token",
-    )
+    # Most runs leave these as they are.
+    result: Finish | Failed | None = None
+    reason: CancelReason | None = None
+    _ctx: Context | None = None
+    _output: Output | None = None
+    _deadline = math.inf
+    _effects: Effects | None = None
+    _told_to_end = False
+    _cut_off: bool | None = None  # whether it was being cancelled when it first raised
 
     scope: trio.CancelScope
 
-    def __init__(
-        self,
-        node: Node,
-        row: Row,
-        run: Occurrence,
-        token: Request | None,
-        instance: Instance | None,
-    ) -> None:
-        self._node = node
+    def __init__(self, host: Host, row: Row, run: Occurrence, instance: Instance | None) -> None:
+        self._host = host
         self.row = row
         self.run = run
         self.instance = instance
-        self.token = token
-        self.result: Finish | Failed | None = None
-        self._ctx = Context(node, row, run)
-        self._output = Output() if row.definition.runs_outside else None
-        self._deadline = math.inf
-        self._effects: Effects | None = None
-        self._cut_off: bool | None = None  # whether it was being cancelled when it first raised
-        self._verdict: tuple[Outcome, timedelta | None, BaseException | None] | None = None
 
-    def cancel(
-        self,
-        outcome: Outcome = Outcome.CANCELLED,
-        *,
-        again_in: timedelta | None = None,
-        error: BaseException | None = None,
-    ) -> None:
-        """Tell the run to end. If it does so early, this is how it is recorded."""
-        self._verdict = self._verdict or (outcome, again_in, error)
-        self.tell_to_end()
-        self.scope.cancel()
+    def cancel(self, reason: CancelReason = BY_USER) -> None:
+        if self.result is None:
+            self.reason = self.reason or reason
+            self.tell_to_end()
+            self.scope.cancel()
 
     def tell_to_end(self) -> None:
-        self._ctx._told = True
+        self._told_to_end = True
+        if self._ctx is not None:
+            self._ctx._cancelled = True
 
     def accepts_late_return(self) -> bool:
         # Work that was done in full must not be done again just because of a restart. But a
         # thread that has seen ctx.cancelled may have returned early.
-        unwanted = self._verdict == _UNWANTED or trio.current_time() >= self._deadline
-        return not (unwanted or self._ctx._noticed)
+        unwanted = self.reason == BY_USER or trio.current_time() >= self._deadline
+        return not (unwanted or (self._ctx and self._ctx._cancel_seen))
 
-    async def perform(self, instance: Callable[[], Awaitable[Task]] | None) -> Finish | Failed:
+    @property
+    def ctx(self) -> Context:
+        if self._ctx is None:
+            row, run = self.row, self.run
+            due, count = run.scheduled_for, run.attempt
+            job = Job(row.id, due, count, row.order, run.number, row.failures, row.data, row.state)
+            self._ctx = Context(self._host, job)
+            self._ctx._cancelled = self._told_to_end
+        return self._ctx
+
+    async def perform(self, get_task: GetTask | None) -> Finish | Failed:
         """Run it. Whatever the task raises, and cancellation too, ends up in the result."""
-        node, code = self._node, self.row.definition.code
-        inside.set((node, self.row.id))
+        host, code = self._host, self.row.definition.code
+        current_task.set((host, self.row.id))
+        if self.row.definition.runs_outside:
+            self._output = Output()
         try:
-            if code.is_async and not (code.hooks or node.settings.middleware):
-                await self._work(instance, _no_thread)
+            if code.is_async and not (code.hooks or host.middleware):
+                await self._work(get_task, _no_thread)
             else:
-                await self._work_within_middleware(instance)
+                await self._work_within_middleware(get_task)
         except BaseException as error:
             return self._unsuccessful(error)
         finally:
-            self._ctx._ended = True
-        return self._finish(Outcome.SUCCEEDED, effects=self._effects)
+            if self._ctx is not None:
+                self._ctx._ended = True
+        return self._finish(Outcome.SUCCEEDED, NO_FAULT, self._effects)
 
-    async def _work_within_middleware(self, instance: Callable[[], Awaitable[Task]] | None) -> None:
+    async def _work_within_middleware(self, get_task: GetTask | None) -> None:
         failure = None
-        async with open_caller(self._node, self) as caller:
+        async with open_caller(self._host, self) as caller:
             async with contextlib.AsyncExitStack() as stack:
                 thread = None if self.row.definition.code.is_async or self._output else caller
-                for middleware in self._node.settings.middleware:
-                    await _enter(stack, middleware(self._ctx), thread)
+                for middleware in self._host.middleware:
+                    await _enter(stack, middleware(self.ctx), thread)
                 try:
-                    await self._work(instance, caller)
+                    await self._work(get_task, caller)
                 except BaseException as error:
                     failure = error
                     raise
             if failure is not None:  # a middleware swallowed it, but the work is still undone
                 raise failure
 
-    async def _work(self, instance: Callable[[], Awaitable[Task]] | None, caller: Caller) -> None:
+    async def _work(self, get_task: GetTask | None, caller: Caller) -> None:
         timeout = self.row.definition.options.timeout
         started: list[Task] = []
         try:
             if timeout is None:
-                await self._run_and_commit(instance, started, caller)
+                await self._run_and_commit(get_task, started, caller)
             else:
                 self._deadline = trio.current_time() + timeout.total_seconds()
-                await _within(timeout, self._run_and_commit(instance, started, caller))
+                work = self._run_and_commit(get_task, started, caller)
+                await within(timeout, work, "the attempt")
         except BaseException as raised:
             self._cut_off = being_cancelled()
             error = explained(own_error(raised))
@@ -143,34 +160,45 @@ class Attempt:
 
     @trio.lowlevel.disable_ki_protection
     async def _run_and_commit(
-        self, instance: Callable[[], Awaitable[Task]] | None, started: list[Task], caller: Caller
+        self, get_task: GetTask | None, started: list[Task], caller: Caller
     ) -> None:
-        code, ctx = self.row.definition.code, self._ctx
+        code = self.row.definition.code
         if self._output is not None:
-            await run_outside(self._node, ctx, self._output)
-        elif instance is None:
-            arguments = {**ctx.data, "ctx": ctx} if code.takes_ctx else ctx.data
+            await run_outside(self._host, code, self.ctx, self._output)
+        elif get_task is None:
+            if code.takes_ctx or self._ctx is not None:
+                arguments = {**self.ctx.data, "ctx": self.ctx} if code.takes_ctx else self.ctx.data
+            else:
+                arguments = self._host.packing.unpack(self.row.data)
             if code.is_async:
                 await code.target(**arguments)
             else:
                 await caller.call(functools.partial(code.target, **arguments))
         else:
-            started.append(task := await instance())
+            task, ctx = await get_task(), self.ctx
+            started.append(task)
             await (task.run(ctx) if code.is_async else caller.call(task.run, ctx))  # type: ignore[misc]
             if "commit" in code.hooks:
-                ctx._effects()  # state that cannot be saved must fail the run before its commit
+                self._effects_of(ctx)  # state that cannot be saved must fail the run before commit
                 await caller.call(task.commit, ctx)
-        self._effects = ctx._effects()
+        if self._ctx is not None:
+            self._effects = self._effects_of(self._ctx)
+
+    def _effects_of(self, ctx: Context) -> Effects | None:
+        if ctx._state is None:
+            return Effects(False, None, ctx._follow_ups) if ctx._follow_ups else None
+        state = self._host.packing.pack(copy.deepcopy(ctx._state), "state")
+        return Effects(True, state, ctx._follow_ups)
 
     async def _roll_back(self, task: Task, error: BaseException, caller: Caller) -> None:
         if "rollback" not in self.row.definition.code.hooks:
             return
-        with self._node.shutdown.scope(past_grace=CLEANUP_PAST_GRACE, at_most=CLEANUP) as scope:
+        with self._host.shutdown.scope(past_grace=CLEANUP_PAST_GRACE, at_most=CLEANUP) as scope:
             try:
-                await caller.call(task.rollback, self._ctx, error)
+                await caller.call(task.rollback, self.ctx, error)
             except BaseException as failure:
                 if is_interrupt(failure):
-                    self._node.interrupt()
+                    self._host.shutdown.interrupt()
                 if not being_cancelled():
                     logger.exception("the rollback of %r failed", self.row.id)
         if scope.cancel_called:
@@ -179,10 +207,10 @@ class Attempt:
     def _unsuccessful(self, raised: BaseException) -> Finish | Failed:
         error = own_error(raised)
         if is_interrupt(error):
-            self._node.interrupt()
+            self._host.shutdown.interrupt()
             return self._finish(Outcome.CANCELLED)
         if being_cancelled() if self._cut_off is None else self._cut_off:
-            outcome, again_in, cause = self._verdict or _UNWANTED
+            outcome, again_in, cause = self.reason or BY_USER
             if cause is None:
                 fault = _fault(error) if isinstance(error, Exception) else NO_FAULT
                 return self._finish(outcome, fault, delay=again_in)
@@ -199,15 +227,12 @@ class Attempt:
         delay: timedelta | None = None,
     ) -> Finish:
         assert self.run.lease is not None
-        now = self._node.clock.now()
+        now = self._host.clock.now()
         output = None if self._output is None else self._output.text
         return Finish(
             self.row.id, self.run.lease, outcome, now, fault, effects, delay, None, output
         )
 
-
-_UNWANTED = (Outcome.CANCELLED, None, None)
-"""The verdict on a run that a user has cancelled or interrupted."""
 
 _no_thread: Any = None
 """In place of a `Caller`, for the common task that is async and nothing more."""
@@ -217,18 +242,6 @@ def _fault(error: BaseException) -> Fault:
     fault = Fault(describe(error), trace(error), error)
     release_locals(error)
     return fault
-
-
-async def _within(timeout: timedelta, work: Awaitable[None]) -> None:
-    seconds = timeout.total_seconds()
-    where = None
-    with trio.move_on_after(seconds):
-        try:
-            return await work
-        except BaseException as error:
-            where = error  # its traceback shows where the task hung
-            raise
-    raise TaskTimeout(f"the attempt ran past its timeout of {seconds:g} s") from where
 
 
 async def _enter(stack: contextlib.AsyncExitStack, manager: Any, thread: Caller | None) -> None:

@@ -8,7 +8,7 @@ import logging
 import os
 import signal
 import sys
-from datetime import datetime
+from datetime import UTC, datetime
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -16,26 +16,24 @@ from typing import Any
 
 import trio
 
-from actors._api import opening
 from actors._clock import SystemClock
 from actors._codec.definition import dump_definition
 from actors._codec.packing import DurablePacking
 from actors._codec.schedule import dump_schedule
-from actors._gateway.gateway import StoreGateway
+from actors._gateway.intake import Intake
 from actors._model.enums import Outcome
 from actors._model.failure import describe, trace
 from actors._model.row import Lease, Occurrence, Row
 from actors._model.rules.finish import Finish
-from actors._run.attempt import Attempt
+from actors._run import in_process
+from actors._run.attempt import Attempt, CancelReason, Failed
+from actors._run.host import Host
 from actors._run.instance import Instance
+from actors._run.shutdown import Shutdown
 from actors._schedules import Once
 from actors._tasks.code import code_of
 from actors._tasks.definition import define
 from actors._tasks.names import find
-from actors._tree.messages import Failed
-from actors._tree.node import Node
-from actors._tree.settings import Settings
-from actors.stores._memory import MemoryStore
 
 
 def main() -> None:
@@ -54,7 +52,7 @@ def main() -> None:
 def _load(request: dict[str, Any]) -> object:
     sys.path[:], sys.argv[:] = request["path"], [request["file"] or ""]
     sys.meta_path.insert(0, _SentSources(request["sources"]))
-    opening.importing_a_task = True
+    in_process.importing_a_task = True
     if request["setup"]:
         find(request["setup"])()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
@@ -69,7 +67,7 @@ def _load(request: dict[str, Any]) -> object:
         sys.modules[module] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[module])
     target = find(f"{module}:{name}")
-    opening.importing_a_task = False
+    in_process.importing_a_task = False
     return target
 
 
@@ -99,11 +97,14 @@ def _origin(module: str) -> str | None:
 
 
 async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
-    store = MemoryStore()
-    gateway = StoreGateway(store, store.now, imports=True)
-    gateway.packing = DurablePacking()
-    node = Node(Settings(), gateway, SystemClock(store.now))
-    node.scheduler = _NoScheduler()  # type: ignore[assignment]
+    packing = DurablePacking()
+    host = Host(
+        clock=SystemClock(functools.partial(datetime.now, UTC)),
+        packing=packing,
+        intake=Intake(packing, imports=True),
+        shutdown=Shutdown(0),
+        get_scheduler=_NoScheduler,
+    )
 
     # The scheduler's side keeps the time, and ends this process when it is up.
     here = {"process": False, "timeout": None, "on_give_up": None}
@@ -114,8 +115,8 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
     task_id, order, data, state = (request[key] for key in ("id", "order", "data", "state"))
     row = Row(task_id, order, definition, Once(), data, state, due, None)
     row.failures = request["failures"]
-    instance = Instance(node, row) if definition.code.is_class else None
-    attempt = Attempt(node, row, run, None, instance)
+    instance = Instance(host, row) if definition.code.is_class else None
+    attempt = Attempt(host, row, run, instance)
 
     async with trio.open_nursery() as nursery:
         attempt.scope = trio.CancelScope()
@@ -127,7 +128,7 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
                 ready = functools.partial(
                     instance.ready,
                     nursery.start_soon,
-                    lambda _, error: attempt.cancel(error=error) if error else None,
+                    lambda _, error: attempt.cancel(CancelReason(error=error)) if error else None,
                 )
                 with instance:
                     result = await attempt.perform(ready)

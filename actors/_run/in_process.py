@@ -14,30 +14,34 @@ from actors._codec.definition import load_definition, with_local_code
 from actors._codec.packing import DurablePacking
 from actors._codec.schedule import load_schedule
 from actors._errors import ProcessFailed, Snooze
+from actors._run.host import Host
 from actors._run.process_group import Output, describe_exit, run_in_group
+from actors._tasks.code import Code
 from actors._tasks.command import Command
 from actors._tasks.context import Context
 from actors._tasks.spec import Addition
-from actors._tree.node import Node
+
+importing_a_task = False
+"""Set in a task's own process, where importing the main script must not start its scheduler."""
 
 _packing = DurablePacking()
 
 
-async def run_outside(node: Node, ctx: Context, output: Output) -> None:
-    target = ctx._row.definition.code.target
+async def run_outside(host: Host, code: Code, ctx: Context, output: Output) -> None:
+    target = code.target
     if isinstance(target, Command):
-        await _run_command(node, target, ctx, output)
+        await _run_command(host, target, ctx, output)
     else:
-        await _run_task_process(node, ctx, output)
+        await _run_task_process(host, code, ctx, output)
 
 
-async def _run_command(node: Node, command: Command, ctx: Context, output: Output) -> None:
+async def _run_command(host: Host, command: Command, ctx: Context, output: Output) -> None:
     # Data travels in variables, so that no shell ever reads it as code.
     told = {"task_id": ctx.task_id, "key": ctx.key, "attempt": ctx.attempt, **ctx.data}
     variables = {f"ACTORS_{name.upper()}": str(value) for name, value in told.items()}
     words = command.command
     status = await run_in_group(
-        node,
+        host,
         ["/bin/sh", "-c", words] if isinstance(words, str) else words,
         output,
         cwd=command.cwd,
@@ -47,33 +51,32 @@ async def _run_command(node: Node, command: Command, ctx: Context, output: Outpu
         raise ProcessFailed(describe_exit(status), status)
 
 
-async def _run_task_process(node: Node, ctx: Context, output: Output) -> None:
-    """The other half of this is `actors._task_process`. The two talk through one file."""
-    row, run = ctx._row, ctx._run
-    code = row.definition.code
+async def _run_task_process(host: Host, code: Code, ctx: Context, output: Output) -> None:
+    """The other half of this is `child_process`. The two talk through one file."""
+    job = ctx._job
     request = {
         "path": sys.path,
-        "setup": node.settings.setup,
+        "setup": host.setup,
         "code": code.name,
         "file": getattr(sys.modules.get(code.target.__module__), "__file__", None),
         "sources": _loaded_sources(),
-        "id": row.id,
-        "order": row.order,
-        "failures": row.failures,
+        "id": job.task_id,
+        "order": job.order,
+        "failures": job.failures,
         "data": _packing.pack(ctx.data, "data"),
-        "state": _packing.pack(node.gateway.packing.unpack(row.state), "state"),
-        "run": [run.scheduled_for.isoformat(), run.number, run.attempt],
+        "state": _packing.pack(host.packing.unpack(job.state), "state"),
+        "run": [job.scheduled_for.isoformat(), job.number, job.attempt],
     }
     with tempfile.TemporaryFile("w+", encoding="ascii") as exchange:
         print(json.dumps(request), file=exchange, flush=True)
         # -P keeps the working directory from hiding this package. -u keeps output in order.
         command = [sys.executable, "-P", "-u", "-c", _BOOT, _HOME, str(exchange.fileno())]
-        status = await run_in_group(node, command, output, pass_fds=[exchange.fileno()])
+        status = await run_in_group(host, command, output, pass_fds=[exchange.fileno()])
         exchange.seek(0)
         lines = exchange.readlines()
     if len(lines) < 2 or not lines[1].endswith("\n"):
         raise ProcessFailed(f"the task's process ended early: {describe_exit(status)}", status)
-    _take_reply(node, ctx, json.loads(lines[1]))
+    _take_reply(host, ctx, json.loads(lines[1]))
 
 
 def _loaded_sources() -> dict[str, tuple[str, str]]:
@@ -94,7 +97,7 @@ _BOOT = (
 )
 
 
-def _take_reply(node: Node, ctx: Context, reply: dict[str, Any]) -> None:
+def _take_reply(host: Host, ctx: Context, reply: dict[str, Any]) -> None:
     if "snooze" in reply:
         raise Snooze(timedelta(seconds=reply["snooze"]))
     if "error" in reply:
@@ -106,7 +109,7 @@ def _take_reply(node: Node, ctx: Context, reply: dict[str, Any]) -> None:
             task_id,
             with_local_code(load_definition(definition)),
             load_schedule(schedule),
-            node.gateway.packing.pack(_packing.unpack(data), "data"),
+            host.packing.pack(_packing.unpack(data), "data"),
             *flags,
         )
         for task_id, definition, schedule, data, *flags in reply.get("follow_ups", ())

@@ -9,14 +9,16 @@ from typing import Any, Protocol
 import trio
 
 from actors._clock import thread_at_work
+from actors._run.host import Host
 from actors._run.worker import Call, Worker
-from actors._tree.node import Node
 
-LINGER = 0.25
+THREAD_PAST_GRACE = 0.25
 """Seconds past the grace period for a thread to notice `ctx.cancelled` and roll back."""
 
 
-class Overseer(Protocol):
+class Owner(Protocol):
+    """The run or the message that a thread works for."""
+
     def tell_to_end(self) -> None: ...
 
     def accepts_late_return(self) -> bool:
@@ -26,12 +28,12 @@ class Overseer(Protocol):
 class Caller:
     """Its plain calls share one thread, which is started by the first of them."""
 
-    def __init__(self, node: Node, nursery: trio.Nursery, overseer: Overseer | None) -> None:
-        self._node = node
+    def __init__(self, host: Host, nursery: trio.Nursery, owner: Owner) -> None:
+        self._host = host
         self._nursery = nursery
-        self._overseer = overseer
+        self._owner = owner
         self._worker = Worker()
-        self._host: trio.CancelScope | None = None
+        self._thread_scope: trio.CancelScope | None = None
 
     @trio.lowlevel.disable_ki_protection
     async def call(self, function: Callable[..., Any], *args: object) -> Any:
@@ -44,35 +46,34 @@ class Caller:
     @trio.lowlevel.enable_ki_protection
     async def in_thread(self, function: Callable[..., object], *args: object) -> Any:
         """A thread cannot be killed, so when this is cancelled it still waits for the call."""
-        if self._host is None:
-            self._host = trio.CancelScope(shield=True)
-            self._nursery.start_soon(self._hold_thread, self._host)
+        if self._thread_scope is None:
+            self._thread_scope = trio.CancelScope(shield=True)
+            self._nursery.start_soon(self._hold_thread, self._thread_scope)
         call = self._worker.submit(function, *args)
         try:
-            with thread_at_work(self._node.clock):
-                with self._node.shutdown.scope(past_grace=LINGER, shield=False):
+            with thread_at_work(self._host.clock):
+                with self._host.shutdown.scope(past_grace=THREAD_PAST_GRACE, shield=False):
                     return await call.reply()
                 raise TimeoutError("the grace period ended while a thread was still at work")
         except trio.Cancelled:
-            if self._overseer is not None:
-                self._overseer.tell_to_end()
-            returned = await self._outlast(call)
-            if returned and (self._overseer is None or self._overseer.accepts_late_return()):
+            self._owner.tell_to_end()
+            returned = await self._wait_despite_cancel(call)
+            if returned and self._owner.accepts_late_return():
                 return await call.reply()
             raise
 
     def close(self) -> None:
         self._worker.close()
-        if self._host is not None:
-            self._host.cancel()
+        if self._thread_scope is not None:
+            self._thread_scope.cancel()
 
-    async def _outlast(self, call: Call) -> bool:
+    async def _wait_despite_cancel(self, call: Call) -> bool:
         """Wait for a call whose caller has been cancelled, and say whether it returned."""
-        shutdown = self._node.shutdown
+        shutdown = self._host.shutdown
         over = shutdown.deadline <= trio.current_time()
         with (
-            contextlib.nullcontext() if over else thread_at_work(self._node.clock),
-            shutdown.scope(past_grace=LINGER),
+            contextlib.nullcontext() if over else thread_at_work(self._host.clock),
+            shutdown.scope(past_grace=THREAD_PAST_GRACE),
             contextlib.suppress(Exception, SystemExit),  # the cancellation is what counts
         ):
             await call.reply()
@@ -90,10 +91,10 @@ class Caller:
 
 
 @contextlib.asynccontextmanager
-async def open_caller(node: Node, overseer: Overseer | None) -> AsyncIterator[Caller]:
+async def open_caller(host: Host, owner: Owner) -> AsyncIterator[Caller]:
     error = None
     async with trio.open_nursery() as nursery:
-        caller = Caller(node, nursery, overseer)
+        caller = Caller(host, nursery, owner)
         try:
             yield caller
         except BaseException as raised:

@@ -6,18 +6,18 @@ import trio
 
 from actors._model.row import Row
 from actors._run.errors import own_error
+from actors._run.host import Host, logger
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
 from actors._tasks.task import Task
-from actors._tree.node import Node, logger
 
 
 class Instance:
     """It is closed once it has been dropped and its last user has left."""
 
-    __slots__ = ("_dropped", "_lifespan", "_node", "_row", "_task", "_users")
+    __slots__ = ("_dropped", "_host", "_lifespan", "_row", "_task", "_users")
 
-    def __init__(self, node: Node, row: Row) -> None:
-        self._node = node
+    def __init__(self, host: Host, row: Row) -> None:
+        self._host = host
         self._row = row
         self._task: Task | None = None
         self._lifespan: Lifespan | None = None
@@ -37,6 +37,10 @@ class Instance:
     def is_open(self) -> bool:
         return self._lifespan is not None and not self._lifespan.closed.is_set()
 
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self._users) or not self._dropped
+
     def __enter__(self) -> None:
         self._users += 1
 
@@ -55,12 +59,12 @@ class Instance:
             task: Task = code.target.__new__(code.target)
             vars(task).update(
                 id=self._row.id,
-                data=self._node.gateway.packing.unpack(self._row.data),
-                shared=self._node.settings.shared,
+                data=self._host.packing.unpack(self._row.data),
+                shared=self._host.shared,
             )
             task.__init__()  # type: ignore[misc]
             if "lifespan" in code.hooks:
-                self._lifespan = Lifespan(self._node, task)
+                self._lifespan = Lifespan(self._host, task)
                 spawn(self._lifespan.hold, self.drop, lambda error: on_closed(self, error))
             self._task = task
         if self._lifespan is not None:
@@ -83,8 +87,8 @@ class Instance:
 class Lifespan:
     """Holds `task.lifespan()` open in a trio task of its own, as a nursery inside it needs."""
 
-    def __init__(self, node: Node, task: Task) -> None:
-        self._node = node
+    def __init__(self, host: Host, task: Task) -> None:
+        self._host = host
         self._task = task
         self._scope = trio.CancelScope()
         self._entered, self._closing, self.closed = trio.Event(), trio.Event(), trio.Event()
@@ -97,8 +101,9 @@ class Lifespan:
             nursery.start_soon(self._live, on_closed)
             try:
                 await self.closed.wait()
-            finally:
+            except trio.Cancelled:
                 on_cancel()  # a run may still be rolling back, and needs what the lifespan holds
+                raise
 
     async def wait_until_entered(self) -> None:
         if not self._entered.is_set():
@@ -114,7 +119,7 @@ class Lifespan:
     async def _live(self, on_closed: Callable[[BaseException | None], object]) -> None:
         error = None
         try:
-            with self._node.shutdown.scope(past_grace=CLEANUP_PAST_GRACE), self._scope:
+            with self._host.shutdown.scope(past_grace=CLEANUP_PAST_GRACE), self._scope:
                 async with self._task.lifespan():
                     self._entered.set()
                     await self._closing.wait()

@@ -11,7 +11,7 @@ import trio
 
 from actors._clock import thread_at_rest, thread_at_work
 from actors._model.failure import storable
-from actors._tree.node import Node
+from actors._run.host import Host
 
 MAX_OUTPUT_BYTES = 16 * 1024
 KILL_AFTER = 3
@@ -46,9 +46,9 @@ class Output:
         self.ended.set()
 
 
-async def run_in_group(node: Node, command: Sequence[str], output: Output, **options: Any) -> int:
+async def run_in_group(host: Host, command: Sequence[str], output: Output, **options: Any) -> int:
     """Return the exit status. Whatever the program leaves running in its group is ended."""
-    with thread_at_work(node.clock):
+    with thread_at_work(host.clock):
         async with trio.open_nursery() as nursery:
             with trio.CancelScope(shield=True):
                 guard = await trio.lowlevel.open_process(
@@ -70,7 +70,7 @@ async def run_in_group(node: Node, command: Sequence[str], output: Output, **opt
             try:
                 await process.wait()
             finally:
-                await _end(node, guard, process, output)
+                await _end(host, guard, process, output)
             nursery.cancel_scope.shield = True  # it has run, whatever is cancelled now
     assert process.returncode is not None
     return process.returncode
@@ -84,11 +84,11 @@ def describe_exit(status: int) -> str:
     return f"killed by signal {-status}"
 
 
-async def _end(node: Node, guard: trio.Process, process: trio.Process, output: Output) -> None:
+async def _end(host: Host, guard: trio.Process, process: trio.Process, output: Output) -> None:
     _signal(guard, signal.SIGTERM)
     with (
-        thread_at_rest(node.clock) if process.returncode is None else contextlib.nullcontext(),
-        node.shutdown.scope(past_grace=KILL_AFTER, at_most=KILL_AFTER),
+        thread_at_rest(host.clock) if process.returncode is None else contextlib.nullcontext(),
+        host.shutdown.scope(past_grace=KILL_AFTER, at_most=KILL_AFTER),
     ):
         await process.wait()
         await output.ended.wait()

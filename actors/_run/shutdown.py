@@ -14,7 +14,8 @@ CLEANUP_PAST_GRACE = 3
 
 
 class Shutdown:
-    def __init__(self) -> None:
+    def __init__(self, grace: float) -> None:
+        self._grace = grace
         self.deadline = math.inf
         self.begun = False
         self.runs_ended = False
@@ -22,12 +23,18 @@ class Shutdown:
         """Around the user's block, and cancelled when Ctrl+C lands in other code of theirs."""
         self._scopes: dict[trio.CancelScope, float] = {}
 
-    def begin(self, grace: float) -> None:
+    def begin(self, grace: float | None = None) -> None:
         """Start the grace period, or shorten it."""
+        grace = self._grace if grace is None else grace
         self.begun = True
         self.deadline = min(self.deadline, trio.current_time() + grace)
         for scope, past_grace in self._scopes.items():
             scope.deadline = min(scope.deadline, self.deadline + past_grace)
+
+    def interrupt(self) -> None:
+        """Ctrl+C has landed in users' code, but is meant for the program."""
+        self.begin(0 if self.begun else None)
+        self.interrupted.cancel()
 
     @contextlib.contextmanager
     def scope(

@@ -4,84 +4,109 @@ import copy
 import logging
 from collections.abc import Mapping, MutableMapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
-from actors._model.row import Occurrence, Row
-from actors._model.rules.add import check_fires
-from actors._model.rules.finish import Effects
+from msgspec import Struct
+
 from actors._schedules import Once, Schedule
-from actors._tasks.definition import TaskOptions
+from actors._tasks.options import TaskOptions
+from actors._tasks.packing import Packed, Packing
 from actors._tasks.spec import Addition
 from actors._tasks.task import TaskLike
-from actors._tree.node import Node
 
 if TYPE_CHECKING:
-    from actors._api.scheduler import Scheduler
+    import actors  # by its public name, since the scheduler is built on this module
 
 MAX_FOLLOW_UPS = 100_000
+
+
+class ContextHost(Protocol):
+    """What a context needs of the scheduler, or of the task's own process."""
+
+    packing: Packing
+    shared: Mapping[str, Any]
+
+    @property
+    def stopping(self) -> bool: ...
+
+    def scheduler(self) -> Any: ...
+
+    def follow_up(self, task: TaskLike, schedule: Schedule, options: TaskOptions) -> Addition: ...
+
+
+class Job(Struct, frozen=True):
+    """What one attempt is told of its task and its occurrence."""
+
+    task_id: str
+    scheduled_for: datetime
+    attempt: int
+    order: int  # of the task
+    number: int  # of the occurrence
+    failures: int
+    data: Packed
+    state: Packed
 
 
 class Context:
     """Given to each attempt as `ctx`."""
 
     __slots__ = (
+        "_cancel_seen",
+        "_cancelled",
         "_data",
         "_ended",
         "_follow_ups",
-        "_node",
-        "_noticed",
-        "_row",
-        "_run",
+        "_host",
+        "_job",
         "_state",
-        "_told",
     )
 
-    def __init__(self, node: Node, row: Row, run: Occurrence) -> None:
-        self._node, self._row, self._run = node, row, run
+    def __init__(self, host: ContextHost, job: Job) -> None:
+        self._host, self._job = host, job
         self._data: Mapping[str, Any] | None = None
         self._state: dict[str, Any] | None = None
-        self._follow_ups: list[Addition] | None = None
-        self._told = self._noticed = self._ended = False
+        self._follow_ups: list[Addition] = []
+        self._cancelled = self._cancel_seen = self._ended = False
 
     def __repr__(self) -> str:
         return f"<Context of {self.task_id!r}, attempt {self.attempt}>"
 
     @property
     def task_id(self) -> str:
-        return self._row.id
+        return self._job.task_id
 
     @property
     def scheduled_for(self) -> datetime:
         """When this occurrence was due."""
-        return self._run.scheduled_for
+        return self._job.scheduled_for
 
     @property
     def attempt(self) -> int:
         """The count of starts of this occurrence, from 1."""
-        return self._run.attempt
+        return self._job.attempt
 
     @property
     def failures(self) -> int:
         """The count of failed attempts in a row before this one, across occurrences."""
-        return self._row.failures
+        return self._job.failures
 
     @property
     def key(self) -> str:
         """The same on every attempt of this occurrence, and on no other: an idempotency key."""
-        due = f"{self.scheduled_for:%Y%m%dT%H%M%SZ}"
-        return f"{self.task_id}@{due}.{self._row.order:x}.{self._run.number}"
+        job = self._job
+        return f"{job.task_id}@{job.scheduled_for:%Y%m%dT%H%M%SZ}.{job.order:x}.{job.number}"
 
     @property
     def data(self) -> Mapping[str, Any]:
         if self._data is None:
-            self._data = self._node.gateway.packing.unpack(self._row.data)
+            self._data = self._host.packing.unpack(self._job.data)
         return self._data
 
     @property
     def state(self) -> dict[str, Any]:
         """What the last run that succeeded left here. It is saved if this one succeeds."""
         if self._state is None:
-            self._state = copy.deepcopy(self._node.gateway.packing.unpack(self._row.state))
+            self._state = copy.deepcopy(self._host.packing.unpack(self._job.state))
         return self._state
 
     @state.setter
@@ -90,13 +115,13 @@ class Context:
 
     @property
     def shared(self) -> Mapping[str, Any]:
-        return self._node.settings.shared
+        return self._host.shared
 
     @property
-    def scheduler(self) -> "Scheduler":
+    def scheduler(self) -> "actors.Scheduler":
         """The scheduler; in a thread, its blocking handle, which `.blocking` names to a checker."""
-        scheduler = self._node.scheduler
-        return scheduler if self._node.on_loop() else scheduler.blocking  # type: ignore[return-value]
+        scheduler: actors.Scheduler = self._host.scheduler()
+        return scheduler
 
     @property
     def log(self) -> "logging.LoggerAdapter[logging.Logger]":
@@ -107,13 +132,13 @@ class Context:
     @property
     def stopping(self) -> bool:
         """Whether shutdown has begun."""
-        return self._node.shutdown.begun
+        return self._host.stopping
 
     @property
     def cancelled(self) -> bool:
         """Whether this run has been told to end. A thread cannot be made to, so it asks."""
-        self._noticed = self._told
-        return self._noticed
+        self._cancel_seen = self._cancelled
+        return self._cancel_seen
 
     def then(
         self, task: TaskLike, schedule: Schedule | None = None, **options: Unpack[TaskOptions]
@@ -124,19 +149,11 @@ class Context:
         """
         if self._ended:
             raise RuntimeError(f"this run of {self.task_id!r} has ended: use scheduler.add")
-        follow_ups = self._follow_ups = self._follow_ups or []
-        if len(follow_ups) >= MAX_FOLLOW_UPS:
+        if len(self._follow_ups) >= MAX_FOLLOW_UPS:
             raise ValueError(f"a run can have at most {MAX_FOLLOW_UPS} follow-ups")
-        addition = self._node.intake.take(task, Once() if schedule is None else schedule, options)
-        check_fires(addition, self._node.clock.now())
-        follow_ups.append(addition)
+        addition = self._host.follow_up(task, Once() if schedule is None else schedule, options)
+        self._follow_ups.append(addition)
         return addition.id
-
-    def _effects(self) -> Effects | None:
-        if self._state is None:
-            return Effects(False, None, self._follow_ups) if self._follow_ups else None
-        state = self._node.gateway.packing.pack(copy.deepcopy(self._state), "state")
-        return Effects(True, state, self._follow_ups or ())
 
 
 class _TaskLog(logging.LoggerAdapter[logging.Logger]):

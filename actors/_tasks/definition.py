@@ -2,104 +2,20 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
-from datetime import timedelta
-from typing import Any, TypedDict
+from collections.abc import Mapping
+from typing import Any
 
 import attrs
 
 from actors import _values as values
-from actors._model.enums import CatchUp, IfExists, Overlap
 from actors._tasks.code import Code, code_of
 from actors._tasks.command import Command
-from actors._tasks.retry import Retry
-from actors._tasks.task import Task, TaskLike
-from actors._values import Duration
+from actors._tasks.options import MAX_TEXT_LENGTH, OPTION_NAMES, Options, TaskOptions
+from actors._tasks.task import Task
 
-MAX_TEXT_LENGTH = 10_000
+ALERTS = "alerts"
+"""Their group, so that they are not paused or suspended with the tasks that they report on."""
 
-
-class TaskOptions(TypedDict, total=False):
-    """The keywords of `add`. Each overrides the class attribute of the same name."""
-
-    id: str | None
-    data: Mapping[str, Any] | None
-    priority: int
-    timeout: Duration | None
-    retry: int | Retry
-    on_give_up: TaskLike | None
-    overlap: Overlap | str
-    catch_up: CatchUp | str
-    max_late: Duration | None
-    rerun: bool
-    group: str
-    enabled: bool
-    fresh: bool
-    process: bool
-    description: str | None
-    owner: str | None
-    if_exists: IfExists | str
-
-
-def checked(
-    check: Callable[[Any, str], Any], *, optional: bool = False, default: Any = attrs.NOTHING
-) -> Any:
-    """A field that `check` converts. It gets the field's name, for its error messages."""
-
-    def convert(value: object, field: "attrs.Attribute[Any]") -> object:
-        return None if optional and value is None else check(value, field.name)
-
-    return attrs.field(default=default, converter=attrs.Converter(convert, takes_field=True))
-
-
-def _retry(value: int | Retry, option: str) -> Retry:
-    if isinstance(value, Retry):
-        return value
-    if not isinstance(value, int) or isinstance(value, bool):
-        raise TypeError(f"{option} must be a count or a Retry(...), not {value!r}")
-    return Retry(values.integer(value, option, 0))
-
-
-def _alert(value: object, option: str) -> Code:
-    try:
-        code = value if isinstance(value, Code) else code_of(value, imports=False)
-        code.check_data({"task_id": "", "error": ""})
-    except (TypeError, ValueError) as error:
-        raise type(error)(
-            f"{option} must be a task that takes task_id and error: {error}"
-        ) from None
-    return code
-
-
-def _text(value: str, option: str) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{option} must be text, not {value!r}")
-    if len(value) > MAX_TEXT_LENGTH:
-        raise ValueError(
-            f"{option} must have at most {MAX_TEXT_LENGTH} characters, not {len(value)}"
-        )
-    return value
-
-
-@attrs.frozen(kw_only=True)
-class Options:
-    priority: int = checked(lambda value, option: values.integer(value, option, -(2**31) + 1))
-    timeout: timedelta | None = checked(values.duration, optional=True)
-    retry: Retry = checked(_retry)
-    on_give_up: Code | None = checked(_alert, optional=True)
-    overlap: Overlap = checked(functools.partial(values.choice, Overlap))
-    catch_up: CatchUp = checked(functools.partial(values.choice, CatchUp))
-    max_late: timedelta | None = checked(values.duration, optional=True)
-    rerun: bool = checked(values.flag)
-    group: str = checked(values.name)
-    enabled: bool = checked(values.flag)
-    fresh: bool = checked(values.flag)
-    process: bool = checked(values.flag)
-    description: str | None = checked(_text, optional=True)
-    owner: str | None = checked(_text, optional=True)
-
-
-OPTION_NAMES = tuple(attrs.fields_dict(Options))
 _class_options = operator.attrgetter(*OPTION_NAMES)
 
 
@@ -109,6 +25,8 @@ class Definition:
     options: Options
     given: frozenset[str]  # what `add` set itself, of the options, the schedule and the data
     app: str | None = None  # the app that declared it
+    source: str | None = None  # the stored text, if it has parts that this version does not know
+    problem: str | None = None  # why this version cannot run it
 
     @property
     def runs_outside(self) -> bool:
@@ -130,6 +48,14 @@ def define(
     except TypeError:
         # Either the cache could not hash a value, or the value is wrong. This says which option.
         return _define.__wrapped__(code.target or code, schedule, data, imports, *defaults, **given)
+
+
+def define_alert(code: Code) -> Definition:
+    """The definition with which an `on_give_up` runs."""
+    options: dict[str, object] = {"on_give_up": None}  # alerts never set off alerts
+    if not code.is_class or code.target.group == Task.group:
+        options["group"] = ALERTS
+    return define(code, options, schedule=True, data=True)
 
 
 @functools.lru_cache(maxsize=1024, typed=True)

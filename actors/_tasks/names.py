@@ -5,9 +5,18 @@ import functools
 import importlib
 import inspect
 import sys
+from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+importer: ContextVar[Callable[[str], ModuleType]] = ContextVar(
+    "importer", default=importlib.import_module
+)
+"""What `find` imports a module with. Code that must not wait for an import sets another."""
 
 
 def name_of(thing: Any) -> str:
@@ -40,6 +49,27 @@ def find(name: str) -> Any:
         raise ValueError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
 
 
+def loaded_module(name: str) -> ModuleType | None:
+    """The module, if importing it would take no time: it is there, and has run to its end."""
+    module = sys.modules.get(name)
+    return None if getattr(getattr(module, "__spec__", None), "_initializing", False) else module
+
+
+def without_imports(function: Callable[[], T]) -> T:
+    """For reading rows whose code is of no interest. What is not loaded yet is not found."""
+    token = importer.set(_if_loaded)
+    try:
+        return function()
+    finally:
+        importer.reset(token)
+
+
+def _if_loaded(name: str) -> ModuleType:
+    if (module := loaded_module(name)) is None:
+        raise ImportError("it has not been imported")
+    return module
+
+
 def _was_reloaded(old: Any, new: Any) -> bool:
     """A run that outlasts a reload of its file still holds the file's old classes and functions."""
     if isinstance(old, type):
@@ -56,7 +86,7 @@ def _module(name: str) -> ModuleType:
         if plain in sys.modules:
             return sys.modules[plain]
         raise ImportError(f"it is in the script {name}, which this process does not run")
-    return importlib.import_module(name)
+    return importer.get()(name)
 
 
 def _main_name() -> str:

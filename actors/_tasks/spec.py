@@ -2,19 +2,19 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 import attrs
 
 from actors import _values as values
-from actors._codec.values import Json
-from actors._model.enums import IfExists
-from actors._model.packing import Packed, Packing
 from actors._schedules import Every, Once, Schedule
 from actors._tasks.code import code_of
-from actors._tasks.definition import Definition, TaskOptions, define
-from actors._tasks.names import stored_name
+from actors._tasks.definition import Definition, define
+from actors._tasks.names import loaded_module
+from actors._tasks.options import TaskOptions
+from actors._tasks.packing import Packed
+from actors._tasks.policies import IfExists
 from actors._tasks.task import TaskLike
 
 
@@ -37,6 +37,8 @@ class TaskSpec:
 
 @attrs.define
 class Addition:
+    """One checked `add`."""
+
     id: str
     definition: Definition
     schedule: Schedule
@@ -45,47 +47,6 @@ class Addition:
     default_id: bool  # such an id must not replace other work
     moves: bool  # its schedule counts from this call, even if it reads the same
     repeated: bool = False  # this scheduler has added the same default id before
-
-
-class Intake:
-    """Turns what users pass to one scheduler into additions that its store can keep."""
-
-    def __init__(self, packing: Packing, *, imports: bool) -> None:
-        self._packing = packing
-        self._imports = imports
-        self._default_ids: set[str] = set()
-
-    def take(
-        self,
-        task: TaskLike,
-        schedule: Schedule | None,
-        options: TaskOptions,
-        app: str | None = None,
-    ) -> Addition:
-        addition = prepare(task, schedule, options, imports=self._imports, declared=bool(app))
-        if app:
-            addition.definition = attrs.evolve(addition.definition, app=app)
-        self._packing.check(addition.definition, addition.schedule)
-        if addition.definition.runs_outside:
-            _check_outside(addition)
-        addition.data = self._packing.pack(addition.data, "data")
-        if addition.default_id or addition.id == addition.definition.code.short_name:
-            addition.repeated = addition.id in self._default_ids
-            self._default_ids.add(addition.id)
-        return addition
-
-    def take_all(self, specs: Iterable[object], app: str | None = None) -> list[Addition]:
-        if isinstance(specs, str) or not isinstance(specs, Iterable):
-            raise TypeError(f"expected a list of tasks or TaskSpecs, not {specs!r}")
-        additions: dict[str, Addition] = {}
-        for spec in specs:
-            if isinstance(spec, TaskSpec):
-                addition = self.take(spec.task, spec.schedule, spec.options.copy(), app)
-            else:
-                addition = self.take(spec, None, {}, app)  # type: ignore[arg-type]
-            if additions.setdefault(addition.id, addition) is not addition:
-                raise ValueError(f"two tasks have the id {addition.id!r}: give each its own id=...")
-        return list(additions.values())
 
 
 def prepare(
@@ -138,13 +99,13 @@ def _shared(schedule: Every) -> Every:
     return schedule
 
 
-def _check_outside(addition: Addition) -> None:
-    code = addition.definition.code
-    if os.name != "posix":
-        raise ValueError("commands and process = True need process groups, which this system lacks")
-    if code.target is not None and not code.is_command:
-        stored_name(code.target)
-        Json().dump(dict(addition.data), "data")
+def unimported_names(task: object, options: Mapping[str, object]) -> list[str]:
+    """The import names in one `add` whose modules are still to be loaded."""
+    alert = options.get("on_give_up", getattr(task, "on_give_up", None))
+    if type(task) is not str and type(alert) is not str:
+        return []
+    names = (name for name in (task, alert) if isinstance(name, str))
+    return [name for name in names if not loaded_module(name.partition(":")[0].strip())]
 
 
 def unique_id(stem: str) -> str:

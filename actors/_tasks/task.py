@@ -5,14 +5,14 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-from actors._model.enums import CatchUp, Overlap
 from actors._schedules import Schedule
 from actors._tasks.command import Command
+from actors._tasks.policies import CatchUp, Overlap
 from actors._tasks.retry import Retry
 from actors._values import Duration
 
 if TYPE_CHECKING:
-    from actors._tasks.context import Context
+    import actors  # by its public name, since Context's own module imports this one
 
 
 class Task:
@@ -42,15 +42,15 @@ class Task:
     description: ClassVar[str | None] = None
     owner: ClassVar[str | None] = None
 
-    def run(self, ctx: "Context") -> object:
+    def run(self, ctx: "actors.Context") -> object:
         """One attempt. `async def` runs on the trio loop, and plain `def` in a thread."""
         raise NotImplementedError
 
-    def commit(self, ctx: "Context") -> object:
+    def commit(self, ctx: "actors.Context") -> object:
         """Called after `run` returned. If it raises, the attempt has failed."""
         return None
 
-    def rollback(self, ctx: "Context", error: BaseException) -> object:
+    def rollback(self, ctx: "actors.Context", error: BaseException) -> object:
         """Called after `run` or `commit` raised, timed out or was cancelled."""
         return None
 

@@ -1,74 +1,136 @@
-"""One turn of the store actor: its mail, and all that the store has to do for it."""
+"""One turn of the store actor: all that the store has to do for its mail."""
 
 from collections.abc import Collection, Sequence
 
+from actors._clock import VirtualClock
+from actors._errors import StoreError
+from actors._gateway.commit import Commit, Refused
 from actors._model.row import Row
-from actors._model.transaction import Change, NodeView, Transaction
-from actors._tree import messages as m
-from actors._tree.cache import Cache, Window
+from actors._model.rules.dispatch import Capacity
+from actors._model.transaction import Change, Step
+from actors._tree.messages import Offer
 from actors._tree.node import Node
+from actors._values import EARLIEST
 from actors.core import Question
+from actors.stores._contract import Pruned, Pull, Wanted, WriteRefused, Writes
+
+CODE_WAIT = 0.1
+"""Seconds for which all other work waits for an import, or for a user's schedule."""
+
+VIRTUAL_CODE_WAIT = 5
+"""The same under a virtual clock, where work is meant to take no time."""
 
 
 class Batch:
-    # What the mail asks for, beside changes
-    refill = False
-    starved = False
-    reread: Collection[str] = ()
-    flushes: Sequence[Question[object]] = ()
+    """`work` may block, in another thread, and so it changes nothing in the tree."""
 
-    # What has come of it. A step that fails leaves the rest undone.
-    tx: Transaction | None = None
-    results: Sequence[object] = ()
-    window: Window | None = None
+    # What the mail asks for, beside changes
+    offer: Offer | None = None
+    kept: Sequence[object] = ()  # flushes, and changes whose time has not come
+    pull: tuple[Pull, Capacity] | None = None
+    reread: Collection[str] = ()
+    distrusts_errors = False  # the store keeps failing, and cannot say if it refuses the content
+
+    # What has come of it. A failure of the store leaves the rest undone.
+    first: Commit | None = None  # the one with the pull, whether or not it succeeded
+    refused: Sequence[tuple[Change, Exception]] = ()
+    replaced: Sequence[tuple[Change, Commit]] = ()  # with the commits of their fallbacks
     rows: dict[str, Row] | None = None  # of `reread`
-    pruned: Sequence[str] = ()
-    more_to_prune = False
+    pruned: Pruned | None = None
+    pruned_at = EARLIEST
     error: Exception | None = None
 
-    def __init__(self, node: Node, mail: Collection[object]) -> None:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._view = node.view()
+        self._wait = VIRTUAL_CODE_WAIT if isinstance(node.clock, VirtualClock) else CODE_WAIT
         self.changes: list[Change] = []
-        self.senders: list[object] = []  # the message that each change came as
-        for message in mail:
-            content = message.message if type(message) is Question else message
-            if isinstance(content, Change):
-                self.changes.append(content)
-                self.senders.append(message)
-            elif isinstance(content, m.Refill):
-                self.refill = True
-                self.starved |= content.starved
-            elif isinstance(content, m.ChangedOutside):
-                self.refill |= content.ids is None
-                ids = (
-                    (*node.tasks, *node.subscribers.watches) if content.ids is None else content.ids
-                )
-                self.reread = {*self.reread, *ids}
-            elif isinstance(message, Question):
-                self.flushes = [*self.flushes, message]
+        self.askers: dict[int, Question[object]] = {}  # by the ids of their changes
+        self.commits: list[Commit] = []
 
-    def work(self, node: Node, cache: Cache) -> None:
-        """It may block, in another thread, and so it changes nothing in the tree."""
-        gateway = node.gateway
+    @property
+    def steps(self) -> Sequence[Step]:
+        return self.first.steps if self.first else ()
+
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether so much is due that the pull could not take it all in."""
+        pulled = self.first and self.first.pulled
+        return bool(self.pull and pulled and pulled.next_at <= self.pull[0].by)
+
+    def undone(self) -> list[Change]:
+        done = {id(each) for commit in self.commits for each in (*commit.changes, *commit.steps)}
+        done.update(id(change) for change, _ in (*self.refused, *self.replaced))
+        return [change for change in (*self.changes, *self.steps) if id(change) not in done]
+
+    def work(self) -> None:
         try:
-            if self.changes:
-                view = NodeView(gateway.packing, node.start_cutoff, node.awake_since, node.identity)
-                self.tx, self.results = gateway.apply(self.changes, view, wait=False)
-                self.refill |= cache.overflows_with(self.tx.drafts.values())
-            if self.reread and not self.refill:
-                self.rows = gateway.get(self.reread)
-                self.refill = cache.overflows_with(self.rows.values())
-            if self.refill:
-                self.window = cache.read(node.due_by(), starved=self.starved)
-                self.rows = gateway.get(set(self.reread) - self.window.rows.keys())
-            if self.tx is None or self.tx.notices:  # adding makes nothing to prune
-                self._prune(node)
+            if self.changes or self.pull:
+                self._write()
+            if self.reread:
+                self.rows = self._node.gateway.get(self.reread, self._wait)
+            self._prune()
         except Exception as error:
             self.error = error
 
-    def _prune(self, node: Node) -> None:
-        now = self.tx.now if self.tx else node.clock.now()
+    def _write(self) -> None:
+        self.first = Commit(self._node.gateway, self.changes, self._view, self.pull)
+        if error := self._try(self.first):
+            if not (changes := [*self.changes, *self.steps]):
+                raise error
+            self._write_apart(changes)
+
+    def _write_apart(self, changes: Sequence[Change]) -> None:
+        """Halve what the store refuses until the culprit is alone, so that the rest commits."""
+        half = len(changes) // 2
+        for part in (changes[:half], changes[half:]):
+            if not part or not (error := self._try(Commit(self._node.gateway, part, self._view))):
+                continue
+            if len(part) > 1:
+                self._write_apart(part)
+            elif not self._fall_back(part[0], error):
+                self.refused = [*self.refused, (part[0], error)]
+
+    def _try(self, commit: Commit) -> Exception | None:
+        if error := self._refusal_of(commit):
+            return error
+        self.commits.append(commit)
+        for index, result in enumerate(commit.results):
+            if type(result) is Refused and self._fall_back(commit.changes[index], result.error):
+                commit.results[index] = None
+        return None
+
+    def _fall_back(self, change: Change, error: Exception) -> bool:
+        """A fallback is written only if the store takes it right after refusing the change."""
+        fallback = change.fallback(error)
+        while fallback is not None:
+            commit = Commit(self._node.gateway, [fallback], self._view)
+            if not self._refusal_of(commit) and commit.results[0] is True:
+                self.commits.append(commit)
+                self.replaced = [*self.replaced, (change, commit)]
+                return True
+            fallback = fallback.fallback(error)
+        return False
+
+    def _refusal_of(self, commit: Commit) -> Exception | None:
+        """Run it, and return the error if its content is at fault. Any other is raised."""
+        store = self._node.gateway.store
+        try:
+            commit.run(wait_for_code=self._wait)
+        except Exception as error:
+            if store._built_in and store.durable:
+                if isinstance(error, WriteRefused) or not isinstance(error, StoreError):
+                    return error
+            elif self.distrusts_errors:  # this raises too, if the store takes no write at all
+                store.update(Wanted(()), lambda found: Writes((), (), (), found.paused_groups))
+                return error
+            raise
+        return None
+
+    def _prune(self) -> None:
+        node, tx = self._node, self.commits[-1].tx if self.commits else None
+        if tx is not None and self.changes and not tx.notices:
+            return  # adding makes nothing to prune
+        now = tx.now if tx else node.clock.now()
         if node.should_prune(now):
-            pruned = node.gateway.store.prune(now - node.settings.keep)
-            self.pruned, self.more_to_prune = pruned.task_ids, pruned.more
-            if not pruned.more:
-                node.pruned_at = now
+            self.pruned, self.pruned_at = node.gateway.store.prune(now - node.settings.keep), now

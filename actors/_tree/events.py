@@ -6,8 +6,9 @@ from actors._model.enums import EventKind
 from actors._model.failure import describe
 from actors._model.reports import Event
 from actors._run.errors import is_interrupt
+from actors._run.host import logger
 from actors._tree.messages import Flush, News
-from actors._tree.node import Node, logger
+from actors._tree.node import Node
 from actors._tree.subscribers import LEVELS
 from actors.core import Actor
 
@@ -45,7 +46,7 @@ class Events(Actor[News | Flush]):
                 subscribers.listener(event)
             except BaseException as error:
                 if is_interrupt(error):
-                    self._node.interrupt()
+                    self._node.shutdown.interrupt()
                 else:
                     logger.exception("on_event failed on %s of %r", event.kind, event.task_id)
 

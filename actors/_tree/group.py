@@ -2,17 +2,27 @@
 
 from typing import Any
 
+import trio
 from msgspec.structs import replace
 
-from actors._model.rules.finish import Suspension
-from actors._tree.messages import Drain, Failed, Replace
+from actors._errors import SchedulerClosed
+from actors._model.failure import describe
+from actors._model.row import Row
+from actors._model.rules.finish import Suspend, Suspension
+from actors._run.attempt import Failed
+from actors._tree.messages import Drain, Flush, InstanceFailed, Replace, Start
 from actors._tree.node import Node
 from actors._tree.settings import Group
-from actors.core import Strategy, Supervisor
+from actors._tree.task import hand_back
+from actors.core import Question, Strategy, Supervisor
 from actors.core._supervisor import Intensity
 
 BUDGET: dict[str, Any] = {"max_restarts": 20, "within": 60}
 """For an actor that fails, which is a bug. A run that fails is an outcome, and not counted here."""
+
+
+LAST_CLAIMS_TIMEOUT = 1
+"""Seconds at shutdown for claims that are being written. Later ones are handed back."""
 
 
 class GroupSupervisor(Supervisor):
@@ -24,29 +34,34 @@ class GroupSupervisor(Supervisor):
         self._group = group
         self._failures = Intensity(group.within.total_seconds())
 
-    def receive(self, message: Failed) -> None:
-        row, strategy = message.row, self._group.strategy
+    def receive(self, message: Failed | InstanceFailed) -> None:
+        row, strategy, store = message.row, self._group.strategy, self._node.store
         order = row.order if strategy is Strategy.REST_FOR_ONE else 0
-        finish = replace(message.with_retry(), suspension=self._suspension(message, order))
-        self._node.store.send(finish)
-        covered = [row.id] if strategy is Strategy.ONE_FOR_ONE else self.mailbox.children
-        for task_id in covered:
-            if actor := self.mailbox.children.get(task_id):
-                actor.send(Replace(row.id, order))
+        suspension = self._suspension(row, message.error, order)
+        if isinstance(message, Failed):
+            store.send(replace(message.with_retry(), suspension=suspension))
+        elif suspension is not None:
+            store.send(Suspend(row.id, suspension, message.error))
+        if not self._node.shutdown.runs_ended or row.id in self.mailbox.children:
+            self._node.directory.actor_for(row.id, row.group, Replace(row, order))
+        if strategy is not Strategy.ONE_FOR_ONE:
+            for task_id, actor in self.mailbox.children.items():
+                if task_id != row.id:
+                    actor.send(Replace(row, order))
 
     async def stopping(self) -> None:
         await self.stop_children(self.mailbox.children.values(), together=True)
 
-    def _suspension(self, failed: Failed, order: int) -> Suspension | None:
+    def _suspension(self, row: Row, error: BaseException, order: int) -> Suspension | None:
         group = self._group
         alone = group.strategy is Strategy.ONE_FOR_ONE
-        key = (failed.row.id, failed.row.order) if alone else None  # an id can be used again
+        key = (row.id, row.order) if alone else None  # an id can be used again
         if group.max_restarts is None or self._failures.record(key) <= group.max_restarts:
             return None
         self._failures.forget(key)  # so that `resume` gives a fresh start
         reason = (
             f"more than {group.max_restarts} failures within {self._failures.within:g} s, "
-            f"the last in {failed.row.id!r}: {failed.finish.fault.text}"
+            f"the last in {row.id!r}: {describe(error)}"
         )
         return Suspension(reason, None if alone else group.name, order)
 
@@ -61,12 +76,23 @@ class Groups(Supervisor):
     async def stopping(self) -> None:
         node = self._node
         if not node.shutdown.begun:  # the root has given up
-            node.begin_shutdown()
+            node.shutdown.begin()
         with node.shutdown.scope(shield=False):
             try:
                 # No actor stops before the last run has ended, since that run may yet ask it.
                 if node.limiter.running:
+                    with trio.move_on_after(LAST_CLAIMS_TIMEOUT):
+                        await node.limiter.ask(Flush())
                     await node.limiter.ask(Drain())
             finally:
                 node.shutdown.runs_ended = True
             await self.stop_children(self.mailbox.children.values(), together=True)
+
+    def stopped(self) -> None:
+        if self._node.shutdown.begun:  # a task whose actor was down has never got its run
+            for actor in self._node.directory.actors.values():
+                for message in actor._take_mail():
+                    if isinstance(message, Start):
+                        hand_back(self._node, message)
+                    elif isinstance(message, Question):
+                        message.refuse(SchedulerClosed())

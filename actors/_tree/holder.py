@@ -1,17 +1,19 @@
 """Where a task's instance lives from run to run, and is handed its mail in between."""
 
 import functools
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from actors._model.enums import Overlap
 from actors._model.row import Row
 from actors._run.instance import Instance
+from actors._tasks.policies import Overlap
 from actors._tasks.task import Task
-from actors._tree.mail import Addressee, Reader, refuse_waiting, unreachable
+from actors._tree.mail import Addressee, MailOwner, Reader, refuse_waiting, unreachable
+from actors._tree.messages import Letter
 from actors._tree.node import Node
 
-if TYPE_CHECKING:
-    from actors._tree.task import TaskActor
+
+class Owner(MailOwner, Protocol):
+    def instance_failed(self, instance: Instance, error: BaseException) -> None: ...
 
 
 class InstanceHolder:
@@ -19,7 +21,7 @@ class InstanceHolder:
 
     __slots__ = ("_actor", "_closing", "_node", "_reader", "instance")
 
-    def __init__(self, node: Node, actor: "TaskActor") -> None:
+    def __init__(self, node: Node, actor: Owner) -> None:
         self._node = node
         self._actor = actor
         self.instance: Instance | None = None
@@ -36,6 +38,19 @@ class InstanceHolder:
         """Whether a lifespan has yet to close."""
         return bool(self._closing or (self.instance and self.instance.is_open))
 
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self._closing or self.instance)
+
+    @property
+    def blocks_runs(self) -> bool:
+        return bool(self._closing) or (self.has_mail and not self.reader.gives_way)
+
+    @property
+    def reader(self) -> Reader:
+        self._reader = self._reader or Reader(self._node, self._actor)
+        return self._reader
+
     def follow(self, row: Row | None) -> None:
         """Let go of an instance, and of mail, that the row no longer has a use for."""
         if self.instance and not (row and not row.removed and self.instance.fits(row)):
@@ -43,32 +58,29 @@ class InstanceHolder:
         mailbox = self._actor.mailbox
         if self.has_mail and (error := unreachable(mailbox.name, row)):
             refuse_waiting(mailbox, error)
-            if self._reader is not None:
-                self._reader.cancel()
+            self.reader.cancel()
 
-    # Runs
-
-    def lets_run(self, *, requested: bool) -> bool:
-        if self._closing:
-            return False
-        return self._reader is None or self._reader.lets_run(requested=requested)
-
-    def make_way(self) -> bool:
-        """A token has come: whether a letter is in hand, so that it cannot be used yet."""
-        return self._reader is not None and self._reader.make_way()
+    # The instance
 
     def instance_for_run(self, row: Row) -> Instance:
         if self._reader is not None:
             self._reader.run_began()
-        options = row.definition.options
+        options, latest = row.definition.options, self._actor.row
+        new = Instance(self._node.host, row)
         if options.fresh or options.overlap is Overlap.ALLOW:
-            return Instance(self._node, row)
-        return self._lasting_instance(row)
+            return new
+        if row is not latest and not (latest and new.fits(latest)):
+            return new  # the occurrence has the data of an earlier `add`
+        self.instance = self.instance or new
+        return self.instance
 
-    # The instance
-
-    async def ready(self, instance: Instance) -> Task:
-        return await instance.ready(self._actor.spawn, self._lifespan_closed)
+    async def ready_to_run(self, instance: Instance) -> Task:
+        """A claim that was under way may have overtaken a letter, or the end of a lifespan."""
+        if self._reader is not None:
+            await self._reader.wait_for_letter_in_hand()
+        if self._closing is not None and self._closing is not instance:
+            await self._closing.wait_until_closed()
+        return await self._ready(instance)
 
     def drop_instance(self) -> None:
         if (instance := self.instance) is not None:
@@ -82,30 +94,32 @@ class InstanceHolder:
         if self._closing is not None:
             await self._closing.wait_until_closed()
 
-    def _lasting_instance(self, row: Row) -> Instance:
-        self.instance = self.instance or Instance(self._node, row)
-        return self.instance
+    async def _ready(self, instance: Instance) -> Task:
+        return await instance.ready(self._actor.spawn, self._lifespan_closed)
 
     def _lifespan_closed(self, instance: Instance, error: BaseException | None) -> None:
         if instance is self._closing:
             self._closing = None
         elif instance is self.instance:
             self.instance = None
-        if error is not None:
-            self._actor.fail_runs_on(instance, error)
+        if error is not None and instance.is_in_use:
+            self._actor.instance_failed(instance, error)
+            if self._reader is not None:
+                self._reader.fail(instance, error)
         self._actor.look_again()
 
     # Users' mail
 
+    def accept(self, letter: Letter) -> None:
+        self.reader.note_if_due()
+        self._actor.mailbox.deferred.append(letter)
+
     def read_mail(self) -> None:
-        actor = self._actor
-        if actor.mailbox.has_deferred:
-            self._reader = self._reader or Reader(self._node, actor.mailbox)
-            if not self._closing and actor.row_at_rest():
-                self._reader.start(actor, self._addressee, actor.look_again)
+        if self._actor.mailbox.has_deferred and not self._closing and self._actor.row_at_rest():
+            self.reader.start(self._addressee)
 
     def _addressee(self) -> Addressee | None:
         if self._closing or (row := self._actor.row_at_rest()) is None:
             return None
-        instance = self._lasting_instance(row)
-        return instance, functools.partial(self.ready, instance)
+        self.instance = self.instance or Instance(self._node.host, row)
+        return self.instance, functools.partial(self._ready, self.instance)

@@ -13,10 +13,11 @@ from actors._errors import StoreError
 from actors._model.enums import Outcome
 from actors._model.row import Lease, Row
 from actors._model.rules.finish import Fault, Finish
-from actors._model.transaction import Change, Transaction
-from actors._tree.messages import ChangedOutside, Flush, LeaseLost
-from actors._tree.node import Node, logger, new_identity
-from actors._tree.offload import in_writer, offload
+from actors._run.host import logger
+from actors._tasks.names import without_imports
+from actors._tree.messages import CodeChanged, Due, Flush, LeaseLost, Reread
+from actors._tree.node import Node
+from actors._tree.state import new_identity
 from actors.core import Actor
 from actors.stores._contract import Member
 
@@ -28,13 +29,6 @@ _virtual_nodes: set[str] = set()
 """Under a virtual clock nobody checks in, and the nodes of one process vouch for each other."""
 
 
-class _Turn(Change, frozen=True):
-    """Answered once the changes before it have been tried. A `Flush` would wait for locked rows."""
-
-    def apply(self, tx: Transaction) -> None:
-        return None
-
-
 class Leases(Actor[None]):
     """Checks in, takes over the runs of nodes that do not, and listens for others' changes."""
 
@@ -42,6 +36,7 @@ class Leases(Actor[None]):
 
     def __init__(self, node: Node) -> None:
         self._node = node
+        self._own = node.membership
         self._store = node.gateway.store
         self._lease = node.settings.lease.total_seconds()
         self._virtual = isinstance(node.clock, VirtualClock)
@@ -55,26 +50,27 @@ class Leases(Actor[None]):
     async def stopping(self) -> None:
         self._leaving.set()
         with contextlib.suppress(StoreError):  # its lease will run out instead
-            await self._node.store.ask(Flush())
-            await in_writer(self._node, self._check_out)
+            await self._node.flush()
+            await self._node.threads.write(self._check_out)
 
     def stopped(self) -> None:
         self._leaving.set()
         if self._node.shutdown.begun:
-            _virtual_nodes.discard(self._node.identity)
+            _virtual_nodes.discard(self._own.identity)
 
     async def _join(self) -> None:
         node = self._node
         if self._virtual:
-            _virtual_nodes.add(node.identity)
+            _virtual_nodes.add(self._own.identity)
         try:
-            if not node.safe_until:
-                await offload(node, self._check_in)
+            if not self._own.safe_until:
+                self._own.started_at = node.clock.now()
+                await node.threads.read(self._check_in)
                 await self._recover()
         except StoreError as error:
-            node.joined.refuse(error)
+            node.startup.joined.refuse(error)
             return
-        node.joined.answer()
+        node.startup.joined.answer()
         if self._store.durable:
             self.spawn(self._keep_recovering)
             if not self._virtual:
@@ -100,33 +96,36 @@ class Leases(Actor[None]):
         with self._checking_in:
             if self._leaving.is_set():
                 return
-            identity, sent, now = node.identity, time.monotonic(), node.clock.now()
+            identity, sent, now = self._own.identity, time.monotonic(), node.clock.now()
             lacks = sorted(node.gateway.code.lacking.code)
             expires_at = now + node.settings.lease
             self._store.check_in(
-                Member(identity, node.settings.node, node.started_at, now, expires_at, lacks)
+                Member(identity, node.settings.node, self._own.started_at, now, expires_at, lacks)
             )
             # A lease that has lapsed stays so, for its runs may have been taken meanwhile.
-            safe_until = node.safe_until.get(identity)
+            safe_until = self._own.safe_until.get(identity)
             if safe_until is None or time.monotonic() < safe_until:
-                node.safe_until[identity] = sent + self._lease * SAFE_SHARE
+                self._own.safe_until[identity] = sent + self._lease * SAFE_SHARE
 
     def _check_out(self) -> None:
         with self._checking_in:
-            self._store.check_out(self._node.identity)
+            self._store.check_out(self._own.identity)
 
     async def _guard_runs(self) -> None:
         node = self._node
         while True:
-            while node.identity not in node.safe_until:
+            while self._own.identity not in self._own.safe_until:
                 await trio.sleep(min(self._lease / 10, 0.1))
-            node.set_lease(held=True)
-            while (left := node.safe_until[node.identity] - time.monotonic()) > 0:
+            if not self._own.has_lease:
+                self._own.has_lease, self._own.since = True, node.clock.now()
+                node.limiter.send(Due(afresh=True))
+            while (left := self._own.safe_until[self._own.identity] - time.monotonic()) > 0:
                 await trio.sleep(left)
             logger.error("this node could not check in for too long, and ends its runs")
-            node.identity = new_identity()
-            node.set_lease(held=False)
-            node.broadcast(LeaseLost())
+            self._own.identity = new_identity()
+            self._own.has_lease = False
+            for actor in node.directory.actors.values():
+                actor.send(LeaseLost())
 
     # The other nodes
 
@@ -135,14 +134,16 @@ class Leases(Actor[None]):
         poll = node.settings.poll.total_seconds()
         while True:
             try:
-                ids = await offload(node, self._store.changes, poll)
+                ids = await node.threads.read(self._store.changes, poll)
             except StoreError:
                 ids = None  # the store actor reports the fault, and reads again after it
                 await trio.sleep(min(poll, 1))
-            if node.gateway.code.forget_in_time():
-                ids = None
+            if node.gateway.code.retry_is_due:
+                node.user_calls.forget()
+                node.store.send(CodeChanged())
             if ids is None or ids:
-                node.store.send(ChangedOutside(ids))
+                node.limiter.send(Due())
+                node.store.send(Reread(ids))
                 self._news.set()
 
     async def _keep_recovering(self) -> None:
@@ -162,21 +163,21 @@ class Leases(Actor[None]):
     async def _recover(self) -> datetime | None:
         """Record the runs of dead nodes as lost. Return when the next node's lease ends."""
         node = self._node
-        lost, dead, next_expiry = await offload(node, self._survey)
+        lost, dead, next_expiry = await node.threads.read(self._survey)
         for task_id, lease in lost:
             fault = Fault(f"its node {lease.node} stopped checking in")
             node.store.send(Finish(task_id, lease, Outcome.LOST, node.clock.now(), fault))
         if lost:
-            await node.store.ask(_Turn())
+            await node.store.ask(Flush())
         for identity in dead:
-            await offload(node, self._store.check_out, identity)
+            await node.threads.read(self._store.check_out, identity)
         return next_expiry
 
     def _survey(self) -> tuple[list[tuple[str, Lease]], list[str], datetime | None]:
         # The runs first: a node checks in before it claims, so the holder of each is then listed.
-        leases = list(_leases(self._store.running()))
+        leases = list(_leases(without_imports(self._store.running)))
         now = self._node.clock.now()
-        vouched = {self._node.identity, *_virtual_nodes}
+        vouched = {self._own.identity, *_virtual_nodes}
         others = [member for member in self._store.members() if member.identity not in vouched]
         alive = {each.identity: each.expires_at for each in others if each.expires_at > now}
         return (

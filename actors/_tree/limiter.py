@@ -1,129 +1,91 @@
-"""The actor that gives out capacity tokens, to the highest priority first."""
+"""The actor that gives out capacity tokens, by offering the free ones to the store."""
 
-import heapq
-from datetime import datetime
-
-import attrs
-
-from actors._tree.messages import Arm, Edge, Grant, Refill, Release, Request, Resync
+from actors._tree.messages import Drain, Due, Offer, Ready, Release, Taken
 from actors._tree.node import Node
 from actors.core import BatchActor, Question
 
 
-@attrs.define
-class Lane:
-    """The requests of one group that has a limit, or of all the groups that have none."""
-
-    free: int
-    heap: list[tuple[int, datetime, int, Request]] = attrs.Factory(list)
-
-
 class Limiter(BatchActor[object]):
-    """It takes its mail in batches, so it has every request of an instant before it grants one."""
+    """It takes its mail in batches, so one offer has all the tokens that an instant has freed.
+
+    It has one offer out at a time.
+    """
 
     def __init__(self, node: Node) -> None:
         self._node = node
+        self._tokens = node.tokens
         self._limit = node.settings.concurrency
-        self._lanes: dict[str | None, Lane] = {None: Lane(self._limit)}
-        for group in node.settings.groups.values():
-            if group.concurrency is not None:
-                self._lanes[group.name] = Lane(group.concurrency)
-        self._waiting: set[Request] = set()
-        self._edge: Edge | None = None  # None while the cache is being refilled
-        self._alarm: datetime | None = None
+        self._group_limits = {
+            group.name: group.concurrency
+            for group in node.settings.groups.values()
+            if group.concurrency is not None
+        }
+        self._wanted = False  # rows may be waiting for tokens
+        self._due: Due | None = None
+        self._after_offer: list[Question[object]] = []  # flushes that the offer now out answers
 
     def started(self) -> None:
-        for token in self._node.tokens:
-            self._lane(token).free -= 1
-        self._node.broadcast(Resync())
-        self._node.store.send(Refill())
+        self.mailbox.send(Due(afresh=True))
+
+    def stopped(self) -> None:
+        self.mailbox.deferred.extend(self._after_offer)
 
     def receive_batch(self, messages: list[object]) -> None:
-        drains = []
+        tokens = self._tokens
         for message in messages:
             if type(message) is Release:
-                self._release(message.request)
-            elif type(message) is Request:
-                self._enqueue(message)
-            elif type(message) is Edge:
-                self._edge = message
-                self._arm(message.horizon)
-            elif type(message) is Resync:
-                self._arm(self._alarm)
-            elif type(message) is Question:
-                drains.append(message)
-        self._grant()
-        self._node.queue_length = len(self._waiting)
-        more_to_come = (self._edge is None or self._waiting) and not self._node.shutdown.begun
-        if self._node.tokens or more_to_come:
-            self.mailbox.deferred.extend(drains)
-        else:
-            for question in drains:
-                question.answer(False)
-            while self.mailbox.has_deferred:
-                self.mailbox.deferred.pop().answer(True)
+                tokens.give_back(message.group)
+                if message.group in self._group_limits:  # its rows were left out while it was full
+                    self._wanted = True
+            elif type(message) is Taken:
+                self._on_taken(message)
+            elif type(message) is Due:
+                self._note(message)
+            elif type(message) is Ready:
+                self._wanted = True
+            else:
+                self.mailbox.deferred.append(message)
+        if not (earlier_offer := tokens.offered):
+            self._offer()
+        if self.mailbox.has_deferred:
+            self._answer(earlier_offer=earlier_offer)
 
-    def _lane(self, request: Request) -> Lane:
-        return self._lanes.get(request.group) or self._lanes[None]
+    def _note(self, due: Due) -> None:
+        if self._due is None or due.afresh:
+            self._due = due
 
-    def _enqueue(self, request: Request) -> None:
-        if request not in self._waiting and request not in self._node.tokens:
-            self._waiting.add(request)
-            if request.ready:
-                heapq.heappush(self._lane(request).heap, (*request.rank, request))
+    def _on_taken(self, taken: Taken) -> None:
+        self._tokens.take(taken.groups)
+        self._wanted |= taken.more
+        if taken.unanswered is not None:
+            self._note(taken.unanswered)
+        while self._after_offer:
+            self._after_offer.pop().answer()
 
-    def _release(self, request: Request) -> None:
-        lane = self._lane(request)
-        if request in self._node.tokens:
-            self._node.tokens.remove(request)
-            lane.free += 1
-            return
-        self._waiting.discard(request)
-        if len(lane.heap) > 2 * len(self._waiting) + 100:
-            lane.heap = [entry for entry in lane.heap if entry[3] in self._waiting]
-            heapq.heapify(lane.heap)
+    def _offer(self) -> None:
+        tokens = self._tokens
+        free = self._limit - tokens.out
+        if (self._due is not None or (self._wanted and free)) and not self._node.shutdown.begun:
+            by_group = {
+                group: limit - tokens.by_group.get(group, 0)
+                for group, limit in self._group_limits.items()
+            }
+            self._node.store.send(Offer(free, by_group, self._due))
+            tokens.offered, self._wanted, self._due = True, False, None
 
-    def _grant(self) -> None:
-        if (edge := self._edge) is None:
-            return
-        if edge.horizon is not None and self._node.due_by() >= edge.horizon:
-            self._refill()
-            return
-        tokens = self._node.tokens
-        while len(tokens) < self._limit:
-            lane = self._best_lane()
-            if edge.cutoffs and self._store_has_better(edge, lane):
-                self._refill()
-                return
-            if lane is None:
-                return
-            request = heapq.heappop(lane.heap)[3]
-            self._waiting.remove(request)
-            tokens.add(request)
-            lane.free -= 1
-            request.actor.send(Grant(request))
-
-    def _best_lane(self) -> Lane | None:
-        best = None
-        for lane in self._lanes.values():
-            heap = lane.heap
-            while heap and heap[0][3] not in self._waiting:
-                heapq.heappop(heap)
-            if heap and lane.free > 0 and (best is None or heap[0] < best.heap[0]):
-                best = lane
-        return best
-
-    def _store_has_better(self, edge: Edge, best: Lane | None) -> bool:
-        return any(
-            self._lanes[name].free > 0 and (best is None or cutoff < best.heap[0][3].rank)
-            for name, cutoff in edge.cutoffs.items()
-        )
-
-    def _refill(self) -> None:
-        self._edge = None
-        self._node.store.send(Refill(starved=True))
-
-    def _arm(self, when: datetime | None) -> None:
-        if when or self._alarm:
-            self._node.timer.send(Arm(self.mailbox, when, self._alarm))
-        self._alarm = when
+    def _answer(self, *, earlier_offer: bool) -> None:
+        node, tokens, questions = self._node, self._tokens, self.mailbox.deferred
+        more_to_come = (tokens.offered or node.directory.passed_over) and not node.shutdown.begun
+        for _ in range(len(questions)):
+            question = questions.popleft()
+            if type(question.message) is Drain:
+                if tokens.out or more_to_come:
+                    questions.append(question)
+                else:
+                    question.answer(tokens.ever_taken)
+            elif earlier_offer:
+                questions.append(question)
+            elif tokens.offered:
+                self._after_offer.append(question)
+            else:
+                question.answer()

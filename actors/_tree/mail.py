@@ -1,20 +1,23 @@
 """Users' messages to a task: which are accepted, and how they take turns with its runs."""
 
+import math
 from collections.abc import Awaitable, Callable
-from typing import Any
+from datetime import timedelta
+from typing import Any, Protocol
 
 import trio
 
 from actors._errors import ActorsError, MailboxFull, SchedulerClosed, UnknownTask
 from actors._model.row import Row
-from actors._run.attempt import inside
 from actors._run.errors import being_cancelled, is_interrupt, own_error
+from actors._run.host import current_task, logger
 from actors._run.in_thread import open_caller
 from actors._run.instance import Instance
+from actors._run.on_trio import timed_out, within
 from actors._tasks.task import Task
-from actors._tree.messages import Letter
-from actors._tree.node import Node, logger
-from actors.core import Actor, Child
+from actors._tree.messages import Flush, Letter
+from actors._tree.node import Node
+from actors.core import Child
 
 MAX_LETTERS = 10_000
 
@@ -51,102 +54,152 @@ def refuse_waiting(mailbox: Child[Any], error: Exception | None) -> None:
             question.refuse(error)
 
 
+class MailOwner(Protocol):
+    """The task's actor."""
+
+    mailbox: Child[Any]
+    row: Row | None
+
+    def spawn(self, job: Callable[..., Awaitable[object]], *args: Any) -> trio.CancelScope: ...
+
+    def row_at_rest(self) -> Row | None: ...
+
+    def look_again(self) -> None: ...
+
+
 class Reader:
-    """Hands letters to the instance between runs.
+    """Hands letters to the instance between runs, each in a trio task of its own.
 
     Letters that came before a run fell due go ahead of it. Later ones are handled for as long as
     the run waits for capacity, so neither can starve the other.
     """
 
-    def __init__(self, node: Node, mailbox: Child[Any]) -> None:
+    def __init__(self, node: Node, actor: MailOwner) -> None:
         self._node = node
-        self._mailbox = mailbox
+        self._actor = actor
         self._job: trio.CancelScope | None = None
-        self._reading = False
         self._ahead: int | None = None  # letters that go ahead of the run; None if none is due
-        self._in_the_way = False
+        self._in_hand: Delivery | None = None
+        self.gives_way = False
 
     @property
     def active(self) -> bool:
         return self._job is not None
 
-    def lets_run(self, *, requested: bool) -> bool:
-        """A run is due: whether it may ask for its token, or go on asking."""
-        if self._ahead is None:
-            self._ahead = len(self._mailbox.deferred)
-        if requested or not (self._reading or (self._ahead and self._mailbox.has_deferred)):
-            return True
-        self._in_the_way = True
-        return False
-
-    def make_way(self) -> bool:
-        """A token has come: whether a letter is in hand, after which the reader will pause."""
-        self._in_the_way = self._reading
-        return self._reading
+    def note_if_due(self) -> None:
+        row = self._actor.row_at_rest()
+        if row is None or row.ready_at > self._node.due_by():
+            self._ahead = None
+        elif self._ahead is None:
+            self._ahead = len(self._actor.mailbox.deferred)
 
     def run_began(self) -> None:
-        self._ahead, self._in_the_way = None, False
+        self._ahead = None
 
-    def start(
-        self, actor: Actor[Any], addressee: Callable[[], Addressee | None], done: Callable[[], None]
-    ) -> None:
+    def start(self, addressee: Callable[[], Addressee | None]) -> None:
         if self._job is None:
-            self._job = actor.spawn(self._read, addressee, done)
+            self._job = self._actor.spawn(self._read, addressee)
 
     def cancel(self) -> None:
         if self._job is not None:
             self._job.cancel()
 
-    async def _read(
-        self, addressee: Callable[[], Addressee | None], done: Callable[[], None]
-    ) -> None:
-        inside.set((self._node, self._mailbox.name))
-        try:
-            await trio.lowlevel.checkpoint()  # a token that is free arrives meanwhile
-            while self._mailbox.has_deferred and (found := addressee()):
-                self._reading = True
-                await self._deliver(*found)
-                if self._in_the_way and not self._ahead:
-                    break
-                await trio.lowlevel.checkpoint()
-        finally:
-            self._job = None
-            self._reading = self._in_the_way = False
-            done()
+    def fail(self, instance: Instance, error: BaseException) -> None:
+        """The instance can no longer finish the letter that it has."""
+        if self._in_hand is not None and self._in_hand.instance is instance:
+            self._in_hand.refuse(error)
+            self.cancel()
 
-    async def _deliver(self, instance: Instance, ready: Callable[[], Awaitable[Task]]) -> None:
-        letter = None
+    async def wait_for_letter_in_hand(self) -> None:
+        if self._in_hand is not None:
+            await self._in_hand.done.wait()
+
+    async def _read(self, addressee: Callable[[], Addressee | None]) -> None:
+        mailbox = self._actor.mailbox
+        current_task.set((self._node.host, mailbox.name))
         try:
-            with instance:
-                task = await ready()
-                if not (letter := self._take()):  # only now, or a restart could lose it unread
-                    return
-                async with open_caller(self._node, None) as caller:
-                    reply = await caller.call(task.receive, letter.message)
+            self.note_if_due()
+            if self._ahead == 0:
+                await self._give_way()
+            if mailbox.has_deferred and (found := addressee()) and (row := self._actor.row):
+                self._ahead = self._ahead and self._ahead - 1
+                self._in_hand = Delivery(self._node, mailbox, row.definition.options.timeout, found)
+                await self._in_hand.make()
+        finally:
+            self._job, self._in_hand, self.gives_way = None, None, False
+            self._actor.look_again()
+
+    async def _give_way(self) -> None:
+        """Let the due run take a token, if one is free."""
+        for gives_way in (True, False):
+            self.gives_way = gives_way
+            self._actor.look_again()
+            # The second time, for a claim that was already under way when the way was closed.
+            await self._node.limiter.ask(Flush())
+
+
+class Delivery:
+    """The next letter. It stays in the mailbox, safe from restarts, until the instance is ready."""
+
+    def __init__(
+        self, node: Node, mailbox: Child[Any], timeout: timedelta | None, addressee: Addressee
+    ) -> None:
+        self._node = node
+        self._mailbox = mailbox
+        self._timeout = timeout
+        self._deadline = trio.current_time() + timeout.total_seconds() if timeout else math.inf
+        self._letter: Letter | None = None
+        self.instance, self._get_task = addressee
+        self.done = trio.Event()
+
+    async def make(self) -> None:
+        try:
+            with self.instance:
+                work = self._receive()
+                reply = await (within(self._timeout, work, "receive") if self._timeout else work)
         except BaseException as raised:
-            if not (letter := letter or (None if being_cancelled() else self._take())):
-                return
-            error = self._for_sender(own_error(raised))
-            if letter.question is not None:
-                letter.question.refuse(error)
-            elif not being_cancelled():
-                logger.error(
-                    "%r failed on a message: %r", self._mailbox.name, error, exc_info=error
-                )
+            if not being_cancelled():
+                self._letter = self._letter or self._take()
+            error = own_error(raised)
+            if self._letter and not self._letter.question and not being_cancelled():
+                name = self._mailbox.name
+                logger.error("%r failed on a message: %r", name, error, exc_info=error)
+            self.refuse(error)
         else:
-            if letter.question is not None:
-                letter.question.answer(reply)
+            if self._letter and self._letter.question:
+                self._letter.question.answer(reply)
+        finally:
+            self.done.set()
+
+    def refuse(self, error: BaseException) -> None:
+        if is_interrupt(error):
+            self._node.shutdown.interrupt()
+        if self._letter and self._letter.question:
+            self._letter.question.refuse(self._for_sender(error))
+
+    def tell_to_end(self) -> None:
+        """A thread cannot be ended, but its sender need not wait for it."""
+        if self._timeout and not self.accepts_late_return():
+            self.refuse(timed_out(self._timeout, "receive"))
+
+    def accepts_late_return(self) -> bool:
+        return trio.current_time() < self._deadline
+
+    async def _receive(self) -> object:
+        task = await self._get_task()
+        self._letter = letter = self._take()
+        if letter is None:
+            return None
+        async with open_caller(self._node.host, self) as caller:
+            return await caller.call(task.receive, letter.message)
 
     def _take(self) -> Letter | None:
-        self._ahead = self._ahead and self._ahead - 1
         return self._mailbox.deferred.popleft() if self._mailbox.has_deferred else None
 
     def _for_sender(self, error: BaseException) -> Exception:
         """Only an `Exception` is passed on: a task's `sys.exit()` must not end its sender."""
         if isinstance(error, Exception):
             return error
-        if is_interrupt(error):
-            self._node.interrupt()
         if self._node.shutdown.begun:
             return SchedulerClosed()
         stand_in = ActorsError(f"{self._mailbox.name!r} did not finish the message: {error!r}")

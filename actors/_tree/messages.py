@@ -1,39 +1,36 @@
-"""What the actors say to each other. The store actor's mail is the rules of `_model`.
+"""What the actors say to each other. The store actor also takes the changes of `_model.rules`.
 
-One run: timer -Due-> task -Request-> limiter -Grant-> task -Claim-> store -Update-> task,
-which runs it; then task -Finish-> store, and task -Release-> limiter. A failure goes to the
-group's supervisor as `Failed`, and on from there as `Finish`.
+One run: timer -Due-> limiter -Offer-> store -Start-> task, which runs it; then task -Release->
+limiter, and task -Finish-> store. A failure goes to the group's supervisor as `Failed`, and on
+from there as `Finish`.
 """
 
-import random
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from actors._model.enums import EventKind
 from actors._model.reports import Event, RunRecord
 from actors._model.row import Occurrence, Row
-from actors._model.rules.finish import Finish
-from actors._model.rules.start import Claim
-from actors._model.transaction import Change, TaskChange, Transaction
-from actors._tasks.retry import retry_delay
-from actors.core import Child, Question
+from actors._model.transaction import TaskChange, Transaction
+from actors.core import Question
 
-Rank = tuple[int, datetime, int]
+
+class Flush(Struct, frozen=True):
+    """Asked of the limiter, the store or the events: reply when earlier mail has had its turn.
+
+    The store's reply says whether all of that has been written.
+    """
 
 
 # To the timer
 
 
 class Arm(Struct, frozen=True):
-    """Send `actor` a `Due` at `when`, and no longer at `instead_of`."""
+    """Send `Due` at `when`, unless you are to send it sooner."""
 
-    actor: Child[Any]
-    when: datetime | None
-    instead_of: datetime | None
+    when: datetime
 
 
 class Overdue(Struct, frozen=True):
@@ -43,72 +40,55 @@ class Overdue(Struct, frozen=True):
 # To the limiter
 
 
-class Request(Struct, frozen=True, eq=False):
-    """A wish for a capacity token. Once granted, it is the token."""
+class Due(Struct, frozen=True):
+    """Rows may need attention, also some that need no token."""
 
-    actor: Child[Any]
-    group: str
-    rank: Rank
-    ready: bool  # if not, it only says that work is due, which its own actor still holds up
+    afresh: bool = False  # also rows that have been due for long, and were passed over
 
-    def __lt__(self, other: "Request") -> bool:
-        return False  # ranks tie only between a request and one that it has replaced
+
+class Ready(Struct, frozen=True):
+    """Rows may want tokens."""
+
+
+class Taken(Struct, frozen=True):
+    """The reply to an `Offer`. The tokens that it does not list are free again."""
+
+    groups: Sequence[str]  # that of each token that was taken
+    more: bool  # rows may still want tokens
+    unanswered: Due | None = None  # the store has failed, and this is still to be seen to
 
 
 class Release(Struct, frozen=True):
-    """Give back a token, or take back the wish for it."""
+    """Gives a token back."""
 
-    request: Request
-
-
-class Edge(Struct, frozen=True):
-    """Where the cache ends, so that the limiter passes over nothing that is still in the store."""
-
-    horizon: datetime | None = None  # tasks due from then on may be missing
-    cutoffs: Mapping[str | None, Rank] = {}  # by lane: due tasks of higher rank are missing
+    group: str
 
 
 class Drain(Struct, frozen=True):
-    """Asked: reply when no token is out or wanted, and say whether that took waiting."""
+    """Asked: reply when no token is out or wanted, with the count of all that were ever taken."""
 
 
 # To a task
 
 
-class Due(Struct, frozen=True):
-    at: datetime
+class Start(Struct, frozen=True):
+    """A run that the store has claimed. It comes with a token."""
 
-
-class Grant(Struct, frozen=True):
-    request: Request
+    row: Row
+    run: Occurrence
+    group: str  # that the token is for
 
 
 class Update(Struct, frozen=True):
     """The task's row as the store has it now; `None` if there is none."""
 
     row: Row | None
-    cached: bool
-    answers: Claim | None = None
-
-
-class Contended(Struct, frozen=True):
-    """The claim was not tried, because another transaction has the row. An update will follow."""
-
-    claim: Claim
-
-
-class Evict(Struct, frozen=True):
-    """The task is no longer among the next ones."""
-
-
-class Resync(Struct, frozen=True):
-    """Look at your row again, and repeat what you have asked of the timer and the limiter."""
 
 
 class Replace(Struct, frozen=True):
     """Replace your instance, because `culprit` failed, if you were added at `order` or later."""
 
-    culprit: str
+    culprit: Row
     order: int
 
 
@@ -123,32 +103,28 @@ class Letter(Struct, frozen=True):
     question: Question[object] | None
 
 
-# To a group's supervisor
+# To a group's supervisor, which also gets `Failed`
 
 
-class Failed(Struct, frozen=True):
-    finish: Finish
+class InstanceFailed(Struct, frozen=True):
+    """A task has failed outside an attempt."""
+
     row: Row
-    run: Occurrence
     error: BaseException
-
-    def with_retry(self) -> Finish:
-        retry, jitter_sample = self.row.definition.options.retry, random.uniform(-1, 1)
-        delay = retry_delay(retry, self.run.retries, self.error, jitter_sample)
-        return replace(self.finish, delay=delay)
 
 
 # To the store actor
 
 
-class Fetch(TaskChange, frozen=True):
-    """Changes nothing, but is answered with an `Update` like any other change."""
+class Offer(Struct, frozen=True):
+    """Free tokens, for the best of the due rows."""
 
-    def apply(self, tx: Transaction) -> None:
-        return None
+    tokens: int
+    group_tokens: Mapping[str, int]  # of the groups that have a limit
+    due: Due | None
 
 
-class Announce(Change, frozen=True):
+class Announce(TaskChange, frozen=True):
     """An event that goes by way of the store, to come after those of the results before it."""
 
     kind: EventKind
@@ -158,20 +134,14 @@ class Announce(Change, frozen=True):
         tx.tell(self.kind, self.row)
 
 
-class Refill(Struct, frozen=True):
-    """Read the next tasks again."""
-
-    starved: bool = False  # the limiter waits for this
-
-
-class ChangedOutside(Struct, frozen=True):
-    """Another process has changed these tasks, or, with `None`, any."""
+class Reread(Struct, frozen=True):
+    """Tell these tasks' actors, and those who wait for them, of their rows. `None` is all."""
 
     ids: Collection[str] | None = None
 
 
-class Flush(Struct, frozen=True):
-    """Asked: reply when all earlier mail has taken effect."""
+class CodeChanged(Struct, frozen=True):
+    """Tasks that could not run on this node may be able to now."""
 
 
 # To the events actor

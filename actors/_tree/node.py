@@ -1,127 +1,100 @@
-"""What the actors of one scheduler share: addresses, settings and a few switches."""
+"""What the actors of one scheduler share: their addresses, the settings, and lasting state."""
 
-import logging
-import os
+import contextlib
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
 from actors._clock import Clock
 from actors._gateway.gateway import StoreGateway
-from actors._model.row import Row
+from actors._gateway.intake import Intake
+from actors._gateway.user_calls import UserCalls
+from actors._model.transaction import NodeView
+from actors._run.host import Host
 from actors._run.shutdown import Shutdown
-from actors._run.worker import Worker
-from actors._tasks.spec import Intake
-from actors._tree.messages import Flush, Refill, Request, Resync
+from actors._tree.directory import Directory
+from actors._tree.messages import CodeChanged, Flush
 from actors._tree.settings import Settings
+from actors._tree.state import Membership, Mode, Startup, StoreStatus, Tokens
+from actors._tree.store_threads import StoreThreads, start_thread
 from actors._tree.subscribers import Subscribers
-from actors._values import EARLIEST, ZERO
-from actors.core import Child, Question
+from actors._values import EARLIEST
+from actors.core import Child
+from actors.stores._contract import Store
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from actors._api.scheduler import Scheduler
-
-logger = logging.getLogger("actors")
+FLUSH_PAUSE = 0.02
 
 
 class Node:
     """It belongs to no actor, so all of it outlives their restarts."""
 
-    scheduler: "Scheduler"
     events: Child[Any]
     store: Child[Any]
     limiter: Child[Any]
     groups: Child[Any]
     timer: Child[Any]
-    actor_for: "Callable[[Row], Child[Any]]"
-    """The task's actor, started under its group's supervisor if it has none."""
 
-    def __init__(self, settings: Settings, gateway: StoreGateway, clock: Clock) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, clock: Clock, get_scheduler: Callable[[], Any]
+    ) -> None:
         self.settings = settings
-        self.gateway = gateway
         self.clock = clock
         self.trio_token = trio.lowlevel.current_trio_token()
-        self.intake = Intake(gateway.packing, imports=True)
+        self.user_calls = UserCalls(start_thread, self.code_changed)
+        self.gateway = StoreGateway(store, clock.now, self.user_calls, self.code_changed)
+        self.threads = StoreThreads(store, clock)
+        self.shutdown = Shutdown(settings.grace.total_seconds())
+        self.host = Host(
+            clock=clock,
+            packing=self.gateway.packing,
+            intake=Intake(self.gateway.packing, imports=True),
+            shutdown=self.shutdown,
+            get_scheduler=get_scheduler,
+            shared=settings.shared,
+            middleware=settings.middleware,
+            setup=settings.setup,
+        )
         self.subscribers = Subscribers(settings.on_event)
-        self.shutdown = Shutdown()
-        self.writer = Worker()
-        """The thread that writes to a durable store."""
-        self.tasks: dict[str, Child[Any]] = {}
-        self.tokens: set[Request] = set()
-        """Those that are out. The limiter's own memory would not hold the limit over a restart."""
-        self.identity = new_identity()
-        self.started_at = EARLIEST
-        self.safe_until: dict[str, float] = {}
-        """By identity: the monotonic time until which no other node takes its runs."""
-        self.joined: Question[None] = Question(None)
-        self.declared = trio.Event()
-        self.plugins_started: Question[None] = Question(None)
-        self.queue_length = 0
-        self.store_fault: str | None = None
-        self.pruned_at = EARLIEST
-        self._prune_every = min(settings.keep / 10, timedelta(minutes=1)) * gateway.store.durable
-        self.start_cutoff = EARLIEST
+        self.directory = Directory()
+        self.tokens = Tokens()
+        self.mode = Mode()
+        self.membership = Membership()
+        self.store_status = StoreStatus()
+        self.startup = Startup()
+        self._prune_every = min(settings.keep / 10, timedelta(minutes=1)) * store.durable
+
+    @property
+    def start_cutoff(self) -> datetime:
         """Nothing that is due later than this may start."""
-        self.at_the_gate: set[Child[Any]] = set()
-        """The tasks that are due, and wait for the start_cutoff to move."""
-        self.awake_since = EARLIEST
-        self._wanted_gate = EARLIEST
-        self._has_lease = True
-        self._open = False
-
-    def on_loop(self) -> bool:
-        return trio.lowlevel.in_trio_run() and trio.lowlevel.current_trio_token() is self.trio_token
-
-    def broadcast(self, message: object) -> None:
-        for actor in self.tasks.values():
-            actor.send(message)
+        may_run = self.mode.opened and self.membership.has_lease and not self.shutdown.begun
+        return self.mode.start_cutoff if may_run else EARLIEST
 
     def due_by(self) -> datetime:
         return min(self.clock.now(), self.start_cutoff)
 
+    def view(self) -> NodeView:
+        membership = self.membership
+        awake_since = max(self.mode.since, membership.since)
+        packing, name = self.gateway.packing, self.settings.node
+        return NodeView(packing, self.start_cutoff, awake_since, membership.identity, name)
+
+    def on_loop(self) -> bool:
+        return trio.lowlevel.in_trio_run() and trio.lowlevel.current_trio_token() is self.trio_token
+
     def should_prune(self, now: datetime) -> bool:
         # The distance counts both ways, or a clock that was set back would hold pruning up.
-        return abs(now - self.pruned_at) >= self._prune_every
+        return abs(now - self.store_status.pruned_at) >= self._prune_every
 
-    def open(self) -> None:
-        self._open = True
-        self._move_gate()
+    def code_changed(self) -> None:
+        """Any thread may call it."""
+        with contextlib.suppress(trio.RunFinishedError):
+            self.trio_token.run_sync_soon(self.store.send, CodeChanged())
 
-    def set_gate(self, start_cutoff: datetime) -> None:
-        self._wanted_gate = start_cutoff
-        self._move_gate()
-
-    def set_lease(self, *, held: bool) -> None:
-        self._has_lease = held
-        self._move_gate()
-
-    def begin_shutdown(self, grace: timedelta | None = None) -> None:
-        self.shutdown.begin((self.settings.grace if grace is None else grace).total_seconds())
-        self._move_gate()
-
-    def interrupt(self) -> None:
-        """Ctrl+C has landed in users' code, but is meant for the program."""
-        self.begin_shutdown(ZERO if self.shutdown.begun else None)
-        self.shutdown.interrupted.cancel()
-
-    def _move_gate(self) -> None:
-        before = self.start_cutoff
-        may_run = self._open and self._has_lease and not self.shutdown.begun
-        self.start_cutoff = self._wanted_gate if may_run else EARLIEST
-        if self.start_cutoff > before:
-            self.awake_since = self.clock.now()
-            waiting, self.at_the_gate = self.at_the_gate, set()
-            if self.gateway.store.durable:
-                # More may be due than is cached. The cached tasks hear of their rows again.
-                self.store.send(Refill())
-            else:
-                for actor in waiting:
-                    actor.send(Resync())
-                self.store.send(Flush())  # so that one asked for next waits for their turns
-
-
-def new_identity() -> str:
-    return os.urandom(8).hex()
+    async def flush(self) -> None:
+        """Wait until the changes sent so far are written, and their events delivered."""
+        while not await self.store.ask(Flush()):
+            await trio.sleep(FLUSH_PAUSE)
+        if self.events.running:
+            await self.events.ask(Flush())

@@ -7,7 +7,6 @@ from typing import Any
 import trio
 
 from actors._run.errors import own_error
-from actors._tree.messages import Flush
 from actors._tree.node import Node
 from actors._tree.settings import Plugin
 from actors._tree.store import LAST_WRITES_TIMEOUT
@@ -28,14 +27,14 @@ class PluginActor(Actor[None]):
         self.spawn(self._run)
 
     async def _run(self) -> None:
-        await self._node.declared.wait()
+        await self._node.startup.declared.wait()
         in_plugin.set(True)
         if "task_status" not in inspect.signature(self._plugin).parameters:
             self._start.started()
-            await self._plugin(self._node.scheduler)
+            await self._plugin(self._node.host.scheduler())
         else:
             try:
-                await self._plugin(self._node.scheduler, task_status=self._start)
+                await self._plugin(self._node.host.scheduler(), task_status=self._start)
             except Exception as error:
                 if self._start.done:
                     raise
@@ -80,14 +79,13 @@ class Plugins(Supervisor):
             for start in self._starts:
                 await start.question.reply()
         except Exception as error:
-            self._node.plugins_started.refuse(error)
-        self._node.plugins_started.answer()
+            self._node.startup.plugins_started.refuse(error)
+        self._node.startup.plugins_started.answer()
 
     async def stopping(self) -> None:
         """The tasks have stopped. Plug-ins hear how their last runs ended, and then stop too."""
         with trio.move_on_after(LAST_WRITES_TIMEOUT):
-            await self._node.store.ask(Flush())
-            await self._node.events.ask(Flush())
+            await self._node.flush()
         self._node.subscribers.close()
         with trio.move_on_after(LAST_EVENTS_TIMEOUT):
             await self._node.subscribers.wait_for_plugins()

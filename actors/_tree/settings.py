@@ -5,7 +5,6 @@ import inspect
 import os
 import socket
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
@@ -14,7 +13,8 @@ import attrs
 from actors import _values as values
 from actors._clock import Clock
 from actors._model.reports import Event
-from actors._tasks.definition import checked
+from actors._run.host import Middleware
+from actors._tasks.options import checked
 from actors._tasks.spec import TaskSpec
 from actors._tasks.task import TaskLike
 from actors._values import Duration
@@ -22,13 +22,9 @@ from actors.core import Strategy
 from actors.stores._contract import Store
 
 if TYPE_CHECKING:
-    from actors._api.scheduler import Scheduler
-    from actors._tasks.context import Context
+    import actors  # by its public name, since the scheduler is built on this module
 
-Middleware: TypeAlias = Callable[
-    ["Context"], AbstractContextManager[object] | AbstractAsyncContextManager[object]
-]
-Plugin: TypeAlias = Callable[["Scheduler"], Awaitable[object]]
+Plugin: TypeAlias = Callable[["actors.Scheduler"], Awaitable[object]]
 
 
 @attrs.frozen(init=False)

@@ -47,6 +47,9 @@ class Actor(Generic[M]):
     def stopped(self) -> None:
         """Called when the last job has ended, after a failure too."""
 
+    def _jobs_done(self) -> None:
+        """Called when a job has ended and no other is left, while the actor runs."""
+
     def spawn(self, job: Callable[[*Args], Awaitable[object]], *args: *Args) -> trio.CancelScope:
         """Run `job` beside the mail, in a clean context. Cancel the scope to end it early."""
         return self.mailbox._spawn(job, args)

@@ -188,6 +188,8 @@ class Child(Mailbox[M]):
                 self._jobs = None
                 if self._supervisor is None:
                     self._release(supervisor)
+                else:
+                    self._actor._jobs_done()
 
     # Life cycle
 
@@ -252,6 +254,11 @@ class Child(Mailbox[M]):
             self._end(error)
         if self in supervisor._leaving:
             supervisor._leaving.pop(self).set()
+
+    def _take_mail(self) -> list[Any]:
+        """Take out what was sent to an actor that has stopped for good."""
+        mail, self._mail = list(self._mail or ()), None
+        return mail
 
     def _close(self) -> None:
         self._factory = None

@@ -1,5 +1,6 @@
 """One trio task that gives each actor with mail its turn."""
 
+import contextvars
 from collections import deque
 from typing import Any
 
@@ -37,10 +38,12 @@ class Dispatcher:
         self.singles, self.batches = Line(self), Line(self)
         self._task: trio.lowlevel.Task | None = None
         self._asks = 0
+        self._context = contextvars.Context()
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         self._task = trio.lowlevel.current_task()
+        self._context = self._task.context
         singles, batches = self.singles.mailboxes, self.batches.mailboxes
         while True:
             budget = self._serve(SLICE + FOLLOW_UPS * len(singles))
@@ -58,11 +61,16 @@ class Dispatcher:
         self.singles.asleep = self.batches.asleep = False
         trio.lowlevel.reschedule(self._task)
 
-    def serve_follow_ups(self) -> bool:
-        """Serve the mail that an `ask` has caused, and say whether to let other tasks run."""
-        self._serve(SLICE)
+    def serve_now(self, mailbox: Mailbox[Any]) -> bool:
+        """Serve an `ask`, and the mail that it causes. Say whether to let other tasks run."""
+        # In the dispatcher's context, so that the asker and the actors share no variables.
+        self._context.run(self._serve_with_follow_ups, mailbox)
         self._asks += 1
         return self._asks % ASKS_PER_CHECKPOINT == 0
+
+    def _serve_with_follow_ups(self, mailbox: Mailbox[Any]) -> None:
+        mailbox._take_turn()
+        self._serve(SLICE)
 
     def _serve(self, budget: int) -> int:
         ready = self.singles.mailboxes

@@ -111,8 +111,7 @@ class Mailbox(Generic[M]):
             return await question.reply()
         # Served in the asker's own task, which spares it two trips through trio's loop.
         self._line, self._mail = None, [question]
-        self._take_turn()
-        if line.dispatcher.serve_follow_ups():
+        if line.dispatcher.serve_now(self):
             await trio.lowlevel.cancel_shielded_checkpoint()
         return await question.reply()
 

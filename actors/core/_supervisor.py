@@ -150,7 +150,7 @@ class Supervisor(Actor[Any]):
 
     def _restart_or_give_up(self, child: Child[Any], error: BaseException | None) -> None:
         alone = self._strategy is Strategy.ONE_FOR_ONE
-        count = self._intensity.record(child if alone else None)
+        count = self._intensity.record(child.name if alone else None)
         if self._budget is not None and count > self._budget:
             failure = TooManyRestarts(
                 f"{self.mailbox.name!r} gave up: {child.name!r} ended, and that makes {count} "

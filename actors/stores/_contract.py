@@ -1,5 +1,6 @@
 """What a store does. It keeps rows and finds them; what they mean is not its concern."""
 
+import operator
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -9,13 +10,19 @@ from typing import ClassVar
 
 import attrs
 
+from actors._codec.lane import lane_of
+from actors._errors import StoreError
 from actors._model.enums import Outcome, Status
 from actors._model.reports import Page, RunRecord, Stats
 from actors._model.row import Row
 from actors._model.transaction import Selection
+from actors._values import EARLIEST, FOREVER
 
 KEPT_RUNS = 10
 """How many of its latest runs a task keeps, however old they are."""
+
+DUE_WINDOW = 1000
+"""Due rows that the default `update_due` reads beyond its limit, to rank them as the node does."""
 
 
 @attrs.define
@@ -32,6 +39,9 @@ class Found:
     rows: Mapping[str, Row]  # at least the wanted ones that exist and are not busy
     paused_groups: Set[str]
     busy: Set[str | Selection] = frozenset()  # locked by another transaction
+    due: Collection[str] = ()  # in `update_due`: the ids of the rows that the pull has found
+    _truncated: Set[Selection] = frozenset()
+    _ranked: bool = True  # if not, better rows than these may be due, and none must start yet
 
 
 @attrs.define
@@ -49,9 +59,12 @@ class Lacking:
 
     code: Set[str] = frozenset()
     ids: Set[str] = frozenset()
+    _lanes: Set[int] = frozenset()
 
     def covers(self, row: Row) -> bool:
-        return row.definition.code.name in self.code or row.id in self.ids
+        if row.definition.code.name in self.code or row.id in self.ids:
+            return True
+        return bool(self._lanes) and lane_of(row) in self._lanes
 
 
 @attrs.frozen(kw_only=True)
@@ -80,8 +93,35 @@ class DueQuery:
     lacking: Lacking = Lacking()
     group: str | None = None
     except_groups: Collection[str] = ()
-    share: Share | None = None  # a hint: a store that ignores it is only slower in a cluster
+    share: Share | None = None  # a hint, which a store may ignore
     limit: int | None = None
+
+
+@attrs.define(kw_only=True)
+class Pull:
+    """The due rows that a node asks for in `update_due`."""
+
+    by: datetime
+    limit: int  # of those whose `available_at` has come, this many of the lowest `rank`
+    group_limits: Mapping[str, int] = attrs.Factory(dict)  # but from these groups no more than this
+    advance_since: datetime | None = None  # if set, also those whose `advance_at` has come since
+    lacking: Lacking = Lacking()
+    count_to: int = 0  # how far to count the rows that wait
+    _localize: Callable[[Collection[Row]], Lacking] | None = None
+
+    def _lay_code_over(self, rows: Collection[Row]) -> None:
+        """Give rows the group and priority that their classes have on the asking node."""
+        if self._localize is not None:
+            self.lacking = self._localize(rows)
+
+
+@attrs.define
+class Pulled:
+    """What was left when the rows of a `Pull` had been found."""
+
+    more: bool = False  # a limit may have left out rows
+    next_at: datetime = FOREVER  # the earliest `available_at` or `advance_at` still to come
+    waiting: int | None = None  # rows whose `available_at` has come, the found ones included
 
 
 @attrs.frozen(kw_only=True)
@@ -111,11 +151,18 @@ class Member:
     lacks: Sequence[str] = ()  # the code that it could not import
 
 
+class WriteRefused(StoreError):
+    """The database has rolled a write back because of what was in it, and would again."""
+
+
 class Store(ABC):
     """Rows, history and nodes. Every method is synchronous, and fails with `StoreError`."""
 
     durable: ClassVar[bool] = True
     """A durable store is called from threads, several at once, and others may write to it."""
+
+    _built_in: ClassVar[bool] = False
+    """Such a store raises `WriteRefused` where that applies, and leaves out lacking lanes."""
 
     def open(self) -> None:  # noqa: B027
         """Connect, and create or upgrade whatever the store needs."""
@@ -141,6 +188,43 @@ class Store(ABC):
 
         It may call `decide` again after a conflict; the last call counts.
         """
+
+    def update_due(self, pull: Pull, wanted: Wanted, decide: Callable[[Found], Writes]) -> Pulled:
+        """Like `update`, and hand over the rows that `pull` asks for too.
+
+        With no row to hand over and none wanted, it need not call `decide`.
+        """
+        full = [group for group, limit in pull.group_limits.items() if not limit]
+        query = DueQuery(by=pull.by, lacking=pull.lacking, except_groups=full)
+        window = pull.limit + DUE_WINDOW
+        rows = self.due(attrs.evolve(query, limit=window)) if pull.limit else []
+        more = len(rows) == window
+        complete = not (more or full or not pull.limit)
+        if pull.advance_since is not None and not complete:
+            # Any due row may be one to advance, or have the next time at which to do that.
+            rows, more, complete = self.due(attrs.evolve(query, except_groups=())), False, True
+        upcoming = self.upcoming(
+            pull.by, pull.lacking, 100 if pull.advance_since is EARLIEST else 1
+        )
+        pull._lay_code_over([*rows, *upcoming])
+        rows = [row for row in rows if not pull.lacking.covers(row)]
+        best = _best(rows, pull)
+        advancing = [row.id for row in rows if row.advance_at <= pull.by]
+        if (due := {*best, *advancing}) or wanted.ids or wanted.selections:
+            everything = Wanted({*wanted.ids, *due}, wanted.selections, wanted.wait)
+            self.update(everything, lambda found: decide(attrs.evolve(found, due=due)))
+        times = [*(row.available_at for row in upcoming), *(row.advance_at for row in rows)]
+        next_at = min((time for time in times if time > pull.by), default=FOREVER)
+        return Pulled(more or len(best) >= pull.limit, next_at, len(rows) if complete else None)
+
+    def _list_unfinished(self, limit: int) -> list[tuple[str, str]]:
+        """The ids and groups of the tasks that are next due."""
+        rows = self.upcoming(EARLIEST, Lacking(), limit)
+        return [(row.id, row.group) for row in rows if not row.removed]
+
+    def _scans_long(self) -> bool:
+        """For a store that is not durable: whether its queries are too slow for the loop."""
+        return False
 
     @abstractmethod
     def get(self, ids: Collection[str]) -> dict[str, Row]:
@@ -197,3 +281,12 @@ class Store(ABC):
     @abstractmethod
     def members(self) -> list[Member]:
         """The nodes that have not checked out."""
+
+
+def _best(rows: Collection[Row], pull: Pull) -> list[str]:
+    best, room = list[str](), dict(pull.group_limits)
+    for row in sorted(rows, key=operator.attrgetter("rank")):
+        if len(best) < pull.limit and room.setdefault(row._token_group, pull.limit):
+            room[row._token_group] -= 1
+            best.append(row.id)
+    return best

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import operator
+import sys
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection, Iterable, Set
 from datetime import datetime
@@ -17,25 +18,33 @@ from actors.stores._contract import (
     Lacking,
     Member,
     Pruned,
+    Pull,
+    Pulled,
     Store,
     TaskQuery,
     Wanted,
     Writes,
 )
+from actors.stores._memory_index import DueIndex
 
 MAX_KEPT = 10_000
 """Of runs, and of finished tasks."""
+
+QUICK_SCAN = 2000
+"""Rows and runs that a query can go through in a few milliseconds."""
 
 Numbered = tuple[int, RunRecord]
 
 
 class MemoryStore(Store):
-    """It has no index by time: a scheduler caches all of it, and so seldom asks what is due."""
+    """It is changed on the loop alone. A query may run in a thread, and so works on a copy."""
 
     durable = False
+    _built_in = True
 
     def __init__(self) -> None:
         self._rows: dict[str, Row] = {}
+        self._index = DueIndex(self._rows)
         self._paused_groups: Set[str] = frozenset()
         self._finished: OrderedDict[str, datetime] = OrderedDict()  # those that may be pruned
         self._numbers = itertools.count(1)
@@ -44,7 +53,22 @@ class MemoryStore(Store):
         self._members: dict[str, Member] = {}
 
     def update(self, wanted: Wanted, decide: Callable[[Found], Writes]) -> None:
-        writes = decide(Found(self._rows, self._paused_groups))
+        self._write(decide(Found(self._rows, self._paused_groups)))
+
+    def update_due(self, pull: Pull, wanted: Wanted, decide: Callable[[Found], Writes]) -> Pulled:
+        index = self._index
+        advancing, complete = index.take_in(pull.by)
+        best, waiting = index.pop_best(pull) if complete else [], index.waiting
+        try:
+            due = [entry[3] for entry in best] + advancing
+            self._write(decide(Found(self._rows, self._paused_groups, due=due, ranked=complete)))
+        finally:
+            index.put_back(best)
+        if not complete:
+            return Pulled(True, pull.by, waiting)
+        return Pulled(len(best) >= pull.limit, index.next_at(), waiting)
+
+    def _write(self, writes: Writes) -> None:
         self._paused_groups = writes.paused_groups
         for record in writes.runs:
             self._runs.append(run := (next(self._numbers), record))
@@ -52,20 +76,22 @@ class MemoryStore(Store):
             self._kept_runs[record.task_id] = (*kept[1 - KEPT_RUNS :], run)
         for row in writes.saved:
             self._rows[row.id] = row
+            self._index.save(row)
             if row.finished_at is not None and not row.definition.lasting:
                 self._finished[row.id] = row.finished_at
             elif row.id in self._finished:
                 del self._finished[row.id]
         for task_id in writes.deleted:
             self._delete(task_id)
+        self._index.compact()
 
     def get(self, ids: Collection[str]) -> dict[str, Row]:
-        return {task_id: self._rows[task_id] for task_id in ids if task_id in self._rows}
+        return {row.id: row for row in map(self._rows.get, ids) if row is not None}
 
     def find(self, query: TaskQuery) -> list[Row]:
         rows = (
             row
-            for row in self._rows.values()
+            for row in self._all_rows()
             if (query.after is None or row.id > query.after)
             and query.group in (None, row.group)
             and not row.removed
@@ -80,7 +106,7 @@ class MemoryStore(Store):
                 or query.search in row.definition.code.name.lower()
             )
         )
-        return heapq.nsmallest(query.limit or len(self._rows), rows, key=operator.attrgetter("id"))
+        return heapq.nsmallest(query.limit or sys.maxsize, rows, key=operator.attrgetter("id"))
 
     def due(self, query: DueQuery) -> list[Row]:
         rows = [
@@ -97,7 +123,7 @@ class MemoryStore(Store):
         return _lowest(rows, "available_at", limit)
 
     def running(self) -> list[Row]:
-        return [row for row in self._rows.values() if row.running]
+        return [row for row in self._all_rows() if row.running]
 
     def paused_groups(self) -> Set[str]:
         return self._paused_groups
@@ -115,7 +141,7 @@ class MemoryStore(Store):
         return Page((record for _, record in runs), cursor)
 
     def count(self, now: datetime, lacking: Lacking) -> Stats:
-        rows = (row for row in self._rows.values() if not row.removed)
+        rows = (row for row in self._all_rows() if not row.removed)
         return Stats(
             Counter(row.status(now, missing=lacking.covers(row)) for row in rows),
             Counter(record.outcome for _, record in self._newest_first(None)),
@@ -142,26 +168,38 @@ class MemoryStore(Store):
     def members(self) -> list[Member]:
         return list(self._members.values())
 
+    def _list_unfinished(self, limit: int) -> list[tuple[str, str]]:
+        # All of them, since they are in memory anyway.
+        rows = (row for row in self._all_rows() if row.finished_at is None)
+        return [(row.id, row.group) for row in rows if not row.removed]
+
+    def _scans_long(self) -> bool:
+        return len(self._rows) + len(self._runs) > QUICK_SCAN
+
+    def _all_rows(self) -> list[Row]:
+        return list(self._rows.values())
+
     def _delete(self, task_id: str) -> None:
         self._rows.pop(task_id, None)
+        self._index.delete(task_id)
         self._finished.pop(task_id, None)
         self._kept_runs.pop(task_id, None)
 
     def _unfinished(self, lacking: Lacking) -> Iterable[Row]:
-        rows = self._rows.values()
+        rows = self._all_rows()
         return (row for row in rows if row.finished_at is None and not lacking.covers(row))
 
     def _newest_first(self, task_id: str | None) -> Iterable[Numbered]:
         if task_id is None:
-            yield from reversed(self._runs)
-            oldest = self._runs[0][0] if self._runs else float("inf")
-            kept = (run for runs in self._kept_runs.values() for run in runs if run[0] < oldest)
-            yield from sorted(kept, reverse=True)
+            yield from reversed(recent := list(self._runs))
+            oldest = recent[0][0] if recent else float("inf")
+            kept = itertools.chain.from_iterable(list(self._kept_runs.values()))
+            yield from sorted((run for run in kept if run[0] < oldest), reverse=True)
         else:
             latest = self._kept_runs.get(task_id, ())
             yield from reversed(latest)
             oldest = latest[0][0] if latest else float("inf")
-            for run in reversed(self._runs):
+            for run in reversed(list(self._runs)):
                 if run[0] < oldest and run[1].task_id == task_id:
                     yield run
 

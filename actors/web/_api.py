@@ -125,7 +125,9 @@ class Api:
         return fault and documents.text(fault)
 
     async def _read_tree(self) -> TreeNode:
-        return self._scheduler.tree(limit=CHILDREN_SHOWN)
+        # The blocking handle waits for the store without holding up the loop.
+        tree = self._scheduler.blocking.tree
+        return await trio.to_thread.run_sync(tree, CHILDREN_SHOWN, abandon_on_cancel=True)
 
     # Steering
 

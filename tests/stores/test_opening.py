@@ -12,7 +12,7 @@ import trio
 
 import actors
 from actors import OnDemand, StoreError, open_scheduler
-from actors.stores._sql.migration import STEPS
+from actors.stores._sqlite.schema import SCHEMA
 from tests.programs import running
 from tests.scheduler.helpers import noop
 from tests.stores.helpers import contents, sql
@@ -199,10 +199,10 @@ def test_processes_create_or_upgrade_one_file_at_once(tmp_path, upgrading):
 def test_an_upgrade_that_fails_halfway_changes_nothing(path):
     create(path)
     before = contents(path.parent)
-    STEPS.append("DELETE FROM actors_tasks; DROP TABLE absent")
+    SCHEMA.steps.append(["DELETE FROM actors_tasks", "DROP TABLE absent"])
     try:
         with pytest.raises(StoreError, match="absent"):
             as_client(f"sqlite:///{path}")
     finally:
-        STEPS.pop()
+        SCHEMA.steps.pop()
     assert contents(path.parent) == before

@@ -1,18 +1,25 @@
 """The rules for adding, declaring and rescheduling tasks."""
 
+import contextlib
+import functools
 import time
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
 import attrs
+from msgspec.structs import replace
 
-from actors._model.row import Hold, Row
+from actors._model.row import Hold, Occurrence, Pinned, Row
 from actors._model.rules.holds import follow_group, lift, place
 from actors._model.transaction import Change, Selection, TaskChange, Transaction
 from actors._schedules import OnDemand, Schedule
-from actors._tasks.code import UNREADABLE
+from actors._tasks.code import UNREADABLE, Code
+from actors._tasks.packing import Packed
 from actors._tasks.spec import Addition, counts_from_call, unique_id
-from actors._values import instant
+from actors._values import EARLIEST, FOREVER, instant
+
+Start = tuple[datetime, datetime | None]
+"""The instant from which a schedule counts, and its first time."""
 
 _last_order = 0
 
@@ -26,8 +33,8 @@ class Add(Change, frozen=True):
         return [addition.id for addition in self.additions]
 
     def apply(self, tx: Transaction) -> None:
-        for addition, first in [(each, _plan(tx, each)) for each in self.additions]:
-            _put(tx, addition, first)
+        for addition, start in [(each, _plan(tx, each)) for each in self.additions]:
+            _put(tx, addition, start)
 
 
 class Declare(Add, frozen=True):
@@ -53,40 +60,41 @@ class Reschedule(TaskChange, frozen=True):
 
     def apply(self, tx: Transaction) -> None:
         row = tx.require(self.task_id)
-        same = tx.node.packing.same(self.schedule, row.schedule)
-        if not same or counts_from_call(self.schedule):
-            first = _first_time(self.schedule, self.task_id, tx.now)
+        if counts_from_call(self.schedule) or not _has_schedule(tx, row, self.schedule):
+            start = _start(tx, self.schedule, self.task_id)
             row = tx.edit(row)
-            _set_schedule(tx, row, self.schedule, first)
+            _set_schedule(row, self.schedule, start)
             given = row.definition.given | {"schedule"}
             row.definition = attrs.evolve(row.definition, given=given)
 
 
-class Refile(TaskChange, frozen=True):
-    """Write a row back, because its class has another group or priority than it is filed by."""
-
-    def apply(self, tx: Transaction) -> None:
-        if row := tx.get(self.task_id):
-            follow_group(tx, tx.edit(row))
-
-
 def add_quietly(tx: Transaction, addition: Addition) -> None:
     """Add a follow-up or an alert. Nobody is there to hear a refusal, and it must not be lost."""
+    try:
+        start = _start(tx, addition.schedule, addition.id)
+    except Exception:  # it was checked when it was asked for, so it has run out since
+        start = tx.now, None
     existing = tx.get(addition.id)
     if existing and not existing.removed and _conflict(tx, existing, addition):
         addition = attrs.evolve(addition, id=unique_id(addition.id))
-    try:
-        first = _first_time(addition.schedule, addition.id, tx.now)
-    except Exception:  # it was checked when it was asked for, so it has run out since
-        first = None
-    _put(tx, addition, first)
+    _put(tx, addition, start)
 
 
-def check_fires(addition: Addition, now: datetime) -> None:
-    _first_time(addition.schedule, addition.id, now)
+def first_time(schedule: Schedule, task_id: str, now: datetime, may_be_over: bool = False) -> Start:
+    first = schedule._anchored(now, task_id)._first(now)
+    if first is not None:
+        return now, instant(first, "the result of next_after")
+    if may_be_over or isinstance(schedule, OnDemand):
+        return now, None
+    raise ValueError(f"{schedule!r} never fires after {now.isoformat()}, so {task_id!r} cannot run")
 
 
-def _plan(tx: Transaction, addition: Addition) -> datetime | None:
+def _start(tx: Transaction, schedule: Schedule, task_id: str, may_be_over: bool = False) -> Start:
+    ask = functools.partial(first_time, schedule, task_id, tx.now, may_be_over)
+    return tx.consult(schedule, ("first", task_id, id(schedule)), ask, (tx.now, FOREVER))
+
+
+def _plan(tx: Transaction, addition: Addition) -> Start:
     """Raise if `addition` is to be refused. Return its first time, if it needs one."""
     existing = tx.get(addition.id)
     if existing and not existing.removed:
@@ -96,10 +104,10 @@ def _plan(tx: Transaction, addition: Addition) -> datetime | None:
                 f"or id={addition.id!r} to replace that one"
             )
         if addition.keeps_existing or not _changes_schedule(tx, existing, addition):
-            return None
+            return tx.now, None
     # A declared task whose end has passed must not keep its app from starting.
     may_be_over = addition.definition.app is not None and bool(getattr(addition.schedule, "end", 0))
-    return _first_time(addition.schedule, addition.id, tx.now, may_be_over=may_be_over)
+    return _start(tx, addition.schedule, addition.id, may_be_over)
 
 
 def _conflict(tx: Transaction, existing: Row, addition: Addition) -> str | None:
@@ -118,36 +126,22 @@ def _conflict(tx: Transaction, existing: Row, addition: Addition) -> str | None:
 
 
 def _changes_schedule(tx: Transaction, existing: Row, addition: Addition) -> bool:
-    return addition.moves or not tx.node.packing.same(addition.schedule, existing.schedule)
+    return addition.moves or not _has_schedule(tx, existing, addition.schedule)
 
 
-def _first_time(
-    schedule: Schedule, task_id: str, now: datetime, *, may_be_over: bool = False
-) -> datetime | None:
-    first = schedule._anchored(now, task_id)._first(now)
-    if first is not None:
-        return instant(first, "the result of next_after")
-    if may_be_over or isinstance(schedule, OnDemand):
-        return None
-    raise ValueError(f"{schedule!r} never fires after {now.isoformat()}, so {task_id!r} cannot run")
+def _has_schedule(tx: Transaction, row: Row, schedule: Schedule) -> bool:
+    # A row whose times are unreadable needs new ones, whatever its schedule.
+    return row.anchor is not EARLIEST and tx.node.packing.same(schedule, row.schedule)
 
 
-def _put(tx: Transaction, addition: Addition, first: datetime | None) -> None:
-    definition = addition.definition
+def _put(tx: Transaction, addition: Addition, start: Start) -> None:
+    definition, schedule, data = addition.definition, addition.schedule, addition.data
     row = tx.get(addition.id)
     if row is None or row.removed:
         # A run of the removed task may still be ending, and the new one must not overlap it.
         ending = () if row is None else row.occurrences
-        row = tx.drafts[addition.id] = Row(
-            addition.id,
-            _next_order(),
-            definition,
-            addition.schedule,
-            addition.data,
-            None,
-            tx.now,
-            first,
-            ending,
+        row = tx.create(
+            Row(addition.id, _next_order(), definition, schedule, data, None, *start, ending)
         )
         was_enabled = True
     elif addition.keeps_existing:
@@ -157,20 +151,52 @@ def _put(tx: Transaction, addition: Addition, first: datetime | None) -> None:
         was_enabled = row.definition.options.enabled
         row = tx.edit(row)
         if _changes_schedule(tx, row, addition):
-            _set_schedule(tx, row, addition.schedule, first)
+            _set_schedule(row, schedule, start)
+        row.occurrences = tuple(_pin(tx, row, each, addition) for each in row.occurrences)
         # Also a schedule that reads the same, since the stored one may be an unreadable stand-in.
-        row.definition, row.schedule, row.data = definition, addition.schedule, addition.data
+        row.definition, row.schedule, row.data = definition, schedule, data
         lift(tx, row, Hold.RETIRED)
     # Only a change of `enabled` counts, so that a restart does not undo a `resume`.
     if definition.options.enabled != was_enabled:
         (lift if definition.options.enabled else place)(tx, row, Hold.DISABLED)
-    follow_group(tx, row)
+    if tx.paused_groups or row.holds:
+        follow_group(tx, row)
 
 
-def _set_schedule(tx: Transaction, row: Row, schedule: Schedule, first: datetime | None) -> None:
+def _set_schedule(row: Row, schedule: Schedule, start: Start) -> None:
     if row.one_shot:  # its one occurrence moves too, unless that is running
-        row.occurrences = tuple(each for each in row.occurrences if each.lease or each.manual)
-    row.schedule, row.anchor, row.next_at = schedule, tx.now, first
+        row.occurrences = tuple(
+            each if each.manual else replace(each, superseded=True)
+            for each in row.occurrences
+            if each.lease or each.manual
+        )
+    row.schedule, (row.anchor, row.next_at) = schedule, start
+
+
+def _pin(tx: Transaction, row: Row, occurrence: Occurrence, addition: Addition) -> Occurrence:
+    """Keep for an occurrence that has started what `addition` is about to replace in its row."""
+    if not occurrence.attempt or occurrence.ending:
+        return occurrence
+    pinned, code = occurrence.pinned or Pinned(row.data, row.group), addition.definition.code
+    same_code = code.is_same(row.definition.code)
+    if occurrence.superseded:
+        if pinned.definition is None and not same_code:
+            pinned = replace(pinned, definition=row.definition)
+    elif not (same_code and _takes(tx, code, pinned.data)):
+        # The task's code has been replaced, as by a deploy, and its data goes with it.
+        return replace(occurrence, pinned=None)
+    with contextlib.suppress(Exception):  # in memory data is any objects, whose == may raise
+        if pinned.definition is None and pinned.data == addition.data:
+            return replace(occurrence, pinned=None)
+    return replace(occurrence, pinned=pinned)
+
+
+def _takes(tx: Transaction, code: Code, data: Packed) -> bool:
+    try:
+        code.check_data(tx.node.packing.unpack(data))
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _next_order() -> int:

@@ -6,12 +6,9 @@ from actors._model.rules.add import add_quietly
 from actors._model.rules.holds import place
 from actors._model.transaction import Transaction
 from actors._schedules import Once
-from actors._tasks.definition import define
+from actors._tasks.code import Code
+from actors._tasks.definition import define_alert
 from actors._tasks.spec import Addition, unique_id
-from actors._tasks.task import Task
-
-ALERTS = "alerts"
-"""Their group, so that they are not paused or suspended with the tasks that they report on."""
 
 
 def suspend(
@@ -27,10 +24,10 @@ def suspend(
 def alert(tx: Transaction, row: Row, error: str) -> None:
     """Add the task's `on_give_up` as a one-shot."""
     if (code := row.definition.options.on_give_up) is not None:
-        options: dict[str, object] = {"on_give_up": None}  # alerts never set off alerts
-        if not code.is_class or code.target.group == Task.group:
-            options["group"] = ALERTS
-        definition = define(code, options, schedule=True, data=True)
+        try:
+            definition = define_alert(code)
+        except (TypeError, ValueError):  # its class is unusable here, so it waits as `missing`
+            definition = define_alert(Code(code.name))
         data = tx.node.packing.pack({"task_id": row.id, "error": error}, "data")
         task_id = unique_id(code.short_name)
         add_quietly(tx, Addition(task_id, definition, Once(), data, False, False, True))

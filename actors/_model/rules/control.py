@@ -1,12 +1,14 @@
 """The rules for what users ask of a task that exists."""
 
+from datetime import datetime
+
 from msgspec.structs import replace
 
 from actors._model.enums import EventKind
-from actors._model.row import Ending, Hold
+from actors._model.row import Ending, Hold, Row
 from actors._model.rules.holds import follow_group, lift, place
 from actors._model.rules.start import offer
-from actors._model.transaction import Change, Selection, TaskChange, Transaction
+from actors._model.transaction import Change, Purpose, Selection, TaskChange, Transaction
 
 
 class Cancel(TaskChange, frozen=True):
@@ -59,18 +61,40 @@ class RunNow(TaskChange, frozen=True):
         offer(tx, tx.edit(row), tx.now, manual=True)
 
 
-class SetGroupPaused(Change, frozen=True):
+class PauseGroup(Change, frozen=True):
     group: str
-    paused: bool
 
     def selection(self) -> Selection:
-        return Selection(group=self.group)
+        return Selection(self.group, None, Purpose.PAUSE)
 
     def apply(self, tx: Transaction) -> None:
-        others = tx.paused_groups - {self.group}
-        tx.paused_groups = others | {self.group} if self.paused else others
+        tx.paused_groups = {*tx.paused_groups, self.group}
         for row in tx.select(self.selection()):
-            if self.paused:
+            if row.finished_at is None:
                 place(tx, row, Hold.GROUP_PAUSED)
-            else:
-                lift(tx, row, Hold.GROUP_PAUSED, Hold.SUSPENDED)
+
+
+class ResumeGroup(Change, frozen=True):
+    """Apply it until it returns true: a store may hand over a large group a part at a time."""
+
+    group: str
+    at: datetime
+
+    def selection(self) -> Selection:
+        return Selection(self.group, None, Purpose.RESUME, self.at)
+
+    def apply(self, tx: Transaction) -> bool:
+        rows = tx.select(self.selection())
+        before = list(map(_changed_by_resume, rows))
+        for row in rows:
+            lift(tx, row, Hold.GROUP_PAUSED, Hold.SUSPENDED)
+        # A part in which nothing has changed would be handed over again and again.
+        changed = before != [_changed_by_resume(tx.require(row.id)) for row in rows]
+        if changed and self.selection() in tx.truncated:
+            return False
+        tx.paused_groups = tx.paused_groups - {self.group}
+        return True
+
+
+def _changed_by_resume(row: Row) -> object:
+    return row.next_at, row.anchor, Hold.SUSPENDED in row.holds

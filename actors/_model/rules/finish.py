@@ -6,14 +6,17 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
+from actors._errors import StoreError
 from actors._model.enums import EventKind, Outcome
-from actors._model.packing import Packed
+from actors._model.failure import MAX_ERROR_LENGTH, describe, storable
 from actors._model.reports import RunRecord
 from actors._model.row import Ending, Lease, Occurrence, Row
 from actors._model.rules.add import add_quietly
 from actors._model.rules.alerts import alert, suspend
 from actors._model.rules.start import swap
-from actors._model.transaction import Selection, Step, Transaction
+from actors._model.transaction import Purpose, Selection, Step, TaskChange, Transaction
+from actors._tasks.packing import Packed
+from actors._tasks.retry import retry_delay
 from actors._tasks.spec import Addition
 from actors._values import ZERO
 
@@ -48,6 +51,17 @@ class Suspension(Struct, frozen=True):
     group: str | None = None
     order: int = 0
 
+    def selection(self) -> Selection | None:
+        return Selection(self.group, None, Purpose.SUSPEND) if self.group else None
+
+    def impose(
+        self, tx: Transaction, culprit: Row, error: BaseException | None, *, alerted: bool = False
+    ) -> None:
+        suspend(tx, culprit, self.reason, error, alerted=alerted)
+        for sibling in tx.select(Selection(self.group)) if self.group else ():
+            if sibling.order >= self.order:
+                suspend(tx, sibling, self.reason, error)
+
 
 class Finish(Step, frozen=True):
     """The result of a run. It counts only while the row still shows the run's lease."""
@@ -60,6 +74,7 @@ class Finish(Step, frozen=True):
     delay: timedelta | None = None  # until the next attempt, where one has been decided on
     suspension: Suspension | None = None
     output: str | None = None
+    alerts: bool = True
 
     def ids(self) -> Collection[str]:
         if self.effects is None:
@@ -67,8 +82,7 @@ class Finish(Step, frozen=True):
         return (self.task_id, *(addition.id for addition in self.effects.follow_ups))
 
     def selection(self) -> Selection | None:
-        group = self.suspension and self.suspension.group
-        return Selection(group=group) if group else None
+        return None if self.suspension is None else self.suspension.selection()
 
     def apply(self, tx: Transaction) -> bool:
         """Return whether the result was recorded."""
@@ -76,6 +90,18 @@ class Finish(Step, frozen=True):
             self._finish(tx, tx.edit(row), run)
             return True
         return False
+
+    def fallback(self, error: Exception) -> "Finish | None":
+        reason = f"the run's result could not be stored: {describe(error)}"
+        if self.effects is not None:  # a success without them would be a false one
+            fault = Fault(storable(reason, MAX_ERROR_LENGTH), None, StoreError(reason))
+            return UnstorableSuccess(
+                self.task_id, self.lease, Outcome.FAILED, self.at, fault, output=self.output
+            )
+        if not self.alerts:
+            return None
+        fault = Fault(storable(reason, MAX_ERROR_LENGTH), None, self.fault.exception)
+        return replace(self, fault=fault, suspension=None, output=None, alerts=False)
 
     def _finish(self, tx: Transaction, row: Row, run: Occurrence) -> None:
         record = self._record(run)
@@ -145,15 +171,35 @@ class Finish(Step, frozen=True):
         swap(row, run, None)
         row.gave_up = True
         tx.tell(EventKind.GAVE_UP, row, run, self.fault.exception)
-        alert(tx, row, self.fault.text or f"its run was {self.outcome}")
+        if self.alerts:
+            alert(tx, row, self.fault.text or f"its run was {self.outcome}")
 
     def _suspend(self, tx: Transaction, row: Row) -> None:
         verdict = self.suspension
         if row.losses >= MAX_LOSSES:
             verdict = Suspension(f"it lost its node {MAX_LOSSES} times in a row")
         if verdict is not None:
-            error = self.fault.exception
-            suspend(tx, row, verdict.reason, error, alerted=row.gave_up)
-            for sibling in tx.select(Selection(group=verdict.group)) if verdict.group else ():
-                if sibling.order >= verdict.order:
-                    suspend(tx, sibling, verdict.reason, error)
+            verdict.impose(tx, row, self.fault.exception, alerted=row.gave_up or not self.alerts)
+
+
+class UnstorableSuccess(Finish, frozen=True):
+    """The failure that is recorded when the store refuses a run's state or follow-ups."""
+
+    def _finish(self, tx: Transaction, row: Row, run: Occurrence) -> None:
+        assert self.fault.exception is not None
+        delay = retry_delay(row.definition.options.retry, run.retries, self.fault.exception, 0)
+        Finish._finish(replace(self, delay=delay), tx, row, run)
+
+
+class Suspend(TaskChange, frozen=True):
+    """A supervisor's verdict on a failure between runs."""
+
+    suspension: Suspension
+    error: BaseException
+
+    def selection(self) -> Selection | None:
+        return self.suspension.selection()
+
+    def apply(self, tx: Transaction) -> None:
+        if (row := tx.get(self.task_id)) and not row.removed:
+            self.suspension.impose(tx, row, self.error)

@@ -1,11 +1,12 @@
 """The rules for holding a task back, and for letting it go again."""
 
 import contextlib
+import functools
 
 from actors._model.row import Hold, Row
 from actors._model.transaction import Transaction
 from actors._schedules.search import following
-from actors._values import TICK
+from actors._values import FOREVER, TICK
 
 
 def place(tx: Transaction, row: Row, hold: Hold) -> None:
@@ -27,12 +28,13 @@ def lift(tx: Transaction, row: Row, *holds: Hold) -> None:
     row.holds = row.holds.difference(holds)
     if Hold.SUSPENDED in holds:
         row.losses = 0
-    if row.holds or row.next_at is None or row.next_at >= tx.now:
+    if row.holds or row.next_at is None or row.next_at >= (now := tx.now):
         return
     if row.one_shot:
-        row.anchor = tx.now  # it has waited, and not passed: it is due as if added just now
+        row.anchor = now  # it has waited, and not passed: it is due as if added just now
         return
     # What fell due meanwhile is dropped. A schedule that raises does so again when it is next
     # due, and that is where it gets reported.
     with contextlib.suppress(Exception):
-        row.next_at = following(row.timetable, tx.now - TICK)
+        ask = functools.partial(following, row.timetable, now - TICK)
+        row.next_at = tx.consult(row.schedule, ("resume", row.id, row.next_at), ask, FOREVER)

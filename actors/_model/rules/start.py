@@ -1,8 +1,11 @@
 """The rules for a task that falls due: catching up, overlap, lateness and the claim."""
 
+import functools
 from datetime import datetime, timedelta
 
-from actors._model.enums import CatchUp, EventKind, Outcome, Overlap
+from msgspec.structs import replace
+
+from actors._model.enums import EventKind, Outcome
 from actors._model.failure import describe
 from actors._model.row import Lease, Occurrence, Row
 from actors._model.rules.alerts import suspend
@@ -10,12 +13,14 @@ from actors._model.rules.holds import follow_group
 from actors._model.transaction import Step, Transaction
 from actors._schedules import Once, Schedule
 from actors._schedules.search import following, latest
+from actors._tasks.policies import CatchUp, Overlap
+from actors._values import FOREVER
 
 MAX_OCCURRENCES = 1000
 STALE = timedelta(minutes=1)
 """An occurrence that is noticed later than this has passed unattended."""
 
-_ROOM = {Overlap.SKIP: 1, Overlap.QUEUE: 2, Overlap.ALLOW: MAX_OCCURRENCES}
+_CAPACITY = {Overlap.SKIP: 1, Overlap.QUEUE: 2, Overlap.ALLOW: MAX_OCCURRENCES}
 
 
 class Advance(Step, frozen=True):
@@ -26,40 +31,42 @@ class Advance(Step, frozen=True):
             _advance(tx, tx.edit(row))
 
 
-class Claim(Step, frozen=True):
-    """A node has capacity for this task. It holds the run if the row then shows its lease."""
-
-    lease: Lease
-    group: str  # that the capacity is for
+class Reindex(Step, frozen=True):
+    """Write a row back, because the store has it under a wrong time or group."""
 
     def apply(self, tx: Transaction) -> None:
-        row = tx.get(self.task_id)
+        if row := tx.get(self.task_id):
+            tx.edit(row)
+
+
+class Claim(Step, frozen=True):
+    """A node has a token for this task."""
+
+    lease: Lease
+    group: str  # that the token is for
+
+    def apply(self, tx: Transaction) -> Occurrence | None:
+        """Return the run that the node now holds."""
+        if (row := tx.get(self.task_id)) is None:
+            return None
         # The lease is there already if this is sent again after a commit of unknown result.
-        if row is None or row.ready_at > tx.due_by or row.run_under(self.lease):
-            return
-        if row.definition.code.target is None or row.definition.options.group != self.group:
-            return
+        started = row.run_under(self.lease) if row.occurrences else None
+        if started is None and (started := self._start(tx, row)) is None:
+            return None
+        tx.tell(EventKind.STARTED, row, started)
+        return started
+
+    def _start(self, tx: Transaction, row: Row) -> Occurrence | None:
+        if row.definition.code.target is None or row.ready_at > tx.due_by:
+            return None
         row = tx.edit(row)
         _advance(tx, row)
         waiting = row.next_up
-        if waiting is not None and waiting.available_at <= tx.due_by:
-            started = Occurrence(
-                waiting.scheduled_for,
-                waiting.number,
-                waiting.available_at,
-                waiting.manual,
-                waiting.attempt + 1,
-                waiting.retries,
-                self.lease,
-                tx.now,
-            )
-            swap(row, waiting, started)
-            tx.tell(EventKind.STARTED, row, started)
-
-
-def needs_advance(row: Row) -> bool:
-    """Whether the time at which a due row is noticed matters. If not, its claim can do it all."""
-    return not row.one_shot or row.definition.options.catch_up is CatchUp.SKIP
+        if waiting is None or waiting.available_at > tx.due_by or row._token_group != self.group:
+            return None
+        started = replace(waiting, attempt=waiting.attempt + 1, lease=self.lease, started_at=tx.now)
+        swap(row, waiting, started)
+        return started
 
 
 def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> None:
@@ -68,7 +75,8 @@ def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> 
     if (
         not row.occurrences
         or row.one_shot
-        or sum(not each.ending for each in row.under_way) < _ROOM[row.definition.options.overlap]
+        or sum(not each.ending for each in row.under_way)
+        < _CAPACITY[row.definition.options.overlap]
     ):
         _append(row, due, manual=manual)
     else:
@@ -80,7 +88,7 @@ def swap(row: Row, old: Occurrence, new: Occurrence | None) -> None:
     if len(before) == 1:
         row.occurrences = replacement
     else:
-        at = before.index(old)
+        at = next(index for index, each in enumerate(before) if each is old)
         row.occurrences = before[:at] + replacement + before[at + 1 :]
 
 
@@ -96,7 +104,9 @@ def _advance(tx: Transaction, row: Row) -> None:
     else:
         try:
             _follow_class(tx, row)
-            times, row.next_at = _passed(row, tx.due_by)
+            policy, key = row.definition.options.catch_up, ("passed", row.id, row.anchor, first)
+            ask = functools.partial(_passed, row.timetable, first, tx.due_by, policy)
+            times, row.next_at = tx.consult(row.schedule, key, ask, ([first], FOREVER))
         except (Exception, SystemExit) as error:
             suspend(tx, row, f"its schedule failed: {describe(error)}", error)
             return
@@ -120,13 +130,14 @@ def _follow_class(tx: Transaction, row: Row) -> None:
             row.schedule, row.anchor = schedule, row.due_at
 
 
-def _passed(row: Row, until: datetime) -> tuple[list[datetime], datetime | None]:
+def _passed(
+    timetable: Schedule, first: datetime, until: datetime, policy: CatchUp
+) -> tuple[list[datetime], datetime | None]:
     """The latest of the times that have come, and the first that has not."""
-    timetable, first = row.timetable, row.due_at
     upcoming = following(timetable, first)
     if upcoming is None or upcoming > until:
         return [first], upcoming
-    count = MAX_OCCURRENCES if row.definition.options.catch_up is CatchUp.ALL else 1
+    count = MAX_OCCURRENCES if policy is CatchUp.ALL else 1
     times = [first, *latest(timetable, first, until, count)][-count:]
     return times, following(timetable, times[-1])
 
@@ -145,7 +156,7 @@ def _catch_up(
         for due in times:
             offer(tx, row, due)
         return
-    full = len(row.occurrences) >= _ROOM[row.definition.options.overlap]
+    full = len(row.occurrences) >= _CAPACITY[row.definition.options.overlap]
     unstarted = [each for each in row.occurrences if not (each.attempt or each.manual)]
     if times and full and unstarted and policy is not CatchUp.ALL:  # the latest takes its place
         swap(row, unstarted[-1], None)
@@ -163,7 +174,7 @@ def _waits_its_turn(tx: Transaction, row: Row) -> bool:
     if row.definition.options.catch_up is CatchUp.ALL:
         return True
     if lease := row.under_way[0].lease:
-        return lease.holder != tx.node.holder
+        return lease.holder != tx.node.identity
     return not row.under_way[0].attempt or row.last_outcome in (Outcome.CANCELLED, Outcome.LOST)
 
 

@@ -10,7 +10,8 @@ from collections.abc import Collection
 import psycopg
 
 from actors.stores._postgres.clock import ServerClock
-from actors.stores._postgres.connection import END_STALLED, Address, PostgresSession
+from actors.stores._postgres.connection import Address
+from actors.stores._postgres.session import END_STALLED, PostgresSession
 from actors.stores._sql.session import Session
 
 CHANNEL = "actors"
@@ -18,11 +19,12 @@ MAX_NOTICE_BYTES = 7000  # the server's limit is 8000 bytes
 END_STALLED_EVERY = 2
 
 
-def announce(session: Session, sender: str, ids: Collection[str]) -> None:
-    notice = json.dumps([sender, list(ids)])
+def announce(session: Session, sender: str, ids: Collection[str] | None) -> None:
+    notice = json.dumps([sender, None if ids is None else list(ids)])
     if len(notice) > MAX_NOTICE_BYTES:
         notice = json.dumps([sender, None])
-    session.execute("SELECT pg_notify(?, ?)", CHANNEL, notice)
+    query = session.query()
+    session.execute(f"SELECT pg_notify('{CHANNEL}', {query.value(notice)})", query)
 
 
 class Listener:

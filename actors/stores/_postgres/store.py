@@ -11,15 +11,18 @@ from typing import Any, TypeVar
 import psycopg
 
 from actors._errors import StoreError
-from actors.stores._contract import Found, Wanted, Writes
+from actors._model.transaction import Purpose
+from actors.stores._contract import Pull, Pulled, Wanted
 from actors.stores._postgres.clock import ServerClock
-from actors.stores._postgres.connection import Address, PostgresSession, explaining_errors
+from actors.stores._postgres.connection import Address, explaining_errors
 from actors.stores._postgres.listener import Listener, announce
-from actors.stores._postgres.locks import Update
-from actors.stores._sql.migration import STEPS, migrate, stored_format
+from actors.stores._postgres.locks import FOR_A_SELECTION, STORE_KEY, Update
+from actors.stores._postgres.pulling import PostgresPulling
+from actors.stores._postgres.schema import SCHEMA
+from actors.stores._postgres.session import LOCK_TIMEOUT, PostgresSession
 from actors.stores._sql.pool import Pool
 from actors.stores._sql.session import Session
-from actors.stores._sql.store import SqlStore
+from actors.stores._sql.store import Decide, SqlStore
 
 T = TypeVar("T")
 
@@ -30,29 +33,40 @@ CONFLICTS = (psycopg.errors.UniqueViolation, psycopg.errors.DeadlockDetected)
 TRIES = 5
 
 
+UPGRADE_SIZE = 3_600_000
+"""An upgrade gets the time limits of a transaction with this many rows: an hour."""
+
+PULL_LOCK = f"{STORE_KEY}, -1"
+"""Every pull shares it, so that a pause can wait for those that began before it."""
+
+
 class _Postgres(SqlStore):
     LOCK = "FOR UPDATE"
-    LOCK_FREE_ONES = "FOR UPDATE SKIP LOCKED"
+    PULLING = PostgresPulling
+    BEFORE_PULL = f"SELECT pg_advisory_xact_lock_shared({PULL_LOCK}); "
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        super().__init__(name, SCHEMA)
         self._clock = ServerClock()
         self._sender = os.urandom(8).hex()  # to know its own notices
 
     def now(self) -> datetime:
         return self._clock.now()
 
-    def _announce(self, session: Session, news: Collection[str]) -> None:
-        if news:
+    def _announce(self, session: Session, news: Collection[str] | None) -> None:
+        if news is None or news:
             announce(session, self._sender, news)
 
-    def _update(self, session: Session, wanted: Wanted, decide: Callable[[Found], Writes]) -> None:
+    def _update(
+        self, session: Session, wanted: Wanted, decide: Decide, pull: Pull | None
+    ) -> Pulled:
         assert isinstance(session, PostgresSession)
-        Update(session, wanted, decide).run(functools.partial(super()._update, session))
+        update = super()._update
+        return Update(session, wanted, decide).run(functools.partial(update, session, pull=pull))
 
     def _migrate(self, session: Session) -> None:
-        session.execute("SELECT pg_advisory_xact_lock(?)", MIGRATION_LOCK)
-        migrate(session, self._name)
+        session.execute(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+        self._schema.migrate(session, self._name)
 
 
 class PostgresStore(_Postgres):
@@ -60,7 +74,7 @@ class PostgresStore(_Postgres):
         self._address = Address(url)
         super().__init__(self._address.name)
         self._create = create
-        self._pool = Pool(self._address.connect)
+        self._pool = Pool(self._address.connect, PostgresSession.recover)
         self._listener = Listener(self._address, self._sender, self._clock)
 
     def open(self) -> None:
@@ -69,12 +83,21 @@ class PostgresStore(_Postgres):
         found = self._read(self._inspect)
         if not (found or self._create):
             raise StoreError(f"{self._name} is a database, but holds no tasks yet")
-        if found < len(STEPS):
-            self._write(self._migrate)
+        if not self._schema.is_current(found):
+            self._write(self._upgrade, size=UPGRADE_SIZE if found else 0)
 
     def close(self) -> None:
         self._listener.close()
         self._pool.close()
+
+    def update(self, wanted: Wanted, decide: Decide) -> None:
+        super().update(wanted, decide)
+        self._after_update(wanted)
+
+    def update_due(self, pull: Pull, wanted: Wanted, decide: Decide) -> Pulled:
+        pulled = super().update_due(pull, wanted, decide)
+        self._after_update(wanted)
+        return pulled
 
     def changes(self, timeout: float) -> Collection[str] | None:
         with explaining_errors(self._name):
@@ -89,7 +112,27 @@ class PostgresStore(_Postgres):
         if encoding not in ("UTF8", "SQL_ASCII"):  # any other refuses some error texts
             raise StoreError(f"{self._name} has the encoding {encoding}, but needs UTF8")
         self._clock.sample(session)
-        return stored_format(session, self._name)
+        return self._schema.stored_format(session, self._name)
+
+    def _upgrade(self, session: Session) -> None:
+        # Another node's upgrade may take long. Past that lock, a long wait would stall others.
+        session.execute(
+            f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({MIGRATION_LOCK}); "
+            f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT} s'"
+        )
+        self._schema.migrate(session, self._name)
+
+    def _after_update(self, wanted: Wanted) -> None:
+        if any(each._purpose is Purpose.PAUSE for each in wanted.selections):
+            with contextlib.suppress(StoreError):  # the pause itself has been committed
+                self._read(self._wait_for_pulls)
+
+    def _wait_for_pulls(self, session: Session) -> None:
+        """So that none claims a task of a group after `pause_group` has returned."""
+        session.execute(
+            f"SET LOCAL lock_timeout = '{FOR_A_SELECTION} s'; "  # a node may be frozen
+            f"SELECT pg_advisory_xact_lock({PULL_LOCK})"
+        )
 
     def _read(self, work: Callable[[Session], T]) -> T:
         return self._with_session(work)
@@ -149,7 +192,7 @@ class PostgresStore(_Postgres):
         """Ask a new connection what became of a commit whose answer was lost."""
         with contextlib.suppress(psycopg.Error), self._pool.connection() as session:
             for _ in range(10):
-                [(status,)] = session.fetch("SELECT pg_xact_status(?::xid8)", transaction)
+                [(status,)] = session.fetch(f"SELECT pg_xact_status('{int(transaction)}')")
                 # After a crash, ids that had not reached the log are given out again.
                 if status == "committed" and session.server_epoch != server_epoch:
                     return None
@@ -179,7 +222,7 @@ class BorrowedPostgres(_Postgres):
 
             def attempt() -> T:
                 with self._connection.transaction():
-                    if stored_format(session, self._name) < len(STEPS):
+                    if not self._schema.is_current(self._schema.stored_format(session, self._name)):
                         self._migrate(session)
                     return work(session)
 

@@ -35,9 +35,7 @@ class _Watchdog:
             self._deadlines[descriptor] = deadline = time.monotonic() + seconds
             if not self._running:
                 self._running = True
-                threading.Thread(
-                    target=self._watch, name="actors watchdog", daemon=True
-                ).start()
+                threading.Thread(target=self._watch, name="actors watchdog", daemon=True).start()
         try:
             yield
         except psycopg.OperationalError:

@@ -11,7 +11,7 @@ from actors._model.enums import Outcome
 from actors._model.reports import Page, RunRecord
 from actors._values import TICK
 from actors.stores._contract import HistoryQuery
-from actors.stores._sql.session import Session, Where, at_most, readable
+from actors.stores._sql.session import Session, at_most, readable
 
 RUN_COLUMNS = tuple(attrs.fields_dict(RunRecord))
 
@@ -20,20 +20,26 @@ def record(session: Session, runs: Iterable[RunRecord]) -> None:
     session.insert("actors_runs", RUN_COLUMNS, [_dump_run(run) for run in runs])
 
 
-def history(session: Session, query: HistoryQuery) -> Page[RunRecord]:
-    where = Where("TRUE").also("task_id = ?", query.task_id).also("number < ?", query.before)
+def page(session: Session, wanted: HistoryQuery) -> Page[RunRecord]:
+    query = session.query().compare("task_id", "=", wanted.task_id)
+    query.compare("number", "<", wanted.before)
     # With a task, its own index is the one to use, and the || keeps the other out.
-    outcome = "outcome = ?" if query.task_id is None else "outcome || '' = ?"
-    where.also(outcome, query.outcome and query.outcome.value)
-    where.also("finished_at >= ?", query.since and micros(query.since))
+    outcome = "outcome" if wanted.task_id is None else "outcome || ''"
+    query.compare(outcome, "=", wanted.outcome and wanted.outcome.value)
+    query.compare("finished_at", ">=", wanted.since and micros(wanted.since))
     runs = session.fetch(
-        f"SELECT number, {', '.join(RUN_COLUMNS)} FROM actors_runs {where.sql} "
-        f"ORDER BY number DESC {at_most(query.limit and query.limit + 1)}",
-        *where.parameters,
+        f"SELECT number, {', '.join(RUN_COLUMNS)} FROM actors_runs {query.where} "
+        f"ORDER BY number DESC {at_most(wanted.limit and wanted.limit + 1)}",
+        query,
     )
-    shown = runs[: query.limit]
+    shown = runs[: wanted.limit]
     cursor = str(shown[-1][0]) if len(runs) > len(shown) else None
     return Page(readable(_load_run, (run[1:] for run in shown)), cursor)
+
+
+def count(session: Session) -> dict[Outcome, int]:
+    counts = dict(session.fetch("SELECT outcome, count(*) FROM actors_runs GROUP BY outcome"))
+    return {outcome: counts.get(outcome, 0) for outcome in Outcome}
 
 
 def activity(
@@ -42,8 +48,7 @@ def activity(
     start = micros(since)
     counts = session.fetch(
         f"SELECT (finished_at - {start}) / {step // TICK}, outcome, count(*) FROM actors_runs "
-        "WHERE expired = 0 AND finished_at >= ? GROUP BY 1, 2",
-        start,
+        f"WHERE expired = 0 AND finished_at >= {start} GROUP BY 1, 2"
     )
     return dict(readable(lambda slot, kind, n: ((int(slot), Outcome(kind)), n), counts))
 

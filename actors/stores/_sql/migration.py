@@ -1,100 +1,74 @@
-"""The tables, as the steps that lead from an empty database to today's format.
+"""Bringing a database to today's format, step by step."""
 
-A released step is never edited. A new format is one more step.
-"""
+import functools
+from collections.abc import Callable, Sequence
 
+from actors._codec.record import MOVING
 from actors._errors import StoreError
+from actors._model.row import Hold
+from actors._tasks.names import without_imports
+from actors.stores._sql import tasks
 from actors.stores._sql.session import Session
 
-NEVER = 253402300799999999
-"""The `available_at` of a task that is paused, running or waits for `run_now`."""
+Step = Sequence[str | Callable[[Session], None]]
+"""Statements, and functions for what SQL cannot compute."""
 
-_FORMAT_1 = f"""
-CREATE TABLE actors_meta (format INTEGER NOT NULL, revision BIGINT NOT NULL);
-INSERT INTO actors_meta VALUES (0, 0);
-
-CREATE TABLE actors_tasks (
-    id {{bytewise_text}} PRIMARY KEY NOT NULL,
-    added BIGINT NOT NULL,
-    phase TEXT NOT NULL,
-    available_at BIGINT,
-    prunable_at BIGINT,
-    failures INTEGER NOT NULL,
-    priority INTEGER NOT NULL,
-    task_group TEXT NOT NULL,
-    app TEXT,
-    code TEXT NOT NULL,
-    search TEXT NOT NULL,
-    progress TEXT NOT NULL,
-    schedule TEXT NOT NULL,
-    definition TEXT NOT NULL,
-    data TEXT,
-    state TEXT
-);
-CREATE INDEX actors_tasks_by_time ON actors_tasks (available_at) WHERE available_at IS NOT NULL;
-CREATE INDEX actors_tasks_by_rank ON actors_tasks (priority DESC, available_at, added)
-    WHERE available_at < {NEVER};
-CREATE INDEX actors_tasks_by_phase ON actors_tasks (phase, id);
-CREATE INDEX actors_tasks_by_group ON actors_tasks (task_group, id);
-CREATE INDEX actors_tasks_failing ON actors_tasks (id) WHERE failures > 0;
-CREATE INDEX actors_tasks_by_app ON actors_tasks (app) WHERE app IS NOT NULL;
-CREATE INDEX actors_tasks_to_prune ON actors_tasks (prunable_at) WHERE prunable_at IS NOT NULL;
-
-CREATE TABLE actors_runs (
-    number {{counter}},
-    task_id {{bytewise_text}} NOT NULL,
-    scheduled_for BIGINT NOT NULL,
-    attempt INTEGER NOT NULL,
-    started_at BIGINT NOT NULL,
-    finished_at BIGINT NOT NULL,
-    outcome TEXT NOT NULL,
-    node TEXT NOT NULL,
-    expired INTEGER NOT NULL DEFAULT 0,
-    error TEXT,
-    traceback TEXT,
-    output TEXT
-);
-CREATE INDEX actors_runs_by_task ON actors_runs (task_id, number);
-CREATE INDEX actors_runs_by_outcome ON actors_runs (outcome, number);
-CREATE INDEX actors_runs_by_time ON actors_runs (finished_at, outcome) WHERE expired = 0;
-
-CREATE TABLE actors_paused_groups (name TEXT PRIMARY KEY NOT NULL);
-
-CREATE TABLE actors_nodes (
-    identity TEXT PRIMARY KEY NOT NULL,
-    name TEXT NOT NULL,
-    started_at BIGINT NOT NULL,
-    last_seen BIGINT NOT NULL,
-    expires_at BIGINT NOT NULL,
-    lacks TEXT NOT NULL
-)
-"""
-
-STEPS = [_FORMAT_1]
+ROWS_AT_ONCE = 1000
 
 
-def stored_format(session: Session, name: str) -> int:
-    """0 for a database without our tables. It changes nothing, and refuses a newer format."""
-    if not session.has_table("actors_meta"):
-        return 0
-    match session.fetch("SELECT format FROM actors_meta"):
-        case [(int(found),)] if found > 0:
-            check_format(found, name)
-            return found
-    raise StoreError(f"{name} is damaged: its table actors_meta does not say which format it has")
+class Schema:
+    """The steps that lead from an empty database to today's format.
 
+    A released step is never edited. A new format is one more step.
+    """
 
-def check_format(found: int, name: str) -> None:
-    if found > len(STEPS):
+    def __init__(self, *steps: Step) -> None:
+        self.steps = list(steps)
+
+    def stored_format(self, session: Session, name: str) -> int:
+        """0 for a database without our tables. It changes nothing, and refuses a newer format."""
+        if not session.has_table("actors_meta"):
+            return 0
+        match session.fetch("SELECT format FROM actors_meta"):
+            case [(int(found),)] if found > 0:
+                self.check(found, name)
+                return found
         raise StoreError(
-            f"{name} has format {found}, written by a newer version of actors; "
-            f"this one reads up to format {len(STEPS)}. Upgrade the package"
+            f"{name} is damaged: its table actors_meta does not say which format it has"
         )
 
+    def is_current(self, found: int) -> bool:
+        return found == len(self.steps)
 
-def migrate(session: Session, name: str) -> None:
-    """Call it in a transaction that keeps other migrations out: it looks at the format again."""
-    for step in STEPS[stored_format(session, name) :]:
-        for statement in step.format(**session.TYPES).split(";"):
-            session.execute(statement)
-        session.execute("UPDATE actors_meta SET format = format + 1")
+    def check(self, found: int, name: str) -> None:
+        if found > len(self.steps):
+            raise StoreError(
+                f"{name} has format {found}, written by a newer version of actors; "
+                f"this one reads up to format {len(self.steps)}. Upgrade the package"
+            )
+
+    def migrate(self, session: Session, name: str) -> None:
+        """Call it in a transaction that keeps other migrations out: it reads the format again."""
+        for step in self.steps[self.stored_format(session, name) :]:
+            for part in step:
+                session.execute(part) if isinstance(part, str) else part(session)
+            session.execute("UPDATE actors_meta SET format = format + 1")
+
+
+def index_for_pulling(session: Session) -> None:
+    """Format 2: fill the new columns, and take the copies of a group's pause out of its tasks."""
+    ids = session.fetch("SELECT id FROM actors_tasks WHERE available_at IS NOT NULL")
+    paused = tasks.paused_groups(session)
+    for first in range(0, len(ids), ROWS_AT_ONCE):
+        query = session.query()
+        among = query.among("id", (str(each) for (each,) in ids[first : first + ROWS_AT_ONCE]))
+        select = "SELECT id, added, definition, schedule, NULL, NULL, progress FROM actors_tasks"
+        records = session.fetch(f"{select} WHERE {among}", query)
+        released, indexed = [], []
+        for row in without_imports(functools.partial(tasks.load_rows, records, frozenset())):
+            if Hold.GROUP_PAUSED in row.holds and row.group in paused:
+                released.append(tasks.moving_columns(tasks.without_group_pause(row)))
+            else:
+                indexed.append((row.id, *tasks.moving_columns(row)[-len(tasks.DISPATCH) :]))
+        session.update_tasks((*MOVING, *tasks.DISPATCH), released)
+        session.update_tasks(tasks.DISPATCH, indexed)

@@ -2,24 +2,56 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self, TypeVar
 
 import msgspec
 
 T = TypeVar("T")
 
 
+class Query(ABC):
+    """The parameters and the conditions of one statement, written in its database's own way."""
+
+    def __init__(self) -> None:
+        self.parameters: list[object] = []
+        self._conditions: list[str] = []
+
+    @abstractmethod
+    def value(self, value: object) -> str:
+        """Add a parameter, and return its placeholder."""
+
+    @abstractmethod
+    def among(self, column: str, items: Iterable[str]) -> str:
+        """The condition that a text column is one of any number of items."""
+
+    @abstractmethod
+    def among_numbers(self, column: str, items: Iterable[int]) -> str: ...
+
+    def also(self, condition: str) -> Self:
+        self._conditions.append(condition)
+        return self
+
+    def compare(self, column: str, operator: str, value: object) -> Self:
+        """Add a condition, unless `value` is `None`."""
+        return self if value is None else self.also(f"{column} {operator} {self.value(value)}")
+
+    @property
+    def where(self) -> str:
+        return f"WHERE {' AND '.join(self._conditions) or 'TRUE'}"
+
+
 class Session(ABC):
-    """One connection. In SQL given to it, `?` is a parameter and `IN ?` takes a `listed` one."""
-
-    TYPES: ClassVar[Mapping[str, str]]
+    """One connection."""
 
     @abstractmethod
-    def fetch(self, sql: str, *parameters: object) -> list[Any]: ...
+    def query(self) -> Query: ...
 
     @abstractmethod
-    def execute(self, sql: str, *parameters: object) -> None: ...
+    def fetch(self, sql: str, query: Query | None = None) -> list[Any]: ...
+
+    @abstractmethod
+    def execute(self, sql: str, query: Query | None = None) -> None: ...
 
     @abstractmethod
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -33,21 +65,8 @@ class Session(ABC):
     def has_table(self, name: str) -> bool: ...
 
 
-def listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[object]) -> str:
     return msgspec.json.encode(list(items)).decode()
-
-
-class Where:
-    def __init__(self, first: str, *parameters: object) -> None:
-        self.sql = f"WHERE {first}"
-        self.parameters = list(parameters)
-
-    def also(self, condition: str, *parameters: object) -> "Where":
-        """Add a condition, unless a parameter is `None`."""
-        if None not in parameters:
-            self.sql += f" AND {condition}"
-            self.parameters += parameters
-        return self
 
 
 def readable(load: Callable[..., T], records: Iterable[Sequence[Any]]) -> Iterator[T]:

@@ -1,29 +1,15 @@
-"""All that the SQL stores share. A database adds its connections, its locks and a few phrases."""
+"""All that the SQL stores share. A database adds its connections, its schema and its locks."""
 
-import json
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Set
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, TypeVar
 
-import attrs
-
-from actors._codec.definition import dump_definition
-from actors._codec.record import (
-    CONTENT,
-    MOVING,
-    REMOVED,
-    Record,
-    from_record,
-    micros,
-    moment,
-    moving_part,
-    to_record,
-)
+from actors._codec.record import micros
 from actors._model.enums import Outcome, Status
 from actors._model.reports import Page, RunRecord, Stats
 from actors._model.row import Row
+from actors._model.transaction import Purpose, Selection
 from actors.stores._contract import (
     DueQuery,
     Found,
@@ -31,38 +17,40 @@ from actors.stores._contract import (
     Lacking,
     Member,
     Pruned,
+    Pull,
+    Pulled,
     Store,
     TaskQuery,
     Wanted,
     Writes,
 )
-from actors.stores._sql import history as _sql_history, pruning as _sql_pruning
-from actors.stores._sql.migration import NEVER, check_format
-from actors.stores._sql.session import Session, Where, at_most, firsts, listed, readable
+from actors.stores._sql import history, nodes, pruning, tasks
+from actors.stores._sql.migration import Schema
+from actors.stores._sql.pulling import KnownLanes, Pulling
+from actors.stores._sql.queries import Reading, list_unfinished
+from actors.stores._sql.session import Session, firsts
+from actors.stores._sql.tasks import TASKS
 
 T = TypeVar("T")
+Decide = Callable[[Found], Writes]
 
-TASKS = f"SELECT {', '.join(CONTENT)} FROM actors_tasks"
-NODE_COLUMNS = tuple(attrs.fields_dict(Member))
-
-
-_LACKED = "(code IN ? OR id IN ?)"
-_RUNNABLE = f"NOT {_LACKED}"
-_PENDING = "phase IN ('waiting', 'retrying')"
-
-
-def _lacked(lacking: Lacking) -> tuple[str | None, str | None]:
-    return (listed(lacking.code), listed(lacking.ids)) if lacking != Lacking() else (None, None)
+RESUME_STEP = 1000
+"""Rows that one transaction of `resume_group` changes, so that it holds no lock for long."""
 
 
 class SqlStore(Store):
+    _built_in = True
+
     LOCK: ClassVar[str] = ""
     """Ends a query, to lock its rows."""
-    LOCK_FREE_ONES: ClassVar[str] = ""
-    BY_RANK: ClassVar[str] = ""
-    """Follows the table's name, where the planner has to be told of the index."""
+    BEFORE_PULL: ClassVar[str] = ""
+    """Statements that a pull begins with."""
+    PULLING: ClassVar[type[Pulling]]
 
-    _name: str
+    def __init__(self, name: str, schema: Schema) -> None:
+        self._name = name
+        self._schema = schema
+        self._lanes = KnownLanes()
 
     def __repr__(self) -> str:
         return f"<{self._name}>"
@@ -75,205 +63,157 @@ class SqlStore(Store):
         """Do the work in a transaction, and again if it conflicts. It has about `size` rows."""
 
     @abstractmethod
-    def _announce(self, session: Session, news: Collection[str]) -> None:
-        """Let other processes know that this transaction changes tasks."""
+    def _announce(self, session: Session, news: Collection[str] | None) -> None:
+        """Let other processes know that this transaction changes tasks; with `None`, any."""
 
     # Changing tasks
 
-    def update(self, wanted: Wanted, decide: Callable[[Found], Writes]) -> None:
-        size = len(wanted.ids) + 100_000 * len(wanted.selections)
-        self._write(lambda session: self._update(session, wanted, decide), size=size)
+    def update(self, wanted: Wanted, decide: Decide) -> None:
+        self._write(lambda session: self._update(session, wanted, decide, None), size=_size(wanted))
 
-    def _update(self, session: Session, wanted: Wanted, decide: Callable[[Found], Writes]) -> None:
-        found = self._lock(session, wanted)
+    def update_due(self, pull: Pull, wanted: Wanted, decide: Decide) -> Pulled:
+        size = _size(wanted) + pull.limit
+        return self._write(lambda session: self._update(session, wanted, decide, pull), size=size)
+
+    def _update(
+        self, session: Session, wanted: Wanted, decide: Decide, pull: Pull | None
+    ) -> Pulled:
+        paused = self._paused_groups(session, self.BEFORE_PULL if pull else "")
+        rows, pulled, due = self._lock(session, wanted, paused), Pulled(), dict[str, Row]()
+        if pull is not None:
+            (pulling := self.PULLING(session, pull, paused, self._lanes)).run()
+            pulled, due = pulling.pulled, pulling.rows
+        found = Found(due | dict(rows.rows), paused, rows.busy, due.keys(), rows._truncated)
         # Taken now, because `decide` gives the rows that it reads this node's code.
-        settled = {task_id: _settled_part(row) for task_id, row in found.rows.items()}
-        self._save(session, settled, found.paused_groups, decide(found))
+        settled = {task_id: tasks.settled_part(row) for task_id, row in found.rows.items()}
+        self._save(session, settled, paused, decide(found))
+        return pulled
 
-    def _lock(self, session: Session, wanted: Wanted) -> Found:
-        paused = session.fetch(
-            "SELECT name, format FROM actors_meta LEFT JOIN actors_paused_groups ON TRUE"
+    def _paused_groups(self, session: Session, first: str) -> frozenset[str]:
+        found = session.fetch(
+            f"{first}SELECT name, format FROM actors_meta LEFT JOIN actors_paused_groups ON TRUE"
         )
-        check_format(paused[0][1], self._name)  # a newer node may have upgraded it since the open
+        self._schema.check(found[0][1], self._name)  # a newer node may have upgraded it
+        return firsts(found) - {None}
+
+    def _lock(self, session: Session, wanted: Wanted, paused: Set[str]) -> Found:
+        records, truncated, busy = [], set(), []
         # Selections first and in order: they wait, and must hold nothing that others wait for.
-        records = []
-        for each in wanted.selections:
-            where = Where("TRUE").also("task_group = ?", each.group).also("app = ?", each.app)
-            records += session.fetch(
-                f"{TASKS} {where.sql} ORDER BY id {self.LOCK}", *where.parameters
-            )
-        lock = f"ORDER BY id {self.LOCK}" if wanted.wait else self.LOCK_FREE_ONES
-        records += session.fetch(f"{TASKS} WHERE id IN ? {lock}", listed(wanted.ids))
-        rows = {row.id: row for row in map(from_record, records)}
-        busy = []
+        for selection in wanted.selections:
+            records += (selected := self._lock_selection(session, selection, paused))
+            if selection._purpose is Purpose.RESUME and len(selected) >= RESUME_STEP:
+                truncated.add(selection)
+        lock = f"ORDER BY id {self.LOCK}" if wanted.wait else self.PULLING.SKIP_LOCKED
+        if wanted.ids:
+            query = session.query()
+            records += session.fetch(f"{TASKS} WHERE {query.among('id', wanted.ids)} {lock}", query)
+        rows = {row.id: row for row in tasks.load_rows(records, paused)}
         if lock and not wanted.wait and (absent := set(wanted.ids) - rows.keys()):
-            busy = session.fetch("SELECT id FROM actors_tasks WHERE id IN ?", listed(absent))
-        return Found(rows, firsts(paused) - {None}, firsts(busy))
+            query = session.query()
+            sql = f"SELECT id FROM actors_tasks WHERE {query.among('id', absent)}"
+            busy = session.fetch(sql, query)
+        return Found(rows, paused, firsts(busy), (), truncated)
+
+    def _lock_selection(
+        self, session: Session, selection: Selection, paused: Set[str]
+    ) -> list[Any]:
+        def lock(condition: str, ending: str) -> list[Any]:
+            query = session.query().also(condition).compare("app", "=", selection.app)
+            if selection._purpose is Purpose.RESUME:  # the condition's own index is the one to use
+                query.compare("task_group", "=", selection.group)
+            else:
+                tasks.in_group(query, selection.group)
+            return session.fetch(f"{TASKS} {query.where} {ending} {self.LOCK}", query)
+
+        match selection._purpose:
+            case Purpose.PAUSE:
+                return []
+            case Purpose.SUSPEND:
+                return lock("available_at IS NOT NULL", "ORDER BY id")
+            case Purpose.RESUME:
+                step, overdue = f"LIMIT {RESUME_STEP}", micros(selection._resumed_at)
+                passed = lock(f"advance_at < {overdue}", step) if selection.group in paused else []
+                return passed + lock(tasks.SUSPENDED, step)
+        return lock("TRUE", "ORDER BY id")
 
     def _save(
         self, session: Session, settled: Mapping[str, object], paused: Set[str], writes: Writes
     ) -> None:
-        new, edited, moved = [], [], []
-        for row in writes.saved:
-            if (old := settled.get(row.id)) is None:
-                new.append(to_record(row))
-            elif _settled_part(row) == old:
-                moved.append((row.id, *moving_part(row)))
-            else:
-                edited.append(to_record(row))
-        if new:
-            session.insert("actors_tasks", Record._fields, sorted(new))
-        if edited:
-            session.update_tasks(Record._fields[1:], edited)
-        if moved:
-            session.update_tasks(MOVING, moved)
+        tasks.save(session, writes.saved, settled, writes.paused_groups)
         if writes.runs:
-            _sql_history.record(session, writes.runs)
+            history.record(session, writes.runs)
         if writes.deleted:
-            _sql_pruning.delete_tasks(session, writes.deleted, self.LOCK_FREE_ONES)
+            pruning.delete_tasks(session, writes.deleted, self.PULLING.SKIP_LOCKED)
         for name in writes.paused_groups - paused:
-            session.execute("INSERT INTO actors_paused_groups VALUES (?)", name)
+            session.insert("actors_paused_groups", ["name"], [[name]])
         for name in paused - writes.paused_groups:
-            session.execute("DELETE FROM actors_paused_groups WHERE name = ?", name)
-        if writes.saved or writes.deleted:
+            query = session.query().compare("name", "=", name)
+            session.execute(f"DELETE FROM actors_paused_groups {query.where}", query)
+        if writes.paused_groups != paused:
+            self._announce(session, None)
+        elif writes.saved or writes.deleted:
             self._announce(session, writes.news)
 
     # Finding tasks
 
     def get(self, ids: Collection[str]) -> dict[str, Row]:
-        return {row.id: row for row in self._rows(Where("id IN ?", listed(ids)))}
+        return {row.id: row for row in self._read(lambda session: Reading(session).get(ids))}
 
     def find(self, query: TaskQuery) -> list[Row]:
-        where = Where(f"phase <> '{REMOVED}'")
-        where.also("id > ?", query.after).also("task_group = ?", query.group)
-        where.also("search LIKE ? ESCAPE '!'", query.search and _containing(query.search))
-        if query.failing:
-            where.also("failures > 0")
-        now, lacked = micros(query.now), _lacked(query.lacking)
-        match query.status:
-            case Status.MISSING if query.lacking == Lacking():
-                return []
-            case Status.MISSING:
-                where.also(_PENDING).also(_LACKED, *lacked)
-            case Status.QUEUED:
-                where.also("phase = 'waiting' AND available_at <= ?", now).also(_RUNNABLE, *lacked)
-            case Status.WAITING:  # most rows match, so the + 0 keeps to the order of ids
-                where.also("phase = 'waiting' AND available_at + 0 > ?", now)
-                where.also(_RUNNABLE, *lacked)
-            case Status.RETRYING:
-                where.also("phase = 'retrying'").also(_RUNNABLE, *lacked)
-            case Status():
-                where.also("phase = ?", query.status.value)
-        return self._rows(where, "id", query.limit)
+        if query.status is Status.MISSING and query.lacking == Lacking():
+            return []
+        return self._read(lambda session: Reading(session).find(query))
 
     def due(self, query: DueQuery) -> list[Row]:
-        where = Where("available_at <= ?", micros(query.by)).also(
-            _RUNNABLE, *_lacked(query.lacking)
-        )
-        where.also("task_group = ?", query.group)
-        where.also(
-            "NOT task_group IN ?", listed(query.except_groups) if query.except_groups else None
-        )
-        if query.share is not None:
-            # Not `=`, of which PostgreSQL expects so few rows that it would rather sort them all.
-            where.also("abs(added % ? - ?) < 1", query.share.of, query.share.index)
-        # The index by rank also holds what is not due, so it only pays where there is a choice.
-        due = f"SELECT 1 FROM actors_tasks {where.sql} ORDER BY available_at {at_most(query.limit)}"
-        [(count,)] = self._fetch(f"SELECT count(*) FROM ({due}) AS due", *where.parameters)
-        if count != query.limit:
-            return self._rows(where, "available_at", query.limit) if count else []
-        where.also(f"available_at < {NEVER}")
-        return self._rows(where, "priority DESC, available_at, added", query.limit, self.BY_RANK)
+        return self._read(lambda session: Reading(session).due(query))
 
     def upcoming(self, after: datetime, lacking: Lacking, limit: int | None) -> list[Row]:
-        where = Where("available_at > ?", micros(after)).also(_RUNNABLE, *_lacked(lacking))
-        return self._rows(where, "available_at", limit)
+        return self._read(lambda session: Reading(session).upcoming(after, lacking, limit))
 
     def running(self) -> list[Row]:
-        return self._rows(Where(f"phase IN ('running', '{REMOVED}')"))
+        return self._read(lambda session: Reading(session).running())
 
     def paused_groups(self) -> Set[str]:
-        return firsts(self._fetch("SELECT name FROM actors_paused_groups"))
+        return self._read(tasks.paused_groups)
 
     def count(self, now: datetime, lacking: Lacking) -> Stats:
-        def by_phase(where: Where) -> Counter[str]:
-            sql = f"SELECT phase, count(*) FROM actors_tasks {where.sql} GROUP BY phase"
-            return Counter(dict(self._fetch(sql, *where.parameters)))
-
-        tasks = by_phase(Where("TRUE"))
-        due = Where("available_at <= ? AND phase || '' = 'waiting'", micros(now)).also(
-            _RUNNABLE, *_lacked(lacking)
-        )
-        [(queued,)] = self._fetch(f"SELECT count(*) FROM actors_tasks {due.sql}", *due.parameters)
-        missing = Counter[str]()
-        if lacking != Lacking():
-            missing = by_phase(Where(_PENDING).also(_LACKED, *_lacked(lacking)))
-        tasks -= missing + Counter(waiting=queued)
-        tasks.update(queued=queued, missing=missing.total())
-        runs = dict(self._fetch("SELECT outcome, count(*) FROM actors_runs GROUP BY outcome"))
-        return Stats(
-            {status: tasks[status] for status in Status},
-            {outcome: runs.get(outcome, 0) for outcome in Outcome},
+        return self._read(
+            lambda session: Stats(Reading(session).count(now, lacking), history.count(session))
         )
 
-    def _rows(
-        self, where: Where, order: str | None = None, limit: int | None = None, index: str = ""
-    ) -> list[Row]:
-        order = f"ORDER BY {order}" if order else ""
-        records = self._fetch(
-            f"{TASKS} {index} {where.sql} {order} {at_most(limit)}", *where.parameters
-        )
-        return [from_record(record) for record in records]
-
-    def _fetch(self, sql: str, *parameters: object) -> list[Any]:
-        return self._read(lambda session: session.fetch(sql, *parameters))
+    def _list_unfinished(self, limit: int) -> list[tuple[str, str]]:
+        return self._read(lambda session: list_unfinished(session, limit))
 
     # History
 
     def history(self, query: HistoryQuery) -> Page[RunRecord]:
-        return self._read(lambda session: _sql_history.history(session, query))
+        return self._read(lambda session: history.page(session, query))
 
     def activity(self, since: datetime, step: timedelta) -> Mapping[tuple[int, Outcome], int]:
-        return self._read(lambda session: _sql_history.activity(session, since, step))
+        return self._read(lambda session: history.activity(session, since, step))
 
     def prune(self, before: datetime) -> Pruned:
-        cutoff, lock = micros(before), self.LOCK_FREE_ONES
+        cutoff, lock = micros(before), self.PULLING.SKIP_LOCKED
         # Mostly there is nothing to do, and finding that out needs no lock.
-        if not self._read(lambda session: _sql_pruning.is_needed(session, cutoff)):
+        if not self._read(lambda session: pruning.is_needed(session, cutoff)):
             return Pruned()
-        return self._write(lambda session: _sql_pruning.take_step(session, cutoff, lock))
+        return self._write(lambda session: pruning.take_step(session, cutoff, lock))
 
     # Nodes
 
     def check_in(self, member: Member) -> None:
-        times = map(micros, (member.started_at, member.last_seen, member.expires_at))
-        values = (member.identity, member.name, *times, listed(member.lacks))
-        sql = (
-            f"INSERT INTO actors_nodes ({', '.join(NODE_COLUMNS)}) VALUES (?, ?, ?, ?, ?, ?) "
-            "ON CONFLICT (identity) DO UPDATE SET last_seen = excluded.last_seen, "
-            "expires_at = excluded.expires_at, lacks = excluded.lacks"
-        )
-        self._write(lambda session: session.execute(sql, *values))
+        def work(session: Session) -> None:
+            # A node that can no longer store its results must not keep its runs from the others.
+            nodes.check_in(session, member, self._schema.stored_format(session, self._name))
+
+        self._write(work)
 
     def check_out(self, identity: str) -> None:
-        sql = "DELETE FROM actors_nodes WHERE identity = ?"
-        self._write(lambda session: session.execute(sql, identity))
+        self._write(lambda session: nodes.check_out(session, identity))
 
     def members(self) -> list[Member]:
-        nodes = self._fetch(f"SELECT {', '.join(NODE_COLUMNS)} FROM actors_nodes")
-        return list(readable(_load_member, nodes))
+        return self._read(nodes.members)
 
 
-def _settled_part(row: Row) -> object:
-    return row.order, dump_definition(row.definition), row.schedule, row.data, row.state
-
-
-def _load_member(
-    identity: str, name: str, started: int, seen: int, expires: int, lacks: str
-) -> Member:
-    times = moment(started), moment(seen), moment(expires)
-    return Member(str(identity), str(name), *times, list(map(str, json.loads(lacks))))
-
-
-def _containing(text: str) -> str:
-    return "%{}%".format(text.replace("!", "!!").replace("%", "!%").replace("_", "!_"))
+def _size(wanted: Wanted) -> int:
+    return len(wanted.ids) + 100_000 * len(wanted.selections)

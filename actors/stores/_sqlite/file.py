@@ -4,11 +4,11 @@ import operator
 import os
 import sqlite3
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from actors.stores._sql.session import Session
+from actors.stores._sql.session import Query
+from actors.stores._sqlite.session import SqliteSession
 
 BUSY_TIMEOUT = 5
 """Seconds to wait for another connection's write lock."""
@@ -16,43 +16,6 @@ BUSY_TIMEOUT = 5
 BUSY_POLL = 0.001
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 GONE = "the file has been removed or replaced since it was opened"
-
-
-class SqliteSession(Session):
-    TYPES = {"bytewise_text": "TEXT", "counter": "INTEGER PRIMARY KEY"}  # noqa: RUF012
-
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
-        self._cursor = connection.cursor()
-        self._cursor.row_factory = None
-
-    def fetch(self, sql: str, *parameters: object) -> list[Any]:
-        return self._cursor.execute(_in_dialect(sql), parameters).fetchall()
-
-    def execute(self, sql: str, *parameters: object) -> None:
-        self.fetch(sql, *parameters)
-
-    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        marks = ", ".join("?" * len(columns))
-        self._cursor.executemany(
-            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows
-        )
-
-    def update_tasks(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        changes = ", ".join(f"{column} = ?" for column in columns)
-        self._cursor.executemany(
-            f"UPDATE actors_tasks SET {changes} WHERE id = ?", [(*row[1:], row[0]) for row in rows]
-        )
-
-    def has_table(self, name: str) -> bool:
-        return bool(self.fetch("SELECT 1 FROM sqlite_master WHERE name = ?", name))
-
-    def close(self) -> None:
-        self.connection.close()
-
-
-def _in_dialect(sql: str) -> str:
-    return sql.replace("IN ?", "IN (SELECT value FROM json_each(?))")
 
 
 class FileSession(SqliteSession):
@@ -78,15 +41,15 @@ class FileSession(SqliteSession):
             self.close()
             raise
 
-    def fetch(self, sql: str, *parameters: object) -> list[Any]:
+    def fetch(self, sql: str, query: Query | None = None) -> list[Any]:
         # SQLite's own waiting backs off to ten tries a second, so that a process that writes
         # without pause starves the others. Nor does it wait when two switch to WAL at once.
         deadline = time.monotonic() + BUSY_TIMEOUT
         while True:
             try:
-                return super().fetch(sql, *parameters)
+                return super().fetch(sql, query)
             except sqlite3.OperationalError as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if not is_busy(error) or time.monotonic() > deadline:
                     raise
             time.sleep(BUSY_POLL)
 
@@ -133,6 +96,18 @@ def explain(error: Exception) -> str:
         case sqlite3.SQLITE_IOERR:  # as a quota shows, and a full disk when the log's index grows
             return f"{error}: the disk may be full"
     return str(error)
+
+
+def is_busy(error: BaseException | None) -> bool:
+    return isinstance(error, Exception) and _code(error) == sqlite3.SQLITE_BUSY
+
+
+def is_refusal(error: Exception) -> bool:
+    return _code(error) in (
+        sqlite3.SQLITE_CONSTRAINT,
+        sqlite3.SQLITE_TOOBIG,
+        sqlite3.SQLITE_MISMATCH,
+    )
 
 
 def _code(error: Exception) -> int:

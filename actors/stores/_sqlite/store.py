@@ -4,39 +4,51 @@ import contextlib
 import functools
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TypeVar
 
 from actors._errors import StoreError
-from actors.stores._sql.migration import STEPS, migrate, stored_format
+from actors.stores._contract import WriteRefused
 from actors.stores._sql.pool import Pool
 from actors.stores._sql.session import Session
 from actors.stores._sql.store import SqlStore
 from actors.stores._sqlite import file
-from actors.stores._sqlite.file import FileSession, SqliteSession
+from actors.stores._sqlite.file import FileSession
+from actors.stores._sqlite.pulling import SqlitePulling
+from actors.stores._sqlite.schema import SCHEMA
+from actors.stores._sqlite.session import SqliteSession
 
 T = TypeVar("T")
 
 
-class _Sqlite(SqlStore):
-    BY_RANK = "INDEXED BY actors_tasks_by_rank"
+UPGRADE_TIMEOUT = 600
+"""Seconds to wait for another process that may be upgrading a large store."""
 
-    def _announce(self, session: Session, news: Collection[str]) -> None:
+
+class _Sqlite(SqlStore):
+    PULLING = SqlitePulling
+
+    def _announce(self, session: Session, news: Collection[str] | None) -> None:
         session.execute("UPDATE actors_meta SET revision = revision + 1")
+
+    def _format(self, session: Session) -> int:
+        return self._schema.stored_format(session, self._name)
 
     @contextlib.contextmanager
     def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise StoreError(f"{self._name}: {file.explain(error)}") from error
+            kind = WriteRefused if file.is_refusal(error) else StoreError
+            raise kind(f"{self._name}: {file.explain(error)}") from error
 
 
 class SqliteStore(_Sqlite):
     def __init__(self, path: Path, *, create: bool) -> None:
         self._path = path.absolute()  # the program may change its directory later
-        self._name = f"the SQLite store {self._path}"
+        super().__init__(f"the SQLite store {self._path}", SCHEMA)
         self._create = create
         self._pool = Pool(functools.partial(FileSession, self._path), FileSession.recover)
         self._closed = threading.Event()
@@ -58,13 +70,21 @@ class SqliteStore(_Sqlite):
             if self._create and not self._path.exists():
                 # Not open(): closing that would drop every lock this process has on the file.
                 sqlite3.connect(self._path).close()
-        found = self._read(lambda session: stored_format(session, self._name))
+        found = self._read(self._format)
         if not (found or self._create):
             raise StoreError(f"{self._name} is a database, but holds no tasks yet")
         self._read(lambda session: session.execute("PRAGMA journal_mode = WAL"))
-        if found < len(STEPS):
-            self._write(lambda session: migrate(session, self._name))
+        if not self._schema.is_current(found):
+            self._migrate(time.monotonic() + (UPGRADE_TIMEOUT if found else 0))
         self._revision = self._read(_revision)
+
+    def _migrate(self, deadline: float) -> None:
+        while True:
+            try:
+                return self._write(lambda session: self._schema.migrate(session, self._name))
+            except StoreError as error:
+                if not file.is_busy(error.__cause__) or time.monotonic() > deadline:
+                    raise
 
     def close(self) -> None:
         self._closed.set()
@@ -78,7 +98,7 @@ class SqliteStore(_Sqlite):
             seen, self._revision = self._revision, self._read(_revision)
             return () if seen == self._revision else None
 
-    def _announce(self, session: Session, news: Collection[str]) -> None:
+    def _announce(self, session: Session, news: Collection[str] | None) -> None:
         [(revision,)] = session.fetch(
             "UPDATE actors_meta SET revision = revision + 1 RETURNING revision"
         )
@@ -119,12 +139,12 @@ class BorrowedSqlite(_Sqlite):
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._name = "the SQLite connection"
+        super().__init__("the SQLite connection", SCHEMA)
 
     def _read(self, work: Callable[[Session], T]) -> T:
         with self._explaining_errors():
             session = SqliteSession(self._connection)
-            if stored_format(session, self._name) == len(STEPS):
+            if self._schema.is_current(self._format(session)):
                 return work(session)
         return self._write(work)
 
@@ -135,7 +155,7 @@ class BorrowedSqlite(_Sqlite):
             began = not connection.in_transaction
             session.execute("BEGIN IMMEDIATE" if began else "SAVEPOINT actors")
             try:
-                migrate(session, self._name)  # each time, since a rollback may have undone it
+                self._schema.migrate(session, self._name)  # a rollback may have undone the last
                 result = work(session)
             except BaseException:
                 if connection.in_transaction:  # some errors end it by themselves

@@ -3,11 +3,11 @@
 import sys
 
 import actors
-from actors.stores._sql.migration import STEPS
+from actors.stores._sqlite.schema import SCHEMA
 
 if sys.argv[1] == "upgrade":
-    STEPS.append(
-        "CREATE TABLE IF NOT EXISTS actors_upgrades (n); INSERT INTO actors_upgrades VALUES (1)"
+    SCHEMA.steps.append(
+        ["CREATE TABLE IF NOT EXISTS actors_upgrades (n)", "INSERT INTO actors_upgrades VALUES (1)"]
     )
 
 while path := input("ready\n"):

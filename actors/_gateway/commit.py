@@ -1,0 +1,184 @@
+"""One transaction: the rules applied to locked rows, each change whole or not at all."""
+
+from collections.abc import Collection, Sequence
+from typing import Final
+
+import attrs
+
+from actors._gateway.gateway import StoreGateway
+from actors._gateway.user_calls import Requests, UserCalls
+from actors._model.row import Row
+from actors._model.rules.close import Summary, close
+from actors._model.rules.dispatch import Capacity, Dispatch
+from actors._model.transaction import Change, NodeView, Step, Transaction
+from actors.stores._contract import Found, Lacking, Pull, Pulled, Wanted, Writes
+
+BUSY: Final = object()
+"""The result of a change that has to wait: for a row that is locked, or for users' code."""
+
+_AT_HAND = Wanted(())
+"""The store in memory hands over all its rows, so there is no need to say which are wanted."""
+
+
+@attrs.frozen
+class Refused:
+    """The result of a change that raised."""
+
+    error: Exception
+
+
+class Commit:
+    """If `run` raises, `steps` are those that the store was last given, and may have written."""
+
+    tx: Transaction | None = None  # none if a pull alone has found nothing
+    summary: Summary | None = None
+    dispatch: Dispatch | None = None
+    pulled: Pulled | None = None
+    steps: Sequence[Step] = ()  # that the pull has led to
+    step_results: Sequence[object] = ()
+
+    def __init__(
+        self,
+        gateway: StoreGateway,
+        changes: Sequence[Change],
+        view: NodeView,
+        pull: tuple[Pull, Capacity] | None = None,
+    ) -> None:
+        self._gateway = gateway
+        self._view = view
+        self._pull = pull
+        self._requests: Requests | None = None
+        self._spoilt = False  # a change has failed after it had edited a row
+        self.changes = changes
+        self.results: list[object] = []
+        self.failed_steps: dict[str, object] = {}  # by task: Refused or BUSY
+
+    def run(self, *, wait_for_rows: bool = False, wait_for_code: float = 0) -> None:
+        gateway, store = self._gateway, self._gateway.store
+        in_memory = store._built_in and not store.durable
+        wanted = _AT_HAND if in_memory else _wanted(self.changes, wait_for_rows)
+        if store.durable:
+            calls = gateway.calls or UserCalls()
+            calls.run(lambda requests: self._update(wanted, requests), wait_for_code)
+        else:  # there are no locks to hold
+            self._update(wanted, None)
+
+    def _update(self, wanted: Wanted, requests: Requests | None) -> None:
+        gateway, self._requests = self._gateway, requests
+        if self._pull is None:
+            gateway.store.update(wanted, self._decide)
+            return
+        pull = self._pull[0]
+        if requests is not None:
+            pull._localize = self._localize
+        self.pulled = gateway.store.update_due(pull, wanted, self._decide)
+
+    def _localize(self, rows: Collection[Row]) -> Lacking:
+        assert self._requests is not None
+        assert self._pull is not None
+        lacking, asked = self._gateway.attach(rows, self._requests), self._pull[0].lacking
+        return (
+            lacking
+            if asked.ids <= lacking.ids
+            else attrs.evolve(lacking, ids=lacking.ids | asked.ids)
+        )
+
+    def _decide(self, found: Found) -> Writes:
+        gateway, requests = self._gateway, self._requests
+        self.steps, self.failed_steps = (), {}
+        if requests is not None:
+            gateway.attach(found.rows.values(), requests, found.due)
+        failed: dict[int, object] = {}
+        # Rules never touch the rows that were read, so starting afresh undoes a failed change.
+        while True:
+            self._spoilt = False
+            tx = Transaction(
+                gateway.now(),
+                self._view,
+                found.rows,
+                found.paused_groups,
+                found._truncated,
+                None if requests is None else requests.result,
+            )
+            self._apply_changes(tx, found, failed)
+            if requests is not None and self.changes:
+                gateway.attach(
+                    [row for row in tx.drafts.values() if _is_new(row, found)], requests, ()
+                )
+            steps, results = self._apply_steps(tx, found) if self._pull else ((), ())
+            if requests is not None:
+                requests.check()
+            if not self._spoilt:
+                break
+        self.tx, self.summary, self.steps, self.step_results = tx, close(tx), steps, results
+        news = self._news(tx) if gateway.store.durable else ()
+        return Writes(tx.drafts.values(), tx.deleted, tx.runs, tx.paused_groups, news)
+
+    def _apply_changes(self, tx: Transaction, found: Found, failed: dict[int, object]) -> None:
+        results = []
+        for index, change in enumerate(self.changes):
+            if failed and index in failed:
+                result = failed[index]
+            elif found.busy and not found.busy.isdisjoint((*change.ids(), change.selection())):
+                result = BUSY
+            elif (result := self._apply(tx, change)) is BUSY or type(result) is Refused:
+                failed[index] = result
+            results.append(result)
+        self.results = results
+
+    def _apply_steps(self, tx: Transaction, found: Found) -> tuple[list[Step], list[object]]:
+        assert self._pull is not None
+        (pull, capacity), failed = self._pull, self.failed_steps
+        lacking = self._gateway.code.lacking
+
+        def cannot_run(row: Row) -> bool:
+            return row.id in failed or row.id in pull.lacking.ids or lacking.covers(row)
+
+        all_can_run = not (failed or pull.lacking.ids) and lacking == Lacking()
+        capacity = capacity if found._ranked else Capacity(0)
+        self.dispatch = Dispatch(tx, capacity, None if all_can_run else cannot_run)
+        steps, results = [], []
+        for step in self.dispatch.steps(found.due):
+            if (result := self._apply(tx, step)) is BUSY or type(result) is Refused:
+                failed[step.task_id], self._spoilt = result, True
+            else:
+                steps.append(step)
+                results.append(result)
+        return steps, results
+
+    def _apply(self, tx: Transaction, change: Change) -> object:
+        edits = tx.edits
+        try:
+            result = change.apply(tx)
+            if not tx.incomplete:
+                return result
+        except Exception as error:
+            result = Refused(error)
+        if tx.incomplete:
+            tx.incomplete, result = False, BUSY
+        self._spoilt |= tx.edits != edits
+        return result
+
+    def _news(self, tx: Transaction) -> set[str]:
+        """All that has changed but the tasks that merely run, which others find out as they go."""
+        ran, asked = {step.task_id for step in self.steps}, set[str]()
+        for change in self.changes:
+            if isinstance(change, Step):
+                ran.add(change.task_id)
+            else:
+                asked.update(change.ids())
+        return {*tx.drafts, *tx.deleted} - (ran - asked)
+
+
+def _is_new(row: Row, found: Found) -> bool:
+    """Whether a change has given the row its definition, which may name its code only."""
+    return (old := found.rows.get(row.id)) is None or old.definition is not row.definition
+
+
+def _wanted(changes: Sequence[Change], wait: bool) -> Wanted:
+    ids, selections = set[str](), set()
+    for change in changes:
+        ids.update(change.ids())
+        if selection := change.selection():
+            selections.add(selection)
+    return Wanted(ids, selections, wait)

@@ -1,0 +1,73 @@
+"""Checking what users add against what the store, and a task's own process, can take."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from actors._codec.values import Json
+from actors._schedules import Once, Schedule
+from actors._tasks.code import Code
+from actors._tasks.definition import define_alert
+from actors._tasks.names import stored_name
+from actors._tasks.options import TaskOptions
+from actors._tasks.packing import Packing
+from actors._tasks.spec import Addition, prepare
+from actors._tasks.task import TaskLike
+
+
+class Intake:
+    """Turns what users pass to one scheduler into additions that its store can keep."""
+
+    def __init__(self, packing: Packing, *, imports: bool) -> None:
+        self._packing = packing
+        self._imports = imports
+        self._default_ids: set[str] = set()
+
+    def take(
+        self,
+        task: TaskLike,
+        schedule: Schedule | None,
+        options: TaskOptions,
+        app: str | None = None,
+    ) -> Addition:
+        addition = prepare(task, schedule, options, imports=self._imports, declared=bool(app))
+        if app:
+            addition.definition = attrs.evolve(addition.definition, app=app)
+        self._packing.check(addition.definition, addition.schedule)
+        if (alert := addition.definition.options.on_give_up) is not None:
+            self._check_alert(alert)
+        if addition.definition.runs_outside:
+            _check_outside(addition)
+        addition.data = self._packing.pack(addition.data, "data")
+        if addition.default_id or addition.id == addition.definition.code.short_name:
+            addition.repeated = addition.id in self._default_ids
+            self._default_ids.add(addition.id)
+        return addition
+
+    def take_all(
+        self, specs: Iterable[tuple[Any, Schedule | None, Any]], app: str | None = None
+    ) -> list[Addition]:
+        """Each has the first arguments of `take`."""
+        additions: dict[str, Addition] = {}
+        for task, schedule, options in specs:
+            addition = self.take(task, schedule, options.copy(), app)
+            if additions.setdefault(addition.id, addition) is not addition:
+                raise ValueError(f"two tasks have the id {addition.id!r}: give each its own id=...")
+        return list(additions.values())
+
+    def _check_alert(self, code: Code) -> None:
+        try:
+            self._packing.check(define_alert(code), Once())
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"on_give_up {code.short_name} cannot run: {error}") from None
+
+
+def _check_outside(addition: Addition) -> None:
+    code = addition.definition.code
+    if os.name != "posix":
+        raise ValueError("commands and process = True need process groups, which this system lacks")
+    if code.target is not None and not code.is_command:
+        stored_name(code.target)
+        Json().dump(dict(addition.data), "data")

@@ -1,0 +1,49 @@
+"""The conclusions that are the same whichever rule has changed a row."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from actors._model.row import Hold, Row
+from actors._model.transaction import Transaction
+from actors._values import EARLIEST, FOREVER
+
+
+class Summary(Struct, frozen=True):
+    """What a transaction's rows mean for the node's timer and limiter."""
+
+    wake_at: datetime  # when the first of them needs attention, unless it only wants a token now
+    ready: int  # how many want a token now
+    were_ready: int  # and how many did before
+
+
+def close(tx: Transaction) -> Summary:
+    wake_at, ready, were_ready, due_by = FOREVER, 0, 0, tx.due_by
+    unreadable = []
+    for row in tx.drafts.values():
+        if row.anchor is EARLIEST and not row.removed:
+            unreadable.append(row.id)  # its progress is a stand-in, and must not replace the real
+            continue
+        if (old := tx.stored.get(row.id)) is not None and old.ready_at <= due_by:
+            were_ready += 1
+        if row.holds and row.removed and not row.occurrences:
+            tx.deleted.append(row.id)
+        elif row.occurrences or row.next_at or not row.spent:
+            _keep_open(tx, row)
+            if (ready_at := row.ready_at) <= due_by:
+                ready, ready_at = ready + 1, FOREVER
+            wake_at = min(wake_at, ready_at, row.advance_at)
+        elif row.finished_at is None:
+            row.finished_at = tx.now
+            if row.holds:  # resume_group does not look among finished tasks
+                row.holds -= {Hold.SUSPENDED}
+    for task_id in (*tx.deleted, *unreadable):
+        del tx.drafts[task_id]
+    return Summary(wake_at, ready, were_ready)
+
+
+def _keep_open(tx: Transaction, row: Row) -> None:
+    row.finished_at = None
+    if tx.paused_groups or row.holds:
+        paused = {Hold.GROUP_PAUSED} if row.group in tx.paused_groups else set()
+        row.holds = row.holds - {Hold.GROUP_PAUSED} | paused

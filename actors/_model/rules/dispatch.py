@@ -1,0 +1,87 @@
+"""The rule that gives a node's free tokens to the best of the rows that are due."""
+
+import heapq
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from datetime import datetime
+
+from msgspec import Struct
+
+from actors._model.row import Lease, Row
+from actors._model.rules.start import Advance, Claim, Reindex
+from actors._model.transaction import Step, Transaction
+
+Entry = tuple[int, datetime, int, str, str]
+"""A row's rank, and then its id and its group."""
+
+_lease_tokens = itertools.count(1)
+
+
+class Capacity(Struct, frozen=True):
+    """What a node can start now."""
+
+    tokens: int
+    group_tokens: Mapping[str, int] = {}  # of the groups that have a limit
+    busy: Set[str] = frozenset()  # tasks whose actors cannot begin a run just now
+
+
+class Dispatch:
+    """The steps of one transaction. Each has to be applied before the next is asked for."""
+
+    def __init__(
+        self, tx: Transaction, capacity: Capacity, cannot_run: Callable[[Row], bool] | None = None
+    ) -> None:
+        self._tx = tx
+        self._capacity = capacity
+        self._cannot_run = cannot_run
+        self.passed_over: list[str] = []  # they would have started, but their actors are busy
+        self.left_over = False  # some rows still wait for a token
+
+    def steps(self, pulled: Collection[str]) -> Iterator[Step]:
+        """What this transaction has made due, such as a follow-up, competes with the `pulled`."""
+        tx, queue = self._tx, list[Entry]()
+        for task_id in {**dict.fromkeys(pulled), **tx.drafts}:
+            row = tx.get(task_id)
+            if row is None or (self._cannot_run and self._cannot_run(row)):
+                continue
+            if row.advance_at <= tx.due_by:
+                yield Advance(task_id)
+                row = tx.get(task_id) or row
+            elif task_id not in tx.drafts and self._is_misplaced(row):
+                yield Reindex(task_id)  # or the store would hand it over again and again
+            if (ready_at := row.ready_at) <= tx.due_by:
+                queue.append((-row.priority, ready_at, row.order, task_id, row._token_group))
+        heapq.heapify(queue)
+        yield from self._claims(queue)
+
+    def _is_misplaced(self, row: Row) -> bool:
+        full = self._capacity.group_tokens.get(row.group) == 0
+        return full or row.available_at > self._tx.due_by
+
+    def _claims(self, queue: list[Entry]) -> Iterator[Claim]:
+        tx, capacity = self._tx, self._capacity
+        tokens, group_tokens = capacity.tokens, dict(capacity.group_tokens)
+        while queue and tokens:
+            rank, _, order, task_id, group = heapq.heappop(queue)
+            if group_tokens.get(group) == 0:
+                continue
+            if task_id in capacity.busy:
+                self.passed_over.append(task_id)
+                continue
+            if task_id in tx.stored:
+                lease = Lease(tx.node.identity, next(_lease_tokens), tx.node.name)
+                yield Claim(task_id, lease, group)
+                row = tx.drafts.get(task_id)
+                if row is None or row.run_under(lease) is None:
+                    self.left_over = True  # the token has not been used after all
+                    continue
+                if (ready_at := row.ready_at) <= tx.due_by:  # its runs may overlap
+                    heapq.heappush(queue, (rank, ready_at, order, task_id, row._token_group))
+            else:
+                # Its token is kept for the next transaction. After a commit of unknown result,
+                # a new row has no lock to wait for, so a claim on it could never be confirmed.
+                self.left_over = True
+            tokens -= 1
+            if group in group_tokens:
+                group_tokens[group] -= 1
+        self.left_over |= bool(queue)

@@ -1,0 +1,56 @@
+"""What running a task needs of the process that it runs in."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+import attrs
+
+from actors._clock import Clock
+from actors._gateway.intake import Intake
+from actors._model.rules.add import first_time
+from actors._run.shutdown import Shutdown
+from actors._schedules import Schedule
+from actors._tasks.context import Context
+from actors._tasks.options import TaskOptions
+from actors._tasks.packing import Packing
+from actors._tasks.spec import Addition
+from actors._tasks.task import TaskLike
+
+Middleware: TypeAlias = Callable[
+    [Context], AbstractContextManager[object] | AbstractAsyncContextManager[object]
+]
+
+logger = logging.getLogger("actors")
+
+
+@attrs.define(eq=False, kw_only=True)
+class Host:
+    """A scheduler has one, and so has the process of a task with `process = True`."""
+
+    clock: Clock
+    packing: Packing
+    intake: Intake
+    shutdown: Shutdown
+    get_scheduler: Callable[[], Any]
+    shared: Mapping[str, Any] = attrs.Factory(dict)
+    middleware: Sequence[Middleware] = ()
+    setup: str | None = None
+
+    @property
+    def stopping(self) -> bool:
+        return self.shutdown.begun
+
+    def scheduler(self) -> Any:
+        return self.get_scheduler()
+
+    def follow_up(self, task: TaskLike, schedule: Schedule, options: TaskOptions) -> Addition:
+        addition = self.intake.take(task, schedule, options)
+        first_time(addition.schedule, addition.id, self.clock.now())  # raises if it never fires
+        return addition
+
+
+current_task: ContextVar[tuple[Host, str] | None] = ContextVar("current_task", default=None)
+"""The task whose code this is. It is what keeps a task from waiting for itself."""

@@ -1,0 +1,100 @@
+"""The options of a task, checked."""
+
+import functools
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from typing import Any, TypedDict
+
+import attrs
+
+from actors import _values as values
+from actors._tasks.code import Code, code_of
+from actors._tasks.policies import CatchUp, IfExists, Overlap
+from actors._tasks.retry import Retry
+from actors._tasks.task import TaskLike
+from actors._values import Duration
+
+MAX_TEXT_LENGTH = 10_000
+
+
+class TaskOptions(TypedDict, total=False):
+    """The keywords of `add`. Each overrides the class attribute of the same name."""
+
+    id: str | None
+    data: Mapping[str, Any] | None
+    priority: int
+    timeout: Duration | None
+    retry: int | Retry
+    on_give_up: TaskLike | None
+    overlap: Overlap | str
+    catch_up: CatchUp | str
+    max_late: Duration | None
+    rerun: bool
+    group: str
+    enabled: bool
+    fresh: bool
+    process: bool
+    description: str | None
+    owner: str | None
+    if_exists: IfExists | str
+
+
+def checked(
+    check: Callable[[Any, str], Any], *, optional: bool = False, default: Any = attrs.NOTHING
+) -> Any:
+    """A field that `check` converts. It gets the field's name, for its error messages."""
+
+    def convert(value: object, field: "attrs.Attribute[Any]") -> object:
+        return None if optional and value is None else check(value, field.name)
+
+    return attrs.field(default=default, converter=attrs.Converter(convert, takes_field=True))
+
+
+def _retry(value: int | Retry, option: str) -> Retry:
+    if isinstance(value, Retry):
+        return value
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise TypeError(f"{option} must be a count or a Retry(...), not {value!r}")
+    return Retry(values.integer(value, option, 0))
+
+
+def _alert(value: object, option: str) -> Code:
+    try:
+        code = value if isinstance(value, Code) else code_of(value, imports=False)
+        code.check_data({"task_id": "", "error": ""})
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"{option} must be a task that takes task_id and error: {error}"
+        ) from None
+    return code
+
+
+def _text(value: str, option: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{option} must be text, not {value!r}")
+    if len(value) > MAX_TEXT_LENGTH:
+        raise ValueError(
+            f"{option} must have at most {MAX_TEXT_LENGTH} characters, not {len(value)}"
+        )
+    return value
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    priority: int = checked(lambda value, option: values.integer(value, option, -(2**31) + 1))
+    timeout: timedelta | None = checked(values.duration, optional=True)
+    retry: Retry = checked(_retry)
+    on_give_up: Code | None = checked(_alert, optional=True)
+    overlap: Overlap = checked(functools.partial(values.choice, Overlap))
+    catch_up: CatchUp = checked(functools.partial(values.choice, CatchUp))
+    max_late: timedelta | None = checked(values.duration, optional=True)
+    rerun: bool = checked(values.flag)
+    group: str = checked(values.name)
+    enabled: bool = checked(values.flag)
+    fresh: bool = checked(values.flag)
+    process: bool = checked(values.flag)
+    description: str | None = checked(_text, optional=True)
+    owner: str | None = checked(_text, optional=True)
+
+
+OPTION_NAMES = tuple(attrs.fields_dict(Options))

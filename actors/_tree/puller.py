@@ -1,0 +1,119 @@
+"""The store actor's side of an offer: what to pull, and what to tell the limiter and the timer."""
+
+from datetime import datetime, timedelta
+
+import attrs
+
+from actors._gateway.commit import Refused
+from actors._model.rules.close import Summary
+from actors._model.rules.dispatch import Capacity
+from actors._model.rules.start import Claim
+from actors._run.host import logger
+from actors._tree.batch import Batch
+from actors._tree.messages import Arm, Due, Offer, Ready, Taken
+from actors._tree.node import Node
+from actors._values import EARLIEST, FOREVER
+from actors.stores._contract import Pull, Pulled
+
+ADVANCE_OVERLAP = timedelta(seconds=10)
+"""How far back each search for rows to advance begins, for those that were locked or unwritten."""
+
+RETRY_SOON = timedelta(seconds=0.2)
+RETRY_REFUSED = timedelta(seconds=5)
+
+MAX_EXTRA_ROWS = 10_000
+
+
+class Puller:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._advanced_until = EARLIEST
+        self._set_aside: dict[str, datetime] = {}  # tasks that are left out until then
+        self._extra_rows = 0  # doubles while pulls keep finding rows that cannot run here
+        self._lacking = node.gateway.code.lacking
+
+    def pull_for(self, offer: Offer) -> tuple[Pull, Capacity]:
+        node, by = self._node, self._node.due_by()
+        busy, lacking = frozenset(node.directory.busy), node.gateway.code.lacking
+        self._lacking = lacking
+        if self._set_aside:
+            now = node.clock.now()
+            self._set_aside = {each: time for each, time in self._set_aside.items() if time > now}
+            lacking = attrs.evolve(lacking, ids={*lacking.ids, *self._set_aside})
+        if offer.due is not None and offer.due.afresh:
+            self._advanced_until = EARLIEST
+        extra = len(busy) + self._extra_rows  # so that rows which cannot start crowd out no other
+        counts = offer.due is not None or node.store_status.waiting <= 0
+        pull = Pull(
+            by=by,
+            limit=offer.tokens and offer.tokens + extra,
+            group_limits={group: n and n + extra for group, n in offer.group_tokens.items()},
+            advance_since=None if offer.due is None else self._advanced_until,
+            lacking=lacking,
+            count_to=node.settings.cache_size if counts else 0,
+        )
+        return pull, Capacity(offer.tokens, offer.group_tokens, busy)
+
+    def answer(self, offer: Offer, batch: Batch) -> None:
+        """Every claim takes a token, also one that may not have been written."""
+        assert batch.pull is not None
+        groups = [step.group for step in batch.steps if type(step) is Claim]
+        commit = batch.first
+        if commit is None or commit.pulled is None:
+            self._node.limiter.send(Taken(groups, True, offer.due or Due()))
+            return
+        for task_id, result in commit.failed_steps.items():
+            self.set_aside(task_id, result.error if isinstance(result, Refused) else None)
+        pull, pulled, dispatch = batch.pull[0], commit.pulled, commit.dispatch
+        more = dispatch is not None and dispatch.left_over
+        if dispatch is not None and dispatch.passed_over:
+            directory = self._node.directory
+            directory.passed_over.update(directory.busy.intersection(dispatch.passed_over))
+            more |= not directory.busy.issuperset(dispatch.passed_over)
+        progress = self._learnt_of_unfit_rows() or bool(commit.steps or commit.failed_steps)
+        if pulled.more and offer.tokens and not (progress or more or pulled.next_at <= pull.by):
+            self._wake_at(pull.by + RETRY_SOON)  # asking again at once would spin
+        else:
+            more |= pulled.more
+        self._look_ahead(pull, pulled)
+        self._node.limiter.send(Taken(groups, more))
+
+    def follow(self, summary: Summary, *, dispatched: bool) -> None:
+        """Take note of what this node has written itself."""
+        node = self._node
+        node.store_status.waiting += summary.ready - summary.were_ready
+        if summary.ready and not dispatched:
+            node.limiter.send(Ready())
+        if summary.wake_at is not FOREVER:
+            self._wake_at(summary.wake_at)
+
+    def set_aside(self, task_id: str, error: Exception | None) -> None:
+        """Leave a task out for a while: its row cannot be written, or its schedule is slow."""
+        if error is not None:
+            logger.error("the task %r cannot be started: %s", task_id, error)
+        until = self._node.clock.now() + (RETRY_SOON if error is None else RETRY_REFUSED)
+        self._set_aside[task_id] = until
+        self._wake_at(until)
+
+    def _learnt_of_unfit_rows(self) -> bool:
+        learnt = len(self._node.gateway.code.lacking.ids) > len(self._lacking.ids)
+        self._extra_rows = min(2 * self._extra_rows + 10, MAX_EXTRA_ROWS) if learnt else 0
+        return learnt
+
+    def _look_ahead(self, pull: Pull, pulled: Pulled) -> None:
+        if pulled.waiting is not None:
+            self._node.store_status.waiting = pulled.waiting
+        if pull.by is EARLIEST:
+            return
+        if pull.advance_since is not None and pull.by < pulled.next_at:
+            self._advanced_until = pull.by - ADVANCE_OVERLAP
+        self._wake_at(min([pulled.next_at, *self._set_aside.values()]))
+
+    def _wake_at(self, when: datetime) -> None:
+        node = self._node
+        if when is FOREVER or when > node.start_cutoff:
+            return
+        if when <= node.clock.now():
+            node.limiter.send(Due())
+        else:
+            node.timer.send(Arm(when))

@@ -1,0 +1,75 @@
+"""What outlives the restarts of actors. Each part has one writer, which its docstring names."""
+
+import os
+from collections.abc import Iterable
+
+import trio
+
+from actors._values import EARLIEST
+from actors.core import Question
+
+
+class Tokens:
+    """The limiter's. Its own memory would not hold the limit over its restart."""
+
+    def __init__(self) -> None:
+        self.out = 0
+        self.by_group: dict[str, int] = {}
+        self.ever_taken = 0
+        self.offered = False
+
+    def take(self, groups: Iterable[str]) -> None:
+        self.offered = False
+        for group in groups:
+            self.by_group[group] = self.by_group.get(group, 0) + 1
+            self.out += 1
+            self.ever_taken += 1
+
+    def give_back(self, group: str) -> None:
+        self.out -= 1
+        self.by_group[group] -= 1
+        if not self.by_group[group]:
+            del self.by_group[group]
+
+
+class Mode:
+    """The scheduler's: whether it has opened, and is active, in standby or in `run_due`."""
+
+    def __init__(self) -> None:
+        self.opened = False
+        self.start_cutoff = EARLIEST  # nothing that is due later may start
+        self.since = EARLIEST  # when that last moved on
+
+
+class Membership:
+    """The leases actor's: who this node is to the others, and whether it may hold runs."""
+
+    def __init__(self) -> None:
+        self.identity = new_identity()
+        self.started_at = EARLIEST
+        self.safe_until: dict[str, float] = {}
+        """By identity: the monotonic time until which no other node takes its runs."""
+        self.has_lease = True
+        self.since = EARLIEST  # when it last got one again
+
+
+class StoreStatus:
+    """The store actor's."""
+
+    def __init__(self) -> None:
+        self.fault: str | None = None
+        self.pruned_at = EARLIEST
+        self.waiting = 0  # due tasks, as last counted and followed since
+
+
+class Startup:
+    """The steps of opening. Each happens once."""
+
+    def __init__(self) -> None:
+        self.joined: Question[None] = Question(None)
+        self.declared = trio.Event()
+        self.plugins_started: Question[None] = Question(None)
+
+
+def new_identity() -> str:
+    return os.urandom(8).hex()

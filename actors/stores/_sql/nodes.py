@@ -1,0 +1,37 @@
+"""The table of nodes."""
+
+import json
+
+import attrs
+
+from actors._codec.record import micros, moment
+from actors.stores._contract import Member
+from actors.stores._sql.session import Session, listed, readable
+
+_COLUMNS = ", ".join(attrs.fields_dict(Member))
+
+
+def check_in(session: Session, member: Member, store_format: int) -> None:
+    query, times = session.query(), (member.started_at, member.last_seen, member.expires_at)
+    values = (member.identity, member.name, *map(micros, times), listed(member.lacks), store_format)
+    session.execute(
+        f"INSERT INTO actors_nodes ({_COLUMNS}, format) "
+        f"VALUES ({', '.join(map(query.value, values))}) "
+        "ON CONFLICT (identity) DO UPDATE SET last_seen = excluded.last_seen, "
+        "expires_at = excluded.expires_at, lacks = excluded.lacks",
+        query,
+    )
+
+
+def check_out(session: Session, identity: str) -> None:
+    query = session.query().compare("identity", "=", identity)
+    session.execute(f"DELETE FROM actors_nodes {query.where}", query)
+
+
+def members(session: Session) -> list[Member]:
+    return list(readable(_load, session.fetch(f"SELECT {_COLUMNS} FROM actors_nodes")))
+
+
+def _load(identity: str, name: str, started: int, seen: int, expires: int, lacks: str) -> Member:
+    times = moment(started), moment(seen), moment(expires)
+    return Member(str(identity), str(name), *times, list(map(str, json.loads(lacks))))

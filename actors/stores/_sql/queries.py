@@ -1,0 +1,148 @@
+"""The queries for tasks."""
+
+from collections import Counter
+from collections.abc import Collection, Set
+from datetime import datetime
+
+from actors._codec.record import REMOVED, micros
+from actors._model.enums import Status
+from actors._model.row import Row
+from actors.stores._contract import DueQuery, Lacking, TaskQuery
+from actors.stores._sql.session import Query, Session, at_most
+from actors.stores._sql.tasks import (
+    NEVER,
+    TASKS,
+    TIMED,
+    in_group,
+    lacked,
+    load_rows,
+    paused_groups,
+    runnable,
+)
+
+_PENDING = "phase IN ('waiting', 'retrying')"
+_UNTIMED = (
+    f"phase IN ('waiting', 'running', 'paused', 'suspended', 'retired', '{REMOVED}') "
+    f"AND available_at = {NEVER}"
+)
+
+
+class Reading:
+    """Queries on one connection, by the groups that were paused when it was made."""
+
+    def __init__(self, session: Session, paused: Set[str] | None = None) -> None:
+        self._session = session
+        self._paused = paused_groups(session) if paused is None else paused
+
+    def get(self, ids: Collection[str]) -> list[Row]:
+        query = self._session.query()
+        return self._rows(query.also(query.among("id", ids)))
+
+    def running(self) -> list[Row]:
+        return self._rows(self._session.query().also(f"phase IN ('running', '{REMOVED}')"))
+
+    def find(self, wanted: TaskQuery) -> list[Row]:
+        query = in_group(self._session.query(), wanted.group).also(f"phase <> '{REMOVED}'")
+        query.compare("id", ">", wanted.after)
+        if wanted.search:
+            query.also(f"search LIKE {query.value(_containing(wanted.search))} ESCAPE '!'")
+        if wanted.failing:
+            query.also("failures > 0")
+        if wanted.status is not None:
+            self._with_status(query, wanted.status, wanted.now, wanted.lacking)
+        return self._rows(query, f"ORDER BY id {at_most(wanted.limit)}")
+
+    def count(self, now: datetime, lacking: Lacking) -> dict[Status, int]:
+        def by_phase(query: Query) -> Counter[str]:
+            sql = f"SELECT phase, count(*) FROM actors_tasks {query.where} GROUP BY phase"
+            return Counter(dict(self._session.fetch(sql, query)))
+
+        def with_status(status: Status) -> Counter[str]:
+            return by_phase(self._with_status(self._session.query(), status, now, lacking))
+
+        # These statuses are no phase: their tasks are counted under another, and moved here.
+        moved = {Status.QUEUED: with_status(Status.QUEUED)}
+        if lacking != Lacking():
+            moved[Status.MISSING] = with_status(Status.MISSING)
+        if self._paused:
+            query = self._session.query()
+            moved[Status.PAUSED] = by_phase(query.also(self._paused_with_group(query)))
+        counts = by_phase(self._session.query())
+        for status, phases in moved.items():
+            counts -= phases
+            counts[status] += phases.total()
+        return {status: counts[status] for status in Status}
+
+    def due(self, wanted: DueQuery, lock: str = "") -> list[Row]:
+        def matching() -> Query:
+            query = self._with_time("<=", wanted.by, wanted.lacking)
+            if wanted.except_groups:
+                query.also(f"NOT {query.among('task_group', wanted.except_groups)}")
+            return query.compare("task_group", "=", wanted.group)
+
+        rows: list[Row] = []
+        # Tasks of priority 0, which most are, have no entry in the index by rank.
+        for priorities, order in [
+            ("priority <> 0 AND priority > 0", "priority DESC, available_at, added"),
+            ("priority = 0", "available_at, added"),
+            ("priority <> 0 AND priority < 0", "priority DESC, available_at, added"),
+        ]:
+            if (left := None if wanted.limit is None else wanted.limit - len(rows)) != 0:
+                ending = f"ORDER BY {order} {at_most(left)} {lock}"
+                rows += self._rows(matching().also(priorities), ending)
+        return rows
+
+    def upcoming(self, after: datetime, lacking: Lacking, limit: int | None) -> list[Row]:
+        soonest = f"ORDER BY available_at {at_most(limit)}"
+        rows = self._rows(self._with_time(">", after, lacking), soonest)
+        if (left := limit and limit - len(rows)) != 0:
+            untimed = runnable(self._session.query(), lacking).also(_UNTIMED)
+            rows += self._rows(untimed, at_most(left))
+        return rows
+
+    def _with_time(self, operator: str, time: datetime, lacking: Lacking) -> Query:
+        query = runnable(self._session.query(), lacking).also(TIMED)
+        if self._paused:
+            by_hand = f"manual_at IS NOT NULL AND manual_at {operator} {query.value(micros(time))}"
+            query.also(f"(NOT {query.among('task_group', self._paused)} OR {by_hand})")
+        return query.compare("available_at", operator, micros(time))
+
+    def _with_status(self, query: Query, status: Status, now: datetime, lacking: Lacking) -> Query:
+        match status:
+            case Status.PAUSED if self._paused:
+                return query.also(f"(phase = 'paused' OR {self._paused_with_group(query)})")
+            case Status.MISSING:
+                query.also(_PENDING).also(lacked(query, lacking))
+            case Status.QUEUED:  # the || keeps to the index by time, since few rows are due
+                runnable(query, lacking).also(f"phase || '' = 'waiting' AND {TIMED}")
+                query.compare("available_at", "<=", micros(now))
+            case Status.WAITING:  # most rows match, so the + 0 keeps to the order of ids
+                runnable(query, lacking).also("phase = 'waiting'")
+                query.compare("available_at + 0", ">", micros(now))
+            case Status.RETRYING:
+                runnable(query, lacking).also("phase = 'retrying'")
+            case _:
+                return query.compare("phase", "=", status.value)
+        return (
+            query.also(f"NOT {query.among('task_group', self._paused)}") if self._paused else query
+        )
+
+    def _paused_with_group(self, query: Query) -> str:
+        return f"({_PENDING} AND {query.among('task_group', self._paused)})"
+
+    def _rows(self, query: Query, ending: str = "") -> list[Row]:
+        return load_rows(
+            self._session.fetch(f"{TASKS} {query.where} {ending}", query), self._paused
+        )
+
+
+def list_unfinished(session: Session, limit: int) -> list[tuple[str, str]]:
+    select = "SELECT id, task_group FROM actors_tasks"
+    found = session.fetch(f"{select} WHERE {TIMED} ORDER BY available_at {at_most(limit)}")
+    if left := limit - len(found):
+        found += session.fetch(f"{select} WHERE {_UNTIMED} AND phase <> '{REMOVED}' LIMIT {left}")
+    return [(str(task_id), str(group)) for task_id, group in found]
+
+
+def _containing(text: str) -> str:
+    return "%{}%".format(text.replace("!", "!!").replace("%", "!%").replace("_", "!_"))
