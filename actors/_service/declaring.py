@@ -33,12 +33,15 @@ class Plan:
     problems: list[Problem] = attrs.Factory(list)
     unread_modules: set[str] = attrs.Factory(set)
     """Those that have never been imported, so that only the store knows their tasks."""
+    held_ids: set[str] = attrs.Factory(set)
+    """Tasks that cannot be declared now, and stay as they are."""
 
     def __add__(self, other: "Plan") -> "Plan":
         return Plan(
             self.entries + other.entries,
             self.problems + other.problems,
             self.unread_modules | other.unread_modules,
+            self.held_ids | other.held_ids,
         )
 
 
@@ -59,13 +62,14 @@ class Owners:
                 )
         self._paths = {entry.id: entry.path for entry in kept.values()}
         entries = [entry for entry in plan.entries if kept[entry.id] is entry]
-        return Plan(entries, problems, plan.unread_modules)
+        return attrs.evolve(plan, entries=entries, problems=problems)
 
 
 async def declare(scheduler: Scheduler, plan: Plan, also: Sequence[TaskSpec]) -> list[Problem]:
     """Return the problems of the tasks that were refused. Those stay as they were."""
     problems = await _declare_what_fits(scheduler, plan.entries, also)
-    kept = {entry.id for entry in plan.entries} | await _tasks_of(scheduler, plan.unread_modules)
+    kept = {entry.id for entry in plan.entries} | plan.held_ids
+    kept |= await _tasks_of(scheduler, plan.unread_modules)
     retired_before = await _retired(scheduler)
     await scheduler.declare(also, spare=kept)
     for task_id in sorted(await _retired(scheduler) - retired_before):

@@ -4,6 +4,7 @@ import os
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
+from types import FrameType
 
 import attrs
 
@@ -42,12 +43,22 @@ def place(path: Path, line: int | None = None) -> str:
     return f"{shown}:{line}" if line else str(shown)
 
 
-def lines_of(error: BaseException, folder: Path) -> list[tuple[Path, int | None]]:
+Lines = list[tuple[Path, int | None]]
+
+
+def lines_of(error: BaseException, folder: Path) -> Lines:
     """The lines of the files in `folder` that led to `error`, outermost first."""
-    frames = traceback.walk_tb(error.__traceback__)
-    lines: list[tuple[Path, int | None]] = [(Path(f.f_code.co_filename), n) for f, n in frames]
+    lines = lines_in(traceback.walk_tb(error.__traceback__), folder)
     if isinstance(error, SyntaxError) and error.filename:
-        lines.append((Path(error.filename), error.lineno))
+        lines += _inside(folder, [(Path(error.filename), error.lineno)])
+    return lines
+
+
+def lines_in(frames: Iterable[tuple[FrameType, int]], folder: Path) -> Lines:
+    return _inside(folder, [(Path(frame.f_code.co_filename), line) for frame, line in frames])
+
+
+def _inside(folder: Path, lines: Lines) -> Lines:
     return [
         (path, line)
         for path, line in lines

@@ -11,15 +11,20 @@ import trio
 
 from actors import Scheduler, SchedulerClosed, StoreError, TaskSpec
 from actors._service.declaring import Owners, Plan, declare
+from actors._service.import_names import ImportNames
 from actors._service.output.text import counted
 from actors._service.problems import Problem
-from actors._service.watching import RECHECK, Watched
+from actors._service.reading import Reading, Wait
+from actors._service.watching import RECHECK, Stamps, Watched
+
+IMPORT_POLL = 0.1
+"""Seconds."""
 
 logger = logging.getLogger("actors.service")
 
 
 class Source(Protocol):
-    def read(self) -> Plan | None:
+    def read(self, reading: Reading) -> Plan | None:
         """What its files say now, or `None` if there are none, and so nothing to retire."""
 
     def watched(self) -> Watched: ...
@@ -29,14 +34,20 @@ class Reloader:
     """It reads its sources when it is made. `problems` is what was wrong at the last reading."""
 
     def __init__(
-        self, sources: Sequence[Source], also: Sequence[TaskSpec] = (), *, reload: bool = True
+        self,
+        sources: Sequence[Source],
+        first: Wait,
+        also: Sequence[TaskSpec] = (),
+        *,
+        reload: bool = True,
     ) -> None:
         self._sources = sources
         self._also = also
         self._reload = reload
         self._owners = Owners()
+        self._names = ImportNames()
         self._reported: list[Problem] = []
-        self._read()
+        self._read(Reading(first), self._watched().stamps())
 
     def __str__(self) -> str:
         tasks = counted(len(self._plan.entries) if self._plan else 0, "task")
@@ -49,20 +60,43 @@ class Reloader:
         task_status.started()
         with contextlib.suppress(SchedulerClosed):
             while self._reload:
-                await self._watched().wait_for_change(self._stamps)
-                await trio.to_thread.run_sync(self._read, abandon_on_cancel=True)
+                await self._wait_for_change()
+                await trio.to_thread.run_sync(self._read_again, abandon_on_cancel=True)
                 await self._declare_patiently(scheduler)
                 logger.info("reloaded: %s", self)
 
     def _watched(self) -> Watched:
         return functools.reduce(operator.add, (source.watched() for source in self._sources))
 
-    def _read(self) -> None:
-        # Stamped first, so that a change made during the reading is not overlooked.
-        before = self._watched().stamps()
-        plans = [plan for source in self._sources if (plan := source.read()) is not None]
-        self._stamps = self._watched().stamps() | before
+    async def _wait_for_change(self) -> None:
+        """Until a file has changed, or a pending import has ended."""
+        watched = self._watched()
+
+        async def follow_imports() -> None:
+            # A pending import may also reach a helper in a folder that is not watched yet.
+            while not any(each.done for each in self._pending) and self._watched() == watched:
+                await trio.sleep(IMPORT_POLL)
+            nursery.cancel_scope.cancel()
+
+        async with trio.open_nursery() as nursery:
+            if self._pending:
+                nursery.start_soon(follow_imports)
+            await watched.wait_for_change(self._stamps)
+            nursery.cancel_scope.cancel()
+
+    def _read_again(self) -> None:
+        stamps = self._watched().stamps()
+        self._read(Reading(Wait.BRIEF, edited=stamps != self._stamps), stamps)
+
+    def _read(self, reading: Reading, before: Stamps) -> None:
+        plans = [plan for source in self._sources if (plan := source.read(reading)) is not None]
         self._plan = self._owners.settle(sum(plans, Plan())) if plans else None
+        # An embedding program may define what is named only after it has loaded the folder.
+        if self._plan is not None and reading.wait is not Wait.INLINE:
+            self._plan = self._names.hold_back(reading, self._plan)
+        # The earlier stamps win, so that a change made during the reading is not overlooked.
+        self._stamps = self._watched().stamps() | before
+        self._pending = reading.pending
         self.problems = self._plan.problems if self._plan else []
 
     async def _declare(self, scheduler: Scheduler) -> None:

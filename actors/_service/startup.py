@@ -16,6 +16,7 @@ from actors._service.folder.importing import add_to_path
 from actors._service.folder.naming import DEFAULT_FOLDER, DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.problems import Problem
+from actors._service.reading import Wait
 from actors._service.reloading import Source
 
 NOTHING_TO_RUN = (
@@ -34,7 +35,7 @@ class Service:
     """Those that keep it from starting."""
 
 
-def assemble(config: str | None, flags: Mapping[str, Any]) -> Service:
+def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Service:
     """`flags` has the values of the command line and the variables, under the file's keys.
 
     This calls `setup`, and imports no task yet.
@@ -57,5 +58,5 @@ def assemble(config: str | None, flags: Mapping[str, Any]) -> Service:
     # The folder is read first, since the config may name what is in it.
     sources: list[Source] = [FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX))]
     if location.config:
-        sources.append(ConfigSource(top))
+        sources.append(ConfigSource(top, wait))
     return Service(options, sources, settings.get("web"), top.problems)

@@ -12,6 +12,7 @@ from actors._service.commands.flags import config_and_store, folder_and_prefix
 from actors._service.config.options import checked_store
 from actors._service.output.tables import print_table
 from actors._service.output.text import counted, lines
+from actors._service.reading import Wait
 from actors._service.reloading import Reloader
 from actors._service.startup import assemble
 
@@ -24,8 +25,9 @@ def check(config: str | None, **flags: Any) -> None:
 
     It calls setup and imports the task files, but does not touch the store.
     """
-    service = assemble(config, flags | {"log_level": "critical"})  # or problems would show twice
-    reloader = Reloader(service.sources, reload=False)
+    quiet = {"log_level": "critical"}  # or problems would show twice
+    service = assemble(config, flags | quiet, Wait.LONG)
+    reloader = Reloader(service.sources, Wait.LONG, reload=False)
     tasks = trio.run(_rehearse, reloader)
     problems = dict.fromkeys(
         [*_store_problems(flags["store"]), *service.problems, *reloader.problems]

@@ -13,6 +13,7 @@ from actors._service import logs
 from actors._service.commands.flags import config_and_store, folder_and_prefix, setting
 from actors._service.config.converters import address
 from actors._service.problems import ConfigError
+from actors._service.reading import Wait
 from actors._service.reloading import Reloader
 from actors._service.serving import Life
 from actors._service.startup import assemble
@@ -41,13 +42,14 @@ def run(config: str | None, once: bool, **flags: Any) -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # or what tasks print reaches a journal hours late
         sys.stdout.reconfigure(line_buffering=True)
-    service = assemble(config, flags)
+    wait = Wait.LONG if once else Wait.BRIEF
+    service = assemble(config, flags, wait)
     if service.problems:
         raise ConfigError(service.problems)
     options = service.options
     if service.web is not None:
         options = options | {"plugins": [*options.get("plugins", ()), _dashboard(*service.web)]}
-    life = Life(options, Reloader(service.sources, reload=not once), once=once)
+    life = Life(options, Reloader(service.sources, wait, reload=not once), once=once)
     trio.run(life.live)
     if once and not life.went_well:
         sys.exit(1)

@@ -3,21 +3,22 @@
 from typing import Any
 
 from actors import Calendar, Dates, DaysOfWeek, Holidays, Hours
-from actors._service.config.converters import as_is, as_list, imported, text
+from actors._service.config.converters import Convert, as_is, as_list, text
 from actors._service.config.table import Table
+from actors._service.import_names import StillImporting
 from actors._values import zone
 
 KINDS = ("holidays", "days_of_week", "dates", "hours", "use")
 
-Calendars = dict[str, Calendar | None]
+Calendars = dict[str, Calendar | StillImporting | None]
 """`None` stands for one whose mistake has been reported."""
 
 
-def read_calendars(top: Table) -> Calendars:
-    return {table.name: _calendar(table) for table in top.tables("calendars")}
+def read_calendars(top: Table, imported: Convert) -> Calendars:
+    return {table.name: _calendar(table, imported) for table in top.tables("calendars")}
 
 
-def _calendar(table: Table) -> Calendar | None:
+def _calendar(table: Table, imported: Convert) -> Calendar | StillImporting | None:
     known = len(table.problems)
     keys = table.read(dict.fromkeys(KINDS, as_is) | {"subdiv": text, "tz": zone})
     if len(table.problems) > known or (kind := table.one_of(KINDS)) is None:
@@ -25,11 +26,14 @@ def _calendar(table: Table) -> Calendar | None:
     with table.checking(kind):
         if "subdiv" in keys and kind != "holidays":
             raise ValueError("subdiv goes with holidays only")
-        return _make(kind, keys)
+        try:
+            return _make(kind, keys, imported)
+        except StillImporting as error:  # which holds up only the tasks that use this calendar
+            return error
     return None
 
 
-def _make(kind: str, keys: dict[str, Any]) -> Calendar:
+def _make(kind: str, keys: dict[str, Any], imported: Convert) -> Calendar:
     value, tz = keys[kind], keys.get("tz")
     match kind:
         case "holidays":

@@ -12,6 +12,7 @@ from actors._service.folder.importing import add_to_path
 from actors._service.folder.naming import DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.problems import ConfigError
+from actors._service.reading import Wait
 from actors._service.reloading import Reloader
 
 
@@ -27,10 +28,11 @@ def load_config(path: str | os.PathLike[str] = DEFAULT_CONFIG) -> dict[str, Any]
         top.problems.extend(check_folder(folder))
         add_to_path(folder)
     options = scheduler_options(top)
-    config = ConfigSource(top)
+    config = ConfigSource(top, Wait.INLINE)
     if top.problems:
         raise ConfigError(top.problems)
     if folder is None:
-        return options | {"tasks": [entry.spec for entry in config.entries]}
-    reloader = Reloader([FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX)), config])
+        return options | {"tasks": [entry.spec for entry in config.plan.entries]}
+    files = FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX))
+    reloader = Reloader([files, config], Wait.INLINE)
     return options | {"plugins": [reloader, *options.get("plugins", ())]}

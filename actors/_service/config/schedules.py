@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from actors import Calendar, Cron, DailyAt, Every, Once, OnDemand, Schedule, _values as values
 from actors._service.config.calendars import Calendars
 from actors._service.config.converters import Convert, as_list, text
+from actors._service.import_names import StillImporting
 
 KINDS = ("cron", "every", "daily_at", "once", "quartz", "on_demand")
 ONLY_FOR_EVERY = ("immediately", "spread", "times")
@@ -98,4 +99,6 @@ def _named(calendars: Calendars, value: object) -> list[Calendar]:
     for name in (names := [text(name) for name in as_list(value)]):
         if name not in calendars:
             raise ValueError(f"there is no [calendars.{name}].{values.suggestion(name, calendars)}")
-    return [calendar for name in names if (calendar := calendars[name]) is not None]
+        if isinstance(waiting := calendars[name], StillImporting):
+            raise waiting
+    return [each for name in names if isinstance(each := calendars[name], Calendar)]

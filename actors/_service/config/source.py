@@ -4,12 +4,17 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+import attrs
+
+from actors._service.config.converters import text
 from actors._service.config.file import TASK_TABLES, TOP_KEYS
 from actors._service.config.options import service_settings
 from actors._service.config.table import Table
 from actors._service.config.tasks import read_tasks
 from actors._service.declaring import Plan
+from actors._service.import_names import ImportNames
 from actors._service.problems import place
+from actors._service.reading import Reading, Wait
 from actors._service.watching import Watched
 
 logger = logging.getLogger("actors.service")
@@ -18,22 +23,26 @@ logger = logging.getLogger("actors.service")
 class ConfigSource:
     """While the file has a mistake, the tasks of its last good version stay."""
 
-    def __init__(self, top: Table) -> None:
+    def __init__(self, top: Table, wait: Wait) -> None:
         self._path = top.path
         self._content = top.content
-        self.entries = read_tasks(top)
+        self._names = ImportNames()
+        self.plan = self._read_tasks(top, Reading(wait))
 
-    def read(self) -> Plan:
+    def read(self, reading: Reading) -> Plan:
         top = Table.of_file(self._path)
         service_settings(top)  # for its check of the keys: [task.backup] must not retire a task
-        entries = read_tasks(top)
+        plan = self._read_tasks(top, reading)
         if not top.problems:
             self._warn_of_changed_options(top.content)
-            self.entries, self._content = entries, top.content
-        return Plan(self.entries, top.problems)
+            self.plan, self._content = plan, top.content
+        return attrs.evolve(self.plan, problems=top.problems + plan.problems)
 
     def watched(self) -> Watched:
         return Watched(files=frozenset([self._path]))
+
+    def _read_tasks(self, top: Table, reading: Reading) -> Plan:
+        return read_tasks(top, lambda name: self._names.get(reading, text(name)))
 
     def _warn_of_changed_options(self, content: Mapping[str, Any]) -> None:
         for key in TOP_KEYS:

@@ -9,10 +9,12 @@ from typing import Any
 from actors import Command, OnDemand, Retry, Task, TaskSpec
 from actors._service.config import schedules
 from actors._service.config.calendars import read_calendars
-from actors._service.config.converters import Convert, as_is, as_list, imported, text
+from actors._service.config.converters import Convert, as_is, as_list, text
 from actors._service.config.file import path_from
 from actors._service.config.table import Table, inline
-from actors._service.declaring import Entry
+from actors._service.declaring import Entry, Plan
+from actors._service.import_names import StillImporting
+from actors._service.problems import Problem
 
 CODE_KEYS = ("command", "task")
 COMMAND_KEYS = ("cwd", "env")
@@ -23,22 +25,33 @@ RETRY_KEYS = ("retries", "delay", "factor", "max_delay", "jitter", "on")
 OPTIONAL_KEYS = ("timeout", "max_late", "on_give_up")
 
 
-def read_tasks(top: Table) -> list[Entry]:
-    """The tasks that have no mistake. None is imported yet."""
+def read_tasks(top: Table, imported: Convert) -> Plan:
+    """The tasks that have no mistake. Their code is not imported yet.
+
+    Mistakes go to `top`. The plan's own problems are the tasks that wait for an import.
+    """
     base = top.path.parent
     shared: dict[str, Convert] = {
-        **schedules.modifiers(read_calendars(top)),
-        **{key: functools.partial(_option, base, key) for key in OPTION_KEYS},
+        **schedules.modifiers(read_calendars(top, imported)),
+        **{key: functools.partial(_option, base, imported, key) for key in OPTION_KEYS},
         "cwd": lambda value: path_from(base, text(value)),
         "env": _environment,
     }
     own = shared | dict.fromkeys((*CODE_KEYS, *schedules.KINDS), as_is)
-    defaults = top.table("defaults").read(shared)
-    entries = []
+    try:
+        defaults = top.table("defaults").read(shared)
+    except StillImporting as error:
+        ids = {table.name for table in top.tables("tasks")}
+        return Plan(problems=[Problem(top.path, f"defaults: {error}")], held_ids=ids)
+    plan = Plan()
     for table in top.tables("tasks"):
-        if (spec := _task(table, own, defaults)) is not None:
-            entries.append(Entry(table.name, spec, top.path))
-    return entries
+        try:
+            if (spec := _task(table, own, defaults)) is not None:
+                plan.entries.append(Entry(table.name, spec, top.path))
+        except StillImporting as error:
+            plan.problems.append(Problem(top.path, f"the task {table.name!r}: {error}"))
+            plan.held_ids.add(table.name)
+    return plan
 
 
 def _task(
@@ -82,11 +95,11 @@ def _code(base: Path, keys: Mapping[str, Any]) -> Command | str:
     return name
 
 
-def _option(base: Path, key: str, value: Any) -> Any:
+def _option(base: Path, imported: Convert, key: str, value: Any) -> Any:
     if value is False and key in OPTIONAL_KEYS:
         return None
     if isinstance(value, dict) and key == "retry":
-        value = _retry(value)
+        value = _retry(value, imported)
     elif isinstance(value, dict) and key == "on_give_up":
         value = _alert(base, value)
     elif isinstance(value, str) and key == "on_give_up" and ":" not in value:
@@ -95,7 +108,7 @@ def _option(base: Path, key: str, value: Any) -> Any:
     return value
 
 
-def _retry(table: Mapping[str, Any]) -> Retry:
+def _retry(table: Mapping[str, Any], imported: Convert) -> Retry:
     options = inline(table, RETRY_KEYS)
     if "retries" not in options:
         raise ValueError("it needs a count, as in { retries = 3 }")

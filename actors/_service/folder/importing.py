@@ -5,12 +5,13 @@ import contextlib
 import functools
 import importlib.util
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
+
+from actors._service.folder import unfinished
 
 Vet = Callable[[ModuleType], object]
 
@@ -18,9 +19,15 @@ Vet = Callable[[ModuleType], object]
 class SourceLoader(SourceFileLoader):
     """It uses no cached bytecode, which misses an edit of the same size in the same second."""
 
-    def __init__(self, name: str, path: str, vet: Vet | None = None) -> None:
+    def __init__(
+        self, name: str, path: str, vet: Vet | None = None, old: ModuleType | None = None
+    ) -> None:
         super().__init__(name, path)
         self._vet = vet
+        self.old = old
+        """The last good version, which other threads see until this one is finished."""
+        self.unfinished = False
+        self.abandoned = False
 
     @functools.cached_property
     def source(self) -> bytes:
@@ -48,10 +55,27 @@ class SourceLoader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.source, self.path)
 
+    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        self.unfinished = True
+        if self.old is not None:
+            return unfinished.hidden_module(self.name, self.old)
+        return unfinished.first_version(self.name) if self._vet else None
+
     def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        if self._vet is not None:
-            self._vet(module)
+        if self.old is not None:
+            # `import a.b` locks a.b before it runs a, and a run that asks for a.b must not wait.
+            _forget_locks(lambda name: name.startswith(f"{self.name}."))
+        try:
+            super().exec_module(module)
+            if self._vet is not None:
+                self._vet(module)
+        except BaseException:
+            # On an error Python removes the name from sys.modules, where a newer version is now.
+            if not self.abandoned:
+                raise
+        if not self.abandoned:
+            unfinished.reveal(module)
+            self.unfinished, self.old = False, None
 
 
 class FolderFinder(MetaPathFinder):
@@ -61,6 +85,8 @@ class FolderFinder(MetaPathFinder):
         self.task_files: dict[str, Path] = {}
         self.helper_files: dict[str, Path] = {}
         """All that were ever looked for, whether or not they could be imported."""
+        self.evicted: dict[str, ModuleType] = {}
+        """The last good versions of the helpers that are to be imported again."""
         self._folder = folder
         self._vet = vet
         self._packages: set[str] = set()
@@ -86,11 +112,11 @@ class FolderFinder(MetaPathFinder):
         found = Path(spec.origin or "")
         if found.suffix == ".py" and (here in found.parents or found == here.with_suffix(".py")):
             self.helper_files[fullname] = found
-            spec.loader = SourceLoader(fullname, str(found))
+            spec.loader = SourceLoader(fullname, str(found), old=self.evicted.get(fullname))
         return spec
 
-    def task_spec(self, name: str, file: Path) -> ModuleSpec:
-        loader = SourceLoader(name, str(file), self._vet)
+    def task_spec(self, name: str, file: Path, old: ModuleType | None = None) -> ModuleSpec:
+        loader = SourceLoader(name, str(file), self._vet, old)
         spec = importlib.util.spec_from_file_location(name, file, loader=loader)
         assert spec is not None
         return spec
@@ -98,18 +124,7 @@ class FolderFinder(MetaPathFinder):
 
 def replace_module(spec: ModuleSpec) -> None:
     """Import a module again, as a new object. If that fails, the old one stays."""
-    old, importer = sys.modules[spec.name], threading.get_ident()
-
-    # Dataclasses and the like look for their module in sys.modules while it is still running.
-    # The store's thread looks there too, and must never be handed a half-made task.
-    class Unfinished(ModuleType):
-        def __getattribute__(self, name: str) -> object:
-            if threading.get_ident() == importer and sys.modules.get(spec.name) is self:
-                return super().__getattribute__(name)
-            return getattr(old, name)
-
-    new = importlib.util.module_from_spec(spec)
-    new.__class__ = Unfinished
+    old, new = sys.modules[spec.name], importlib.util.module_from_spec(spec)
     sys.modules[spec.name] = new
     try:
         assert spec.loader is not None
@@ -117,7 +132,50 @@ def replace_module(spec: ModuleSpec) -> None:
     except BaseException:
         sys.modules[spec.name] = old
         raise
-    new.__class__ = ModuleType
+
+
+def loader_of(module: object) -> object:
+    """Its own, also while it shows the attributes of its last version."""
+    if issubclass(type(module), ModuleType):
+        return object.__getattribute__(module, "__dict__").get("__loader__")
+    return getattr(module, "__loader__", None)
+
+
+def last_good(name: str) -> ModuleType | None:
+    """The newest version of a module that has been imported to its end."""
+    module = sys.modules.get(name)
+    if isinstance(loader := loader_of(module), SourceLoader):
+        old = loader.old  # read first, since it is cleared when the import ends
+        return old if loader.unfinished else module
+    return module
+
+
+def is_importing(package: str) -> bool:
+    return bool(_unfinished_loaders(package))
+
+
+def abandon(package: str) -> None:
+    """Disown its unfinished imports, which cannot be stopped, so that it can be imported anew."""
+    for loader in _unfinished_loaders(package):
+        loader.abandoned = True
+        if (old := loader.old) is not None:
+            sys.modules[loader.name] = old
+        else:
+            sys.modules.pop(loader.name, None)
+    _forget_locks(lambda name: top_level(name) == package)
+
+
+def _forget_locks(matches: Callable[[str], bool]) -> None:
+    """Make the next import of these modules take a new lock, and not one that a thread holds."""
+    locks = sys.modules["_frozen_importlib"]._module_locks  # there is no public way to do this
+    for name in filter(matches, list(locks)):
+        locks.pop(name, None)
+
+
+def _unfinished_loaders(package: str) -> list[SourceLoader]:
+    modules = sys.modules.copy()
+    loaders = (loader_of(module) for name, module in modules.items() if top_level(name) == package)
+    return [each for each in loaders if isinstance(each, SourceLoader) and each.unfinished]
 
 
 def add_to_path(folder: Path) -> None:

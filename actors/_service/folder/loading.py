@@ -9,6 +9,7 @@ from actors._service.config.file import path_from
 from actors._service.folder.naming import DEFAULT_FOLDER, DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.problems import ConfigError
+from actors._service.reading import Wait
 from actors._service.reloading import Reloader
 
 
@@ -30,4 +31,4 @@ def load_folder(
     if problems := check_folder(folder):
         raise ConfigError(problems)
     specs = [each if isinstance(each, TaskSpec) else TaskSpec(each) for each in also]
-    return Reloader([FolderSource(folder, prefix)], specs, reload=reload)
+    return Reloader([FolderSource(folder, prefix)], Wait.INLINE, specs, reload=reload)

@@ -2,22 +2,36 @@
 
 import functools
 import importlib
-import logging
 import sys
-import threading
 from collections.abc import Callable, Collection
 from pathlib import Path
-from types import ModuleType
+
+import attrs
 
 from actors._service.folder.classes import BadTask, vet
-from actors._service.folder.importing import FolderFinder, SourceLoader, replace_module, top_level
+from actors._service.folder.importing import (
+    FolderFinder,
+    SourceLoader,
+    abandon,
+    is_importing,
+    last_good,
+    loader_of,
+    replace_module,
+    top_level,
+)
 from actors._service.folder.naming import module_name
-from actors._service.problems import Problem, lines_of, place, reason
+from actors._service.problems import Lines, Problem, lines_in, lines_of, place, reason
+from actors._service.reading import Import, Reading
 
-SLOW_IMPORT = 10
-"""Seconds."""
 
-logger = logging.getLogger("actors.service")
+@attrs.frozen
+class Pending:
+    """An import that has outlasted a reading."""
+
+    thread: Import
+    problem: Problem
+    replaces: bool
+    """Whether other files get the old version meanwhile, and so must be imported again."""
 
 
 class Modules:
@@ -25,9 +39,11 @@ class Modules:
 
     def __init__(self, folder: Path) -> None:
         self.failed: dict[str, Problem] = {}
+        self.pending: dict[str, Pending] = {}
         self._folder = folder
         self._finder = FolderFinder(folder, vet)
         self._imports: dict[str, set[str]] = {}
+        self._replaced_late: set[str] = set()
 
     @property
     def task_files(self) -> dict[str, Path]:
@@ -38,30 +54,60 @@ class Modules:
     def helper_folders(self) -> set[Path]:
         return {path.parent for path in list(self._finder.helper_files.values())}
 
-    def refresh(self, files: Collection[Path]) -> None:
-        """Make these the task files. What cannot be imported keeps its last good module."""
-        importlib.invalidate_caches()
-        retry, self.failed = set(self.failed), {}
-        gone = self._take_stock(files)
-        changed = self._find_changes()
-        evicted = self._evict_helpers(changed | gone)
-        renewed = gone | set(map(top_level, evicted))
+    def collect(self) -> None:
+        """Take the results of the pending imports that have ended."""
+        for name, pending in list(self.pending.items()):
+            if pending.thread.done:
+                del self.pending[name]
+                if pending.thread.error is not None:
+                    self.failed[name] = self._failure(pending.problem.path, pending.thread.error)
+                elif pending.replaces:
+                    self._replaced_late.add(name)
+
+    def refresh(self, files: Collection[Path], reading: Reading) -> None:
+        """Make these the task files. One that fails or is slow keeps its last good module."""
+        due: set[str] = set()
+        renewed: set[str] = set()
+        if reading.edited:
+            importlib.invalidate_caches()
+            retry, self.failed = set(self.failed), {}
+            gone = self._take_stock(files)
+            changed = self._find_changes()
+            renewed = gone | self._evict_helpers(changed | gone)
+            due = changed | retry | {name for name in self.task_files if self._is_new(name)}
+        while self._replaced_late:
+            due |= self._importers_of(self._replaced_late.pop())
         # A file reaches fewer modules than any that imports it, so it comes before those.
         for name in sorted(self.task_files, key=lambda name: (len(self._reach(name)), name)):
-            path = self.task_files[name]
-            if name not in sys.modules:
-                self._try_import(name, path, functools.partial(importlib.import_module, name))
-            elif name in changed | retry or self._reach(name) & renewed:
-                spec = self._finder.task_spec(name, path)
-                if self._try_import(name, path, functools.partial(replace_module, spec)):
-                    renewed.add(name)
-        self._bring_back(evicted)
+            outdated = name in due or self._reach(name) & renewed
+            if outdated and self._import_task_file(name, reading):
+                renewed.add(name)
+        self._bring_back(reading)
+
+    def _is_new(self, name: str) -> bool:
+        return name not in self.pending and last_good(name) is None
+
+    def _import_task_file(self, name: str, reading: Reading) -> bool:
+        """Return whether it has taken the place of an older version."""
+        self._abandon(name)
+        path, old = self.task_files[name], sys.modules.get(name)
+        if old is None:
+            self._import(name, path, functools.partial(importlib.import_module, name), reading)
+            return False
+        load = functools.partial(replace_module, self._finder.task_spec(name, path, old))
+        return self._import(name, path, load, reading, replaces=True)
+
+    def _abandon(self, package: str) -> None:
+        abandon(package)
+        for name in [name for name in self.pending if top_level(name) == package]:
+            del self.pending[name]
 
     def _take_stock(self, files: Collection[Path]) -> set[str]:
         """Name the new task files, and forget those that are gone. Return the latter."""
         gone = {name for name, path in self.task_files.items() if path not in files}
         for name in gone:
             del self.task_files[name]
+            self._abandon(name)
             sys.modules.pop(name, None)
         for path in sorted(set(files) - set(self.task_files.values())):
             name = module_name(path)
@@ -75,14 +121,16 @@ class Modules:
         self._imports = {}
         for name, path in {**self._finder.helper_files, **self.task_files}.items():
             on_disk = SourceLoader(name, str(path))
-            loader = getattr(sys.modules.get(name), "__loader__", None)
-            if name in sys.modules and not isinstance(loader, SourceLoader):
+            loader = loader_of(module := sys.modules.get(name))
+            if module is not None and not isinstance(loader, SourceLoader):
                 # The program has imported this task file itself, and may hold its classes.
-                loader = sys.modules[name].__loader__ = on_disk
-            if loader is not None and not loader.is_current():
+                loader = module.__loader__ = on_disk
+            if not isinstance(loader, SourceLoader):
+                loader = on_disk
+            elif not loader.is_current():
                 changed.add(top_level(name))
-                loader = None
-            self._imports.setdefault(top_level(name), set()).update((loader or on_disk).imports)
+                loader = on_disk
+            self._imports.setdefault(top_level(name), set()).update(loader.imports)
         return changed
 
     def _reach(self, name: str) -> set[str]:
@@ -94,45 +142,71 @@ class Modules:
                 pending += self._imports.get(current, ())
         return reached
 
-    def _evict_helpers(self, changed: set[str]) -> dict[str, ModuleType]:
+    def _importers_of(self, module: str) -> set[str]:
+        """Without those that it imports in turn: two slow files would renew each other forever."""
+        importers = {name for name in self.task_files if module in self._reach(name)}
+        return importers - self._reach(module)
+
+    def _evict_helpers(self, changed: set[str]) -> set[str]:
+        """Take those that lead to a change out of sys.modules, and return their names."""
         helpers = self._imports.keys() - self.task_files.keys()
         outdated = {name for name in helpers if self._reach(name) & changed}
-        names = sorted(name for name in list(sys.modules) if top_level(name) in outdated)
-        return {name: sys.modules.pop(name) for name in names}
+        evicted = outdated & set(map(top_level, list(sys.modules)))
+        for package in outdated:
+            self._abandon(package)
+        for name in sorted(sys.modules):
+            if top_level(name) in outdated:
+                self._finder.evicted[name] = sys.modules.pop(name)
+        return evicted
 
-    def _bring_back(self, evicted: dict[str, ModuleType]) -> None:
+    def _bring_back(self, reading: Reading) -> None:
         """Helpers that no task file has imported again: a running task may yet ask for them."""
-        reported = {top for name in self.failed for top in self._reach(name)}
-        for name, old in evicted.items():
-            path = self._finder.helper_files.get(name)
-            if name in sys.modules:
-                continue
-            if top_level(name) not in reported:
+        reported = {top for name in self.failed for top in self._reach(top_level(name))}
+        evicted = self._finder.evicted
+        for name in sorted(evicted):
+            package, path = top_level(name), self._finder.helper_files.get(name)
+            if name not in sys.modules and package not in reported and not self._is_busy(package):
                 if path is None or not path.exists():
+                    del evicted[name]
                     continue
-                self._try_import(name, path, functools.partial(importlib.import_module, name))
-            sys.modules.setdefault(name, old)
+                self._import(name, path, functools.partial(importlib.import_module, name), reading)
+            if not self._is_busy(package):
+                sys.modules.setdefault(name, evicted.pop(name))
 
-    def _try_import(self, name: str, path: Path, load: Callable[[], object]) -> bool:
-        message = "%s has been importing for %d s: work belongs in a task's run method"
-        slow = threading.Timer(SLOW_IMPORT, logger.warning, (message, place(path), SLOW_IMPORT))
-        slow.daemon = True
-        slow.start()
-        try:
-            load()
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # also sys.exit()
-            self.failed[name] = self._problem(path, error)
+    def _is_busy(self, package: str) -> bool:
+        return is_importing(package) or package in map(top_level, self.pending)
+
+    def _import(
+        self,
+        name: str,
+        path: Path,
+        load: Callable[[], object],
+        reading: Reading,
+        *,
+        replaces: bool = False,
+    ) -> bool:
+        """Return whether it has succeeded already."""
+        self.failed.pop(name, None)
+        thread = reading.run(place(path), load)
+        if thread.late:
+            problem = _problem(path, "still importing", lines_in(thread.frames(), self._folder))
+            self.pending[name] = Pending(thread, problem, replaces)
             return False
-        finally:
-            slow.cancel()
-        return True
+        if thread.error is not None:
+            self.failed[name] = self._failure(path, thread.error)
+        return thread.error is None
 
-    def _problem(self, path: Path, error: BaseException) -> Problem:
+    def _failure(self, path: Path, error: BaseException) -> Problem:
         lines = lines_of(error, self._folder)
-        line = next((number for file, number in reversed(lines) if file == path), None)
         if isinstance(error, BadTask):
-            return Problem(path, str(error), line or error.line)
-        elsewhere = f" (at {place(*lines[-1])})" if lines and lines[-1][0] != path else ""
-        return Problem(path, reason(error) + elsewhere, line)
+            return Problem(path, str(error), _line_in(path, lines) or error.line)
+        return _problem(path, reason(error), lines)
+
+
+def _problem(path: Path, message: str, lines: Lines) -> Problem:
+    elsewhere = f" (at {place(*lines[-1])})" if lines and lines[-1][0] != path else ""
+    return Problem(path, message + elsewhere, _line_in(path, lines))
+
+
+def _line_in(path: Path, lines: Lines) -> int | None:
+    return next((number for file, number in reversed(lines) if file == path), None)

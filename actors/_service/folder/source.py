@@ -1,17 +1,19 @@
 """A folder as a source of tasks."""
 
 import functools
-import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 
 from actors import TaskSpec
 from actors._service.declaring import Entry, Plan
 from actors._service.folder.classes import id_of, line_of, task_classes
+from actors._service.folder.importing import last_good
 from actors._service.folder.modules import Modules
 from actors._service.folder.naming import task_files
 from actors._service.problems import Problem
+from actors._service.reading import Reading
 from actors._service.watching import Watched
 
 # Modules belong to the whole process, so all who load one folder share them.
@@ -28,28 +30,33 @@ class FolderSource:
         self._modules = _modules_of(path)
         self._has_existed = False
 
-    def read(self) -> Plan | None:
+    def read(self, reading: Reading) -> Plan | None:
         self._has_existed |= self._path.is_dir()
         if not self._has_existed:
             return None
         modules, problems = self._modules, []
         with _refreshing:
+            modules.collect()
             try:
-                modules.refresh(task_files(self._path, self._prefix))
+                modules.refresh(task_files(self._path, self._prefix), reading)
             except OSError as error:
                 problems.append(_unreadable(self._path, error))
-            return Plan(
-                list(self._entries()),
-                [*problems, *modules.failed.values()],
-                {name for name in modules.task_files if name not in sys.modules},
-            )
+            problems += modules.failed.values()
+            for pending in modules.pending.values():
+                problems.append(pending.problem)
+                reading.pending.add(pending.thread)
+            # Looked up once, or a file whose import ends now could count as read and as empty.
+            loaded = {name: last_good(name) for name in modules.task_files}
+            unread = {name for name, module in loaded.items() if module is None}
+            return Plan(list(self._entries(loaded)), problems, unread)
 
     def watched(self) -> Watched:
         return Watched(folders=frozenset({self._path, *self._modules.helper_folders}))
 
-    def _entries(self) -> Iterator[Entry]:
+    def _entries(self, loaded: dict[str, ModuleType | None]) -> Iterator[Entry]:
         for name, path in sorted(self._modules.task_files.items()):
-            for cls in task_classes(sys.modules[name]) if name in sys.modules else ():
+            module = loaded[name]
+            for cls in task_classes(module) if module is not None else ():
                 if cls.schedule is not None:
                     yield Entry(id_of(cls), TaskSpec(cls), path, functools.partial(line_of, cls))
 

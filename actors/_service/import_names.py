@@ -1,0 +1,85 @@
+"""Importing what tasks refer to by name, which `declare` would otherwise import on the loop."""
+
+import functools
+import sys
+from typing import Any
+
+import attrs
+
+from actors import TaskSpec
+from actors._service.declaring import Plan
+from actors._service.reading import Import, Reading
+from actors._tasks.names import find
+
+
+class StillImporting(Exception):
+    """Not a `ValueError`, since it is no mistake in the file that has the name."""
+
+    def __init__(self, module: str) -> None:
+        super().__init__(f"{module} is still importing")
+
+
+class ImportNames:
+    """Remembers slow imports, and their failures, from one reading to the next."""
+
+    def __init__(self) -> None:
+        self._imports: dict[str, Import] = {}
+        self._slow: dict[str, tuple[Import, object]] = {}
+        """By module: its import, and its top-level package as that import saw it."""
+        self._reading: Reading | None = None
+
+    def get(self, reading: Reading, name: str) -> Any:
+        """What `name` names. Raises `ValueError` or `StillImporting`."""
+        self._begin(reading)
+        module = name.partition(":")[0].strip()
+        if name not in self._imports and module not in self._slow:
+            self._imports[name] = started = reading.run(name, functools.partial(find, name))
+            if started.late:
+                self._slow[module] = (started, _package_of(module))
+        if module in self._slow:
+            reading.pending.add(self._slow[module][0])
+            raise StillImporting(module)
+        if error := self._imports[name].error:
+            raise ValueError(str(error))
+        return self._imports[name].result
+
+    def hold_back(self, reading: Reading, plan: Plan) -> Plan:
+        """Take out the tasks whose names cannot be imported now. They stay as they were."""
+        entries, problems, held = [], list(plan.problems), set(plan.held_ids)
+        for entry in plan.entries:
+            try:
+                self._import_code(reading, entry.spec)
+            except (ValueError, StillImporting) as error:
+                problems.append(entry.problem(f"the task {entry.id!r}: {error}"))
+                held.add(entry.id)
+            else:
+                entries.append(entry)
+        return attrs.evolve(plan, entries=entries, problems=problems, held_ids=held)
+
+    def _import_code(self, reading: Reading, spec: TaskSpec) -> None:
+        task = self.get(reading, spec.task) if isinstance(spec.task, str) else spec.task
+        alert = spec.options.get("on_give_up", getattr(task, "on_give_up", None))
+        if isinstance(alert, str):
+            self.get(reading, alert)
+
+    def _begin(self, reading: Reading) -> None:
+        if reading is self._reading:
+            return
+        self._reading = reading
+        # If the package is another by now, its file was mended and the import is a stale one.
+        self._slow = {
+            module: (slow, package)
+            for module, (slow, package) in self._slow.items()
+            if not slow.done and package is _package_of(module)
+        }
+        slow_imports = {slow for slow, _ in self._slow.values()}
+        # The rest are looked up again, since their modules may have been reloaded.
+        self._imports = {
+            name: each
+            for name, each in self._imports.items()
+            if each in slow_imports or (each.late and each.error and not reading.edited)
+        }
+
+
+def _package_of(module: str) -> object:
+    return sys.modules.get(module.partition(".")[0])
