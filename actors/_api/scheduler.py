@@ -118,14 +118,14 @@ class Scheduler(Commands):
     def load(self) -> Load:
         """How busy this node is."""
         node = self._node
-        by_group = dict(node.tokens.by_group)
+        by_group = Counter(dict(node.tokens.by_group))  # dict() copies at one go, also in a thread
         waiting = 0 if node.start_cutoff is EARLIEST else max(0, node.store_status.waiting)
         return Load(
             node.settings.node,
             node.settings.concurrency,
-            sum(by_group.values()),
+            by_group.total(),
             waiting,
-            Counter(by_group),
+            by_group,
             self._active and not node.shutdown.begun,
         )
 

@@ -29,6 +29,9 @@ class Hold(StrEnum):
 
 NO_HOLDS: frozenset[Hold] = frozenset()
 
+# Looking a member up on its enum is slow in Python 3.11.
+_ALLOW, _SKIP = Overlap.ALLOW, CatchUp.SKIP
+
 
 class Ending(StrEnum):
     """Why a run has been told to end."""
@@ -69,8 +72,11 @@ class Occurrence(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unkno
     pinned: Pinned | None = None
 
 
-class Row(Struct):
-    """Never changed once it is stored: the rules work on a copy."""
+class Row(Struct, gc=False):
+    """Never changed once it is stored: the rules work on a copy.
+
+    The garbage collector does not track rows, or a large store in memory would slow it down.
+    """
 
     id: str
     order: int  # rises with each task added
@@ -139,7 +145,7 @@ class Row(Struct):
         """The occurrence that the next claim would start."""
         if not (under_way := self.under_way if self.holds else self.occurrences):
             return None
-        if self.definition.options.overlap is Overlap.ALLOW:
+        if self.definition.options.overlap is _ALLOW:
             idle = (occurrence for occurrence in under_way if not occurrence.lease)
             return min(idle, key=operator.attrgetter("available_at"), default=None)
         for occurrence in under_way:
@@ -165,34 +171,37 @@ class Row(Struct):
         """When the schedule next makes an occurrence."""
         return FOREVER if self.holds or self.next_at is None else self.next_at
 
+    def _times(self) -> tuple[datetime, datetime]:
+        """`ready_at` and `advance_at`, which every run needs several times."""
+        due_at, occurrences = FOREVER if self.holds else self.next_at or FOREVER, self.occurrences
+        if not occurrences:
+            # A one-shot's claim makes its occurrence, however late, unless it can be missed.
+            if type(self.schedule) is Once and (
+                self.definition.options.catch_up is not _SKIP or due_at < self.anchor
+            ):
+                return due_at, FOREVER
+            return due_at, due_at
+        if len(occurrences) == 1 and occurrences[0].lease is not None:
+            return due_at if self.definition.options.overlap is _ALLOW else FOREVER, due_at
+        ready_at = FOREVER if (next_up := self.next_up) is None else next_up.available_at
+        if self.definition.options.overlap is _ALLOW or (next_up and occurrences[-1].superseded):
+            ready_at = min(ready_at, due_at)
+        return ready_at, due_at
+
     @property
     def ready_at(self) -> datetime:
         """When the task next wants a capacity token."""
-        if not self.occurrences:
-            return self.due_at
-        ready = FOREVER if (occurrence := self.next_up) is None else occurrence.available_at
-        if self.definition.options.overlap is Overlap.ALLOW or (
-            occurrence is not None and self.occurrences[-1].superseded
-        ):
-            return min(ready, self.due_at)
-        return ready
+        return self._times()[0]
 
     @property
     def advance_at(self) -> datetime:
-        """When the schedule has to be moved on, whether or not a token is free.
-
-        For most one-shots that is never: their claim makes the occurrence, however late.
-        """
-        due_at = self.due_at
-        if type(self.schedule) is Once and not self.occurrences:
-            may_be_missed = self.definition.options.catch_up is CatchUp.SKIP
-            return due_at if may_be_missed and due_at >= self.anchor else FOREVER
-        return due_at
+        """When the schedule has to be moved on, whether or not a token is free."""
+        return self._times()[1]
 
     @property
     def available_at(self) -> datetime:
         """When the row next needs attention of any kind."""
-        return min(self.ready_at, self.due_at) if self.occurrences else self.due_at
+        return min(self._times())
 
     @property
     def rank(self) -> tuple[int, datetime, int]:

@@ -7,7 +7,7 @@ import math
 import random
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import trio
 from msgspec import Struct
@@ -56,6 +56,14 @@ class CancelReason(NamedTuple):
 
 
 BY_USER = CancelReason()
+_SUCCEEDED = Outcome.SUCCEEDED
+
+
+class Cancellable(Protocol):
+    @property
+    def cancel_called(self) -> bool: ...
+
+    def cancel(self) -> None: ...
 
 
 class Attempt:
@@ -69,7 +77,7 @@ class Attempt:
     _told_to_end = False
     _cut_off: bool | None = None  # whether it was being cancelled when it first raised
 
-    scope: trio.CancelScope
+    scope: Cancellable
 
     def __init__(self, host: Host, row: Row, run: Occurrence, instance: Instance | None) -> None:
         self._host = host
@@ -106,9 +114,10 @@ class Attempt:
 
     async def perform(self, get_task: GetTask | None) -> Finish | Failed:
         """Run it. Whatever the task raises, and cancellation too, ends up in the result."""
-        host, code = self._host, self.row.definition.code
+        host, definition = self._host, self.row.definition
+        code = definition.code
         current_task.set((host, self.row.id))
-        if self.row.definition.runs_outside:
+        if definition.runs_outside:
             self._output = Output()
         try:
             if code.is_async and not (code.hooks or host.middleware):
@@ -120,7 +129,7 @@ class Attempt:
         finally:
             if self._ctx is not None:
                 self._ctx._ended = True
-        return self._finish(Outcome.SUCCEEDED, NO_FAULT, self._effects)
+        return self._finish(_SUCCEEDED, NO_FAULT, self._effects)
 
     async def _work_within_middleware(self, get_task: GetTask | None) -> None:
         failure = None

@@ -119,9 +119,9 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
     attempt = Attempt(host, row, run, instance)
 
     async with trio.open_nursery() as nursery:
-        attempt.scope = trio.CancelScope()
+        attempt.scope = scope = trio.CancelScope()
         await nursery.start(_cancel_on_term, attempt)
-        with attempt.scope:
+        with scope:
             if instance is None:
                 result = await attempt.perform(None)
             else:

@@ -28,11 +28,11 @@ class Definition:
     source: str | None = None  # the stored text, if it has parts that this version does not know
     problem: str | None = None  # why this version cannot run it
 
-    @property
+    @functools.cached_property
     def runs_outside(self) -> bool:
         return self.options.process or type(self.code.target) is Command
 
-    @property
+    @functools.cached_property
     def lasting(self) -> bool:
         """Whether start-up will add the task again, so that its finished row has to stay."""
         return self.app is not None or "schedule" not in self.given

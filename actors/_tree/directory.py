@@ -9,6 +9,9 @@ from actors.core import Actor, Child, Restart
 
 MAX_RESTART_COUNTS = 10_000
 
+Supervised = tuple[Child[Any], Callable[[], Actor[Any]]]
+"""A group's supervisor, and what makes the actors of its tasks."""
+
 
 class Directory:
     """It starts an actor for a task, and a supervisor for its group, when each is first needed."""
@@ -21,7 +24,7 @@ class Directory:
         """Those of them that would have started otherwise."""
         self.restarts: dict[str, int] = {}
         """Of idle tasks, for the tree to show."""
-        self._factories: dict[str, Callable[[], Actor[Any]]] = {}
+        self._by_group: dict[str, Supervised] = {}
 
     def open(
         self,
@@ -35,9 +38,7 @@ class Directory:
             self._add_group(group)
 
     def supervisor(self, group: str) -> Child[Any]:
-        if group not in self._factories:
-            self._add_group(Group(group))
-        return self._groups.children[group]
+        return (self._by_group.get(group) or self._add_group(Group(group)))[0]
 
     def actor_for(self, task_id: str, group: str, message: object = None) -> Child[Any]:
         """An actor that is started without a `message` begins by asking for its row."""
@@ -45,12 +46,12 @@ class Directory:
             if message is not None:
                 actor.send(message)
             return actor
-        supervisor = self.supervisor(group)
-        actor = self.actors[task_id] = Child(task_id, self._factories[group], Restart.TRANSIENT)
+        supervisor, factory = self._by_group.get(group) or self._add_group(Group(group))
+        actor = self.actors[task_id] = Child(task_id, factory, Restart.TRANSIENT)
         if self.restarts:
             actor.restarts = self.restarts.pop(task_id, 0)
         if message is not None:
-            actor.send(message)
+            actor._mail = [message]
         supervisor.adopt(actor)
         return actor
 
@@ -62,7 +63,8 @@ class Directory:
             if len(self.restarts) > MAX_RESTART_COUNTS:
                 del self.restarts[next(iter(self.restarts))]
 
-    def _add_group(self, group: Group) -> None:
+    def _add_group(self, group: Group) -> Supervised:
         supervisor: Child[Any] = Child(group.name, functools.partial(self._make_supervisor, group))
-        self._factories[group.name] = functools.partial(self._make_actor, supervisor)
+        self._by_group[group.name] = supervisor, functools.partial(self._make_actor, supervisor)
         self._groups.adopt(supervisor)
+        return self._by_group[group.name]

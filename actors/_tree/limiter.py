@@ -31,12 +31,10 @@ class Limiter(BatchActor[object]):
         self.mailbox.deferred.extend(self._after_offer)
 
     def receive_batch(self, messages: list[object]) -> None:
-        tokens = self._tokens
+        tokens, released = self._tokens, []
         for message in messages:
             if type(message) is Release:
-                tokens.give_back(message.group)
-                if message.group in self._group_limits:  # its rows were left out while it was full
-                    self._wanted = True
+                released.append(message.group)
             elif type(message) is Taken:
                 self._on_taken(message)
             elif type(message) is Due:
@@ -45,6 +43,10 @@ class Limiter(BatchActor[object]):
                 self._wanted = True
             else:
                 self.mailbox.deferred.append(message)
+        if released:
+            tokens.give_back(released)
+            # The rows of a group were left out while it was full.
+            self._wanted |= not self._group_limits.keys().isdisjoint(released)
         if not (earlier_offer := tokens.offered):
             self._offer()
         if self.mailbox.has_deferred:
@@ -67,8 +69,7 @@ class Limiter(BatchActor[object]):
         free = self._limit - tokens.out
         if (self._due is not None or (self._wanted and free)) and not self._node.shutdown.begun:
             by_group = {
-                group: limit - tokens.by_group.get(group, 0)
-                for group, limit in self._group_limits.items()
+                group: limit - tokens.by_group[group] for group, limit in self._group_limits.items()
             }
             self._node.store.send(Offer(free, by_group, self._due))
             tokens.offered, self._wanted, self._due = True, False, None

@@ -73,37 +73,35 @@ class Publisher:
             self._answer_flushes(batch)
 
     def _publish_commit(self, batch: Batch, commit: Commit, tx: Transaction) -> None:
-        node, starts = self._node, list[m.Start]()
-        changes, results = (*commit.changes, *commit.steps), (*commit.results, *commit.step_results)
-        for change, result in zip(changes, results, strict=True):
-            if result is BUSY:
-                self._postpone(batch, change)
-            elif type(result) is Refused:
-                self._on_refused(batch, change, result.error)
-            elif type(change) is Claim:
-                if type(result) is Occurrence:
-                    row = tx.drafts.get(change.task_id) or tx.stored[change.task_id]
-                    starts.append(m.Start(row, result, change.group))
-                else:
-                    node.limiter.send(m.Release(change.group))
-            elif type(change) is Finish:
-                if not result:  # its lease is gone, and its actor may be waiting to hear that
-                    self._update([change.task_id], tx.stored)
-            elif (asker := batch.askers.get(id(change))) is not None:
-                self._blocked_since.pop(asker, None)
-                asker.answer(result)
-                if type(change) in (PauseGroup, ResumeGroup):
-                    node.store.send(m.Reread())
-                    node.limiter.send(m.Due(afresh=True))
-        if node.directory.actors:
+        node = self._node
+        if node.directory.actors:  # before new ones are started, which need no update
             self._update(tx.drafts, tx.drafts)
         if commit.dispatch is not None and commit.dispatch.passed_over:
             self._update(set(commit.dispatch.passed_over) - tx.drafts.keys(), tx.stored)
         for task_id in tx.deleted:
             node.directory.restarts.pop(task_id, None)
             self._update([task_id], {})
-        for start in starts:
-            self._start(start)
+        changes, results = (*commit.changes, *commit.steps), (*commit.results, *commit.step_results)
+        for change, result in zip(changes, results, strict=True):
+            if type(change) is Finish and result is True:
+                continue
+            if type(change) is Claim and type(result) is Occurrence:
+                row = tx.drafts.get(change.task_id) or tx.stored[change.task_id]
+                self._start(m.Start(row, result, change.group))
+            elif result is BUSY:
+                self._postpone(batch, change)
+            elif type(result) is Refused:
+                self._on_refused(batch, change, result.error)
+            elif type(change) is Claim:
+                node.limiter.send(m.Release(change.group))
+            elif type(change) is Finish:  # its lease is gone, and its actor may wait to hear that
+                node.store.send(m.Reread([change.task_id]))
+            elif (asker := batch.askers.get(id(change))) is not None:
+                self._blocked_since.pop(asker, None)
+                asker.answer(result)
+                if type(change) in (PauseGroup, ResumeGroup):
+                    node.store.send(m.Reread())
+                    node.limiter.send(m.Due(afresh=True))
         assert commit.summary is not None
         self._puller.follow(commit.summary, dispatched=commit.dispatch is not None)
         if tx.notices or node.subscribers.watches:
@@ -115,13 +113,12 @@ class Publisher:
         if run.ending or run.lease.holder != node.membership.identity or node.shutdown.runs_ended:
             hand_back(node, start)
         else:
-            node.directory.actor_for(row.id, row.group, start)
+            node.directory.actor_for(row.id, row.definition.options.group, start)
 
     def _update(self, ids: Iterable[str], rows: Mapping[str, Row]) -> None:
         actors = self._node.directory.actors
-        for task_id in ids:
-            if task_id in actors:
-                actors[task_id].send(m.Update(rows.get(task_id)))
+        for task_id in filter(actors.__contains__, ids):
+            actors[task_id].send(m.Update(rows.get(task_id)))
 
     def _postpone(self, batch: Batch, change: Change) -> None:
         if (asker := batch.askers.get(id(change))) is not None:

@@ -1,7 +1,8 @@
 """What outlives the restarts of actors. Each part has one writer, which its docstring names."""
 
 import os
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection
 
 import trio
 
@@ -14,22 +15,19 @@ class Tokens:
 
     def __init__(self) -> None:
         self.out = 0
-        self.by_group: dict[str, int] = {}
+        self.by_group = Counter[str]()
         self.ever_taken = 0
         self.offered = False
 
-    def take(self, groups: Iterable[str]) -> None:
+    def take(self, groups: Collection[str]) -> None:
         self.offered = False
-        for group in groups:
-            self.by_group[group] = self.by_group.get(group, 0) + 1
-            self.out += 1
-            self.ever_taken += 1
+        self.by_group.update(groups)
+        self.out += len(groups)
+        self.ever_taken += len(groups)
 
-    def give_back(self, group: str) -> None:
-        self.out -= 1
-        self.by_group[group] -= 1
-        if not self.by_group[group]:
-            del self.by_group[group]
+    def give_back(self, groups: Collection[str]) -> None:
+        self.out -= len(groups)
+        self.by_group -= Counter(groups)
 
 
 class Mode:

@@ -40,10 +40,10 @@ class TaskActor(Actor[object]):
         self._group = group
 
     def started(self) -> None:
-        if self.mailbox.has_deferred:
+        if self.mailbox._deferred:
             self._holder = InstanceHolder(self._node, self)
             self._set_busy(True)
-        elif self.mailbox.waiting:
+        elif self.mailbox._mail:
             return
         self._node.store.send(m.Reread([self.mailbox.name]))
 
@@ -54,7 +54,9 @@ class TaskActor(Actor[object]):
 
     def _on_start(self, start: m.Start) -> None:
         row, run = start.row, start.run
-        self._learn(row)
+        if self._attempts or self._holder is not None:
+            self._learn(row)
+        self.row, self._row_known = row, True
         if run.pinned is not None:
             row = as_started(row, run.pinned)
         instance = None
@@ -63,12 +65,12 @@ class TaskActor(Actor[object]):
             instance = self._holder.instance_for_run(row)
         attempt = Attempt(self._node.host, row, run, instance)
         self._attempts += (attempt,)
-        attempt.scope = self.spawn(self._run, attempt, start.group)
+        attempt.scope = self.mailbox._spawn_in_slot(self._run, (attempt, start.group))
         if self._holder is not None:
             self.reconcile()
 
-    async def _run(self, attempt: Attempt, group: str) -> None:
-        node = self._node
+    async def _run(self, job: tuple[Attempt, str]) -> None:
+        node, (attempt, group) = self._node, job
         try:
             if attempt.instance is None:
                 result = await attempt.perform(None)
@@ -83,7 +85,7 @@ class TaskActor(Actor[object]):
             return
         node.store.send(result)
         if self._holder is None:  # there is no mail that would have to wait for the result
-            self._forget(attempt)
+            self._attempts = _without(self._attempts, attempt)
             if self._idle is not None:
                 self.reconcile()
 
@@ -100,7 +102,12 @@ class TaskActor(Actor[object]):
         return result
 
     def _jobs_done(self) -> None:
-        self.reconcile()
+        mailbox = self.mailbox
+        if self._attempts or self._holder or self._busy or self._idle or mailbox._mail:
+            self.reconcile()
+        else:  # as after most runs
+            self._node.directory.remove(mailbox, lasts=True)
+            mailbox._retire()
 
     def _on_update(self, update: m.Update) -> None:
         self._learn(update.row)
@@ -115,17 +122,13 @@ class TaskActor(Actor[object]):
             run = None if row is None else row.run_under(attempt.run.lease)
             if attempt.result is not None:
                 if run is None:
-                    self._forget(attempt)
+                    self._attempts = _without(self._attempts, attempt)
             elif run is None:
                 if not attempt.scope.cancel_called:
                     logger.warning("another node has taken over the run of %r", self.mailbox.name)
                 attempt.cancel(LOST)
             elif run.ending:
                 attempt.cancel()
-
-    def _forget(self, attempt: Attempt) -> None:
-        at = self._attempts.index(attempt)
-        self._attempts = self._attempts[:at] + self._attempts[at + 1 :]
 
     def reconcile(self) -> None:
         holder = self._holder
@@ -248,6 +251,10 @@ class TaskActor(Actor[object]):
         self._holder = None  # it points back here, and a cycle would wait for the garbage collector
         if self._node.shutdown.begun:
             refuse_waiting(self.mailbox, SchedulerClosed())
+
+
+def _without(attempts: tuple[Attempt, ...], gone: Attempt) -> tuple[Attempt, ...]:
+    return tuple(each for each in attempts if each is not gone) if attempts[1:] else ()
 
 
 def hand_back(node: Node, start: m.Start) -> None:

@@ -1,10 +1,10 @@
 """A place in the tree: one mailbox, and the actors that serve it one after another."""
 
-import contextvars
 import inspect
-import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import Context
 from enum import StrEnum
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
@@ -12,13 +12,12 @@ import trio
 from actors._values import choice
 from actors.core._actor import Actor
 from actors.core._mailbox import Mailbox, Question, refuse_questions
+from actors.core._slot import MAX_SPARE, Slot, logger
 
 if TYPE_CHECKING:
     from actors.core._supervisor import Supervisor
 
 M = TypeVar("M")
-
-logger = logging.getLogger("actors.core")
 
 
 class Restart(StrEnum):
@@ -60,7 +59,7 @@ class Child(Mailbox[M]):
         self._actor: Any = None  # from its start until its last job has ended
         self._receiver: Any = None  # the actor, whenever it can take a message
         self._supervisor: Supervisor | None = None  # while it runs
-        self._jobs: set[trio.CancelScope] | None = None
+        self._jobs: set[trio.CancelScope | Slot] | None = None
         self._children: dict[str, Child[Any]] | None = None
 
     def __repr__(self) -> str:
@@ -160,11 +159,27 @@ class Child(Mailbox[M]):
             self._jobs = {scope}
         else:
             self._jobs.add(scope)
-        # A job must not inherit the context variables of whoever sent the last message.
-        contextvars.Context().run(
-            supervisor._start_soon, self._run_job, supervisor, scope, job, args, name=self.name
-        )
+        supervisor._start_soon(self._run_job, supervisor, scope, job, args, name=self.name)
         return scope
+
+    def _spawn_in_slot(self, job: Callable[[Any], Awaitable[object]], argument: object) -> Slot:
+        """A cheaper `_spawn`. The slot must not be cancelled once the job has ended."""
+        supervisor = self._supervisor
+        assert supervisor is not None
+        spare = supervisor._spare_slots
+        while spare and spare[-1].cancel_called:
+            spare.pop()
+        slot = spare.pop() if spare else Slot()
+        if self._jobs is None:
+            self._jobs = {slot}
+        else:
+            self._jobs.add(slot)
+        args = (self._run_in_slot, supervisor, slot, job, argument)
+        if slot.nursery is not None:
+            Context().run(_start_in, args, self.name, slot.nursery)
+        else:
+            supervisor._start_soon(slot.hold, partial(_start_in, args, self.name), name="slot")
+        return slot
 
     @trio.lowlevel.enable_ki_protection
     async def _run_job(
@@ -178,18 +193,43 @@ class Child(Mailbox[M]):
             with scope:
                 await job(*args)
         except BaseException as error:
-            if (failure := _without_cancelled(error)) is None:
-                raise
-            self._end(failure)
+            self._job_raised(error)
         finally:
-            assert self._jobs is not None
-            self._jobs.remove(scope)
-            if not self._jobs:
-                self._jobs = None
-                if self._supervisor is None:
-                    self._release(supervisor)
-                else:
-                    self._actor._jobs_done()
+            self._job_ended(supervisor, scope)
+
+    @trio.lowlevel.enable_ki_protection
+    async def _run_in_slot(
+        self,
+        supervisor: "Supervisor",
+        slot: Slot,
+        job: Callable[[Any], Awaitable[object]],
+        argument: object,
+    ) -> None:
+        try:
+            await job(argument)
+        except BaseException as error:
+            self._job_raised(error)
+        finally:
+            self._job_ended(supervisor, slot)
+            if len(supervisor._spare_slots) < MAX_SPARE:
+                supervisor._spare_slots.append(slot)
+            else:
+                slot.cancel()
+
+    def _job_raised(self, error: BaseException) -> None:
+        if (failure := _without_cancelled(error)) is None:
+            raise error
+        self._end(failure)
+
+    def _job_ended(self, supervisor: "Supervisor", job: trio.CancelScope | Slot) -> None:
+        assert self._jobs is not None
+        self._jobs.remove(job)
+        if not self._jobs:
+            self._jobs = None
+            if self._supervisor is None:
+                self._release(supervisor)
+            else:
+                self._actor._jobs_done()
 
     # Life cycle
 
@@ -212,6 +252,12 @@ class Child(Mailbox[M]):
             supervisor._child_ended(self, error)
         elif error is not None:
             logger.error("the actor %r failed while it was ending", self.name, exc_info=error)
+
+    def _retire(self) -> None:
+        """The quick end of a transient actor that has no jobs, no mail and nothing to clean up."""
+        assert self._supervisor is not None
+        del self._supervisor.mailbox._children[self.name]  # type: ignore[union-attr]
+        self._supervisor = self._actor = self._receiver = self._line = self._factory = None
 
     def _ask_to_stop(self) -> None:
         """Begin an orderly stop. The supervisor sees it through."""
@@ -268,6 +314,10 @@ class Child(Mailbox[M]):
         if self._children:
             for child in self._children.values():
                 child._close()
+
+
+def _start_in(call: tuple[Any, ...], name: str, nursery: trio.Nursery) -> None:
+    nursery.start_soon(*call, name=name)
 
 
 def _without_cancelled(error: BaseException) -> BaseException | None:

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Iterable
+from contextvars import Context
 from enum import StrEnum
 from typing import Any
 
@@ -11,8 +12,9 @@ import trio
 from actors._errors import ActorsError
 from actors._values import Duration, choice, duration, integer
 from actors.core._actor import Actor
-from actors.core._child import Child, Restart, logger
+from actors.core._child import Child, Restart
 from actors.core._dispatcher import Line
+from actors.core._slot import Slot, logger
 
 MAX_BACKOFF_FACTOR = 100
 """The wait before a restart doubles up to this many times the first."""
@@ -84,6 +86,7 @@ class Supervisor(Actor[Any]):
         self._backoff = duration(backoff, "backoff", zero=True).total_seconds()
         self._nursery: trio.Nursery | None = None
         self._early_jobs: list[Callable[[trio.Nursery], None]] = []
+        self._spare_slots: list[Slot] = []
         self._restarting = trio.Lock()
         self._stopped_for_good: set[Child[Any]] = set()
         self._leaving: dict[Child[Any], trio.Event] = {}
@@ -129,7 +132,8 @@ class Supervisor(Actor[Any]):
 
     def _start_soon(self, job: Callable[..., Awaitable[None]], *args: object, name: str) -> None:
         if self._nursery is not None:
-            self._nursery.start_soon(job, *args, name=name)
+            # A job must not inherit the context variables of whoever sent the last message.
+            Context().run(self._nursery.start_soon, job, *args, name=name)
         else:  # its nursery opens on the loop's next pass, and its children need not wait
             self._early_jobs.append(lambda nursery: nursery.start_soon(job, *args, name=name))
 

@@ -70,17 +70,18 @@ class MemoryStore(Store):
 
     def _write(self, writes: Writes) -> None:
         self._paused_groups = writes.paused_groups
-        for record in writes.runs:
-            self._runs.append(run := (next(self._numbers), record))
-            kept = self._kept_runs.get(record.task_id, ())
-            self._kept_runs[record.task_id] = (*kept[1 - KEPT_RUNS :], run)
+        rows, finished, kept_runs, index = self._rows, self._finished, self._kept_runs, self._index
+        for run in zip(self._numbers, writes.runs, strict=False) if writes.runs else ():
+            self._runs.append(run)
+            kept = kept_runs.get(task_id := run[1].task_id)
+            kept_runs[task_id] = (run,) if kept is None else (*kept[1 - KEPT_RUNS :], run)
         for row in writes.saved:
-            self._rows[row.id] = row
-            self._index.save(row)
+            rows[row.id] = row
+            index.save(row)
             if row.finished_at is not None and not row.definition.lasting:
-                self._finished[row.id] = row.finished_at
-            elif row.id in self._finished:
-                del self._finished[row.id]
+                finished[row.id] = row.finished_at
+            elif row.id in finished:
+                del finished[row.id]
         for task_id in writes.deleted:
             self._delete(task_id)
         self._index.compact()
@@ -150,13 +151,14 @@ class MemoryStore(Store):
     def prune(self, before: datetime) -> Pruned:
         while self._runs and self._runs[0][1].finished_at < before:
             self._runs.popleft()
-        expired = []
-        while self._finished:
-            task_id, finished_at = next(iter(self._finished.items()))
-            if finished_at >= before and len(self._finished) <= MAX_KEPT:
+        expired, surplus = list[str](), len(self._finished) - MAX_KEPT
+        for task_id, finished_at in self._finished.items():
+            if len(expired) >= surplus and finished_at >= before:
                 break
-            self._delete(task_id)
             expired.append(task_id)
+        for task_id in expired:
+            del self._rows[task_id], self._finished[task_id]
+            self._kept_runs.pop(task_id, None)
         return Pruned(expired)
 
     def check_in(self, member: Member) -> None:

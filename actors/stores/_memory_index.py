@@ -38,10 +38,12 @@ class DueIndex:
 
     def save(self, row: Row) -> None:
         self._due.pop(row.id, None)
-        if row.finished_at is None and (available_at := row.available_at) is not FOREVER:
-            heapq.heappush(self._times, Time(available_at, row.id))
-            if available_at < (advance_at := row.advance_at) < FOREVER:
+        if row.finished_at is None:
+            ready_at, advance_at = row._times()
+            if advance_at is not FOREVER:
                 heapq.heappush(self._times, Time(advance_at, row.id))
+            if ready_at < advance_at:
+                heapq.heappush(self._times, Time(ready_at, row.id))
 
     def delete(self, task_id: str) -> None:
         self._due.pop(task_id, None)
@@ -54,12 +56,14 @@ class DueIndex:
             if not times or times[0].at > by:
                 return advancing, True
             task_id = heapq.heappop(times).task_id
-            if (row := rows.get(task_id)) is None or (available_at := row.available_at) > by:
+            if (row := rows.get(task_id)) is None:
                 continue
-            if row.advance_at <= by:
+            ready_at, advance_at = row._times()
+            if advance_at <= by:
                 advancing.append(task_id)
-            if task_id not in due:
-                entry = due[task_id] = (-row.priority, available_at, row.order, task_id)
+            if ready_at <= by and task_id not in due:
+                priority = row.definition.options.priority
+                entry = due[task_id] = (-priority, ready_at, row.order, task_id)
                 heapq.heappush(queue, entry)
         return advancing, False
 
@@ -97,7 +101,7 @@ class DueIndex:
         times = self._times
         while times:
             row = self._rows.get(times[0].task_id)
-            if row is not None and times[0].at in (row.available_at, row.advance_at):
+            if row is not None and times[0].at in row._times():
                 return times[0].at
             heapq.heappop(times)
         return FOREVER

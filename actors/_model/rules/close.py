@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from actors._model.row import Hold, Row
+from actors._model.row import Hold
 from actors._model.transaction import Transaction
 from actors._values import EARLIEST, FOREVER
 
@@ -24,15 +24,22 @@ def close(tx: Transaction) -> Summary:
         if row.anchor is EARLIEST and not row.removed:
             unreadable.append(row.id)  # its progress is a stand-in, and must not replace the real
             continue
-        if (old := tx.stored.get(row.id)) is not None and old.ready_at <= due_by:
+        if (old := tx.stored.get(row.id)) is not None and old._times()[0] <= due_by:
             were_ready += 1
         if row.holds and row.removed and not row.occurrences:
             tx.deleted.append(row.id)
         elif row.occurrences or row.next_at or not row.spent:
-            _keep_open(tx, row)
-            if (ready_at := row.ready_at) <= due_by:
-                ready, ready_at = ready + 1, FOREVER
-            wake_at = min(wake_at, ready_at, row.advance_at)
+            row.finished_at = None
+            if tx.paused_groups or row.holds:
+                paused = {Hold.GROUP_PAUSED} if row.group in tx.paused_groups else set()
+                row.holds = row.holds - {Hold.GROUP_PAUSED} | paused
+            ready_at, advance_at = row._times()
+            if ready_at <= due_by:
+                ready += 1
+            elif ready_at < wake_at:
+                wake_at = ready_at
+            if advance_at < wake_at:
+                wake_at = advance_at
         elif row.finished_at is None:
             row.finished_at = tx.now
             if row.holds:  # resume_group does not look among finished tasks
@@ -40,10 +47,3 @@ def close(tx: Transaction) -> Summary:
     for task_id in (*tx.deleted, *unreadable):
         del tx.drafts[task_id]
     return Summary(wake_at, ready, were_ready)
-
-
-def _keep_open(tx: Transaction, row: Row) -> None:
-    row.finished_at = None
-    if tx.paused_groups or row.holds:
-        paused = {Hold.GROUP_PAUSED} if row.group in tx.paused_groups else set()
-        row.holds = row.holds - {Hold.GROUP_PAUSED} | paused

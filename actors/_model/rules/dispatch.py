@@ -39,31 +39,31 @@ class Dispatch:
 
     def steps(self, pulled: Collection[str]) -> Iterator[Step]:
         """What this transaction has made due, such as a follow-up, competes with the `pulled`."""
-        tx, queue = self._tx, list[Entry]()
-        for task_id in {**dict.fromkeys(pulled), **tx.drafts}:
-            row = tx.get(task_id)
-            if row is None or (self._cannot_run and self._cannot_run(row)):
+        tx, cannot_run, queue = self._tx, self._cannot_run, list[Entry]()
+        drafts, stored, due_by = tx.drafts, tx.stored, tx.due_by
+        full = {group for group, tokens in self._capacity.group_tokens.items() if not tokens}
+        changed = [row.id for row in drafts.values() if row.next_at or row.occurrences]
+        for task_id in dict.fromkeys((*pulled, *changed)):
+            row = drafts.get(task_id) or stored.get(task_id)
+            if row is None or (cannot_run is not None and cannot_run(row)):
                 continue
-            if row.advance_at <= tx.due_by:
+            ready_at, advance_at = row._times()
+            if advance_at <= due_by:
                 yield Advance(task_id)
-                row = tx.get(task_id) or row
-            elif task_id not in tx.drafts and self._is_misplaced(row):
+                ready_at = (row := drafts.get(task_id) or row).ready_at
+            elif (ready_at > due_by or (full and row.group in full)) and task_id not in drafts:
                 yield Reindex(task_id)  # or the store would hand it over again and again
-            if (ready_at := row.ready_at) <= tx.due_by:
-                queue.append((-row.priority, ready_at, row.order, task_id, row._token_group))
+            if ready_at <= due_by:
+                queue.append(_entry(row, ready_at))
         heapq.heapify(queue)
         yield from self._claims(queue)
-
-    def _is_misplaced(self, row: Row) -> bool:
-        full = self._capacity.group_tokens.get(row.group) == 0
-        return full or row.available_at > self._tx.due_by
 
     def _claims(self, queue: list[Entry]) -> Iterator[Claim]:
         tx, capacity = self._tx, self._capacity
         tokens, group_tokens = capacity.tokens, dict(capacity.group_tokens)
         while queue and tokens:
-            rank, _, order, task_id, group = heapq.heappop(queue)
-            if group_tokens.get(group) == 0:
+            _, _, _, task_id, group = heapq.heappop(queue)
+            if group_tokens and group_tokens.get(group) == 0:
                 continue
             if task_id in capacity.busy:
                 self.passed_over.append(task_id)
@@ -75,8 +75,9 @@ class Dispatch:
                 if row is None or row.run_under(lease) is None:
                     self.left_over = True  # the token has not been used after all
                     continue
-                if (ready_at := row.ready_at) <= tx.due_by:  # its runs may overlap
-                    heapq.heappush(queue, (rank, ready_at, order, task_id, row._token_group))
+                more = row.next_at or len(row.occurrences) > 1
+                if more and (ready_at := row.ready_at) <= tx.due_by:  # its runs may overlap
+                    heapq.heappush(queue, _entry(row, ready_at))
             else:
                 # Its token is kept for the next transaction. After a commit of unknown result,
                 # a new row has no lock to wait for, so a claim on it could never be confirmed.
@@ -85,3 +86,9 @@ class Dispatch:
             if group in group_tokens:
                 group_tokens[group] -= 1
         self.left_over |= bool(queue)
+
+
+def _entry(row: Row, ready_at: datetime) -> Entry:
+    options = row.definition.options
+    group = row._token_group if row.occurrences else options.group
+    return -options.priority, ready_at, row.order, row.id, group

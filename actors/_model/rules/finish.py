@@ -22,6 +22,8 @@ from actors._values import ZERO
 
 MAX_LOSSES = 5
 
+# Looking a member up on its enum is slow in Python 3.11.
+_SUCCEEDED, _SNOOZED, _REMOVED = Outcome.SUCCEEDED, Outcome.SNOOZED, Ending.REMOVED
 _EVENTS = {outcome: EventKind(outcome.value) for outcome in Outcome}
 
 
@@ -104,22 +106,35 @@ class Finish(Step, frozen=True):
         return replace(self, fault=fault, suspension=None, output=None, alerts=False)
 
     def _finish(self, tx: Transaction, row: Row, run: Occurrence) -> None:
-        record = self._record(run)
+        outcome, fault, effects = self.outcome, self.fault, self.effects
+        assert run.started_at is not None
+        record = RunRecord(
+            self.task_id,
+            run.scheduled_for,
+            run.attempt,
+            run.started_at,
+            self.at,
+            outcome,
+            self.lease.node,
+            fault.text,
+            fault.traceback,
+            self.output,
+        )
         tx.runs.append(record)
-        snooze = self.delay if self.outcome is Outcome.SNOOZED else None
-        error = self.fault.exception
-        tx.tell(_EVENTS[self.outcome], row, run, error, snooze)
-        if run.ending is not Ending.REMOVED:  # or the row may be a new task's by now
+        snooze = self.delay if outcome is _SNOOZED else None
+        tx.tell(_EVENTS[outcome], row, run, fault.exception, snooze)
+        removed = run.ending is _REMOVED
+        if not removed:  # or the row may be a new task's by now
             self._remember(row, run)
-        if self.outcome is Outcome.SUCCEEDED or run.ending:
+        if outcome is _SUCCEEDED or run.ending:
             swap(row, run, None)
-            if run.ending is not Ending.REMOVED or row.removed:
+            if not removed or row.removed:
                 tx.last_runs.append(record)
-            for follow_up in self.effects.follow_ups if self.effects else ():
+            for follow_up in effects.follow_ups if effects else ():
                 add_quietly(tx, follow_up)
             return
         delay = self.delay
-        if delay is None and self.outcome is not Outcome.FAILED and row.definition.options.rerun:
+        if delay is None and outcome is not Outcome.FAILED and row.definition.options.rerun:
             delay = ZERO
         if delay is None:
             self._give_up(tx, row, run)
@@ -128,33 +143,17 @@ class Finish(Step, frozen=True):
             self._try_again(tx, row, run, delay)
         self._suspend(tx, row)
 
-    def _record(self, run: Occurrence) -> RunRecord:
-        assert run.started_at is not None
-        return RunRecord(
-            self.task_id,
-            run.scheduled_for,
-            run.attempt,
-            run.started_at,
-            self.at,
-            self.outcome,
-            self.lease.node,
-            self.fault.text,
-            self.fault.traceback,
-            self.output,
-        )
-
     def _remember(self, row: Row, run: Occurrence) -> None:
         row.last_run, row.last_outcome, row.gave_up = run.started_at, self.outcome, False
-        if self.outcome is not Outcome.LOST:
-            row.losses = 0
-        elif sum(o.lease.holder == self.lease.holder for o in row.occurrences if o.lease) == 1:
-            row.losses += 1  # once for a node, however many of the task's runs it had
-        if self.outcome is Outcome.FAILED:
-            row.failures += 1
-        elif self.outcome is Outcome.SUCCEEDED:
-            row.failures = 0
+        if self.outcome is _SUCCEEDED:
+            row.losses = row.failures = 0
             if self.effects and self.effects.saves_state:
                 row.state = self.effects.state
+        elif self.outcome is not Outcome.LOST:
+            row.losses = 0
+            row.failures += self.outcome is Outcome.FAILED
+        elif sum(o.lease.holder == self.lease.holder for o in row.occurrences if o.lease) == 1:
+            row.losses += 1  # once for a node, however many of the task's runs it had
 
     def _try_again(self, tx: Transaction, row: Row, run: Occurrence, delay: timedelta) -> None:
         failed = self.outcome is Outcome.FAILED

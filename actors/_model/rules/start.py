@@ -20,6 +20,7 @@ MAX_OCCURRENCES = 1000
 STALE = timedelta(minutes=1)
 """An occurrence that is noticed later than this has passed unattended."""
 
+_STARTED = EventKind.STARTED
 _CAPACITY = {Overlap.SKIP: 1, Overlap.QUEUE: 2, Overlap.ALLOW: MAX_OCCURRENCES}
 
 
@@ -53,13 +54,23 @@ class Claim(Step, frozen=True):
         started = row.run_under(self.lease) if row.occurrences else None
         if started is None and (started := self._start(tx, row)) is None:
             return None
-        tx.tell(EventKind.STARTED, row, started)
+        tx.tell(_STARTED, row, started)
         return started
 
     def _start(self, tx: Transaction, row: Row) -> Occurrence | None:
-        if row.definition.code.target is None or row.ready_at > tx.due_by:
+        definition = row.definition
+        ready_at, advance_at = row._times()
+        if definition.code.target is None or ready_at > tx.due_by:
             return None
-        row = tx.edit(row)
+        options, row = definition.options, tx.edit(row)
+        if advance_at is FOREVER and not row.occurrences and options.max_late is None:
+            # A plain one-shot, which nothing can drop: its time becomes its one run.
+            if options.group != self.group or options.group in tx.paused_groups:
+                return None
+            row.next_at, row.numbered = None, row.numbered + 1
+            started = Occurrence(ready_at, row.numbered, ready_at, False, 1, 0, self.lease, tx.now)
+            row.occurrences = (started,)
+            return started
         _advance(tx, row)
         waiting = row.next_up
         if waiting is None or waiting.available_at > tx.due_by or row._token_group != self.group:

@@ -37,7 +37,7 @@ WORKLOADS = [
         on_each(measure, OURS, APSCHEDULER_3),
         [
             Figure("time", "Time", "s", Target(1 / 3, APSCHEDULER_3)),
-            Figure("memory", "Resident memory a task", "bytes", Target(0.9, APSCHEDULER_3)),
+            Figure("memory", "Resident memory a task", "bytes", Target(0.6, APSCHEDULER_3)),
         ],
     )
 ]

@@ -1,0 +1,41 @@
+"""Nurseries that take one job after another, so that a job needs no cancel scope of its own.
+
+Entering and leaving a scope costs about as much as a trio task does.
+"""
+
+import logging
+from collections.abc import Callable
+
+import trio
+
+MAX_SPARE = 1000
+
+logger = logging.getLogger("actors.core")
+
+
+class Slot:
+    """Each job still has a trio task of its own. A slot that has been cancelled is not reused."""
+
+    __slots__ = ("cancel_called", "nursery")
+
+    def __init__(self) -> None:
+        self.nursery: trio.Nursery | None = None
+        self.cancel_called = False
+
+    def cancel(self) -> None:
+        self.cancel_called = True
+        if self.nursery is not None:
+            self.nursery.cancel_scope.cancel()
+
+    @trio.lowlevel.enable_ki_protection
+    async def hold(self, start_first_job: Callable[[trio.Nursery], None]) -> None:
+        try:
+            async with trio.open_nursery() as self.nursery:
+                if self.cancel_called:
+                    self.nursery.cancel_scope.cancel()
+                start_first_job(self.nursery)
+                await trio.sleep_forever()
+        except Exception:  # jobs catch their errors, but not trio's for a nursery left open
+            logger.exception("a job has ended badly")
+        finally:
+            self.cancel_called = True
