@@ -52,7 +52,7 @@ export async function load({ filters, cursor }) {
 export function draw({ page, groups }, route) {
   const { group } = route.filters;
   const chosen = group && (groups.find(({ name }) => name === group) ?? { name: group });
-  // A node knows a group only once it has cached one of its tasks.
+  // In a large store, a node may not list a group whose tasks are not due soon.
   const names = [...groups.map(({ name }) => name), ...page.items.map((task) => task.group)];
   return [
     heading("Tasks", null, chosen && groupButton(chosen)),

@@ -12,12 +12,12 @@ const MOST_UNFOLDED = 12;
 const ROLES = {
   root: "Restarts whichever part fails",
   events: "Tells listeners and the log what happens",
-  store: "Writes claims and results",
+  store: "Claims due tasks by priority, and writes results",
   leases: "Checks in, and takes over from silent nodes",
   plugins: "Supervises the plug-ins",
-  limiter: "Gives out capacity, by priority",
+  limiter: "Offers free capacity to the store",
   groups: "Supervises the groups",
-  timer: "Wakes the tasks that are due",
+  timer: "Tells the limiter when something is due",
 };
 
 const chosen = new Map(); // whether the user has unfolded an actor, by its path
@@ -30,7 +30,7 @@ export function draw(root) {
   return [
     heading(
       "Supervision tree",
-      "The actors of this node. A task has one while it is in the cache.",
+      "The actors of this node. Of the idle tasks in a large store, it shows those due next.",
     ),
     card(
       {},
