@@ -120,7 +120,9 @@ class Attempt:
         if definition.runs_outside:
             self._output = Output()
         try:
-            if code.is_async and not (code.hooks or host.middleware):
+            if definition.is_bare_call and not host.middleware:
+                await self._run_and_commit(None, [], _no_thread)
+            elif code.is_async and not (code.hooks or host.middleware):
                 await self._work(get_task, _no_thread)
             else:
                 await self._work_within_middleware(get_task)
@@ -214,7 +216,7 @@ class Attempt:
             logger.error("the rollback of %r ran out of time", self.row.id)
 
     def _unsuccessful(self, raised: BaseException) -> Finish | Failed:
-        error = own_error(raised)
+        error = explained(own_error(raised))
         if is_interrupt(error):
             self._host.shutdown.interrupt()
             return self._finish(Outcome.CANCELLED)

@@ -33,6 +33,16 @@ class Definition:
         return self.options.process or type(self.code.target) is Command
 
     @functools.cached_property
+    def has_instance(self) -> bool:
+        return self.code.is_class and not self.options.process
+
+    @functools.cached_property
+    def is_bare_call(self) -> bool:
+        """Whether a run is one call of an async function, with nothing around it."""
+        code = self.code
+        return code.is_async and not (code.is_class or self.runs_outside or self.options.timeout)
+
+    @functools.cached_property
     def lasting(self) -> bool:
         """Whether start-up will add the task again, so that its finished row has to stay."""
         return self.app is not None or "schedule" not in self.given

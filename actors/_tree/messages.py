@@ -58,7 +58,7 @@ class Taken(Struct, frozen=True):
     unanswered: Due | None = None  # the store has failed, and this is still to be seen to
 
 
-class Release(Struct, frozen=True):
+class Release(Struct, frozen=True, gc=False):
     """Gives a token back."""
 
     group: str
@@ -71,7 +71,7 @@ class Drain(Struct, frozen=True):
 # To a task
 
 
-class Start(Struct, frozen=True):
+class Start(Struct, frozen=True, gc=False):
     """A run that the store has claimed. It comes with a token."""
 
     row: Row

@@ -40,10 +40,13 @@ class TaskActor(Actor[object]):
         self._group = group
 
     def started(self) -> None:
-        if self.mailbox._deferred:
+        if (mailbox := self.mailbox)._deferred:
             self._holder = InstanceHolder(self._node, self)
             self._set_busy(True)
-        elif self.mailbox._mail:
+        elif mail := mailbox._mail:
+            if len(mail) == 1 and type(start := mail[0]) is m.Start:  # it need not wait for a turn
+                mailbox._mail = None
+                self._on_start(start)
             return
         self._node.store.send(m.Reread([self.mailbox.name]))
 
@@ -60,17 +63,17 @@ class TaskActor(Actor[object]):
         if run.pinned is not None:
             row = as_started(row, run.pinned)
         instance = None
-        if row.definition.code.is_class and not row.definition.options.process:
+        if row.definition.has_instance:
             self._holder = self._holder or InstanceHolder(self._node, self)
             instance = self._holder.instance_for_run(row)
         attempt = Attempt(self._node.host, row, run, instance)
         self._attempts += (attempt,)
-        attempt.scope = self.mailbox._spawn_in_slot(self._run, (attempt, start.group))
+        attempt.scope = self.mailbox._spawn_in_slot(TaskActor._run, attempt, start.group)
         if self._holder is not None:
             self.reconcile()
 
-    async def _run(self, job: tuple[Attempt, str]) -> None:
-        node, (attempt, group) = self._node, job
+    async def _run(self, attempt: Attempt, group: str) -> None:
+        node = self._node
         try:
             if attempt.instance is None:
                 result = await attempt.perform(None)
@@ -85,7 +88,7 @@ class TaskActor(Actor[object]):
             return
         node.store.send(result)
         if self._holder is None:  # there is no mail that would have to wait for the result
-            self._attempts = _without(self._attempts, attempt)
+            self._attempts = _without(self._attempts, attempt) if self._attempts[1:] else ()
             if self._idle is not None:
                 self.reconcile()
 
@@ -254,7 +257,7 @@ class TaskActor(Actor[object]):
 
 
 def _without(attempts: tuple[Attempt, ...], gone: Attempt) -> tuple[Attempt, ...]:
-    return tuple(each for each in attempts if each is not gone) if attempts[1:] else ()
+    return tuple(each for each in attempts if each is not gone)
 
 
 def hand_back(node: Node, start: m.Start) -> None:

@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import Context
 from enum import StrEnum
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
@@ -162,23 +161,22 @@ class Child(Mailbox[M]):
         supervisor._start_soon(self._run_job, supervisor, scope, job, args, name=self.name)
         return scope
 
-    def _spawn_in_slot(self, job: Callable[[Any], Awaitable[object]], argument: object) -> Slot:
-        """A cheaper `_spawn`. The slot must not be cancelled once the job has ended."""
-        supervisor = self._supervisor
-        assert supervisor is not None
+    def _spawn_in_slot(self, method: Callable[..., Awaitable[object]], *args: object) -> Slot:
+        """A cheaper `_spawn`, for a method of the actor. Do not cancel it once it has ended."""
+        supervisor: Any = self._supervisor
         spare = supervisor._spare_slots
         while spare and spare[-1].cancel_called:
             spare.pop()
-        slot = spare.pop() if spare else Slot()
+        slot: Slot = spare.pop() if spare else Slot()
         if self._jobs is None:
             self._jobs = {slot}
         else:
             self._jobs.add(slot)
-        args = (self._run_in_slot, supervisor, slot, job, argument)
-        if slot.nursery is not None:
-            Context().run(_start_in, args, self.name, slot.nursery)
+        call: Any = (Child._run_in_slot, self, supervisor, slot, method, args)
+        if (nursery := slot.nursery) is not None:
+            Context().run(nursery.start_soon, *call, name=self.name)  # type: ignore[arg-type]
         else:
-            supervisor._start_soon(slot.hold, partial(_start_in, args, self.name), name="slot")
+            supervisor._start_soon(slot.hold, call, self.name, name="slot")
         return slot
 
     @trio.lowlevel.enable_ki_protection
@@ -202,11 +200,11 @@ class Child(Mailbox[M]):
         self,
         supervisor: "Supervisor",
         slot: Slot,
-        job: Callable[[Any], Awaitable[object]],
-        argument: object,
+        method: Callable[..., Awaitable[object]],
+        args: tuple[object, ...],
     ) -> None:
         try:
-            await job(argument)
+            await method(self._actor, *args)
         except BaseException as error:
             self._job_raised(error)
         finally:
@@ -314,10 +312,6 @@ class Child(Mailbox[M]):
         if self._children:
             for child in self._children.values():
                 child._close()
-
-
-def _start_in(call: tuple[Any, ...], name: str, nursery: trio.Nursery) -> None:
-    nursery.start_soon(*call, name=name)
 
 
 def _without_cancelled(error: BaseException) -> BaseException | None:

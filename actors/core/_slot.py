@@ -4,7 +4,7 @@ Entering and leaving a scope costs about as much as a trio task does.
 """
 
 import logging
-from collections.abc import Callable
+from typing import Any
 
 import trio
 
@@ -28,12 +28,12 @@ class Slot:
             self.nursery.cancel_scope.cancel()
 
     @trio.lowlevel.enable_ki_protection
-    async def hold(self, start_first_job: Callable[[trio.Nursery], None]) -> None:
+    async def hold(self, first_job: tuple[Any, ...], name: str) -> None:
         try:
             async with trio.open_nursery() as self.nursery:
                 if self.cancel_called:
                     self.nursery.cancel_scope.cancel()
-                start_first_job(self.nursery)
+                self.nursery.start_soon(*first_job, name=name)
                 await trio.sleep_forever()
         except Exception:  # jobs catch their errors, but not trio's for a nursery left open
             logger.exception("a job has ended badly")

@@ -8,6 +8,8 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection, Iterable, Set
 from datetime import datetime
 
+from msgspec import Struct
+
 from actors._model.reports import Page, RunRecord, Stats
 from actors._model.row import Row
 from actors.stores._contract import (
@@ -33,7 +35,12 @@ MAX_KEPT = 10_000
 QUICK_SCAN = 2000
 """Rows and runs that a query can go through in a few milliseconds."""
 
-Numbered = tuple[int, RunRecord]
+
+class Numbered(Struct, gc=False):
+    """A run and its place in the history. The garbage collector would have to visit a tuple."""
+
+    number: int
+    record: RunRecord
 
 
 class MemoryStore(Store):
@@ -71,9 +78,9 @@ class MemoryStore(Store):
     def _write(self, writes: Writes) -> None:
         self._paused_groups = writes.paused_groups
         rows, finished, kept_runs, index = self._rows, self._finished, self._kept_runs, self._index
-        for run in zip(self._numbers, writes.runs, strict=False) if writes.runs else ():
-            self._runs.append(run)
-            kept = kept_runs.get(task_id := run[1].task_id)
+        for record in writes.runs:
+            self._runs.append(run := Numbered(next(self._numbers), record))
+            kept = kept_runs.get(task_id := record.task_id)
             kept_runs[task_id] = (run,) if kept is None else (*kept[1 - KEPT_RUNS :], run)
         for row in writes.saved:
             rows[row.id] = row
@@ -131,25 +138,25 @@ class MemoryStore(Store):
 
     def history(self, query: HistoryQuery) -> Page[RunRecord]:
         matches = (
-            (number, record)
-            for number, record in self._newest_first(query.task_id)
-            if (query.before is None or number < query.before)
-            and query.outcome in (None, record.outcome)
-            and (query.since is None or record.finished_at >= query.since)
+            run
+            for run in self._newest_first(query.task_id)
+            if (query.before is None or run.number < query.before)
+            and query.outcome in (None, run.record.outcome)
+            and (query.since is None or run.record.finished_at >= query.since)
         )
         runs = list(itertools.islice(matches, query.limit))
-        cursor = None if next(matches, None) is None else str(runs[-1][0])
-        return Page((record for _, record in runs), cursor)
+        cursor = None if next(matches, None) is None else str(runs[-1].number)
+        return Page((run.record for run in runs), cursor)
 
     def count(self, now: datetime, lacking: Lacking) -> Stats:
         rows = (row for row in self._all_rows() if not row.removed)
         return Stats(
             Counter(row.status(now, missing=lacking.covers(row)) for row in rows),
-            Counter(record.outcome for _, record in self._newest_first(None)),
+            Counter(run.record.outcome for run in self._newest_first(None)),
         )
 
     def prune(self, before: datetime) -> Pruned:
-        while self._runs and self._runs[0][1].finished_at < before:
+        while self._runs and self._runs[0].record.finished_at < before:
             self._runs.popleft()
         expired, surplus = list[str](), len(self._finished) - MAX_KEPT
         for task_id, finished_at in self._finished.items():
@@ -194,15 +201,17 @@ class MemoryStore(Store):
     def _newest_first(self, task_id: str | None) -> Iterable[Numbered]:
         if task_id is None:
             yield from reversed(recent := list(self._runs))
-            oldest = recent[0][0] if recent else float("inf")
+            oldest = recent[0].number if recent else float("inf")
             kept = itertools.chain.from_iterable(list(self._kept_runs.values()))
-            yield from sorted((run for run in kept if run[0] < oldest), reverse=True)
+            yield from sorted(
+                (run for run in kept if run.number < oldest), key=lambda run: -run.number
+            )
         else:
             latest = self._kept_runs.get(task_id, ())
             yield from reversed(latest)
-            oldest = latest[0][0] if latest else float("inf")
+            oldest = latest[0].number if latest else float("inf")
             for run in reversed(list(self._runs)):
-                if run[0] < oldest and run[1].task_id == task_id:
+                if run.number < oldest and run.record.task_id == task_id:
                     yield run
 
 

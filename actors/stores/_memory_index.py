@@ -1,8 +1,10 @@
 """Finding the due rows of the store in memory, without looking at the others."""
 
 import heapq
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
 from datetime import datetime
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
@@ -14,23 +16,64 @@ TIMES_PER_PULL = 2000
 """A burst is taken in over several pulls, between which the loop does its other work."""
 
 Ranked = tuple[int, datetime, int, str]
+T = TypeVar("T", bound=Any)
 
 
 class Time(Struct, order=True, gc=False):
     """When a task may need attention. It takes half the memory of a tuple."""
 
     at: datetime
+    order: int
     task_id: str
 
 
+class PriorityQueue(Generic[T]):
+    """Entries that come in order, as most do, wait in a plain queue and only the rest in a heap."""
+
+    __slots__ = ("_heap", "_in_order")
+
+    def __init__(self) -> None:
+        self._in_order: deque[T] = deque()
+        self._heap: list[T] = []
+
+    def __len__(self) -> int:
+        return len(self._in_order) + len(self._heap)
+
+    def push(self, entry: T) -> None:
+        if self._in_order and entry < self._in_order[-1]:
+            heapq.heappush(self._heap, entry)
+        else:
+            self._in_order.append(entry)
+
+    def drain(self) -> Iterator[T]:
+        """Take entries out, the lowest first, for as long as the caller goes on."""
+        in_order, heap = self._in_order, self._heap
+        while in_order or heap:
+            if heap and (not in_order or heap[0] < in_order[0]):
+                yield heapq.heappop(heap)
+            else:
+                yield in_order.popleft()
+
+    def put_back(self, entry: T) -> None:
+        """Undo the taking of the last entry."""
+        if self._in_order and self._in_order[0] < entry:
+            heapq.heappush(self._heap, entry)
+        else:
+            self._in_order.appendleft(entry)
+
+
 class DueIndex:
-    """Its heaps keep entries that no longer apply, and drop each when it comes to the top."""
+    """Its queues keep entries that no longer apply, and drop each when it comes to the front."""
 
     def __init__(self, rows: Mapping[str, Row]) -> None:
         self._rows = rows
-        self._times: list[Time] = []
+        self._clear()
+
+    def _clear(self) -> None:
+        self._times = PriorityQueue[Time]()
         self._due: dict[str, Ranked] = {}  # the entries of `_queues` that still apply
-        self._queues: dict[str | None, list[Ranked]] = {None: []}  # apart for limited groups
+        # Apart for each group that has a limit.
+        self._queues: dict[str | None, PriorityQueue[Ranked]] = {None: PriorityQueue()}
 
     @property
     def waiting(self) -> int:
@@ -41,22 +84,22 @@ class DueIndex:
         if row.finished_at is None:
             ready_at, advance_at = row._times()
             if advance_at is not FOREVER:
-                heapq.heappush(self._times, Time(advance_at, row.id))
+                self._times.push(Time(advance_at, row.order, row.id))
             if ready_at < advance_at:
-                heapq.heappush(self._times, Time(ready_at, row.id))
+                self._times.push(Time(ready_at, row.order, row.id))
 
     def delete(self, task_id: str) -> None:
         self._due.pop(task_id, None)
 
     def take_in(self, by: datetime) -> tuple[list[str], bool]:
         """Queue what has fallen due. Return the rows to advance, and whether that was all."""
-        times, rows, due, queue = self._times, self._rows, self._due, self._queues[None]
+        rows, due, push = self._rows, self._due, self._queues[None].push
         advancing: list[str] = []
-        for _ in range(TIMES_PER_PULL):
-            if not times or times[0].at > by:
-                return advancing, True
-            task_id = heapq.heappop(times).task_id
-            if (row := rows.get(task_id)) is None:
+        for taken, time in enumerate(self._times.drain()):
+            if time.at > by or taken == TIMES_PER_PULL:
+                self._times.put_back(time)
+                return advancing, time.at > by
+            if (row := rows.get(task_id := time.task_id)) is None:
                 continue
             ready_at, advance_at = row._times()
             if advance_at <= by:
@@ -64,52 +107,50 @@ class DueIndex:
             if ready_at <= by and task_id not in due:
                 priority = row.definition.options.priority
                 entry = due[task_id] = (-priority, ready_at, row.order, task_id)
-                heapq.heappush(queue, entry)
-        return advancing, False
+                push(entry)
+        return advancing, True
 
     def pop_best(self, pull: Pull) -> list[Ranked]:
         """The best of each queue. Call `put_back` with them once they have been decided on."""
         best, lacked, lacks = list[Ranked](), list[Ranked](), pull.lacking != Lacking()
-        for group in pull.group_limits:
-            self._queues.setdefault(group, [])
+        rows, limited = self._rows, pull.group_limits
+        for group in limited.keys() - self._queues.keys():
+            self._queues[group] = PriorityQueue()
         for name, queue in self._queues.items():  # the common queue first, which feeds the others
-            limit = min(pull.limit, pull.group_limits.get(name, pull.limit)) if name else pull.limit
-            while limit and queue:
-                entry = heapq.heappop(queue)
+            limit = min(pull.limit, limited.get(name, pull.limit)) if name else pull.limit
+            for entry in queue.drain() if limit else ():
                 if self._due.get(task_id := entry[3]) is not entry:
                     continue
-                row = self._rows[task_id]
                 if entry[1] > pull.by:  # the clock has been set back
                     del self._due[task_id]
-                    heapq.heappush(self._times, Time(entry[1], task_id))
-                elif name is None and pull.group_limits and row._token_group in pull.group_limits:
-                    heapq.heappush(self._queues[row._token_group], entry)
-                elif lacks and pull.lacking.covers(row):
+                    self._times.push(Time(*entry[1:]))
+                elif limited and name is None and rows[task_id]._token_group in limited:
+                    self._queues[rows[task_id]._token_group].push(entry)
+                elif lacks and pull.lacking.covers(rows[task_id]):
                     lacked.append(entry)
                 else:
                     best.append(entry)
-                    limit -= 1
+                    if not (limit := limit - 1):
+                        break
         self.put_back(lacked)
         return best
 
     def put_back(self, entries: list[Ranked]) -> None:
-        for entry in entries:
+        for entry in reversed(entries):
             if self._due.get(entry[3]) is entry:
-                heapq.heappush(self._queues[None], entry)
+                self._queues[None].put_back(entry)
 
     def next_at(self) -> datetime:
-        times = self._times
-        while times:
-            row = self._rows.get(times[0].task_id)
-            if row is not None and times[0].at in row._times():
-                return times[0].at
-            heapq.heappop(times)
+        for time in self._times.drain():
+            row = self._rows.get(time.task_id)
+            if row is not None and time.at in row._times():
+                self._times.put_back(time)
+                return time.at
         return FOREVER
 
     def compact(self) -> None:
         """Start afresh if most entries no longer apply, as when tasks are added and cancelled."""
-        if len(self._times) + sum(map(len, self._queues.values())) < 4 * len(self._rows) + 1000:
-            return
-        self._times, self._due, self._queues = [], {}, {None: []}
-        for row in self._rows.values():
-            self.save(row)
+        if len(self._times) + sum(map(len, self._queues.values())) > 4 * len(self._rows) + 1000:
+            self._clear()
+            for row in self._rows.values():
+                self.save(row)

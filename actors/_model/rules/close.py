@@ -24,7 +24,8 @@ def close(tx: Transaction) -> Summary:
         if row.anchor is EARLIEST and not row.removed:
             unreadable.append(row.id)  # its progress is a stand-in, and must not replace the real
             continue
-        if (old := tx.stored.get(row.id)) is not None and old._times()[0] <= due_by:
+        old = tx.stored.get(row.id)
+        if old is not None and old._times()[0] <= due_by:
             were_ready += 1
         if row.holds and row.removed and not row.occurrences:
             tx.deleted.append(row.id)

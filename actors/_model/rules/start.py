@@ -40,7 +40,7 @@ class Reindex(Step, frozen=True):
             tx.edit(row)
 
 
-class Claim(Step, frozen=True):
+class Claim(Step, frozen=True, gc=False):
     """A node has a token for this task."""
 
     lease: Lease
