@@ -13,11 +13,12 @@ import pytest
 import trio
 
 from actors import Every, Group, Once, OnDemand, Retry, Snooze, Task, UnknownTask, open_scheduler
+from actors._tree.messages import Due, Reread
 from actors.testing import VirtualClock, crash
 
 CONCURRENCY = 3
 GROUPS = [Group("narrow", concurrency=1), Group("linked", strategy="one_for_all")]
-PARTS = ["timer", "limiter", "store", "events", "groups", "default", "narrow", "linked"]
+PARTS = ["timer", "limiter", "store", "events", "leases", "groups", "default", "narrow", "linked"]
 SEEDS = int(os.environ.get("CHAOS_SEEDS", "0"))
 
 
@@ -29,26 +30,27 @@ class World:
     """What the tasks really did, kept apart from what the scheduler believes."""
 
     def __init__(self):
-        self.running = []
+        self.running = []  # of every node
         self.violations = []
         self.hooks = defaultdict(list)  # by attempt
         self.commits = Counter()  # by occurrence
         self.done = defaultdict(list)  # due times by task
         self.followed = Counter()
-        self.letters = []
+        self.letters = defaultdict(list)  # by node
         self.open_lifespans = 0
 
     @contextlib.contextmanager
-    def busy(self, task_id, group):
-        if any(other == task_id for other, _ in self.running):
+    def busy(self, node, task_id, group):
+        if any(other == task_id for _, other, _ in self.running):
             self.violations.append(f"{task_id} overlaps itself")
-        self.running.append((task_id, group))
-        if len(self.running) > CONCURRENCY or [g for _, g in self.running].count("narrow") > 1:
+        self.running.append((node, task_id, group))
+        groups = [each for place, _, each in self.running if place == node]
+        if len(groups) > CONCURRENCY or groups.count("narrow") > 1:
             self.violations.append(f"over the limit: {self.running}")
         try:
             yield
         finally:
-            self.running.remove((task_id, group))
+            self.running.remove((node, task_id, group))
 
 
 class Job(Task):
@@ -56,7 +58,7 @@ class Job(Task):
 
     @contextlib.asynccontextmanager
     async def lifespan(self):
-        self.world = self.shared["world"]
+        self.world, self.node = self.shared["world"], self.shared["node"]
         self.world.open_lifespans += 1
         try:
             yield
@@ -65,7 +67,7 @@ class Job(Task):
 
     async def run(self, ctx):
         self.world.hooks[ctx.key, ctx.attempt].append("run")
-        with self.world.busy(self.id, self.data["group"]):
+        with self.world.busy(self.node, self.id, self.data["group"]):
             if self.data["follows"]:
                 ctx.then(follow, data={"key": ctx.key})
             await trio.sleep(self.data["seconds"])
@@ -79,30 +81,41 @@ class Job(Task):
 
     async def rollback(self, ctx, error):
         self.world.hooks[ctx.key, ctx.attempt].append("rollback")
-        with self.world.busy(self.id, self.data["group"]):
+        with self.world.busy(self.node, self.id, self.data["group"]):
             await trio.sleep(0.2)
 
     async def receive(self, message):
-        if any(other == self.id for other, _ in self.world.running):
+        if any(run[:2] == (self.node, self.id) for run in self.world.running):
             self.world.violations.append(f"{self.id} got mail during a run")
-        self.world.letters.append(message)
+        self.world.letters[self.node].append(message)
 
 
 async def follow(ctx, key):
     ctx.shared["world"].followed[key] += 1
 
 
+def send_news(scheduler):
+    """What a node does when it hears of a change. Under a virtual clock it does not listen."""
+    scheduler._node.limiter.send(Due())
+    scheduler._node.store.send(Reread())
+
+
 class Program:
-    def __init__(self, seed, scheduler, clock):
+    def __init__(self, seed, nodes, clock):
         self.random = random.Random(seed)
-        self.scheduler, self.clock = scheduler, clock
+        self.nodes, self.clock = nodes, clock
+        self.scheduler = nodes[0]  # the one that the current step goes through
         self.one_shots, self.moved, self.dropped = set(), set(), set()
         self.grids = {}  # repeating tasks that nothing steers, and all their due times
-        self.sent = []
+        self.sent = defaultdict(list)  # by node
 
     async def step(self):
         steps = [self.add, self.add, self.repeat, self.crash, self.crash, self.steer, self.steer]
+        self.scheduler = self.random.choice(self.nodes)
         await self.random.choice([*steps, self.tell, self.hold])()
+        for other in self.nodes:
+            if other is not self.scheduler and self.random.random() < 0.7:
+                send_news(other)
         if self.random.random() < 0.4:
             await trio.sleep(self.random.choice([0.1, 0.5, 1]))
         for _ in range(self.random.randrange(4)):  # so that the next step lands inside an exchange
@@ -157,45 +170,53 @@ class Program:
                 self.dropped.discard(task_id)
 
     async def tell(self):
-        self.sent.append(len(self.sent))
-        await self.scheduler.tell("inbox", self.sent[-1])
+        sent = self.sent[self.nodes.index(self.scheduler)]
+        sent.append(len(sent))
+        await self.scheduler.tell("inbox", sent[-1])
         await self.scheduler.run_now("inbox")
 
     async def hold(self):
         await self.random.choice([self.scheduler.standby, *[self.scheduler.activate] * 3])()
 
     async def let_everything_run(self):
-        await self.scheduler.activate()
+        for node in self.nodes:
+            await node.activate()
         for task in await self.scheduler.tasks():
             await self.scheduler.resume(task.id)
         await trio.sleep(1000)
 
 
-async def check_program(seed, store, caplog, **options):
+async def check_program(seed, store, caplog, nodes=1, **options):
     random.seed(seed)  # the jitter
     trio._core._run._r.seed(seed)  # the order in which trio runs its tasks
     world, events, clock = World(), [], VirtualClock("2026-01-01T00:00Z")
-    async with open_scheduler(
-        store=store,
-        clock=clock,
-        concurrency=CONCURRENCY,
-        groups=GROUPS,
-        shared={"world": world},
-        on_event=events.append,
-        **options,
-    ) as scheduler:
-        program = Program(seed, scheduler, clock)
+    async with contextlib.AsyncExitStack() as stack:
+        schedulers = []
+        for number in range(nodes):
+            opening = open_scheduler(
+                store=store,
+                clock=clock,
+                node=f"node-{number}",
+                concurrency=CONCURRENCY,
+                groups=GROUPS,
+                shared={"world": world, "node": number},
+                on_event=events.append,
+                **options,
+            )
+            schedulers.append(scheduler := await stack.enter_async_context(opening))
+        program = Program(seed, schedulers, clock)
         await scheduler.add(Job, OnDemand(), id="inbox", **program.options())
         for _ in range(50):
             await program.step()
         await program.let_everything_run()
-        load, tasks = scheduler.load(), await scheduler.tasks()
+        loads, tasks = [each.load() for each in schedulers], await scheduler.tasks()
         successes = await scheduler.history(limit=None, outcome="succeeded")
 
     for event in events:  # shown when the test fails
         print(event.at.time(), event.task_id, event.kind, event.scheduled_for)
     assert world.violations == []
-    assert (load.in_use, load.waiting) == (0, 0), "a token has leaked"
+    assert [load.in_use for load in loads] == [0] * nodes, "a token has leaked"
+    assert [load.waiting for load in loads] == [0] * nodes
     assert {task.status for task in tasks if task.id != "inbox"} <= {"done"}
     assert set(world.commits.values()) <= {1}, "an occurrence has succeeded twice"
     assert len(successes) == world.commits.total() + world.followed.total()
@@ -223,3 +244,8 @@ async def test_in_memory(seed, caplog):
 @pytest.mark.parametrize("seed", range(SEEDS or 6))
 async def test_on_a_durable_store_with_a_small_cache(seed, url, caplog):
     await check_program(seed, url, caplog, cache_size=[2, 1000][seed % 2])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS or 3))
+async def test_three_nodes_on_one_store(seed, url, caplog):
+    await check_program(seed, url, caplog, nodes=3)
