@@ -42,11 +42,11 @@ class Program:
 
 
 @contextlib.contextmanager
-def running(module, *arguments):
+def running(module, *arguments, **variables):
     with subprocess.Popen(
         [sys.executable, "-m", module, *map(str, arguments)],
         cwd=ROOT,
-        env=environment() | {"no_proxy": "*"},  # it talks to loopback only
+        env=environment() | {"no_proxy": "*"} | variables,  # it talks to loopback only
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
