@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from actors._codec.definition import check_names
-from actors._codec.schedule import SIMPLE, dump_schedule, load_schedule
+from actors._codec.schedule import SIMPLE, dump_new_schedule, dump_schedule, load_schedule
 from actors._codec.values import Json
 from actors._schedules import Schedule
 from actors._tasks.definition import Definition
@@ -30,7 +30,7 @@ class DurablePacking(Packing):
             check_names(definition)
         if type(schedule) in SIMPLE:
             return
-        text = dump_schedule(schedule)
+        text = dump_new_schedule(schedule)
         try:
             if not self.same(rebuilt := load_schedule(text), schedule):
                 raise ValueError(f"they make {rebuilt!r}")

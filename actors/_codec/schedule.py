@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Callable
 from datetime import datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -14,7 +15,7 @@ from actors._codec.values import Json, place, tagged
 from actors._schedules import Calendar, Every, Once, Schedule
 from actors._schedules.filtered import Filtered
 from actors._schedules.union import AnyOf
-from actors._tasks.names import find, stored_name
+from actors._tasks.names import find, name_of, stored_name
 
 # By short name, so that stored schedules do not depend on where these classes live.
 _BUILT_IN: dict[str, type] = {
@@ -51,15 +52,16 @@ class _ScheduleJson(Json):
     }
     COLLECTIONS = (tuple, set, frozenset)
 
-    def __init__(self) -> None:
+    def __init__(self, name_class: Callable[[type], str]) -> None:
         super().__init__()
+        self._name_class = name_class
         self._readers["object"] = _rebuild
 
     def _plain_other(self, value: object, path: tuple[object, ...], room: list[int]) -> object:
         if not isinstance(value, Schedule | Calendar):
             return super()._plain_other(value, path, room)
         cls = type(value)
-        name = cls.__name__ if _BUILT_IN.get(cls.__name__) is cls else stored_name(cls)
+        name = cls.__name__ if _BUILT_IN.get(cls.__name__) is cls else self._name_class(cls)
         return tagged("object", [name, self._plain(_arguments(value, place(path)), path, room)])
 
 
@@ -90,7 +92,11 @@ def _find_class(name: str) -> Any:
     return _BUILT_IN.get(name) or find(name)
 
 
-_json = _ScheduleJson()
+# Writing a schedule back imports nothing: its module may have gone since it was read.
+_json = _ScheduleJson(name_of)
+dump_new_schedule = functools.partial(_ScheduleJson(stored_name).dump, path="schedule")
+"""It raises unless another process can find each class by name."""
+
 _CLASS_NAME = re.compile(r'"object","value":\["([^"]+)"')
 
 

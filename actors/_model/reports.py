@@ -105,7 +105,7 @@ class Load:
     concurrency: int
     in_use: int
     waiting: int
-    """Due tasks in this node's cache that wait for a token."""
+    """Due tasks that wait for a token. On a durable store the count stops at `cache_size`."""
     in_use_by_group: Mapping[str, int]
     active: bool
     """`False` in standby and once shutdown has begun."""

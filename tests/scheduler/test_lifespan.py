@@ -3,7 +3,7 @@ import contextlib
 import pytest
 import trio
 
-from actors import Every, Once, OnDemand, Task
+from actors import Every, Group, Once, OnDemand, Task
 from tests.scheduler.helpers import Boom, hang, logged, outcomes, steady
 
 
@@ -171,6 +171,13 @@ async def test_one_that_fails_between_runs_is_logged_and_entered_again(lab, capl
         assert await outcomes(scheduler) == ["succeeded"] * 2
     assert lab.notes == ["open", "run"] * 2
     assert logged(caplog, "connection lost")
+
+
+async def test_one_that_fails_between_runs_counts_with_the_supervisor(lab):
+    async with lab.open(groups=[Group("default", max_restarts=1)]) as scheduler:
+        await scheduler.add(Plain, Every(10), data={"trouble": "later"})
+        await lab.until(45)
+    assert (lab.times("restarted"), lab.times("suspended")) == ([12, 22], [22])
 
 
 async def test_one_that_fails_to_close_is_logged_and_changes_no_result(lab, caplog):

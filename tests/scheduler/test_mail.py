@@ -1,9 +1,10 @@
+import contextvars
 import sys
 
 import pytest
 import trio
 
-from actors import ActorsError, Every, MailboxFull, Once, OnDemand, Task
+from actors import ActorsError, Every, MailboxFull, Once, OnDemand, Task, TaskTimeout
 from tests.scheduler.helpers import Boom, actor, hang, logged, noop, work
 
 
@@ -232,3 +233,41 @@ async def test_run_due_waits_for_a_due_task_that_is_busy_with_mail(lab):
         await lab.until(1)
         await scheduler.run_due()
         assert lab.times("succeeded") == [5]
+
+
+async def test_the_timeout_ends_a_message_that_hangs(lab):
+    async with lab.open() as scheduler:
+        await scheduler.add(Clerk, data={"reading": 1000}, timeout=5)
+        with pytest.raises(TaskTimeout, match="receive ran past its timeout of 5 s"):
+            await scheduler.ask("clerk", "slow")
+        await scheduler.run_now("clerk")
+        await lab.event("succeeded")
+    assert lab.starts() == [5]
+
+
+whose = contextvars.ContextVar("whose", default="nobody's")
+
+
+class Setter(Task):
+    schedule = OnDemand()
+
+    def __init__(self):
+        self.at_first = whose.get()
+        whose.set("the constructor's")
+
+    async def run(self, ctx):
+        pass
+
+    async def receive(self, message):
+        seen = whose.get()
+        whose.set("the task's")
+        return self.at_first, seen
+
+
+async def test_sender_and_receiver_share_no_context_variables(lab):
+    whose.set("the sender's")
+    async with lab.open() as scheduler:
+        await scheduler.add(Setter)
+        await scheduler.ask("Setter", 1)
+        assert await scheduler.ask("Setter", 2) == ("nobody's", "nobody's")
+        assert whose.get() == "the sender's"

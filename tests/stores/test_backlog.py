@@ -1,18 +1,24 @@
-"""Nodes divide a backlog that is larger than their caches, and none of it is left behind."""
+"""What a node cannot start, or need not start yet, costs it nothing however much there is."""
 
+import importlib
 import random
 
-from actors import Once, TaskSpec
-from tests.scheduler.helpers import noop, work
+import pytest
 
-SIZE = 8
+import actors
+from actors import Every, Group, Once, Retry, TaskSpec
+from tests.scheduler.helpers import DAY, at, hang, noop, work
+from tests.stores.databases import Reads
+from tests.stores.test_missing_code import SOURCE
+
 IDS = [f"{number:03}" for number in range(160)]
+MANY = 3000
 
 
 async def test_two_nodes_run_each_task_once_and_about_half_each(lab):
     async with (
-        lab.open(cache_size=SIZE, concurrency=4, standby=True, node="one") as one,
-        lab.open(cache_size=SIZE, concurrency=4, standby=True, node="two") as two,
+        lab.open(concurrency=4, standby=True, node="one") as one,
+        lab.open(concurrency=4, standby=True, node="two") as two,
     ):
         await one.add_many(TaskSpec(work, Once(), id=each, data={"seconds": 0.1}) for each in IDS)
         await one.activate()
@@ -23,21 +29,48 @@ async def test_two_nodes_run_each_task_once_and_about_half_each(lab):
     assert 60 <= nodes.count("one") <= 100
 
 
-async def test_the_share_of_a_node_in_standby_waits_for_a_few_cachefuls_at_most(lab):
-    async with lab.open(standby=True), lab.open(cache_size=SIZE, concurrency=1) as scheduler:
-        await scheduler.add_many(TaskSpec(noop, Once(), id=each) for each in IDS)
-        await lab.event("succeeded", count=len(IDS))
-    started = lab.ids("started")
-    assert sorted(started) == IDS
-    assert max(place - int(each) for place, each in enumerate(started)) <= 3 * SIZE
-
-
-async def test_no_task_passes_one_of_higher_priority_in_another_share(lab):
+async def test_a_node_in_standby_changes_nothing_about_the_order(lab):
     priorities = dict(zip(IDS, random.Random(1).choices(range(3), k=len(IDS)), strict=True))
-    async with lab.open(standby=True), lab.open(cache_size=SIZE, concurrency=1) as scheduler:
+    async with lab.open(standby=True), lab.open(concurrency=1) as scheduler:
         await scheduler.add_many(
             TaskSpec(noop, Once(), id=each, priority=priorities[each]) for each in IDS
         )
         await lab.event("succeeded", count=len(IDS))
-    order = [priorities[each] for each in lab.ids("started")]
-    assert order == sorted(priorities.values(), reverse=True)
+    assert lab.ids("started") == sorted(IDS, key=lambda each: -priorities[each])
+
+
+STUCK = {
+    "no code": lambda shop: {"task": shop.work},
+    "no error class": lambda shop: {"task": noop, "retry": Retry(1, on=shop.Refusal)},
+    "a full group": lambda shop: {"task": hang, "group": "full"},
+    "a paused group": lambda shop: {"task": noop, "group": "paused"},
+}
+
+
+@pytest.mark.parametrize("stuck", STUCK.values(), ids=STUCK)
+async def test_due_tasks_that_cannot_start_are_not_read(lab, deploy, monkeypatch, stuck):
+    deploy(SOURCE)
+    options = stuck(importlib.import_module("shop")) | {"schedule": Once(at(0)), "priority": 9}
+    with actors.connect(lab.store) as client:
+        client.pause_group("paused")
+        client.add_many(TaskSpec(**options) for _ in range(MANY))
+    deploy(None)
+    reads = Reads(monkeypatch)
+    async with lab.open(groups=[Group("full", concurrency=1)], grace=0) as scheduler:
+        await scheduler.add(noop, Every(1), id="other")
+        await lab.until(10.5)
+    assert lab.starts("other") == list(range(1, 11))
+    assert reads.rows < MANY / 4
+
+
+async def test_the_data_of_tasks_that_are_not_due_is_not_read(lab, monkeypatch):
+    size, later = 200_000, Once(at(30 * DAY))
+    with actors.connect(lab.store) as client:
+        client.add_many(TaskSpec(work, later, data={"seconds": "x" * size}) for _ in range(20))
+    reads = Reads(monkeypatch)
+    async with lab.open() as scheduler:
+        await scheduler.add(noop, Every(1))
+        await lab.until(5.5)
+        assert len(scheduler.tree().children) > 1
+    assert lab.starts() == [1, 2, 3, 4, 5]
+    assert 0 < reads.characters < size

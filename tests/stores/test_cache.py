@@ -1,4 +1,4 @@
-"""Only the next `cache_size` tasks are in memory, and that changes nothing that runs."""
+"""`cache_size` limits the idle tasks that the tree shows, and changes nothing that runs."""
 
 import random
 

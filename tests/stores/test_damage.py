@@ -25,6 +25,16 @@ async def damage(lab, path, change, **options):
     lab.events.clear()
 
 
+@pytest.mark.parametrize("bad", ["CAST(x'c3ff' AS TEXT)", "x'c3ff'"])
+async def test_a_due_task_whose_id_is_not_text_holds_no_token(lab, path, caplog, bad):
+    await damage(lab, path, f"priority = 9, id = {bad}")
+    async with lab.open(concurrency=1) as scheduler:
+        await lab.until(35)
+        assert await scheduler.health() is None
+    assert lab.ids("started") == ["healthy"] * 2
+    assert logged(caplog, "its id is damaged")
+
+
 @pytest.mark.parametrize("cache_size", [3, 1000])
 async def test_rubbish_in_any_column_of_a_task_harms_no_other(lab, path, cache_size):
     async with lab.open(standby=True) as scheduler:

@@ -1,7 +1,6 @@
 """A task whose code is gone is kept as `missing`, harms no other, and runs once it is back."""
 
 import importlib
-import sys
 
 import pytest
 
@@ -23,21 +22,9 @@ class Beat(helpers.Beat): pass
 """
 
 
-@pytest.fixture
-def deploy(tmp_path, monkeypatch):
-    """Changes the module `shop`, as the next process would find it. `None` removes it."""
-
-    def deploy(source):
-        file = tmp_path / "shop.py"
-        file.unlink() if source is None else file.write_text(source)
-        sys.modules.pop("shop", None)
-        importlib.invalidate_caches()
-
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+@pytest.fixture(autouse=True)
+def first_release(deploy):
     deploy(SOURCE)
-    yield deploy
-    sys.modules.pop("shop", None)
 
 
 BROKEN = {
@@ -123,3 +110,14 @@ async def test_a_running_scheduler_finds_code_that_comes_later(lab, deploy, monk
             assert await status(scheduler, "job") == "missing"
             deploy(SOURCE)
             await lab.event("succeeded", "job")
+
+
+async def test_a_schedule_whose_module_goes_while_it_is_in_use_stops_nothing(lab, monkeypatch):
+    async with lab.open() as scheduler:
+        await scheduler.add(noop, importlib.import_module("shop").Beat(10), id="needy")
+        await scheduler.add(noop, Every(11))
+        await lab.until(15)
+        monkeypatch.delattr("shop.Beat")
+        await lab.until(35)
+        assert await scheduler.health() is None
+    assert lab.starts("noop") == [11, 22, 33]

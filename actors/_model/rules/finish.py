@@ -94,7 +94,8 @@ class Finish(Step, frozen=True):
         return False
 
     def fallback(self, error: Exception) -> "Finish | None":
-        reason = f"the run's result could not be stored: {describe(error)}"
+        cause = error if isinstance(error, StoreError) else describe(error)
+        reason = f"the run's result could not be stored: {cause}"
         if self.effects is not None:  # a success without them would be a false one
             fault = Fault(storable(reason, MAX_ERROR_LENGTH), None, StoreError(reason))
             return UnstorableSuccess(
