@@ -2,14 +2,23 @@
 
 import contextlib
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import trio
 
-from actors._values import Instant, instant
+from actors import _values as values
+from actors._loops.bridge import host_loop, on_trio
+from actors._values import ZERO, Duration, Instant, instant
+
+if TYPE_CHECKING:
+    from trio.testing import MockClock
+
+LONG_RUN = 5
+"""Real seconds after which `advance` stops waiting for a run."""
 
 HEAD_START = 0.0003
 """Seconds by which a sleep aims early, since the loop rounds it up to a millisecond.
@@ -41,38 +50,85 @@ class SystemClock:
             await trio.sleep(min(max(left - HEAD_START, 0), 1))
 
 
+class Follower(Protocol):
+    """A scheduler on a virtual clock."""
+
+    async def _come_to_rest(self, patience: float) -> None: ...
+
+
 class VirtualClock:
-    """A wall clock that begins at `start` and follows trio's clock, such as `autojump_clock`."""
+    """A wall clock for tests, which begins at `start`.
+
+    On trio it follows trio's clock, such as `autojump_clock`. On asyncio it stands still.
+    """
 
     def __init__(self, start: Instant) -> None:
         self._start = instant(start, "start")
         self._source: trio.abc.Clock | None = None
         self._source_start = 0.0
-        self._naps: set[trio.CancelScope] = set()
+        self._stands_still = False
+        self._naps: dict[trio.CancelScope, datetime] = {}
+        self._followers: weakref.WeakSet[Follower] = weakref.WeakSet()
         self.now()
 
     def now(self) -> datetime:
         if self._source is None:
-            # A fixture may make the clock before trio runs.
-            if not trio.lowlevel.in_trio_run():
+            # A fixture may make the clock before a loop runs.
+            if self._stands_still or not trio.lowlevel.in_trio_run():
+                return self._start
+            if host_loop() and _mock_clock() is None:
+                self._stands_still = True
                 return self._start
             self._source = trio.lowlevel.current_clock()
             self._source_start = self._source.current_time()
         return self._start + timedelta(0, self._source.current_time() - self._source_start)
 
     async def sleep_until(self, instant: datetime) -> None:
-        await trio.lowlevel.checkpoint_if_cancelled()
-        while (left := (instant - self.now()).total_seconds()) > 0:
-            with trio.move_on_after(left) as nap:
-                self._naps.add(nap)
-                try:
-                    await trio.sleep_forever()
-                finally:
-                    self._naps.remove(nap)
+        await on_trio(self._sleep_until, instant)
 
     def jump(self, seconds: float) -> None:
         """Move the wall clock alone, forward or back, as a suspend or a correction does."""
-        self._start += timedelta(seconds=seconds)
+        self._move(timedelta(seconds=seconds))
+
+    async def advance(self, duration: Duration) -> None:
+        """Move on through each due time on the way, and let its runs end before the next.
+
+        A run that takes more than 5 real seconds goes on beside the later ones.
+        """
+        await on_trio(self._advance, values.duration(duration, "duration", zero=True))
+
+    async def _sleep_until(self, instant: datetime) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        while (left := (instant - self.now()).total_seconds()) > 0:
+            with trio.move_on_after(math.inf if self._stands_still else left) as nap:
+                self._naps[nap] = instant
+                try:
+                    await trio.sleep_forever()
+                finally:
+                    del self._naps[nap]
+
+    async def _advance(self, span: timedelta) -> None:
+        end = self.now() + span
+        if (mock := _mock_clock()) and (mock.autojump_threshold < math.inf or _holds.get()[0]):
+            # Such a clock moves only when all work is at rest, also by its least step.
+            await self._sleep_until(end)
+            await trio.sleep_until(math.nextafter(trio.current_time(), math.inf))
+            return
+        await self._come_to_rest()
+        while (now := self.now()) < end:
+            self._move(max(ZERO, min([end, *self._naps.values()]) - now))
+            await self._come_to_rest()
+
+    async def _come_to_rest(self) -> None:
+        from trio.testing import wait_all_tasks_blocked
+
+        for scheduler in list(self._followers):
+            await wait_all_tasks_blocked()  # so that a timer which has woken has said so
+            await scheduler._come_to_rest(LONG_RUN)
+        await wait_all_tasks_blocked()  # and has gone to sleep until its next time
+
+    def _move(self, span: timedelta) -> None:
+        self._start += span
         for nap in self._naps:
             nap.cancel()
 
@@ -100,12 +156,16 @@ def _holding(change: int) -> Iterator[None]:
 
 
 def _count_holds(change: int) -> None:
-    from trio.testing import MockClock
-
-    source = trio.lowlevel.current_clock()
-    if isinstance(source, MockClock):
+    if source := _mock_clock():
         count, threshold = _holds.get()
         if count <= 0:
             threshold = source.autojump_threshold
         _holds.set((count + change, threshold))
         source.autojump_threshold = math.inf if count + change > 0 else threshold
+
+
+def _mock_clock() -> "MockClock | None":
+    from trio.testing import MockClock
+
+    source = trio.lowlevel.current_clock()
+    return source if isinstance(source, MockClock) else None

@@ -7,6 +7,7 @@ import trio
 from actors._api.scheduler import Scheduler
 from actors._clock import VirtualClock
 from actors._errors import SchedulerClosed
+from actors._loops.bridge import on_trio
 from actors.core import Child
 from actors.stores._suite import StoreContract
 
@@ -19,6 +20,10 @@ async def crash(scheduler: Scheduler, name: str) -> None:
     `name` is that of a part such as `"timer"`, `"limiter"` or `"store"`, of a group, or of a task;
     they are tried in that order. An actor that is down already is waited for first.
     """
+    await on_trio(_crash, scheduler, name)
+
+
+async def _crash(scheduler: Scheduler, name: str) -> None:
     actor = await _find(scheduler, name)
     while not actor.running:
         if scheduler._root.closed:

@@ -1,4 +1,4 @@
-"""A scheduler on a thread of its own, for hosts that do not run trio."""
+"""A scheduler on a thread of its own, for hosts that run no event loop."""
 
 import contextlib
 import threading
@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Unpack
 
-import trio
-
 from actors._api.blocking import BlockingScheduler
 from actors._api.opening import opened
 from actors._api.scheduler import Scheduler
+from actors._loops.bridge import run_on
 from actors._run.host import logger
 from actors._tree.settings import SchedulerOptions, Settings
 
@@ -29,7 +28,7 @@ def background(**options: Unpack[SchedulerOptions]) -> Iterator[BlockingSchedule
 
     def host() -> None:
         try:
-            trio.run(serve)
+            run_on(settings.loop, serve)
         except BaseException as error:
             if started.done():  # the host would not learn of it before its block ends
                 logger.critical("the scheduler has stopped: %r", error)

@@ -66,7 +66,7 @@ class BlockingScheduler(BlockingCommands):
     def _call(self, call: Call[T]) -> T:
         if self._async._node.on_loop():
             raise RuntimeError(
-                "this blocking call would hang the trio loop that it is made on: await the "
+                "this blocking call would hang the event loop that it is made on: await the "
                 "scheduler's own method, or make the call from another thread"
             )
         if trio.lowlevel.in_trio_run():  # another loop, from whose thread trio takes no such call

@@ -94,8 +94,8 @@ class _Direct(Commands):
             self.opened = True
         return query()
 
-    def _watching(self, task_id: str) -> AbstractContextManager["_Polling"]:
-        return contextlib.nullcontext(_Polling())
+    def _watching(self, task_id: str, timeout: float | None) -> AbstractContextManager["_Polling"]:
+        return contextlib.nullcontext(_Polling(timeout))
 
     def _lacking(self) -> Lacking:
         """The code that every live node has failed to import."""
@@ -107,5 +107,10 @@ class _Direct(Commands):
 class _Polling:
     record: RunRecord | None = None
 
-    async def changed(self) -> None:
+    def __init__(self, timeout: float | None) -> None:
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+
+    async def changed(self, seen: object) -> None:
+        if self._deadline is not None and time.monotonic() >= self._deadline:
+            raise TimeoutError
         time.sleep(WAIT_POLL)

@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
-from typing import Unpack
+from typing import Any, Unpack
 
 import trio
 
 from actors._api.scheduler import Scheduler
 from actors._clock import SystemClock
+from actors._loops.bridge import Loop, host_loop
 from actors._run import in_process
 from actors._tree.messages import Flush
 from actors._tree.root import open_tree
@@ -18,17 +19,45 @@ from actors.stores._urls import store_for
 
 
 def open_scheduler(**options: Unpack[SchedulerOptions]) -> AbstractAsyncContextManager[Scheduler]:
-    """Run a scheduler for as long as the `async with` block lasts.
+    """Run a scheduler for as long as the `async with` block lasts, on trio or on asyncio.
 
     However the block is left, nothing new starts, running tasks get `grace` to finish, and the
     rest are cancelled. An exception from the block comes out as itself.
     """
-    return opened(Settings.of(options))
+    return _Block(Settings.of(options))
+
+
+class _Block(AbstractAsyncContextManager[Scheduler]):
+    """Which loop it is on shows only when it is entered."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @trio.lowlevel.enable_ki_protection
+    async def __aenter__(self) -> Scheduler:
+        if trio.lowlevel.in_trio_task():
+            self._block = opened(self._settings)
+        else:
+            from actors._api.opening_on_asyncio import opened_on_asyncio
+
+            self._block = opened_on_asyncio(opened(self._settings, held=True))
+        return await self._block.__aenter__()
+
+    @trio.lowlevel.enable_ki_protection
+    async def __aexit__(self, *raised: Any) -> bool | None:
+        return await self._block.__aexit__(*raised)
 
 
 @contextlib.asynccontextmanager
 @trio.lowlevel.enable_ki_protection
-async def opened(settings: Settings) -> AsyncIterator[Scheduler]:
+async def opened(settings: Settings, *, held: bool = False) -> AsyncIterator[Scheduler]:
+    """On trio. If it is `held`, no run starts before the caller calls `_begin`."""
+    loop = Loop.ASYNCIO if host_loop() else Loop.TRIO
+    if settings.loop not in (None, loop):
+        raise ValueError(
+            f'loop="{settings.loop}" was asked for, but the scheduler is being opened on {loop}, '
+            "and async tasks run on the loop that opens it"
+        )
     if in_process.importing_a_task:
         raise RuntimeError(
             "a task with process = True is in a script that opens a scheduler when it is imported: "
@@ -43,6 +72,8 @@ async def opened(settings: Settings) -> AsyncIterator[Scheduler]:
         async with open_tree(node) as scheduler._root:
             try:
                 await _prepare(scheduler, settings)
+                if not held:
+                    scheduler._begin()
                 with node.shutdown.interrupted:
                     yield scheduler
             finally:
@@ -51,6 +82,8 @@ async def opened(settings: Settings) -> AsyncIterator[Scheduler]:
         node.subscribers.close()
         node.threads.close()
         store.close()
+        if loop is Loop.ASYNCIO:
+            await node.threads.join()
     if node.shutdown.interrupted.cancel_called:
         raise KeyboardInterrupt
 
@@ -65,8 +98,6 @@ async def _prepare(scheduler: Scheduler, settings: Settings) -> None:
     scheduler._set_active(not settings.standby)
     node.startup.declared.set()
     await node.startup.plugins_started.reply()
-    # No checkpoint follows, so a stream that the block opens first misses nothing.
-    scheduler._set_start_cutoff(node.mode.start_cutoff, opens=True)
 
 
 @trio.lowlevel.enable_ki_protection

@@ -8,6 +8,7 @@ import trio
 
 from actors._api.opening import opened
 from actors._api.scheduler import Scheduler
+from actors._loops.bridge import run_on
 from actors._run.host import logger
 from actors._tasks.spec import TaskSpec
 from actors._tasks.task import TaskLike
@@ -21,7 +22,8 @@ def run(*declared: TaskLike | TaskSpec, **options: Unpack[SchedulerOptions]) -> 
     """
     if declared:
         options["tasks"] = [*declared, *(options.get("tasks") or ())]
-    trio.run(_serve, Settings.of(options))
+    settings = Settings.of(options)
+    run_on(settings.loop, _serve, settings)
 
 
 async def _serve(settings: Settings) -> None:

@@ -3,10 +3,10 @@
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Coroutine, Iterable
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import trio
 
@@ -15,12 +15,13 @@ from actors import _values as values
 from actors._api.commands import Commands
 from actors._api.queries import checked_id
 from actors._api.waiting import Watch
-from actors._clock import Clock
+from actors._clock import Clock, VirtualClock
 from actors._errors import ActorsError, SchedulerClosed, StoreError
+from actors._loops.bridge import on_trio
 from actors._model.reports import GroupInfo, Load, RunRecord, TreeNode
 from actors._model.rules.add import Declare
 from actors._model.transaction import Change
-from actors._run.host import current_task
+from actors._tasks.current import activity
 from actors._tasks.names import find, without_imports
 from actors._tasks.spec import TaskSpec
 from actors._tasks.task import TaskLike
@@ -35,6 +36,7 @@ from actors.core import ActorStopped, Child, Question, Root
 from actors.stores._contract import Lacking, Store
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
 
 READS_AT_ONCE = 4
 HEALTH_TIMEOUT = 3
@@ -45,6 +47,23 @@ TREE_TIMEOUT = 1
 
 RUN_DUE_IMPORT_TIMEOUT = 60
 """Seconds for which `run_due` waits for a due task's import."""
+
+
+def _on_trio(method: Method) -> Method:
+    """Let an asyncio task call a method that needs trio."""
+
+    @functools.wraps(method)
+    async def call(self: "Scheduler", /, *args: Any, **kwargs: Any) -> Any:
+        if trio.lowlevel.in_trio_task():
+            return await method(self, *args, **kwargs)
+        if not (self._node.on_loop() or self._node.subscribers.closed):
+            raise RuntimeError(
+                "this scheduler runs on another thread's event loop: call scheduler.blocking in a "
+                "thread, or use actors.connect_async"
+            )
+        return await on_trio(functools.partial(method, self, *args, **kwargs))
+
+    return cast(Method, call)
 
 
 class Scheduler(Commands):
@@ -58,7 +77,10 @@ class Scheduler(Commands):
         self._intake = node.host.intake
         self._readers = trio.CapacityLimiter(READS_AT_ONCE)
         self._active = False
+        self._long_runs = 0
         self._ticking = trio.Lock()
+        if isinstance(clock, VirtualClock):
+            clock._followers.add(self)
 
     def __repr__(self) -> str:
         return f"<Scheduler on {self._node.settings.node!r}>"
@@ -87,10 +109,12 @@ class Scheduler(Commands):
 
     wait.__doc__ = Commands.wait.__doc__
 
+    @_on_trio
     async def tell(self, id: str, message: object) -> None:
         """Put a message in the task's mailbox on this node, for its `receive`."""
         await self._post(id, Letter(message, None))
 
+    @_on_trio
     async def ask(self, id: str, message: object) -> Any:
         """Like `tell`, but return what `receive` returns, or raise what it raises."""
         self._refuse_from_inside(id, "ask")
@@ -129,6 +153,7 @@ class Scheduler(Commands):
             self._active and not node.shutdown.begun,
         )
 
+    @_on_trio
     async def health(self) -> str | None:
         """Why this node is not doing its work, or `None` if it is. It takes 3 seconds at most."""
         node, part = self._node, "timer"
@@ -155,16 +180,19 @@ class Scheduler(Commands):
 
     groups.__doc__ = Commands.groups.__doc__
 
+    @_on_trio
     async def standby(self) -> None:
         """Start no more runs until `activate`. Those under way go on."""
         self._set_active(False)
         await trio.lowlevel.checkpoint()
 
+    @_on_trio
     async def activate(self) -> None:
         """Start runs again. What fell due meanwhile follows each task's `catch_up`."""
         self._set_active(True)
         await trio.lowlevel.checkpoint()
 
+    @_on_trio
     async def run_due(self) -> None:
         """In standby: run what is due already, and wait for it, but not for its retries."""
         node = self._node
@@ -176,15 +204,11 @@ class Scheduler(Commands):
         async with self._ticking:
             self._set_start_cutoff(node.clock.now())
             try:
-                # A result can make more work due, such as the next occurrence of a catch-up.
-                before, taken = -1, await self._ask(node.limiter, Drain())
-                while taken != before or await self._slow_calls_ended():
-                    await self._settle()
-                    before, taken = taken, await self._ask(node.limiter, Drain())
-                await self._settle()
+                await self._drain()
             finally:
                 self._set_start_cutoff(FOREVER if self._active else EARLIEST)
 
+    @_on_trio
     async def stop(self, grace: Duration | None = None) -> None:
         """Start nothing new, give running tasks `grace` to finish, and cancel the rest.
 
@@ -194,6 +218,10 @@ class Scheduler(Commands):
         self._begin_stop(grace)
         if self._inside() is None:
             await self._root.wait_until_stopped()
+
+    def _begin(self) -> None:
+        """No checkpoint may follow, so that a stream which the block opens first misses nothing."""
+        self._set_start_cutoff(self._node.mode.start_cutoff, opens=True)
 
     def _begin_stop(self, grace: Duration | None = None) -> None:
         if grace is not None:
@@ -215,6 +243,29 @@ class Scheduler(Commands):
             mode.since = node.clock.now()
             node.limiter.send(Due(afresh=True))
 
+    async def _drain(self, except_runs: int = 0) -> None:
+        """Wait until all that is due has run, and its results are written."""
+        limiter, drain = self._node.limiter, Drain(except_runs)
+        # A result can make more work due, such as the next occurrence of a catch-up.
+        before, taken = -1, await self._ask(limiter, drain)
+        while taken != before or await self._slow_calls_ended():
+            await self._settle()
+            before, taken = taken, await self._ask(limiter, drain)
+        await self._settle()
+
+    async def _come_to_rest(self, patience: float) -> None:
+        """For a virtual clock. Runs that outlast `patience` are not waited for again."""
+        tokens = self._node.tokens
+        with contextlib.suppress(SchedulerClosed):
+            while True:
+                self._long_runs, taken = min(self._long_runs, tokens.out), tokens.ever_taken
+                with trio.move_on_after(patience):
+                    return await self._drain(self._long_runs)
+                if tokens.ever_taken == taken:
+                    if self._long_runs == tokens.out:  # so it is the store that does not answer
+                        return None
+                    self._long_runs = tokens.out
+
     async def _slow_calls_ended(self) -> bool:
         """Wait for imports and users' schedules that keep tasks from running, if there are any."""
         node = self._node
@@ -228,6 +279,7 @@ class Scheduler(Commands):
         unfinished = await self._unfinished() if self._checked_limit(limit) != 0 else ()
         return snapshot(self._node, self._root, unfinished, limit)
 
+    @_on_trio
     async def _unfinished(self) -> Listing:
         return await self._node.threads.read(self._list_unfinished, scans=True)
 
@@ -250,8 +302,8 @@ class Scheduler(Commands):
 
     def _inside(self) -> str | None:
         """The id of the task whose code is calling."""
-        caller = current_task.get()
-        return caller[1] if caller is not None and caller[0] is self._node.host else None
+        caller = activity.get()
+        return caller.task_id if caller is not None and caller.host is self._node.host else None
 
     def _refuse_from_inside(self, task_id: str, verb: str) -> None:
         if self._inside() == checked_id(task_id):
@@ -275,6 +327,7 @@ class Scheduler(Commands):
                     raise error
                 return
 
+    @_on_trio
     async def _ask(self, actor: Child[Any], message: object) -> Any:
         self._check_open()
         try:
@@ -285,17 +338,20 @@ class Scheduler(Commands):
     async def _change(self, change: Change) -> Any:
         return await self._ask(self._node.store, change)
 
+    @_on_trio
     async def _import(self, names: list[str]) -> None:
         if self._node.mode.opened:  # until then there is nothing that an import could hold up
             for name in names:
                 await self._node.threads.in_thread(find, name)
 
+    @_on_trio
     async def _read(self, query: Callable[[], T], *, scans: bool = False) -> T:
         # An idle scheduler has no reason to prune, until somebody looks.
         if not self._node.subscribers.closed and self._node.should_prune(self._node.clock.now()):
             await self._flush()
         return await self._node.threads.read(query, limiter=self._readers, scans=scans)
 
+    @_on_trio
     async def _flush(self) -> None:
         with trio.move_on_after(1), contextlib.suppress(SchedulerClosed):  # the store may be down
             await self._settle()
@@ -307,8 +363,8 @@ class Scheduler(Commands):
         except ActorStopped:
             raise SchedulerClosed from None
 
-    def _watching(self, task_id: str) -> AbstractContextManager[Watch]:
-        return self._node.subscribers.watching(task_id)
+    def _watching(self, task_id: str, timeout: float | None) -> AbstractContextManager[Watch]:
+        return self._node.subscribers.watching(task_id, timeout)
 
     def _lacking(self) -> Lacking:
         return self._gateway.code.lacking

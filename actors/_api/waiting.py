@@ -15,13 +15,13 @@ class Watch(Protocol):
     record: RunRecord | None
     """The last run of an occurrence that has ended on this node since the watch began."""
 
-    async def changed(self) -> None:
-        """Return when the task's row may have changed."""
+    async def changed(self, seen: Row | None) -> None:
+        """Return when the task's row may differ from `seen`, or raise `TimeoutError` in time."""
 
 
 class Waiting(Queries, ABC):
     @abstractmethod
-    def _watching(self, task_id: str) -> AbstractContextManager[Watch]: ...
+    def _watching(self, task_id: str, timeout: float | None) -> AbstractContextManager[Watch]: ...
 
     async def wait(self, id: str) -> RunRecord:
         """Wait for the current or next occurrence to end, retries included; return its last run.
@@ -34,13 +34,13 @@ class Waiting(Queries, ABC):
             rows = without_imports(lambda: self._gateway.store.get([id]))
             return rows.get(id), self._last_run(id)
 
-        with self._watching(checked_id(id)) as watch:
+        with self._watching(checked_id(id), None) as watch:
             first, earlier = row, last = await self._read(look)
             while watch.record is None:
                 if _is_over(first, row, ran=last != earlier):
                     await self._flush()
                     return watch.record or _last_of(id, row, last, ran=last != earlier)
-                await watch.changed()
+                await watch.changed(row)
                 if watch.record is None:
                     row, last = await self._read(look)
             return watch.record

@@ -214,6 +214,11 @@ class Row(Struct, gc=False):
         return self.next_at is None and not self.occurrences and type(self.schedule) is not OnDemand
 
     @property
+    def _version(self) -> object:
+        """It changes whenever an occurrence ends, so that those who wait look again."""
+        return self.order, self.numbered - len(self.occurrences), self.finished_at, self.removed
+
+    @property
     def phase(self) -> Status:
         """The status, as far as it depends neither on the time nor on the node that asks."""
         if self.occurrences and self.running:

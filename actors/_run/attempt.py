@@ -19,18 +19,23 @@ from actors._model.failure import describe, release_locals, trace
 from actors._model.row import Occurrence, Row
 from actors._model.rules.finish import NO_FAULT, Effects, Fault, Finish
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
-from actors._run.host import Host, current_task, logger
+from actors._run.executor import CancelledByHost
+from actors._run.host import Host, logger
 from actors._run.in_process import run_outside
 from actors._run.in_thread import Caller, open_caller
 from actors._run.instance import Instance
-from actors._run.on_trio import within
 from actors._run.process_group import Output
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
+from actors._run.timeouts import within
 from actors._tasks.context import Context, Job
+from actors._tasks.current import activity
 from actors._tasks.retry import retry_delay
 from actors._tasks.task import Task
 
 GetTask = Callable[[], Awaitable[Task]]
+
+HOST_CANCEL_PAUSE = timedelta(seconds=1)
+"""Until a run that the host has cancelled starts again. The host is probably shutting down."""
 
 
 class Failed(Struct, frozen=True):
@@ -75,12 +80,13 @@ class Attempt:
     _deadline = math.inf
     _effects: Effects | None = None
     _told_to_end = False
+    _ended = False
     _cut_off: bool | None = None  # whether it was being cancelled when it first raised
 
     scope: Cancellable
 
     def __init__(self, host: Host, row: Row, run: Occurrence, instance: Instance | None) -> None:
-        self._host = host
+        self.host = host
         self.row = row
         self.run = run
         self.instance = instance
@@ -103,43 +109,52 @@ class Attempt:
         return not (unwanted or (self._ctx and self._ctx._cancel_seen))
 
     @property
+    def task_id(self) -> str:
+        return self.row.id
+
+    def context(self) -> Context | None:
+        return None if self._ended else self.ctx
+
+    @property
     def ctx(self) -> Context:
         if self._ctx is None:
             row, run = self.row, self.run
             due, count = run.scheduled_for, run.attempt
             job = Job(row.id, due, count, row.order, run.number, row.failures, row.data, row.state)
-            self._ctx = Context(self._host, job)
+            self._ctx = Context(self.host, job)
             self._ctx._cancelled = self._told_to_end
         return self._ctx
 
     async def perform(self, get_task: GetTask | None) -> Finish | Failed:
         """Run it. Whatever the task raises, and cancellation too, ends up in the result."""
-        host, definition = self._host, self.row.definition
+        host, definition = self.host, self.row.definition
         code = definition.code
-        current_task.set((host, self.row.id))
+        activity.set(self)
         if definition.runs_outside:
             self._output = Output()
         try:
             if definition.is_bare_call and not host.middleware:
-                await self._run_and_commit(None, [], _no_thread)
+                await self._run_and_commit(None, [], None)
             elif code.is_async and not (code.hooks or host.middleware):
-                await self._work(get_task, _no_thread)
+                await self._work(get_task, None)
             else:
                 await self._work_within_middleware(get_task)
         except BaseException as error:
             return self._unsuccessful(error)
         finally:
+            self._ended = True
             if self._ctx is not None:
                 self._ctx._ended = True
         return self._finish(_SUCCEEDED, NO_FAULT, self._effects)
 
     async def _work_within_middleware(self, get_task: GetTask | None) -> None:
         failure = None
-        async with open_caller(self._host, self) as caller:
+        async with open_caller(self.host, self) as caller:
             async with contextlib.AsyncExitStack() as stack:
-                thread = None if self.row.definition.code.is_async or self._output else caller
-                for middleware in self._host.middleware:
-                    await _enter(stack, middleware(self.ctx), thread)
+                in_thread = not (self.row.definition.code.is_async or self._output)
+                for middleware in self.host.middleware:
+                    manager = self.host.executor.call_plain(middleware, self.ctx)
+                    await _enter(stack, manager, caller, in_thread=in_thread)
                 try:
                     await self._work(get_task, caller)
                 except BaseException as error:
@@ -148,7 +163,8 @@ class Attempt:
             if failure is not None:  # a middleware swallowed it, but the work is still undone
                 raise failure
 
-    async def _work(self, get_task: GetTask | None, caller: Caller) -> None:
+    async def _work(self, get_task: GetTask | None, caller: Caller | None) -> None:
+        """A task that is async and nothing more needs no `caller`."""
         timeout = self.row.definition.options.timeout
         started: list[Task] = []
         try:
@@ -160,10 +176,10 @@ class Attempt:
                 await within(timeout, work, "the attempt")
         except BaseException as raised:
             self._cut_off = being_cancelled()
-            error = explained(own_error(raised))
+            error = explained(own_error(raised), self.host.executor.loop)
             if self._cut_off or isinstance(error, TaskTimeout):
                 self.tell_to_end()
-            if started:
+            if started and caller is not None:
                 await self._roll_back(started[0], error, caller)
             if error is raised or self._cut_off:
                 raise
@@ -171,25 +187,28 @@ class Attempt:
 
     @trio.lowlevel.disable_ki_protection
     async def _run_and_commit(
-        self, get_task: GetTask | None, started: list[Task], caller: Caller
+        self, get_task: GetTask | None, started: list[Task], caller: Caller | None
     ) -> None:
         code = self.row.definition.code
         if self._output is not None:
-            await run_outside(self._host, code, self.ctx, self._output)
+            await run_outside(self.host, code, self.ctx, self._output)
         elif get_task is None:
             if code.takes_ctx or self._ctx is not None:
                 arguments = {**self.ctx.data, "ctx": self.ctx} if code.takes_ctx else self.ctx.data
             else:
-                arguments = self._host.packing.unpack(self.row.data)
-            if code.is_async:
-                await code.target(**arguments)
+                arguments = self.host.packing.unpack(self.row.data)
+            if caller is None:
+                await self.host.executor.call(self, code.target, **arguments)
             else:
                 await caller.call(functools.partial(code.target, **arguments))
         else:
             task, ctx = await get_task(), self.ctx
             started.append(task)
-            await (task.run(ctx) if code.is_async else caller.call(task.run, ctx))  # type: ignore[misc]
-            if "commit" in code.hooks:
+            if caller is None:
+                await self.host.executor.call(self, task.run, ctx)  # type: ignore[arg-type]
+            else:
+                await caller.call(task.run, ctx)
+            if caller is not None and "commit" in code.hooks:
                 self._effects_of(ctx)  # state that cannot be saved must fail the run before commit
                 await caller.call(task.commit, ctx)
         if self._ctx is not None:
@@ -198,27 +217,27 @@ class Attempt:
     def _effects_of(self, ctx: Context) -> Effects | None:
         if ctx._state is None:
             return Effects(False, None, ctx._follow_ups) if ctx._follow_ups else None
-        state = self._host.packing.pack(copy.deepcopy(ctx._state), "state")
+        state = self.host.packing.pack(copy.deepcopy(ctx._state), "state")
         return Effects(True, state, ctx._follow_ups)
 
     async def _roll_back(self, task: Task, error: BaseException, caller: Caller) -> None:
         if "rollback" not in self.row.definition.code.hooks:
             return
-        with self._host.shutdown.scope(past_grace=CLEANUP_PAST_GRACE, at_most=CLEANUP) as scope:
+        with self.host.shutdown.scope(past_grace=CLEANUP_PAST_GRACE, at_most=CLEANUP) as scope:
             try:
-                await caller.call(task.rollback, self.ctx, error)
+                await caller.call(task.rollback, self.ctx, self.host.executor.as_seen(error))
             except BaseException as failure:
                 if is_interrupt(failure):
-                    self._host.shutdown.interrupt()
+                    self.host.shutdown.interrupt()
                 if not being_cancelled():
                     logger.exception("the rollback of %r failed", self.row.id)
         if scope.cancel_called:
             logger.error("the rollback of %r ran out of time", self.row.id)
 
     def _unsuccessful(self, raised: BaseException) -> Finish | Failed:
-        error = explained(own_error(raised))
+        error = explained(own_error(raised), self.host.executor.loop)
         if is_interrupt(error):
-            self._host.shutdown.interrupt()
+            self.host.shutdown.interrupt()
             return self._finish(Outcome.CANCELLED)
         if being_cancelled() if self._cut_off is None else self._cut_off:
             outcome, again_in, cause = self.reason or BY_USER
@@ -226,6 +245,9 @@ class Attempt:
                 fault = _fault(error) if isinstance(error, Exception) else NO_FAULT
                 return self._finish(outcome, fault, delay=again_in)
             error = cause
+        elif isinstance(error, CancelledByHost):
+            pause = HOST_CANCEL_PAUSE if self.row.definition.options.rerun else None
+            return self._finish(Outcome.CANCELLED, delay=pause)
         if isinstance(error, Snooze):
             return self._finish(Outcome.SNOOZED, delay=error.delay)
         return Failed(self._finish(Outcome.FAILED, _fault(error)), self.row, self.run, error)
@@ -238,15 +260,11 @@ class Attempt:
         delay: timedelta | None = None,
     ) -> Finish:
         assert self.run.lease is not None
-        now = self._host.clock.now()
+        now = self.host.clock.now()
         output = None if self._output is None else self._output.text
         return Finish(
             self.row.id, self.run.lease, outcome, now, fault, effects, delay, None, output
         )
-
-
-_no_thread: Any = None
-"""In place of a `Caller`, for the common task that is async and nothing more."""
 
 
 def _fault(error: BaseException) -> Fault:
@@ -255,14 +273,15 @@ def _fault(error: BaseException) -> Fault:
     return fault
 
 
-async def _enter(stack: contextlib.AsyncExitStack, manager: Any, thread: Caller | None) -> None:
+async def _enter(
+    stack: contextlib.AsyncExitStack, manager: Any, caller: Caller, *, in_thread: bool
+) -> None:
     """Enter an async manager on the loop, and a plain one where the task runs."""
-    if hasattr(manager, "__aenter__"):
-        await stack.enter_async_context(manager)
-    elif not hasattr(manager, "__enter__"):
+    is_async = hasattr(manager, "__aenter__")
+    if not (is_async or hasattr(manager, "__enter__")):
         raise TypeError(f"a middleware must return a context manager, not {manager!r}")
-    elif thread is None:
-        stack.enter_context(manager)
+    if is_async or not in_thread:
+        await caller.loop_task.enter(stack, manager)
     else:
-        await thread.in_thread(manager.__enter__)
-        stack.push_async_exit(functools.partial(thread.in_thread, manager.__exit__))
+        await caller.in_thread(manager.__enter__)
+        stack.push_async_exit(functools.partial(caller.in_thread, manager.__exit__))

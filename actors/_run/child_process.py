@@ -21,6 +21,7 @@ from actors._codec.definition import dump_definition
 from actors._codec.packing import DurablePacking
 from actors._codec.schedule import dump_schedule
 from actors._gateway.intake import Intake
+from actors._loops.bridge import run_on
 from actors._model.enums import Outcome
 from actors._model.failure import describe, trace
 from actors._model.row import Lease, Occurrence, Row
@@ -43,7 +44,7 @@ def main() -> None:
         exchange.seek(0)
         request = json.loads(exchange.read())
         try:
-            reply = _reply(trio.run(_attempt, _load(request), request))
+            reply = _reply(run_on(request["loop"], _attempt, _load(request), request))
         except Exception as error:
             reply = _error(error, trace(error))
         print(json.dumps(reply), file=exchange)

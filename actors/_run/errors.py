@@ -2,7 +2,23 @@
 
 import trio
 
-_ASYNCIO_SIGNS = ("no running event loop", "no current event loop", "unrecognized yield message")
+from actors._loops.bridge import Loop
+
+_WRONG_LOOP = {
+    Loop.TRIO: (
+        ("no running event loop", "no current event loop", "unrecognized yield message"),
+        "this task uses asyncio, but its scheduler runs async tasks on trio. Open the scheduler "
+        'from asyncio code, or pass loop="asyncio" (actors run --loop asyncio), or make the task '
+        "a plain `def` that calls asyncio.run(...)",
+    ),
+    Loop.ASYNCIO: (
+        ("must be called from async context", "Task got bad yield"),
+        "this task uses trio, but its scheduler runs async tasks on asyncio. Open the scheduler "
+        'from trio code, or pass loop="trio" (actors run --loop trio), or make the task a plain '
+        "`def` that calls trio.run(...)",
+    ),
+}
+"""By the loop in use: what the other loop's functions raise on it, and what to do about that."""
 
 
 def own_error(error: BaseException) -> BaseException:
@@ -20,15 +36,12 @@ def is_interrupt(error: BaseException) -> bool:
     return isinstance(error, KeyboardInterrupt)
 
 
-def explained(error: BaseException) -> BaseException:
-    if type(error) in (RuntimeError, TypeError) and any(s in str(error) for s in _ASYNCIO_SIGNS):
-        advice = RuntimeError(
-            "this task uses asyncio, but async tasks run on trio. Make it a plain `def` that "
-            "calls asyncio.run(...), which then has a thread of its own, or use a library that "
-            "supports trio, such as httpx or anyio"
-        )
-        advice.__cause__ = error
-        return advice
+def explained(error: BaseException, loop: Loop) -> BaseException:
+    signs, advice = _WRONG_LOOP[loop]
+    if type(error) in (RuntimeError, TypeError) and any(sign in str(error) for sign in signs):
+        explanation = RuntimeError(advice)
+        explanation.__cause__ = error
+        return explanation
     return error
 
 

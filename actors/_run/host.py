@@ -3,14 +3,16 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import attrs
 
 from actors._clock import Clock
 from actors._gateway.intake import Intake
+from actors._loops.bridge import host_loop
 from actors._model.rules.add import first_time
+from actors._run.executor import Executor
+from actors._run.on_trio import TrioExecutor
 from actors._run.shutdown import Shutdown
 from actors._schedules import Schedule
 from actors._tasks.context import Context
@@ -38,6 +40,15 @@ class Host:
     shared: Mapping[str, Any] = attrs.Factory(dict)
     middleware: Sequence[Middleware] = ()
     setup: str | None = None
+    executor: Executor = attrs.field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        if (loop := host_loop()) is None:
+            self.executor = TrioExecutor()
+        else:
+            from actors._run.on_asyncio import AsyncioExecutor
+
+            self.executor = AsyncioExecutor(loop, self.shutdown)
 
     @property
     def stopping(self) -> bool:
@@ -50,7 +61,3 @@ class Host:
         addition = self.intake.take(task, schedule, options)
         first_time(addition.schedule, addition.id, self.clock.now())  # raises if it never fires
         return addition
-
-
-current_task: ContextVar[tuple[Host, str] | None] = ContextVar("current_task", default=None)
-"""The task whose code this is. It is what keeps a task from waiting for itself."""

@@ -57,6 +57,7 @@ async def _run_task_process(host: Host, code: Code, ctx: Context, output: Output
     request = {
         "path": sys.path,
         "setup": host.setup,
+        "loop": host.executor.loop,
         "code": code.name,
         "file": getattr(sys.modules.get(code.target.__module__), "__file__", None),
         "sources": _loaded_sources(),

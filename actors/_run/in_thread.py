@@ -4,11 +4,12 @@ import contextlib
 import inspect
 import math
 from collections.abc import AsyncIterator, Callable
-from typing import Any, Protocol
+from typing import Any
 
 import trio
 
 from actors._clock import thread_at_work
+from actors._run.executor import Owner
 from actors._run.host import Host
 from actors._run.worker import Call, Worker
 
@@ -16,32 +17,24 @@ THREAD_PAST_GRACE = 0.25
 """Seconds past the grace period for a thread to notice `ctx.cancelled` and roll back."""
 
 
-class Owner(Protocol):
-    """The run or the message that a thread works for."""
-
-    def tell_to_end(self) -> None: ...
-
-    def accepts_late_return(self) -> bool:
-        """Whether a call that has returned in spite of a cancellation counts as done."""
-
-
 class Caller:
-    """Its plain calls share one thread, which is started by the first of them."""
+    """Its async calls share one task, and its plain calls one thread."""
 
     def __init__(self, host: Host, nursery: trio.Nursery, owner: Owner) -> None:
         self._host = host
         self._nursery = nursery
         self._owner = owner
+        self.loop_task = host.executor.open_task(owner)
         self._worker = Worker()
         self._thread_scope: trio.CancelScope | None = None
 
     @trio.lowlevel.disable_ki_protection
     async def call(self, function: Callable[..., Any], *args: object) -> Any:
         if inspect.iscoroutinefunction(function):
-            return await function(*args)
+            return await self.loop_task.call(function, *args)
         result = await self.in_thread(function, *args)
         # A lambda or a plain decorator around an async function looks plain from outside.
-        return await result if inspect.iscoroutine(result) else result
+        return await self.loop_task.call(lambda: result) if inspect.iscoroutine(result) else result
 
     @trio.lowlevel.enable_ki_protection
     async def in_thread(self, function: Callable[..., object], *args: object) -> Any:
@@ -63,6 +56,7 @@ class Caller:
             raise
 
     def close(self) -> None:
+        self.loop_task.close()
         self._worker.close()
         if self._thread_scope is not None:
             self._thread_scope.cancel()

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import trio
 
+from actors._loops.bridge import on_trio
 from actors._model.row import Row
-from actors._run.errors import own_error
+from actors._run.errors import explained, own_error
 from actors._run.host import Host, logger
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
 from actors._tasks.task import Task
@@ -62,7 +63,7 @@ class Instance:
                 data=self._host.packing.unpack(self._row.data),
                 shared=self._host.shared,
             )
-            task.__init__()  # type: ignore[misc]
+            self._host.executor.call_plain(task.__init__)  # type: ignore[misc]
             if "lifespan" in code.hooks:
                 self._lifespan = Lifespan(self._host, task)
                 spawn(self._lifespan.hold, self.drop, lambda error: on_closed(self, error))
@@ -85,7 +86,7 @@ class Instance:
 
 
 class Lifespan:
-    """Holds `task.lifespan()` open in a trio task of its own, as a nursery inside it needs."""
+    """Holds `task.lifespan()` open in a task of its own, as a nursery inside it needs."""
 
     def __init__(self, host: Host, task: Task) -> None:
         self._host = host
@@ -117,14 +118,12 @@ class Lifespan:
             self._scope.deadline = trio.current_time() + CLEANUP * self._entered.is_set()
 
     async def _live(self, on_closed: Callable[[BaseException | None], object]) -> None:
-        error = None
+        error, executor = None, self._host.executor
         try:
             with self._host.shutdown.scope(past_grace=CLEANUP_PAST_GRACE), self._scope:
-                async with self._task.lifespan():
-                    self._entered.set()
-                    await self._closing.wait()
+                await executor.call(None, self._stay_inside)
         except BaseException as raised:
-            error = own_error(raised)
+            error = explained(own_error(raised), executor.loop)
         if not self._closing.is_set():
             error = error or RuntimeError("the task's lifespan ended while the task was in use")
         if not self._entered.is_set():
@@ -134,3 +133,8 @@ class Lifespan:
             logger.error("the lifespan of %r failed: %r", self._task.id, error, exc_info=error)
         self.closed.set()
         on_closed(error)
+
+    async def _stay_inside(self) -> None:
+        async with self._task.lifespan():
+            self._entered.set()
+            await on_trio(self._closing.wait)

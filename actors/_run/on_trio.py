@@ -1,26 +1,39 @@
-"""Running users' async code on trio."""
+"""Running users' async code on trio, in the very task that calls it."""
 
-from collections.abc import Awaitable
-from datetime import timedelta
-from typing import TypeVar
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
-import trio
-
-from actors._errors import TaskTimeout
+from actors._loops.bridge import Loop
+from actors._run.executor import LoopTask, Owner, enter_context
 
 T = TypeVar("T")
 
 
-def timed_out(timeout: timedelta, what: str) -> TaskTimeout:
-    return TaskTimeout(f"{what} ran past its timeout of {timeout.total_seconds():g} s")
+class TrioExecutor:
+    loop = Loop.TRIO
+
+    def call(
+        self, owner: Owner | None, function: Callable[..., Awaitable[T]], /, *args: Any, **kw: Any
+    ) -> Awaitable[T]:
+        return function(*args, **kw)
+
+    def call_plain(self, function: Callable[..., T], /, *args: Any) -> T:
+        return function(*args)
+
+    def open_task(self, owner: Owner) -> LoopTask:
+        return _CallersTask()
+
+    def as_seen(self, error: BaseException) -> BaseException:
+        return error
 
 
-async def within(timeout: timedelta, work: Awaitable[T], what: str) -> T:
-    where = None
-    with trio.move_on_after(timeout.total_seconds()):
-        try:
-            return await work
-        except BaseException as error:
-            where = error  # its traceback shows where the task hung
-            raise
-    raise timed_out(timeout, what) from where
+class _CallersTask:
+    def call(self, function: Callable[..., Awaitable[T]], /, *args: Any) -> Awaitable[T]:
+        return function(*args)
+
+    async def enter(self, stack: contextlib.AsyncExitStack, manager: Any) -> None:
+        await enter_context(stack, manager)
+
+    def close(self) -> None:
+        pass

@@ -33,6 +33,8 @@ class Source(Protocol):
 class Reloader:
     """It reads its sources when it is made. `problems` is what was wrong at the last reading."""
 
+    _runs_on_trio = True
+
     def __init__(
         self,
         sources: Sequence[Source],

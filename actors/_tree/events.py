@@ -26,10 +26,10 @@ class Events(Actor[News | Flush]):
         # After the events, so that whoever waited for a run finds its events delivered.
         for record in message.last_runs:
             for watch in subscribers.watches.get(record.task_id, ()):
-                watch.notify(record)
-        for task_id in message.changed:
+                watch.record = watch.record or record
+        for task_id, row in message.changed.items():
             for watch in subscribers.watches.get(task_id, ()):
-                watch.notify()
+                watch.notify(row and row._version)
 
     async def stopping(self) -> None:
         while self.mailbox.waiting:
@@ -43,7 +43,7 @@ class Events(Actor[News | Flush]):
             stream._put(event)
         if subscribers.listener is not None:
             try:
-                subscribers.listener(event)
+                self._node.host.executor.call_plain(subscribers.listener, event)
             except BaseException as error:
                 if is_interrupt(error):
                     self._node.shutdown.interrupt()

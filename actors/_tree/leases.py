@@ -14,6 +14,7 @@ from actors._model.enums import Outcome
 from actors._model.row import Lease, Row
 from actors._model.rules.finish import Fault, Finish
 from actors._run.host import logger
+from actors._run.worker import Worker
 from actors._tasks.names import without_imports
 from actors._tree.messages import CodeChanged, Due, Flush, LeaseLost, Reread
 from actors._tree.node import Node
@@ -74,7 +75,7 @@ class Leases(Actor[None]):
         if self._store.durable:
             self.spawn(self._keep_recovering)
             if not self._virtual:
-                threading.Thread(target=self._renew, name="actors lease", daemon=True).start()
+                node.threads.start(self._renew, "actors lease")
                 self.spawn(self._guard_runs)
                 self.spawn(self._listen)
 
@@ -130,11 +131,16 @@ class Leases(Actor[None]):
     # The other nodes
 
     async def _listen(self) -> None:
+        with contextlib.closing(Worker()) as listener:
+            self._node.threads.start(listener.serve, "actors listener")
+            await self._pass_on_changes(listener)
+
+    async def _pass_on_changes(self, listener: Worker) -> None:
         node = self._node
         poll = node.settings.poll.total_seconds()
         while True:
             try:
-                ids = await node.threads.read(self._store.changes, poll)
+                ids = await listener.submit(self._store.changes, poll).reply()
             except StoreError:
                 ids = None  # the store actor reports the fault, and reads again after it
                 await trio.sleep(min(poll, 1))

@@ -80,7 +80,7 @@ class Limiter(BatchActor[object]):
         for _ in range(len(questions)):
             question = questions.popleft()
             if type(question.message) is Drain:
-                if tokens.out or more_to_come:
+                if tokens.out > question.message.except_tokens or more_to_come:
                     questions.append(question)
                 else:
                     question.answer(tokens.ever_taken)

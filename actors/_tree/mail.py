@@ -9,11 +9,12 @@ import trio
 
 from actors._errors import ActorsError, MailboxFull, SchedulerClosed, UnknownTask
 from actors._model.row import Row
-from actors._run.errors import being_cancelled, is_interrupt, own_error
-from actors._run.host import current_task, logger
+from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
+from actors._run.host import Host, logger
 from actors._run.in_thread import open_caller
 from actors._run.instance import Instance
-from actors._run.on_trio import timed_out, within
+from actors._run.timeouts import timed_out, within
+from actors._tasks.current import activity
 from actors._tasks.task import Task
 from actors._tree.messages import Flush, Letter
 from actors._tree.node import Node
@@ -116,7 +117,6 @@ class Reader:
 
     async def _read(self, addressee: Callable[[], Addressee | None]) -> None:
         mailbox = self._actor.mailbox
-        current_task.set((self._node.host, mailbox.name))
         try:
             self.note_if_due()
             if self._ahead == 0:
@@ -152,7 +152,19 @@ class Delivery:
         self.instance, self._get_task = addressee
         self.done = trio.Event()
 
+    @property
+    def host(self) -> Host:
+        return self._node.host
+
+    @property
+    def task_id(self) -> str:
+        return self._mailbox.name
+
+    def context(self) -> None:
+        """A message is no attempt."""
+
     async def make(self) -> None:
+        activity.set(self)
         try:
             with self.instance:
                 work = self._receive()
@@ -160,7 +172,7 @@ class Delivery:
         except BaseException as raised:
             if not being_cancelled():
                 self._letter = self._letter or self._take()
-            error = own_error(raised)
+            error = explained(own_error(raised), self.host.executor.loop)
             if self._letter and not self._letter.question and not being_cancelled():
                 name = self._mailbox.name
                 logger.error("%r failed on a message: %r", name, error, exc_info=error)

@@ -67,6 +67,8 @@ class Release(Struct, frozen=True, gc=False):
 class Drain(Struct, frozen=True):
     """Asked: reply when no token is out or wanted, with the count of all that were ever taken."""
 
+    except_tokens: int = 0
+
 
 # To a task
 
@@ -150,4 +152,4 @@ class CodeChanged(Struct, frozen=True):
 class News(Struct, frozen=True):
     events: Sequence[Event]
     last_runs: Sequence[RunRecord]
-    changed: Collection[str]  # of the tasks that somebody waits for
+    changed: Mapping[str, Row | None]  # the rows of the tasks that somebody waits for

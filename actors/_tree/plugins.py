@@ -7,6 +7,7 @@ from typing import Any
 import trio
 
 from actors._run.errors import own_error
+from actors._run.on_trio import TrioExecutor
 from actors._tree.node import Node
 from actors._tree.settings import Plugin
 from actors._tree.store import LAST_WRITES_TIMEOUT
@@ -29,12 +30,16 @@ class PluginActor(Actor[None]):
     async def _run(self) -> None:
         await self._node.startup.declared.wait()
         in_plugin.set(True)
+        host = self._node.host
+        # The plug-ins that come with the library are a part of the tree, and written for trio.
+        executor = TrioExecutor() if hasattr(self._plugin, "_runs_on_trio") else host.executor
+        run = functools.partial(executor.call, None, self._plugin, host.scheduler())
         if "task_status" not in inspect.signature(self._plugin).parameters:
             self._start.started()
-            await self._plugin(self._node.host.scheduler())
+            await run()
         else:
             try:
-                await self._plugin(self._node.host.scheduler(), task_status=self._start)
+                await run(task_status=self._start)
             except Exception as error:
                 if self._start.done:
                     raise

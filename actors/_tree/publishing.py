@@ -62,7 +62,7 @@ class Publisher:
         if batch.rows is not None:
             self._update(batch.reread, batch.rows)
             if node.subscribers.watches:
-                node.events.send(m.News((), (), batch.reread))
+                node.events.send(m.News((), (), self._watched(batch.reread, batch.rows)))
         if batch.pruned is not None:
             self._update(batch.pruned.task_ids, {})
             if batch.pruned.more:
@@ -172,9 +172,14 @@ class Publisher:
         node = self._node
         events = tx.events(node.subscribers.heard())
         if node.subscribers.watches:
-            node.events.send(m.News(events, tx.last_runs, (*tx.drafts, *tx.deleted)))
+            changed = self._watched((*tx.drafts, *tx.deleted), tx.drafts)
+            node.events.send(m.News(events, tx.last_runs, changed))
         elif events:
-            node.events.send(m.News(events, (), ()))
+            node.events.send(m.News(events, (), {}))
+
+    def _watched(self, ids: Iterable[str], rows: Mapping[str, Row]) -> dict[str, Row | None]:
+        watches = self._node.subscribers.watches
+        return {task_id: rows.get(task_id) for task_id in ids if task_id in watches}
 
     def _answer_flushes(self, batch: Batch) -> None:
         unfinished = self._node.store.deferred

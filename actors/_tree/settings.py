@@ -12,6 +12,7 @@ import attrs
 
 from actors import _values as values
 from actors._clock import Clock
+from actors._loops.bridge import Loop, LoopName
 from actors._model.reports import Event
 from actors._run.host import Middleware
 from actors._tasks.options import checked
@@ -79,6 +80,7 @@ class SchedulerOptions(TypedDict, total=False):
     lease: Duration
     keep: Duration
     setup: str | None
+    loop: LoopName | None
 
 
 def _instance_of(kind: Any, wanted: str) -> Callable[[object, str], object]:
@@ -155,6 +157,7 @@ class Settings:
     lease: timedelta = checked(values.duration, default=30)
     keep: timedelta = checked(values.duration, default="7d")
     setup: str | None = checked(values.name, default=None, optional=True)
+    loop: Loop | None = checked(functools.partial(values.choice, Loop), default=None, optional=True)
 
     @classmethod
     def of(cls, options: SchedulerOptions) -> "Settings":

@@ -3,6 +3,7 @@
 import functools
 import math
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar, TypeVarTuple
@@ -17,6 +18,8 @@ from actors.stores._contract import Store
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
+JOIN_TIMEOUT = 1
+
 
 class StoreThreads:
     """A store that cannot block is called on the loop. Cancelling leaves a thread to end alone."""
@@ -27,8 +30,15 @@ class StoreThreads:
         # It lives as long as the scheduler. That is quicker than a thread for each write, and
         # works in an `atexit` hook, where Python 3.12 starts no new one.
         self._writer = Worker()
+        self._threads: list[threading.Thread] = []
         if store.durable:
-            threading.Thread(target=self._writer.serve, name="actors store", daemon=True).start()
+            self.start(self._writer.serve, "actors store")
+
+    def start(self, function: Callable[[], object], name: str) -> None:
+        """Start a thread that ends by itself, at the latest when the store is closed."""
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        self._threads.append(thread := threading.Thread(target=function, name=name, daemon=True))
+        thread.start()
 
     async def write(self, function: Callable[[*Args], T], *args: *Args) -> T:
         if not self._store.durable:
@@ -76,6 +86,16 @@ class StoreThreads:
 
     def close(self) -> None:
         self._writer.close()
+
+    async def join(self) -> None:
+        """After `close`. A thread that waits for a silent server is left behind."""
+        if self._threads:
+            with trio.CancelScope(shield=True):
+                await self.in_thread(self._join, time.monotonic() + JOIN_TIMEOUT)
+
+    def _join(self, deadline: float) -> None:
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
 
 
 def start_thread(function: Callable[[], object]) -> None:

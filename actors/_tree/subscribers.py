@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Set
 from contextvars import ContextVar
@@ -10,8 +11,10 @@ from typing import Self
 import trio
 
 from actors._errors import SchedulerClosed
+from actors._loops.bridge import checkpoint, on_trio
 from actors._model.enums import EventKind
 from actors._model.reports import Event, RunRecord
+from actors._model.row import Row
 
 STREAM_BUFFER = 10_000
 
@@ -28,6 +31,7 @@ _TROUBLE = frozenset(kind for kind, level in LEVELS.items() if level > logging.I
 in_plugin: ContextVar[bool] = ContextVar("in_plugin", default=False)
 
 _logger = logging.getLogger("actors")
+_NOTHING = object()
 
 
 class EventStream:
@@ -58,14 +62,14 @@ class EventStream:
         return self
 
     async def __anext__(self) -> Event:
-        await trio.lowlevel.checkpoint()
+        await checkpoint()
         while not self._events:
             if self._subscribers.closed:
                 self._left.set()
                 raise StopAsyncIteration
             if self not in self._subscribers.streams:
                 raise RuntimeError("read events inside `async with scheduler.events() as stream`")
-            await self._readers.park()
+            await on_trio(self._wait)
         return self._events.popleft()
 
     def drain(self) -> list[Event]:
@@ -74,30 +78,48 @@ class EventStream:
         self._events.clear()
         return events
 
+    async def _wait(self) -> None:
+        subscribers = self._subscribers
+        if not (self._events or subscribers.closed) and self in subscribers.streams:
+            await self._readers.park()
+
     def _put(self, event: Event) -> None:
         if self._task_id in (None, event.task_id):
             self.dropped += len(self._events) == STREAM_BUFFER
             self._events.append(event)
-            self._readers.unpark()
+            if self._readers:
+                self._readers.unpark_all()
 
 
 class Watch:
-    """One caller of `wait`."""
+    """One caller of `wait` or `result`."""
 
-    def __init__(self, subscribers: "Subscribers") -> None:
+    def __init__(self, subscribers: "Subscribers", timeout: float | None) -> None:
         self.record: RunRecord | None = None
         self._subscribers = subscribers
-        self._changed = trio.Event()
+        self._timeout = timeout
+        self._deadline: float | None = None
+        self._heard: object = _NOTHING  # the version of the row that was last reported
+        self._caller = trio.lowlevel.ParkingLot()
 
-    def notify(self, record: RunRecord | None = None) -> None:
-        self.record = self.record or record
-        self._changed.set()
+    def notify(self, version: object) -> None:
+        self._heard = version
+        self._caller.unpark()
 
-    async def changed(self) -> None:
-        if self._subscribers.closed and not self._changed.is_set():
-            raise SchedulerClosed
-        await self._changed.wait()
-        self._changed = trio.Event()
+    async def changed(self, seen: Row | None) -> None:
+        await on_trio(self._wait, seen and seen._version)
+
+    async def _wait(self, seen: object) -> None:
+        if self._deadline is None and self._timeout is not None:
+            self._deadline = trio.current_time() + self._timeout
+        with trio.move_on_at(math.inf if self._deadline is None else self._deadline):
+            while self._heard in (_NOTHING, seen):
+                if self._subscribers.closed:
+                    raise SchedulerClosed
+                await self._caller.park()
+            self._heard = _NOTHING
+            return
+        raise TimeoutError
 
 
 class Subscribers:
@@ -112,9 +134,9 @@ class Subscribers:
         return ALL_KINDS if everything else _TROUBLE
 
     @contextlib.contextmanager
-    def watching(self, task_id: str) -> Iterator[Watch]:
+    def watching(self, task_id: str, timeout: float | None) -> Iterator[Watch]:
         watches = self.watches.setdefault(task_id, [])
-        watches.append(watch := Watch(self))
+        watches.append(watch := Watch(self, timeout))
         try:
             yield watch
         finally:
@@ -133,4 +155,4 @@ class Subscribers:
             stream._readers.unpark_all()
         for watches in self.watches.values():
             for watch in watches:
-                watch.notify()
+                watch.notify(object())  # for one last look

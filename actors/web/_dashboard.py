@@ -19,6 +19,8 @@ class Dashboard:
     Any `host` but loopback needs a `token`. Port 0 takes a free one; see `url`.
     """
 
+    _runs_on_trio = True
+
     def __init__(self, host: str = "127.0.0.1", port: int = 8080, token: str | None = None) -> None:
         if not isinstance(host, str):
             raise TypeError(f"host must be text, not {host!r}")

@@ -6,9 +6,9 @@ import sys
 from typing import Any
 
 import click
-import trio
 
 from actors import _values as values
+from actors._loops.bridge import Loop, run_on
 from actors._service import logs
 from actors._service.commands.flags import config_and_store, folder_and_prefix, setting
 from actors._service.config.converters import address
@@ -17,6 +17,8 @@ from actors._service.reading import Wait
 from actors._service.reloading import Reloader
 from actors._service.serving import Life
 from actors._service.startup import assemble
+
+LOOPS = [loop.value for loop in Loop]
 
 
 def _grace(text: str) -> object:
@@ -30,6 +32,7 @@ def _grace(text: str) -> object:
 @setting("--grace", "DURATION", "How long runs get at shutdown; by default 25s.", type=_grace)
 @click.option("--once", is_flag=True, help="Run what is already due, and exit.")
 @setting("--web", "HOST:PORT", "Serve the dashboard. ACTORS_TOKEN holds its token.", type=address)
+@setting("--loop", None, "Where async tasks run; by default trio.", type=click.Choice(LOOPS, False))
 @setting("--app", "NAME", "Tells this service's tasks from others' in one store.")
 @setting("--node", "NAME", "This process's name in the history.")
 @setting("--log-format", None, "By default text.", type=click.Choice(logs.FORMATS, False))
@@ -50,7 +53,7 @@ def run(config: str | None, once: bool, **flags: Any) -> None:
     if service.web is not None:
         options = options | {"plugins": [*options.get("plugins", ()), _dashboard(*service.web)]}
     life = Life(options, Reloader(service.sources, wait, reload=not once), once=once)
-    trio.run(life.live)
+    run_on(values.choice(Loop, options.get("loop", "trio"), "loop"), life.live)
     if once and not life.went_well:
         sys.exit(1)
 

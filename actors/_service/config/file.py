@@ -10,7 +10,7 @@ DEFAULT_CONFIG = "actors.toml"
 
 SCHEDULER_KEYS = (
     *("store", "app", "node", "concurrency", "grace", "standby", "cache_size", "poll", "lease"),
-    *("keep", "shared", "setup", "on_event", "middleware", "plugins", "groups"),
+    *("keep", "shared", "setup", "on_event", "middleware", "plugins", "groups", "loop"),
 )
 SERVICE_KEYS = ("folder", "prefix", "web", "log_format", "log_level")
 TASK_TABLES = ("defaults", "calendars", "tasks")
@@ -42,6 +42,6 @@ def store_from(base: Path, url: object) -> str:
     if not isinstance(url, str):  # the value is not shown, since it may hold a password
         raise TypeError("store must be a URL in quotes, such as 'sqlite:///actors.db'")
     scheme, _, file = url.strip().partition(":///")
-    if scheme.lower() == "sqlite" and file not in ("", ":memory:"):
+    if scheme.lower().partition("+")[0] == "sqlite" and file not in ("", ":memory:"):
         return f"sqlite:///{path_from(base, file)}"
     return url

@@ -1,0 +1,83 @@
+"""An asyncio block around a scheduler, whose own block is held open by a trio task."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import trio
+
+from actors._api.scheduler import Scheduler
+from actors._loops import guest
+
+
+@contextlib.asynccontextmanager
+async def opened_on_asyncio(
+    on_trio: AbstractAsyncContextManager[Scheduler],
+) -> AsyncIterator[Scheduler]:
+    joined = await guest.join()
+    try:
+        holder = _Holder(joined, on_trio)
+        try:
+            yield await holder.open()
+        except asyncio.CancelledError:
+            holder.cancels += 1
+            raise
+        finally:
+            await holder.close()
+    finally:
+        await joined.leave()
+
+
+class _Holder:
+    """Opening and closing may be done by different asyncio tasks."""
+
+    def __init__(
+        self, joined: guest.Guest, on_trio: AbstractAsyncContextManager[Scheduler]
+    ) -> None:
+        self.cancels = 0
+        self._opener = asyncio.current_task()
+        self._opened: asyncio.Future[Scheduler] = joined.loop.create_future()
+        self._left = trio.Event()
+        self._cancelled_opener = False
+        self._job = guest.Job(joined, self._hold, on_trio)
+
+    async def open(self) -> Scheduler:
+        either: list[asyncio.Future[Any]] = [self._opened, self._job.future]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if self._job.future.done():
+            self._job.future.result()
+        self._job.future.add_done_callback(self._interrupt_block)
+        scheduler = self._opened.result()
+        scheduler._begin()
+        return scheduler
+
+    async def close(self) -> None:
+        """What the scheduler itself has ended by is raised in place of the block's error."""
+        self._left.set()
+        if not self._opened.done():
+            self._job.scope.cancel()
+        try:
+            await guest.wait_through_cancels(self._job.future, self._on_cancel)
+        finally:
+            if self._cancelled_opener and self._opener is not None:
+                self._opener.uncancel()
+            if not self._job.future.cancelled():
+                self._job.future.result()
+
+    async def _hold(self, on_trio: AbstractAsyncContextManager[Scheduler]) -> None:
+        async with on_trio as scheduler:
+            self._opened.set_result(scheduler)
+            await self._left.wait()
+
+    def _interrupt_block(self, _: object) -> None:
+        """The root has given up, or Ctrl+C has landed in a task."""
+        if not self._left.is_set() and self._opener is not None:
+            self._cancelled_opener = self._opener.cancel()
+
+    def _on_cancel(self) -> None:
+        """As with Ctrl+C, the first cancellation leaves the grace period, and a second ends it."""
+        self.cancels += 1
+        if self.cancels > 1 and self._opened.done():
+            self._opened.result()._begin_stop(0)

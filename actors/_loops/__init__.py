@@ -1,0 +1,1 @@
+"""The tree runs on trio. This lets it share a thread with a host that runs on asyncio."""

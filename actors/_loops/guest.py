@@ -1,0 +1,161 @@
+"""trio as the guest of an asyncio loop. A thread can have one guest, so its users share it."""
+
+import asyncio
+import contextlib
+import contextvars
+import functools
+import signal
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, TypeVar, TypeVarTuple
+
+import trio
+
+from actors._loops.thread_cache import end_idle_threads
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+LEFTOVER_TIMEOUT = 1
+"""Seconds for which a loop of our own waits for the tasks that are left on it at the end."""
+
+
+class _Current(threading.local):
+    guest: "Guest | None" = None
+
+
+_current = _Current()
+
+
+class Guest:
+    """It lasts from the first `join` to the last `leave`."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, clock: trio.abc.Clock | None) -> None:
+        self.loop = loop
+        self.users = 0
+        self.ended: asyncio.Future[Any] = loop.create_future()
+        self._released = trio.Event()
+        context, on_interrupt = contextvars.Context(), signal.getsignal(signal.SIGINT)
+        contextvars.Context().run(
+            trio.lowlevel.start_guest_run,
+            self._released.wait,
+            run_sync_soon_threadsafe=functools.partial(loop.call_soon_threadsafe, context=context),
+            run_sync_soon_not_threadsafe=functools.partial(loop.call_soon, context=context),
+            done_callback=self._on_end,
+            host_uses_signal_set_wakeup_fd=True,
+            clock=clock,
+        )
+        if signal.getsignal(signal.SIGINT) is not on_interrupt:  # Ctrl+C stays the host's matter
+            signal.signal(signal.SIGINT, on_interrupt)
+
+    async def leave(self) -> None:
+        self.users -= 1
+        if not self.users:
+            self._released.set()
+            await wait_through_cancels(self.ended)
+            self.ended.result().unwrap()
+
+    def _on_end(self, outcome: object) -> None:
+        _current.guest = None
+        end_idle_threads()
+        self.ended.set_result(outcome)
+
+
+class Job(Generic[T]):
+    """A trio task for an asyncio caller, with a copy of the caller's context variables."""
+
+    def __init__(self, guest: Guest, function: Callable[..., Awaitable[T]], *args: object) -> None:
+        self.future: asyncio.Future[T] = guest.loop.create_future()
+        self.scope = trio.CancelScope()
+        context = contextvars.copy_context()
+        trio.lowlevel.spawn_system_task(self._run, function, args, context=context)
+
+    async def _run(self, function: Callable[..., Awaitable[T]], args: tuple[object, ...]) -> None:
+        try:
+            with self.scope:
+                result = await function(*args)
+                if not self.future.done():
+                    self.future.set_result(result)
+        except BaseException as error:
+            if not self.future.done():
+                self.future.set_exception(error)
+        self.future.cancel()  # unless it has been settled
+
+
+def host_loop() -> asyncio.AbstractEventLoop | None:
+    return None if _current.guest is None else _current.guest.loop
+
+
+async def join(clock: trio.abc.Clock | None = None) -> Guest:
+    """The guest of the running loop, which is started if need be. Call its `leave` afterwards."""
+    loop = asyncio.get_running_loop()
+    while (guest := _current.guest) and guest.loop is loop and not guest.users:
+        await asyncio.wait([guest.ended])
+    if guest is None:
+        if trio.lowlevel.in_trio_run():
+            raise RuntimeError(
+                "another library runs trio on this asyncio loop's thread, and a thread can run it "
+                "only once: open the scheduler in a trio task, or use actors.background()"
+            )
+        guest = _current.guest = Guest(loop, clock)
+    elif guest.loop is not loop:
+        raise RuntimeError(
+            "a scheduler is still open on another asyncio loop of this thread: leave its "
+            "`async with` block before that loop ends"
+        )
+    guest.users += 1
+    return guest
+
+
+async def call(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+    guest = await join()
+    job = Job(guest, function, *args)
+    try:
+        return await job.future
+    except asyncio.CancelledError:
+        job.scope.cancel()
+        raise
+    finally:
+        await guest.leave()
+
+
+async def wait_through_cancels(
+    future: asyncio.Future[Any], on_cancel: Callable[[], object] = lambda: None
+) -> None:
+    """Wait until `future` is done, and only then raise a cancellation that came meanwhile."""
+    cancelled = None
+    # A scope of anyio's repeats its cancellation for as long as the task waits.
+    anyio = sys.modules.get("anyio")
+    with anyio.CancelScope(shield=True) if anyio else contextlib.nullcontext():
+        while not future.done():
+            try:
+                await asyncio.wait([future])
+            except asyncio.CancelledError as error:
+                cancelled = error
+                on_cancel()
+    if cancelled is not None:
+        raise cancelled
+
+
+def run(main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+    """Not `asyncio.run`, which would wait for ever for a task that swallows its cancellation."""
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        try:
+            return loop.run_until_complete(_outlasting_cancels(main, *args))
+        finally:
+            if leftovers := asyncio.all_tasks(loop):
+                for task in leftovers:
+                    task.cancel()
+                loop.run_until_complete(asyncio.wait(leftovers, timeout=LEFTOVER_TIMEOUT))
+            loop.run_until_complete(loop.shutdown_asyncgens())
+
+
+async def _outlasting_cancels(main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+    guest = await join()
+    job = Job(guest, main, *args)
+    try:
+        await wait_through_cancels(job.future, job.scope.cancel)
+        return job.future.result()
+    finally:
+        await guest.leave()

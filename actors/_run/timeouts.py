@@ -1,0 +1,26 @@
+"""Holding users' code to its task's `timeout`."""
+
+from collections.abc import Awaitable
+from datetime import timedelta
+from typing import TypeVar
+
+import trio
+
+from actors._errors import TaskTimeout
+
+T = TypeVar("T")
+
+
+def timed_out(timeout: timedelta, what: str) -> TaskTimeout:
+    return TaskTimeout(f"{what} ran past its timeout of {timeout.total_seconds():g} s")
+
+
+async def within(timeout: timedelta, work: Awaitable[T], what: str) -> T:
+    where = None
+    with trio.move_on_after(timeout.total_seconds()):
+        try:
+            return await work
+        except BaseException as error:
+            where = error  # its traceback shows where the task hung
+            raise
+    raise timed_out(timeout, what) from where

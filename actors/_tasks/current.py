@@ -1,0 +1,26 @@
+"""Whose code is running."""
+
+from contextvars import ContextVar
+from typing import Protocol
+
+from actors._tasks.context import Context
+
+
+class Activity(Protocol):
+    """An attempt, or the delivery of a message."""
+
+    @property
+    def host(self) -> object: ...
+
+    @property
+    def task_id(self) -> str: ...
+
+    def context(self) -> Context | None: ...
+
+
+activity: ContextVar[Activity | None] = ContextVar("activity", default=None)
+
+
+def current() -> Context | None:
+    """The context of the attempt that the calling code is a part of, if there is one."""
+    return None if (running := activity.get()) is None else running.context()
