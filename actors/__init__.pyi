@@ -50,6 +50,7 @@ from ._service.folder.loading import load_folder as load_folder
 from ._tasks.command import Command as Command
 from ._tasks.context import Context as Context
 from ._tasks.current import current as current
+from ._tasks.decorator import task as task
 from ._tasks.policies import CatchUp as CatchUp, IfExists as IfExists, Overlap as Overlap
 from ._tasks.retry import Retry as Retry
 from ._tasks.spec import TaskSpec as TaskSpec

@@ -1,16 +1,56 @@
-"""What a durable store asks of a task."""
+"""What a store in memory, and a durable one, ask of a task."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from actors._codec.definition import check_names
 from actors._codec.schedule import SIMPLE, dump_new_schedule, dump_schedule, load_schedule
+from actors._codec.typed import MARK, dump_data, rebuild_arguments
 from actors._codec.values import Json
 from actors._schedules import Schedule
+from actors._tasks.code import Code
 from actors._tasks.definition import Definition
 from actors._tasks.packing import Packed, Packing
 
 _json = Json()
+
+
+def has_typed_values(packed: Packed) -> bool:
+    return type(packed) is str and MARK in packed
+
+
+class MemoryPacking(Packing):
+    """Values stay the objects that they are. It also holds what `DurablePacking` has packed."""
+
+    def pack(self, values: Mapping[str, Any], what: str) -> Packed:
+        # Keys, then values: a third of the memory of a small dict.
+        return (*values, *values.values()) or None
+
+    def pack_data(self, data: Mapping[str, Any], code: Code) -> Packed:
+        return (*data, *data.values()) or None
+
+    def unpack(self, packed: Packed) -> dict[str, Any]:
+        if packed is None:
+            return {}
+        if type(packed) is str:
+            return DURABLE.unpack(packed)
+        return dict(zip(packed, packed[len(packed) // 2 :]))  # noqa: B905  # a keyword is slow
+
+    def arguments(
+        self,
+        data: Packed,
+        function: Callable[..., object],
+        unpacked: Mapping[str, Any] | None = None,
+    ) -> Mapping[str, Any]:
+        if type(data) is str:
+            return DURABLE.arguments(data, function, unpacked)
+        return self.unpack(data) if unpacked is None else unpacked
+
+    def check(self, definition: Definition | None, schedule: Schedule) -> None:
+        pass
+
+    def same(self, one: Schedule, other: Schedule) -> bool:
+        return one == other
 
 
 class DurablePacking(Packing):
@@ -19,11 +59,23 @@ class DurablePacking(Packing):
     def pack(self, values: Mapping[str, Any], what: str) -> Packed:
         return _json.dump(dict(values), what) if values else None
 
+    def pack_data(self, data: Mapping[str, Any], code: Code) -> Packed:
+        return dump_data(data, code) if data else None
+
     def unpack(self, packed: Packed) -> dict[str, Any]:
         try:
             return {} if packed is None else dict(_json.load(packed))
         except Exception as error:
             raise ValueError(f"the task's stored data or state is damaged: {error!r}") from error
+
+    def arguments(
+        self,
+        data: Packed,
+        function: Callable[..., object],
+        unpacked: Mapping[str, Any] | None = None,
+    ) -> Mapping[str, Any]:
+        plain = self.unpack(data) if unpacked is None else unpacked
+        return {**plain, **rebuild_arguments(data, function)} if has_typed_values(data) else plain
 
     def check(self, definition: Definition | None, schedule: Schedule) -> None:
         if definition is not None:
@@ -39,3 +91,6 @@ class DurablePacking(Packing):
 
     def same(self, one: Schedule, other: Schedule) -> bool:
         return one == other or dump_schedule(one) == dump_schedule(other)
+
+
+DURABLE = DurablePacking()

@@ -62,7 +62,7 @@ class _ScheduleJson(Json):
             return super()._plain_other(value, path, room)
         cls = type(value)
         name = cls.__name__ if _BUILT_IN.get(cls.__name__) is cls else self._name_class(cls)
-        return tagged("object", [name, self._plain(_arguments(value, place(path)), path, room)])
+        return tagged("object", [name, self.plain(_arguments(value, place(path)), path, room)])
 
 
 def _arguments(value: Any, where: str) -> dict[str, object]:

@@ -9,12 +9,15 @@ import math
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 100
+
+Path: TypeAlias = tuple[object, ...]
+"""A name, and the keys and indexes that lead from it to a value."""
 
 compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
 
@@ -48,23 +51,19 @@ class Json:
         self._readers: dict[str, Callable[[Any], object]] = {
             **{kind.__name__: read for kind, (_, read) in self.SCALARS.items()},
             **{kind.__name__: kind for kind in (*self.COLLECTIONS, dict)},
+            "typed": lambda plain: plain,  # see typed.py
         }
         self._decode = json.JSONDecoder(object_hook=self._untag).decode
 
     def dump(self, value: object, path: str) -> str:
         """Raise, naming the place below `path`, if any of `value` cannot be stored."""
-        # The escape for a lone surrogate is JSON's too, and no database takes one as it is.
-        encoded = compact(self._plain(value, (path,), [MAX_BYTES])).encode(
-            errors="backslashreplace"
-        )
-        if len(encoded) > MAX_BYTES:
-            raise _too_large(path)
-        return encoded.decode()
+        return encode(self.plain(value, (path,), [MAX_BYTES]), path)
 
     def load(self, text: str) -> Any:
         return self._decode(text)
 
-    def _plain(self, value: Any, path: tuple[object, ...], room: list[int]) -> object:
+    def plain(self, value: Any, path: Path, room: list[int]) -> object:
+        """`value` in JSON's own types. It takes its size from the one number in `room`."""
         kind = type(value)
         # Counting as it goes refuses a huge value quickly, and a cyclic one at all.
         room[0] -= len(value) + 1 if kind is str or kind is bytes else 1
@@ -83,24 +82,25 @@ class Json:
         if kind is dict:
             return self._plain_dict(value, path, room)
         if kind is list or kind in self.COLLECTIONS:
-            items = [self._plain(item, (*path, at), room) for at, item in enumerate(value)]
+            items = [self.plain(item, (*path, at), room) for at, item in enumerate(value)]
             if kind is set or kind is frozenset:
                 items.sort(key=compact)  # or equal sets could read differently
             return items if kind is list else tagged(kind.__name__, items)
         if kind in self.SCALARS:
-            return tagged(kind.__name__, self.SCALARS[kind][0](value))
+            return self._plain_scalar(value, kind)
         return self._plain_other(value, path, room)
 
-    def _plain_dict(
-        self, value: dict[Any, Any], path: tuple[object, ...], room: list[int]
-    ) -> object:
+    def _plain_scalar(self, value: object, kind: type) -> object:
+        return tagged(kind.__name__, self.SCALARS[kind][0](value))
+
+    def _plain_dict(self, value: dict[Any, Any], path: Path, room: list[int]) -> object:
         for key in value:
             if type(key) is not str:
                 raise TypeError(f"{place(path)} has the key {key!r}, but stored keys must be text")
-        plain = {key: self._plain(item, (*path, key), room) for key, item in value.items()}
+        plain = {key: self.plain(item, (*path, key), room) for key, item in value.items()}
         return tagged("dict", list(plain.items())) if "$" in plain else plain
 
-    def _plain_other(self, value: object, path: tuple[object, ...], room: list[int]) -> object:
+    def _plain_other(self, value: object, path: Path, room: list[int]) -> object:
         raise TypeError(
             f"{place(path)} is a {type(value).__name__}, which can be neither stored nor sent to "
             "a process. Use JSON values, tuples, datetime, date, timedelta, Decimal, UUID and "
@@ -111,11 +111,19 @@ class Json:
         return self._readers[plain["$"]](plain["value"]) if "$" in plain else plain
 
 
+def encode(plain: object, name: str) -> str:
+    # The escape for a lone surrogate is JSON's too, and no database takes one as it is.
+    encoded = compact(plain).encode(errors="backslashreplace")
+    if len(encoded) > MAX_BYTES:
+        raise _too_large(name)
+    return encoded.decode()
+
+
 def tagged(tag: str, value: object) -> dict[str, object]:
     return {"$": tag, "value": value}
 
 
-def place(path: tuple[object, ...]) -> str:
+def place(path: Path) -> str:
     return str(path[0]) + "".join(f"[{step!r}]" for step in path[1:])
 
 

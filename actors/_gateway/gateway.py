@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Container
 from datetime import datetime
 from typing import TypeVar
 
-from actors._codec.packing import DurablePacking
+from actors._codec.packing import DurablePacking, MemoryPacking
 from actors._gateway.local_code import LocalCode
 from actors._gateway.user_calls import Requests, UserCalls
 from actors._model.row import Row
@@ -29,7 +29,7 @@ class StoreGateway:
     ) -> None:
         self.store = store
         self.now = now
-        self.packing = DurablePacking() if store.durable else Packing()
+        self.packing: Packing = DurablePacking() if store.durable else MemoryPacking()
         self.code = LocalCode(self.packing, on_recovery, by_lane=store._built_in)
         self.calls = calls
         self._imports = calls is not None and store.durable  # rows in memory keep their code

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from actors._codec.values import Json
+from actors._codec.packing import DURABLE
 from actors._schedules import Once, Schedule
 from actors._tasks.code import Code
 from actors._tasks.definition import define_alert
@@ -31,17 +31,27 @@ class Intake:
         schedule: Schedule | None,
         options: TaskOptions,
         app: str | None = None,
+        *,
+        submitted: bool = False,
     ) -> Addition:
-        addition = prepare(task, schedule, options, imports=self._imports, declared=bool(app))
+        """A call that is `submitted` ignores the task's own id and schedule, and its data is
+        checked and copied as on a durable store, whatever the store is.
+        """
+        addition = prepare(
+            task, schedule, options, imports=self._imports, declared=bool(app), submitted=submitted
+        )
         if app:
             addition.definition = attrs.evolve(addition.definition, app=app)
         self._packing.check(addition.definition, addition.schedule)
         if (alert := addition.definition.options.on_give_up) is not None:
             self._check_alert(alert)
+        code = addition.definition.code
+        packing = DURABLE if submitted else self._packing
         if addition.definition.runs_outside:
-            _check_outside(addition)
-        addition.data = self._packing.pack(addition.data, "data")
-        if addition.default_id or addition.id == addition.definition.code.short_name:
+            _check_outside(code)
+            packing = packing if code.is_command else DURABLE  # it travels as text
+        addition.data = packing.pack_data(addition.data, code)
+        if addition.default_id or addition.id == code.short_name:
             addition.repeated = addition.id in self._default_ids
             self._default_ids.add(addition.id)
         return addition
@@ -64,10 +74,8 @@ class Intake:
             raise type(error)(f"on_give_up {code.short_name} cannot run: {error}") from None
 
 
-def _check_outside(addition: Addition) -> None:
-    code = addition.definition.code
+def _check_outside(code: Code) -> None:
     if os.name != "posix":
         raise ValueError("commands and process = True need process groups, which this system lacks")
     if code.target is not None and not code.is_command:
         stored_name(code.target)
-        Json().dump(dict(addition.data), "data")

@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import logging
 import time
-from collections.abc import Callable, Collection, Container
+from collections.abc import Callable, Collection, Container, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -77,8 +77,8 @@ class LocalCode:
                 continue
             recovered = recovered or (lacks and self.lacking.covers(row))
             row.definition = local
-            if local.code.is_class and "data" not in local.given:
-                self._give_class_data(row)
+            if "data" not in local.given and (defaults := local.code.defaults):
+                self._give_default_data(row, defaults.data)
             for occurrence in row.occurrences:
                 if occurrence.pinned is not None:
                     row.occurrences = convert_pinned(row.occurrences, _local_if_possible)
@@ -121,9 +121,9 @@ class LocalCode:
             # A new value, because other threads are reading the old one.
             self.lacking = Lacking(old.code | code, old.ids | ids, old._lanes | lanes)
 
-    def _give_class_data(self, row: Row) -> None:
+    def _give_default_data(self, row: Row, data: Mapping[str, object]) -> None:
         try:
-            row.data = self._packing.pack(row.definition.code.target.data, "data")
+            row.data = self._packing.pack_data(data, row.definition.code)
         except (ValueError, TypeError) as error:
             self._warn(f"the task {row.id!r} keeps its stored data: {error}")
 

@@ -193,10 +193,10 @@ class Attempt:
         if self._output is not None:
             await run_outside(self.host, code, self.ctx, self._output)
         elif get_task is None:
-            if code.takes_ctx or self._ctx is not None:
-                arguments = {**self.ctx.data, "ctx": self.ctx} if code.takes_ctx else self.ctx.data
-            else:
-                arguments = self.host.packing.unpack(self.row.data)
+            unpacked = self.ctx.data if code.takes_ctx or self._ctx is not None else None
+            arguments = self.host.packing.arguments(self.row.data, code.target, unpacked)
+            if code.takes_ctx:
+                arguments = {**arguments, "ctx": self.ctx}
             if caller is None:
                 await self.host.executor.call(self, code.target, **arguments)
             else:

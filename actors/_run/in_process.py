@@ -11,7 +11,7 @@ from importlib.util import decode_source
 from typing import Any
 
 from actors._codec.definition import load_definition, with_local_code
-from actors._codec.packing import DurablePacking
+from actors._codec.packing import DURABLE, has_typed_values
 from actors._codec.schedule import load_schedule
 from actors._errors import ProcessFailed, Snooze
 from actors._run.host import Host
@@ -23,8 +23,6 @@ from actors._tasks.spec import Addition
 
 importing_a_task = False
 """Set in a task's own process, where importing the main script must not start its scheduler."""
-
-_packing = DurablePacking()
 
 
 async def run_outside(host: Host, code: Code, ctx: Context, output: Output) -> None:
@@ -64,8 +62,8 @@ async def _run_task_process(host: Host, code: Code, ctx: Context, output: Output
         "id": job.task_id,
         "order": job.order,
         "failures": job.failures,
-        "data": _packing.pack(ctx.data, "data"),
-        "state": _packing.pack(host.packing.unpack(job.state), "state"),
+        "data": job.data if has_typed_values(job.data) else DURABLE.pack(ctx.data, "data"),
+        "state": DURABLE.pack(host.packing.unpack(job.state), "state"),
         "run": [job.scheduled_for.isoformat(), job.number, job.attempt],
     }
     with tempfile.TemporaryFile("w+", encoding="ascii") as exchange:
@@ -77,7 +75,7 @@ async def _run_task_process(host: Host, code: Code, ctx: Context, output: Output
         lines = exchange.readlines()
     if len(lines) < 2 or not lines[1].endswith("\n"):
         raise ProcessFailed(f"the task's process ended early: {describe_exit(status)}", status)
-    _take_reply(host, ctx, json.loads(lines[1]))
+    _take_reply(ctx, json.loads(lines[1]))
 
 
 def _loaded_sources() -> dict[str, tuple[str, str]]:
@@ -98,19 +96,19 @@ _BOOT = (
 )
 
 
-def _take_reply(host: Host, ctx: Context, reply: dict[str, Any]) -> None:
+def _take_reply(ctx: Context, reply: dict[str, Any]) -> None:
     if "snooze" in reply:
         raise Snooze(timedelta(seconds=reply["snooze"]))
     if "error" in reply:
         raise _rebuilt(**reply["error"])
     if "state" in reply:
-        ctx.state = _packing.unpack(reply["state"])
+        ctx.state = DURABLE.unpack(reply["state"])
     ctx._follow_ups = [
         Addition(
             task_id,
             with_local_code(load_definition(definition)),
             load_schedule(schedule),
-            host.packing.pack(_packing.unpack(data), "data"),
+            data,
             *flags,
         )
         for task_id, definition, schedule, data, *flags in reply.get("follow_ups", ())

@@ -9,6 +9,7 @@ import attrs
 from actors import TaskSpec
 from actors._service.declaring import Plan
 from actors._service.reading import Import, Reading
+from actors._tasks.code import defaults_of
 from actors._tasks.names import find
 
 
@@ -58,7 +59,7 @@ class ImportNames:
 
     def _import_code(self, reading: Reading, spec: TaskSpec) -> None:
         task = self.get(reading, spec.task) if isinstance(spec.task, str) else spec.task
-        alert = spec.options.get("on_give_up", getattr(task, "on_give_up", None))
+        alert = spec.options.get("on_give_up", getattr(defaults_of(task), "on_give_up", None))
         if isinstance(alert, str):
             self.get(reading, alert)
 

@@ -12,11 +12,20 @@ import attrs
 from actors._tasks.command import Command, program_of
 from actors._tasks.names import find, name_of
 from actors._tasks.retry import Retry
+from actors._tasks.signatures import signature_of
 from actors._tasks.task import Task
 from actors._values import suggestion
 
 HOOKS = ("commit", "rollback", "receive", "lifespan")
-CLASS_OPTIONS = (*(name for name in Task.__annotations__ if name != "shared"),)
+DEFAULTS_ATTRIBUTE = "__actors_defaults__"
+"""Where `@task` leaves a function's options, as the attributes of a `Task` subclass."""
+
+# Only the first release's: a class from then may have an attribute that resembles a later option.
+_SPELLCHECKED_OPTIONS = (
+    *("id", "data", "schedule", "priority", "timeout", "retry", "on_give_up", "overlap"),
+    *("catch_up", "max_late", "rerun", "group", "enabled", "fresh", "process", "description"),
+    "owner",
+)
 
 
 @attrs.frozen
@@ -38,6 +47,11 @@ class Code:
     @property
     def is_command(self) -> bool:
         return type(self.target) is Command
+
+    @property
+    def defaults(self) -> type[Task] | None:
+        """The class whose attributes are the options that `add` does not give."""
+        return self.target if self.is_class else defaults_of(self.target)
 
     @property
     def summary(self) -> str | None:
@@ -75,6 +89,15 @@ class Code:
 
 UNREADABLE = Code("unreadable:unreadable")
 """That of a row whose stored definition is damaged."""
+
+
+def defaults_of(task: object) -> type[Task] | None:
+    """A `Task` class itself, or what `@task` gave a function."""
+    if type(task) is functools.partial and not hasattr(task, DEFAULTS_ATTRIBUTE):
+        task = task.func
+    elif isinstance(task, type):
+        return task if issubclass(task, Task) else None
+    return getattr(task, DEFAULTS_ATTRIBUTE, None)
 
 
 def code_of(task: object, *, imports: bool = True) -> Code:
@@ -150,7 +173,7 @@ def _inspect_function(function: Any) -> Code:
     name = name_of(function.func if isinstance(function, functools.partial) else function)
     _refuse_generator(function, name)
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signature_of(function).parameters.values()
     except ValueError:  # some built-ins have none to show
         return Code(name, function)
     if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
@@ -174,18 +197,18 @@ def _refuse_generator(function: object, name: str) -> None:
 
 def _check_call(function: Any, arguments: tuple[str, ...], advice: str) -> None:
     try:
-        inspect.signature(function).bind(*arguments)
+        signature_of(function).bind(*arguments)
     except TypeError as error:
         raise TypeError(f"{advice} ({error})") from None
 
 
 def _refuse_misspelt_options(cls: type[Task]) -> None:
     """Catch `priorty = 5`, but leave `timeouts = 0` and other attributes of the task's own."""
-    for attribute in set(dir(cls)) - set(dir(Task)) - set(CLASS_OPTIONS):
+    for attribute in set(dir(cls)) - set(dir(Task)) - set(_SPELLCHECKED_OPTIONS):
         value = inspect.getattr_static(cls, attribute)
         if attribute.startswith("_") or hasattr(value, "__get__"):
             continue
-        near = difflib.get_close_matches(attribute.lower(), CLASS_OPTIONS, n=1, cutoff=0.85)
+        near = difflib.get_close_matches(attribute.lower(), _SPELLCHECKED_OPTIONS, n=1, cutoff=0.85)
         near = [option for option in near if option not in attribute]
         if isinstance(value, Retry) and cls.retry == Task.retry:
             near = ["retry"]

@@ -51,8 +51,8 @@ class Definition:
 def define(
     code: Code, given: Mapping[str, Any], *, schedule: bool, data: bool, imports: bool = True
 ) -> Definition:
-    """Lay the options `given` over the class's. The flags say what else `add` was given."""
-    defaults = _class_options(code.target) if code.is_class else ()
+    """Lay the options `given` over the code's own. The flags say what else `add` was given."""
+    defaults = _class_options(own) if (own := code.defaults) else ()
     try:
         return _define(code.target or code, schedule, data, imports, *defaults, **given)
     except TypeError:
@@ -63,7 +63,7 @@ def define(
 def define_alert(code: Code) -> Definition:
     """The definition with which an `on_give_up` runs."""
     options: dict[str, object] = {"on_give_up": None}  # alerts never set off alerts
-    if not code.is_class or code.target.group == Task.group:
+    if (code.defaults or Task).group == Task.group:
         options["group"] = ALERTS
     return define(code, options, schedule=True, data=True)
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import attrs
 
@@ -17,8 +17,8 @@ from actors._values import Duration
 MAX_TEXT_LENGTH = 10_000
 
 
-class TaskOptions(TypedDict, total=False):
-    """The keywords of `add`. Each overrides the class attribute of the same name."""
+class CommonOptions(TypedDict, total=False):
+    """The keywords that `add` and `@task` share."""
 
     id: str | None
     data: Mapping[str, Any] | None
@@ -26,8 +26,8 @@ class TaskOptions(TypedDict, total=False):
     timeout: Duration | None
     retry: int | Retry
     on_give_up: TaskLike | None
-    overlap: Overlap | str
-    catch_up: CatchUp | str
+    overlap: Overlap | Literal["skip", "queue", "allow"]
+    catch_up: CatchUp | Literal["once", "all", "skip"]
     max_late: Duration | None
     rerun: bool
     group: str
@@ -36,7 +36,12 @@ class TaskOptions(TypedDict, total=False):
     process: bool
     description: str | None
     owner: str | None
-    if_exists: IfExists | str
+
+
+class TaskOptions(CommonOptions, total=False):
+    """The keywords of `add`. Each overrides the class attribute of the same name."""
+
+    if_exists: IfExists | Literal["replace", "keep"]
 
 
 def checked(

@@ -9,7 +9,7 @@ import attrs
 
 from actors import _values as values
 from actors._schedules import Every, Once, Schedule
-from actors._tasks.code import code_of
+from actors._tasks.code import code_of, defaults_of
 from actors._tasks.definition import Definition, define
 from actors._tasks.names import loaded_module
 from actors._tasks.options import TaskOptions
@@ -29,7 +29,7 @@ class TaskSpec:
     def __init__(
         self, task: TaskLike, schedule: Schedule | None = None, **options: Unpack[TaskOptions]
     ) -> None:
-        # An import name is not imported yet, so its class may still bring a schedule.
+        # An import name is not imported yet, so its code may still bring a schedule.
         unseen = isinstance(task, str) and schedule is None
         prepare(task, Once() if unseen else schedule, options.copy(), imports=False)
         self.__attrs_init__(task, schedule, options)
@@ -56,8 +56,11 @@ def prepare(
     *,
     imports: bool = True,
     declared: bool = False,
+    submitted: bool = False,
 ) -> Addition:
     """Check one `add`, using up `options`. Its data is still to be packed."""
+    if submitted and schedule is None:
+        schedule = Once()
     code = code_of(task, imports=imports or schedule is None)
     task_id, data = options.pop("id", None), options.pop("data", None)
     if_exists = options.pop("if_exists", None)
@@ -66,21 +69,21 @@ def prepare(
     )
     one_off = isinstance(schedule, Once) and not declared
     default_id = task_id is None
-    if code.is_class:
-        schedule = code.target.schedule if schedule is None else schedule
-        data = code.target.data if data is None else data
-        if default_id and isinstance(named := getattr(code.target, "id", None), str):
-            task_id, default_id = named, "id" not in vars(code.target)
+    if defaults := code.defaults:
+        schedule = defaults.schedule if schedule is None else schedule
+        data = defaults.data if data is None else data
+        if default_id and not submitted and isinstance(named := getattr(defaults, "id", None), str):
+            task_id, default_id = named, "id" not in vars(defaults)
     if task_id is None:
         task_id = code.short_name
-        if one_off:
+        if one_off or submitted:
             task_id, default_id = unique_id(task_id), False
     if schedule is None:
         raise ValueError(
             f"{code.short_name} has no schedule. Pass one, such as Every('5m'); "
             "Once() runs it now, and OnDemand() only when run_now asks"
         )
-    data = _checked_data({} if data is None else data)
+    data = checked_data({} if data is None else data)
     code.check_data(data)
     return Addition(
         values.name(task_id, "id"),
@@ -101,7 +104,7 @@ def _shared(schedule: Every) -> Every:
 
 def unimported_names(task: object, options: Mapping[str, object]) -> list[str]:
     """The import names in one `add` whose modules are still to be loaded."""
-    alert = options.get("on_give_up", getattr(task, "on_give_up", None))
+    alert = options.get("on_give_up", getattr(defaults_of(task), "on_give_up", None))
     if type(task) is not str and type(alert) is not str:
         return []
     names = (name for name in (task, alert) if isinstance(name, str))
@@ -125,7 +128,7 @@ def checked_schedule(schedule: object) -> Schedule:
     return schedule
 
 
-def _checked_data(data: Mapping[str, Any]) -> Mapping[str, Any]:
+def checked_data(data: Mapping[str, Any]) -> Mapping[str, Any]:
     if type(data) is not dict and not isinstance(data, Mapping):
         raise TypeError(f"data must be a dict of the task's arguments by name, not {data!r}")
     for key in data:

@@ -1,13 +1,13 @@
 """The actors that run plug-ins."""
 
 import functools
-import inspect
 from typing import Any
 
 import trio
 
 from actors._run.errors import own_error
 from actors._run.on_trio import TrioExecutor
+from actors._tasks.signatures import signature_of
 from actors._tree.node import Node
 from actors._tree.settings import Plugin
 from actors._tree.store import LAST_WRITES_TIMEOUT
@@ -34,7 +34,7 @@ class PluginActor(Actor[None]):
         # The plug-ins that come with the library are a part of the tree, and written for trio.
         executor = TrioExecutor() if hasattr(self._plugin, "_runs_on_trio") else host.executor
         run = functools.partial(executor.call, None, self._plugin, host.scheduler())
-        if "task_status" not in inspect.signature(self._plugin).parameters:
+        if "task_status" not in signature_of(self._plugin).parameters:
             self._start.started()
             await run()
         else:

@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from actors import Every
+from actors._codec.packing import MemoryPacking
 from actors._model.row import Lease, Occurrence, Row
 from actors._model.transaction import NodeView, Transaction
-from actors._tasks.packing import Packing
 from actors._tasks.spec import prepare
 from tests.scheduler.helpers import at, offset
 
-PACKING = Packing()
+PACKING = MemoryPacking()
 LEASE = Lease("this node", 1, "web")
 MINUTELY = Every(60)
 

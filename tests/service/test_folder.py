@@ -114,3 +114,37 @@ def test_the_demo_runs(site):
     service = site.start("--config", "demo/actors.toml")
     service.wait_for_all("ready: 4 tasks,", "% of / is free", "date succeeded")
     assert "problem" not in service.stop()
+
+
+DECORATED = """
+import actors
+from helper import imported
+
+@actors.task(priority=2)
+def follow_up(word):
+    print(word)
+
+@actors.task(schedule=actors.Once(), id="main")
+def first(ctx):
+    ctx.then(follow_up, data={"word": "followed up"})
+
+alias = first
+"""
+
+
+def test_a_files_own_decorated_functions_with_a_schedule_are_declared(site):
+    site.write(
+        "schedules/helper.py",
+        "import actors\n@actors.task(schedule=actors.Once())\ndef imported(): ...",
+    )
+    site.write("schedules/schedule_a.py", DECORATED)
+    site.start().wait_for("followed up")
+    assert [each["id"] for each in site.json("list") if each["app"]] == ["main"]
+
+
+def test_a_scheduled_function_that_lacks_its_data_is_reported_with_its_line(site):
+    site.write(
+        "schedules/schedule_a.py",
+        "import actors\n\n@actors.task(schedule=actors.Once())\ndef greet(name): ...",
+    )
+    assert "schedule_a.py:3: greet: greet() needs 'name'" in site.actors("check", status=1)

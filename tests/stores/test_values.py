@@ -62,12 +62,13 @@ def cyclic():
     return value
 
 
+# None is for what only state refuses: data takes a subclass of a stored type.
 UNFIT = {
     "set": ({1}, r"data\['a'\]\[0\] is a set"),
     "object": (object(), r"data\['a'\]\[0\] is a object"),
     "time": (time(1), "is a time"),
-    "enum": (Colour.RED, "is a Colour"),
-    "subclass": (collections.OrderedDict(), "is a OrderedDict"),
+    "enum": (Colour.RED, None),
+    "subclass": (collections.OrderedDict(), None),
     "key": ({1: 2}, r"data\['a'\]\[0\] has the key 1"),
     "nan": (float("nan"), r"data\['a'\]\[0\] is nan"),
     "cycle": (cyclic(), "holds itself"),
@@ -82,8 +83,9 @@ async def save(ctx, name):
 async def test_other_values_are_refused_with_their_path(lab):
     async with lab.open() as scheduler:
         for name, (value, message) in UNFIT.items():
-            with pytest.raises((TypeError, ValueError), match=message):
-                await scheduler.add(plain, Once(), data={"a": [value]})
+            if message is not None:
+                with pytest.raises((TypeError, ValueError), match=message):
+                    await scheduler.add(plain, Once(), data={"a": [value]})
             run = await scheduler.wait(await scheduler.add(save, Once(), data={"name": name}))
             assert (run.outcome, "state" in run.error) == ("failed", True), name
         assert await task_ids(scheduler, search="plain") == []

@@ -114,7 +114,7 @@ def _advance(tx: Transaction, row: Row) -> None:
         times, row.next_at = [first], None
     else:
         try:
-            _follow_class(tx, row)
+            _follow_code(tx, row)
             policy, key = row.definition.options.catch_up, ("passed", row.id, row.anchor, first)
             ask = functools.partial(_passed, row.timetable, first, tx.due_by, policy)
             times, row.next_at = tx.consult(row.schedule, key, ask, ([first], FOREVER))
@@ -131,13 +131,14 @@ def _advance(tx: Transaction, row: Row) -> None:
         _drop_late(tx, row, max_late)
 
 
-def _follow_class(tx: Transaction, row: Row) -> None:
-    """A schedule that is a class attribute is as this node's code has it, from the next time on."""
+def _follow_code(tx: Transaction, row: Row) -> None:
+    """A class's or decorator's schedule is as this node's code has it, from the next time on."""
     definition = row.definition
-    if definition.code.is_class and "schedule" not in definition.given:
-        schedule = definition.code.target.schedule
-        repeats = isinstance(schedule, Schedule) and not isinstance(schedule, Once)
-        if repeats and not tx.node.packing.same(schedule, row.schedule):
+    if "schedule" not in definition.given and (defaults := definition.code.defaults):
+        schedule = defaults.schedule
+        if not isinstance(schedule, Schedule) or isinstance(schedule, Once):
+            return
+        if not tx.node.packing.same(schedule, row.schedule):
             row.schedule, row.anchor = schedule, row.due_at
 
 

@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from actors import Task, TaskSpec
+from actors import TaskSpec
 from actors._service.config.file import path_from
 from actors._service.folder.naming import DEFAULT_FOLDER, DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.problems import ConfigError
 from actors._service.reading import Wait
 from actors._service.reloading import Reloader
+from actors._tasks.task import TaskLike
 
 
 def load_folder(
@@ -18,7 +19,7 @@ def load_folder(
     prefix: str = DEFAULT_PREFIX,
     *,
     reload: bool = True,
-    also: Iterable[type[Task] | TaskSpec] = (),
+    also: Iterable[TaskLike | TaskSpec] = (),
 ) -> Reloader:
     """Import the files whose names begin with `prefix`, and return a plug-in that declares them.
 

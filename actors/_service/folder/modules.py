@@ -8,7 +8,7 @@ from pathlib import Path
 
 import attrs
 
-from actors._service.folder.classes import BadTask, vet
+from actors._service.folder.defined import BadTask, vet
 from actors._service.folder.importing import (
     FolderFinder,
     SourceLoader,

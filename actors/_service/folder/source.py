@@ -8,7 +8,7 @@ from types import ModuleType
 
 from actors import TaskSpec
 from actors._service.declaring import Entry, Plan
-from actors._service.folder.classes import id_of, line_of, task_classes
+from actors._service.folder.defined import defined_in
 from actors._service.folder.importing import last_good
 from actors._service.folder.modules import Modules
 from actors._service.folder.naming import task_files
@@ -56,9 +56,9 @@ class FolderSource:
     def _entries(self, loaded: dict[str, ModuleType | None]) -> Iterator[Entry]:
         for name, path in sorted(self._modules.task_files.items()):
             module = loaded[name]
-            for cls in task_classes(module) if module is not None else ():
-                if cls.schedule is not None:
-                    yield Entry(id_of(cls), TaskSpec(cls), path, functools.partial(line_of, cls))
+            for each in defined_in(module) if module is not None else ():
+                if each.is_scheduled:
+                    yield Entry(each.id, TaskSpec(each.task), path, each.line)
 
 
 def check_folder(folder: Path) -> list[Problem]:

@@ -1,0 +1,133 @@
+"""Applications' own types as plain values, which name no class."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import attrs
+import msgspec
+
+from actors._codec.values import Json, Path, compact, place
+
+# Not `str(value)` and the like, which a subclass may override.
+_TO_BASE: Mapping[type, Callable[[Any], object]] = {
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    dict: dict,
+    list: list,
+    tuple: tuple,
+}
+STORED_TYPES = (*_TO_BASE, *Json.SCALARS)
+
+
+class Flattener(Json):
+    """Writes one value, and notes whether it can do without an annotation."""
+
+    def __init__(self) -> None:  # it reads nothing, so it needs no readers
+        self.needs_annotation: str | None = None
+        """The first part that is more than a subclass of a stored type, in words."""
+        self._open_models = 0
+
+    def _plain_other(self, value: Any, path: Path, room: list[int]) -> object:
+        kind = type(value)
+        base = next((each for each in STORED_TYPES if issubclass(kind, each)), None)
+        if base is None:
+            self._note(f"{place(path)} is a {kind.__name__}")
+        if issubclass(kind, Enum):
+            return self.plain(value.value, path, room)
+        if base is not None and base in _TO_BASE:
+            return self.plain(_TO_BASE[base](value), path, room)
+        if base is not None:
+            return self._plain_scalar(value, base)
+        if issubclass(kind, set | frozenset):
+            # Sorted, or equal sets could read differently.
+            items = (self.plain(item, (*path, at), room) for at, item in enumerate(value))
+            return sorted(items, key=compact)
+        if issubclass(kind, PurePath | time):
+            return self.plain(str(value), path, room)
+        if is_model(kind):
+            return self._plain_model(value, path, room)
+        if issubclass(kind, msgspec.Struct):
+            return self.plain(_struct_contents(value), path, room)
+        if (fields := fields_of(value)) is not None:
+            return self.plain(fields, path, room)
+        return self._plain_unknown(value, path, room)
+
+    def _plain_dict(self, value: dict[Any, Any], path: Path, room: list[int]) -> object:
+        by_text = {self._key_text(key, path): item for key, item in value.items()}
+        if len(by_text) < len(value):
+            raise TypeError(f"{place(path)} has keys that are the same as text")
+        return super()._plain_dict(by_text, path, room)
+
+    def _key_text(self, key: object, path: Path) -> object:
+        """One that has no text stays as it is, and is refused."""
+        if not isinstance(key, str):
+            self._note(f"{place(path)} has the key {key!r}, which is not text")
+        if isinstance(key, Enum):
+            key = key.value
+        if isinstance(key, str):
+            return str.__str__(key)
+        if isinstance(key, date):
+            return key.isoformat()
+        return str(key) if isinstance(key, int | Decimal | UUID | PurePath) else key
+
+    def _plain_model(self, model: Any, path: Path, room: list[int]) -> object:
+        self._open_models += 1
+        contents = model.model_dump(by_alias=False, round_trip=True, warnings=False)
+        plain = self.plain(contents, path, room)
+        self._open_models -= 1
+        return plain
+
+    def _plain_unknown(self, value: object, path: Path, room: list[int]) -> object:
+        what = f"{place(path)} is a {type(value).__name__}"
+        if hasattr(type(value), "get_secret_value"):  # pydantic would write asterisks
+            raise TypeError(f"{what}, and a secret is not stored: pass a key to look it up by")
+        if not self._open_models:
+            return super()._plain_other(value, path, room)
+        from pydantic_core import to_jsonable_python
+
+        try:  # a URL, an address or another type that pydantic reads back from text
+            contents = to_jsonable_python(value)
+        except ValueError:
+            raise TypeError(f"{what}, which pydantic cannot serialize") from None
+        return self.plain(contents, path, room)
+
+    def _note(self, part: str) -> None:
+        self.needs_annotation = self.needs_annotation or part
+
+
+def is_model(kind: type) -> bool:
+    """Whether it is pydantic's, which is not imported to find out."""
+    return hasattr(kind, "model_validate") and hasattr(kind, "model_dump")
+
+
+def fields_of(value: Any) -> dict[str, object] | None:
+    """Those of a dataclass, an attrs class, a struct or a model, by name."""
+    kind = type(value)
+    if is_model(kind):
+        return dict(value.model_extra or {}) | {n: getattr(value, n) for n in kind.model_fields}
+    if issubclass(kind, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    if attrs.has(kind):
+        names = list(attrs.fields_dict(kind))
+    elif dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+    else:
+        return None
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def _struct_contents(struct: Any) -> object:
+    """As msgspec reads it. `to_builtins` would also convert the fields, and lose their types."""
+    config = struct.__struct_config__
+    contents = {} if config.tag is None else {config.tag_field: config.tag}
+    contents |= zip(struct.__struct_encode_fields__, msgspec.structs.astuple(struct), strict=True)
+    if config.array_like:
+        return list(contents.values())
+    return {name: value for name, value in contents.items() if value is not msgspec.UNSET}

@@ -1,0 +1,63 @@
+"""What type checkers make of a task's options."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.programs import ROOT
+
+PROGRAM = """
+from typing import assert_type
+
+import actors
+
+
+@actors.task
+def double(number: int) -> int:
+    return 2 * number
+
+
+@actors.task(schedule=actors.Every(5), overlap="queue", catch_up=actors.CatchUp.ALL)
+async def greet(name: str = "you") -> str:
+    return name
+
+
+def chosen() -> str:
+    return "queue"
+
+
+class Backup(actors.Task):
+    overlap = chosen()
+    catch_up = "all"
+
+
+async def main(scheduler: actors.Scheduler, ctx: actors.Context) -> None:
+    assert_type(double(1), int)
+    assert_type(await greet(name="Ada"), str)
+    await scheduler.add(greet, overlap="allow", catch_up="skip", if_exists="keep")
+    double("1")  # wrong
+    await greet(nam="Ada")  # wrong
+    await scheduler.add(greet, overlap="qeue")  # wrong
+    await scheduler.add(greet, if_exists="kep")  # wrong
+    ctx.then(greet, catch_up="al")  # wrong
+    actors.TaskSpec(greet, overlap="qeue")  # wrong
+    actors.task(overlap="qeue")  # wrong
+    actors.task(retries=3)  # wrong
+"""
+
+
+@pytest.mark.timeout(180)
+@pytest.mark.parametrize(
+    "checker",
+    [["mypy", "--follow-imports=silent"], ["pyright", "--pythonpath", sys.executable]],
+    ids=["mypy", "pyright"],
+)
+def test_a_checker_rejects_the_wrong_lines_and_no_others(checker, tmp_path):
+    (file := tmp_path / "program.py").write_text(PROGRAM)
+    command = [sys.executable, "-m", *checker, file]
+    output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    rejected = {int(line) for line in re.findall(r"program\.py:(\d+):(?:\d+ -)? error", output)}
+    wrong = {at for at, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
+    assert rejected == wrong, output
