@@ -12,7 +12,7 @@ from uuid import UUID
 import attrs
 import msgspec
 
-from actors._codec.values import Json, Path, compact, place
+from actors._codec.values import Json, ValuePath, compact, place
 
 # Not `str(value)` and the like, which a subclass may override.
 _TO_BASE: Mapping[type, Callable[[Any], object]] = {
@@ -34,7 +34,7 @@ class Flattener(Json):
         """The first part that is more than a subclass of a stored type, in words."""
         self._open_models = 0
 
-    def _plain_other(self, value: Any, path: Path, room: list[int]) -> object:
+    def _plain_other(self, value: Any, path: ValuePath, room: list[int]) -> object:
         kind = type(value)
         base = next((each for each in STORED_TYPES if issubclass(kind, each)), None)
         if base is None:
@@ -59,16 +59,16 @@ class Flattener(Json):
             return self.plain(fields, path, room)
         return self._plain_unknown(value, path, room)
 
-    def _plain_dict(self, value: dict[Any, Any], path: Path, room: list[int]) -> object:
+    def _plain_dict(self, value: dict[Any, Any], path: ValuePath, room: list[int]) -> object:
         by_text = {self._key_text(key, path): item for key, item in value.items()}
         if len(by_text) < len(value):
             raise TypeError(f"{place(path)} has keys that are the same as text")
         return super()._plain_dict(by_text, path, room)
 
-    def _key_text(self, key: object, path: Path) -> object:
+    def _key_text(self, key: object, path: ValuePath) -> object:
         """One that has no text stays as it is, and is refused."""
         if not isinstance(key, str):
-            self._note(f"{place(path)} has the key {key!r}, which is not text")
+            self._note(f"{place(path)} has the key {key!r}")
         if isinstance(key, Enum):
             key = key.value
         if isinstance(key, str):
@@ -77,14 +77,17 @@ class Flattener(Json):
             return key.isoformat()
         return str(key) if isinstance(key, int | Decimal | UUID | PurePath) else key
 
-    def _plain_model(self, model: Any, path: Path, room: list[int]) -> object:
+    def _plain_model(self, model: Any, path: ValuePath, room: list[int]) -> object:
         self._open_models += 1
-        contents = model.model_dump(by_alias=False, round_trip=True, warnings=False)
+        try:
+            contents = model.model_dump(by_alias=False, round_trip=True, warnings=False)
+        except TypeError:  # it makes a set of dicts of a set of models
+            contents = fields_of(model)
         plain = self.plain(contents, path, room)
         self._open_models -= 1
         return plain
 
-    def _plain_unknown(self, value: object, path: Path, room: list[int]) -> object:
+    def _plain_unknown(self, value: object, path: ValuePath, room: list[int]) -> object:
         what = f"{place(path)} is a {type(value).__name__}"
         if hasattr(type(value), "get_secret_value"):  # pydantic would write asterisks
             raise TypeError(f"{what}, and a secret is not stored: pass a key to look it up by")

@@ -2,35 +2,34 @@
 
 import contextlib
 import dataclasses
+import os
 import sys
 from collections.abc import Iterable, Mapping, Set
+from datetime import datetime
 from enum import Enum
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import attrs
 import msgspec
 
 from actors._codec.flattening import STORED_TYPES, Flattener, is_model
-from actors._codec.values import Path, place
+from actors._codec.values import ValuePath, place
 from actors._tasks.signatures import evaluated
 
 
-class Misfit(TypeError):
-    """A value does not fit its annotation."""
-
-    def __init__(self, where: str, reason: object) -> None:
-        super().__init__(f"{where} does not fit its annotation: {reason}")
+def mismatch(where: str, reason: object) -> TypeError:
+    return TypeError(f"{where} does not fit its annotation: {reason}")
 
 
-def rebuild(plain: Any, annotation: Any, path: Path, *, changed: bool = False) -> Any:
+def rebuild(plain: Any, annotation: Any, path: ValuePath, *, changed: bool = False) -> Any:
     """`changed` says that the value was not plain, which decides between `str` and `Path`."""
     try:
         return msgspec.convert(plain, annotation, str_keys=True, dec_hook=_rebuild_custom)
     except msgspec.ValidationError as error:
         reason, _, below = str(error).partition(" - at `$")
-        raise Misfit(place(path) + below.rstrip("`"), reason) from None
+        raise mismatch(place(path) + below.rstrip("`"), reason) from None
     except (TypeError, NameError) as error:
         unsupported = error
     # msgspec refuses a whole annotation for one part: a union of two classes, an enum of tuples,
@@ -42,17 +41,22 @@ def rebuild(plain: Any, annotation: Any, path: Path, *, changed: bool = False) -
         return rebuild(plain, annotation.__value__, path, changed=changed)
     if kind is Union or kind is UnionType:
         return _rebuild_union(plain, parts, path, changed)
+    if kind is Literal:  # of an enum's members
+        for choice in parts:
+            if getattr(choice, "value", choice) == plain:
+                return choice
+        raise mismatch(place(path), f"Expected one of {parts}")
     if isinstance(kind, type):
         if issubclass(kind, Enum):
             try:
                 return kind(plain)
             except ValueError as error:
-                raise Misfit(place(path), error) from None
-        if type(plain) is dict and (attrs.has(kind) or dataclasses.is_dataclass(kind)):
-            return _rebuild_fields(plain, kind, path)
+                raise mismatch(place(path), error) from None
+        if type(plain) is dict and (fields := _fields(kind)):
+            return _rebuild_fields(plain, kind, fields, path)
         if parts and issubclass(kind, Iterable):
             return _rebuild_items(plain, kind, parts, path)
-    raise Misfit(place(path), unsupported)
+    raise mismatch(place(path), unsupported)
 
 
 def _rebuild_custom(annotation: Any, plain: Any) -> object:
@@ -64,14 +68,16 @@ def _rebuild_custom(annotation: Any, plain: Any) -> object:
         plain = _rebuild_items(plain, kind, parts, ("it",))
     if isinstance(plain, kind):
         return plain
-    if isinstance(plain, str) and issubclass(kind, PurePath):
-        return kind(plain)
+    if isinstance(plain, str) and (kind is os.PathLike or issubclass(kind, PurePath)):
+        return Path(plain) if kind is os.PathLike else kind(plain)
     if type(plain) in STORED_TYPES and issubclass(kind, type(plain)):
         return _as_subclass(kind, plain)
     raise TypeError(f"Expected `{kind.__name__}`, got `{type(plain).__name__}`")
 
 
 def _as_subclass(kind: Any, plain: Any) -> object:
+    if type(plain) is datetime:
+        return kind.combine(plain.date(), plain.timetz())
     # A subclass does not say how it is made. These cover SafeString, UUIDs and defaultdict.
     for arguments in [(plain,), (str(plain),), (None, plain)]:
         with contextlib.suppress(TypeError, AttributeError):
@@ -89,15 +95,17 @@ def _rebuild_model(model: Any, plain: object) -> object:
         raise ValueError(f"{place((model.__name__, *first['loc']))}: {first['msg']}") from None
 
 
-def _rebuild_union(plain: object, members: Iterable[object], path: Path, changed: bool) -> object:
+def _rebuild_union(
+    plain: object, members: Iterable[object], path: ValuePath, changed: bool
+) -> object:
     fitting, reasons = [], []
     for member in members:
         try:
             fitting.append(rebuild(plain, member, path))
-        except Misfit as error:
+        except TypeError as error:
             reasons.append(str(error))
     if not fitting:
-        raise Misfit(place(path), f"no member of the union takes it ({'; '.join(reasons)})")
+        raise mismatch(place(path), f"no member of the union takes it ({'; '.join(reasons)})")
     text = Flattener().dump(plain, "")
 
     def rank(value: object) -> tuple[bool, bool]:
@@ -107,7 +115,7 @@ def _rebuild_union(plain: object, members: Iterable[object], path: Path, changed
     return max(fitting, key=rank)
 
 
-def _rebuild_items(plain: Any, kind: type, parts: tuple[Any, ...], path: Path) -> object:
+def _rebuild_items(plain: Any, kind: type, parts: tuple[Any, ...], path: ValuePath) -> object:
     if issubclass(kind, Mapping) and type(plain) is dict:
         values = parts[1] if len(parts) > 1 else Any  # a Counter names only its keys
         return {
@@ -115,35 +123,54 @@ def _rebuild_items(plain: Any, kind: type, parts: tuple[Any, ...], path: Path) -
             for key, item in plain.items()
         }
     if issubclass(kind, Mapping) or type(plain) not in (list, tuple):
-        raise Misfit(place(path), f"Expected `{kind.__name__}`, got `{type(plain).__name__}`")
+        raise mismatch(place(path), f"Expected `{kind.__name__}`, got `{type(plain).__name__}`")
     if kind is not tuple or parts[-1] is ...:
         parts = parts[:1] * len(plain)
     if len(parts) != len(plain):
-        raise Misfit(place(path), f"Expected {len(parts)} items, got {len(plain)}")
+        raise mismatch(place(path), f"Expected {len(parts)} items, got {len(plain)}")
     rebuilt = [rebuild(item, parts[at], (*path, at)) for at, item in enumerate(plain)]
     if kind is tuple or kind is frozenset:
         return kind(rebuilt)
     return set(rebuilt) if issubclass(kind, Set) else rebuilt
 
 
-def _rebuild_key(text: str, annotation: Any, path: Path) -> object:
+def _rebuild_key(text: str, annotation: Any, path: ValuePath) -> object:
     try:  # not strictly, since a number is text here
         return msgspec.convert(text, annotation, strict=False, dec_hook=_rebuild_custom)
     except (msgspec.ValidationError, TypeError) as error:
-        raise Misfit(f"the key of {place((*path, text))}", error) from None
+        raise mismatch(f"the key of {place((*path, text))}", error) from None
 
 
-def _rebuild_fields(plain: dict[str, object], kind: Any, path: Path) -> object:
+class _Field(NamedTuple):
+    key: str
+    keyword: str
+    annotation: object  # as it was written
+
+
+def _fields(kind: Any) -> list[_Field]:
+    """Those that a dataclass, an attrs class or a struct is made from."""
+    if attrs.has(kind):
+        return [_Field(f.name, f.alias, f.type or Any) for f in attrs.fields(kind) if f.init]
+    if dataclasses.is_dataclass(kind):
+        return [_Field(f.name, f.name, f.type) for f in dataclasses.fields(kind) if f.init]
+    if issubclass(kind, msgspec.Struct):
+        with contextlib.suppress(NameError):  # it evaluates all annotations
+            return [_Field(f.encode_name, f.name, f.type) for f in msgspec.structs.fields(kind)]
+    return []
+
+
+def _rebuild_fields(
+    plain: dict[str, object], kind: type, fields: list[_Field], path: ValuePath
+) -> object:
     arguments = {}
-    for field in attrs.fields(kind) if attrs.has(kind) else dataclasses.fields(kind):
-        if field.init and field.name in plain:
+    for key, keyword, written in fields:
+        if key in plain:
             try:
-                annotation = evaluated(field.type or Any, vars(sys.modules[kind.__module__]), kind)
+                annotation = evaluated(written, vars(sys.modules[kind.__module__]), kind)
             except NameError:  # enough for a plain value, and `add` refuses any other
                 annotation = Any
-            value = rebuild(plain[field.name], annotation, (*path, field.name))
-            arguments[getattr(field, "alias", field.name)] = value
+            arguments[keyword] = rebuild(plain[key], annotation, (*path, key))
     try:
         return kind(**arguments)
     except (TypeError, ValueError) as error:
-        raise Misfit(place(path), error) from None
+        raise mismatch(place(path), error) from None

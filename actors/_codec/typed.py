@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from actors._codec.flattening import Flattener, fields_of
-from actors._codec.rebuilding import Misfit, rebuild
-from actors._codec.values import MAX_BYTES, Json, Path, encode, place, tagged
+from actors._codec.rebuilding import mismatch, rebuild
+from actors._codec.values import MAX_BYTES, Json, ValuePath, encode, place, tagged
 from actors._tasks.code import Code
 from actors._tasks.signatures import RETURN, annotation_of
 
@@ -96,7 +96,7 @@ class _Parameter:
         except Exception:
             return False
 
-    def rebuild(self, value: _Typed, path: Path) -> object:
+    def rebuild(self, value: _Typed, path: ValuePath) -> object:
         try:
             annotation = self._annotation()
         except Exception as error:  # evaluating it runs the user's code
@@ -116,7 +116,9 @@ class _Parameter:
         return Any if self._function is None else annotation_of(self._function, self._name)
 
 
-def _stored(value: object, path: Path, room: list[int], parameter: _Parameter | None) -> object:
+def _stored(
+    value: object, path: ValuePath, room: list[int], parameter: _Parameter | None
+) -> object:
     before = room[0]
     try:
         return _json.plain(value, path, room)
@@ -136,7 +138,7 @@ def _stored(value: object, path: Path, room: list[int], parameter: _Parameter | 
     return tagged("typed", flat) | ({"optional": True} if optional else {})
 
 
-def _check_same(given: Any, rebuilt: Any, path: Path) -> None:
+def _check_same(given: Any, rebuilt: Any, path: ValuePath) -> None:
     """Not `==`, which names no place, and which a class may lack or loosen."""
     if isinstance(given, list | tuple) and isinstance(rebuilt, list | tuple):
         given, rebuilt = dict(enumerate(given)), dict(enumerate(rebuilt))
@@ -144,10 +146,10 @@ def _check_same(given: Any, rebuilt: Any, path: Path) -> None:
         given, rebuilt = fields, fields_of(rebuilt)
     if isinstance(given, dict) and isinstance(rebuilt, dict):
         if odd := [key for key in (*given, *rebuilt) if (key in given) != (key in rebuilt)]:
-            raise Misfit(place(path), f"the key {odd[0]!r} would not come back as it is")
+            raise mismatch(place(path), f"the key {odd[0]!r} would not come back as it is")
         for key, item in dict(given).items():
             _check_same(item, rebuilt[key], (*path, key))
     elif given != rebuilt:
         kind, other = type(given), type(rebuilt)
         how = "changed" if kind is other else f"as a {other.__name__}"
-        raise Misfit(place(path), f"this {kind.__name__} would come back {how}")
+        raise mismatch(place(path), f"this {kind.__name__} would come back {how}")

@@ -16,7 +16,7 @@ from zoneinfo import ZoneInfo
 MAX_BYTES = 2**20
 MAX_DEPTH = 100
 
-Path: TypeAlias = tuple[object, ...]
+ValuePath: TypeAlias = tuple[object, ...]
 """A name, and the keys and indexes that lead from it to a value."""
 
 compact = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
@@ -62,7 +62,7 @@ class Json:
     def load(self, text: str) -> Any:
         return self._decode(text)
 
-    def plain(self, value: Any, path: Path, room: list[int]) -> object:
+    def plain(self, value: Any, path: ValuePath, room: list[int]) -> object:
         """`value` in JSON's own types. It takes its size from the one number in `room`."""
         kind = type(value)
         # Counting as it goes refuses a huge value quickly, and a cyclic one at all.
@@ -93,14 +93,14 @@ class Json:
     def _plain_scalar(self, value: object, kind: type) -> object:
         return tagged(kind.__name__, self.SCALARS[kind][0](value))
 
-    def _plain_dict(self, value: dict[Any, Any], path: Path, room: list[int]) -> object:
+    def _plain_dict(self, value: dict[Any, Any], path: ValuePath, room: list[int]) -> object:
         for key in value:
             if type(key) is not str:
                 raise TypeError(f"{place(path)} has the key {key!r}, but stored keys must be text")
         plain = {key: self.plain(item, (*path, key), room) for key, item in value.items()}
         return tagged("dict", list(plain.items())) if "$" in plain else plain
 
-    def _plain_other(self, value: object, path: Path, room: list[int]) -> object:
+    def _plain_other(self, value: object, path: ValuePath, room: list[int]) -> object:
         raise TypeError(
             f"{place(path)} is a {type(value).__name__}, which can be neither stored nor sent to "
             "a process. Use JSON values, tuples, datetime, date, timedelta, Decimal, UUID and "
@@ -123,7 +123,7 @@ def tagged(tag: str, value: object) -> dict[str, object]:
     return {"$": tag, "value": value}
 
 
-def place(path: Path) -> str:
+def place(path: ValuePath) -> str:
     return str(path[0]) + "".join(f"[{step!r}]" for step in path[1:])
 
 

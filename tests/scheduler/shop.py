@@ -2,12 +2,13 @@
 
 import dataclasses
 import enum
+import os
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
@@ -89,6 +90,23 @@ class Customer(pydantic.BaseModel):
     points: dict[int, Stage] = {}
 
 
+class Coupon(pydantic.BaseModel, frozen=True):
+    code: str
+
+
+class Wallet(pydantic.BaseModel):
+    coupons: set[Coupon]
+
+
+class Refund(msgspec.Struct, rename="camel"):
+    refunded_line: Line | GiftLine
+    stage: Literal[Stage.PAID]
+
+
+class Instant(datetime):
+    pass
+
+
 class Login(pydantic.BaseModel):
     password: pydantic.SecretStr
 
@@ -153,6 +171,10 @@ EXAMPLES = {
     "counts": defaultdict(None, a=1),
     "some": [LINE],
     "when": [Stage.PAID, datetime(2026, 1, 1, tzinfo=UTC)],
+    "wallet": Wallet(coupons={Coupon(code="TEA")}),
+    "refund": Refund(GIFT, Stage.PAID),
+    "instant": Instant(2026, 1, 1, tzinfo=UTC),
+    "folder": Path("a"),
     "$": Stage.PAID,
 }
 
@@ -180,6 +202,10 @@ async def take_all(
     counts: defaultdict[str, int],
     some: Iterable[Line],
     when: list[Stage | datetime],
+    wallet: Wallet,
+    refund: Refund,
+    instant: Instant,
+    folder: str | os.PathLike[str],
     **rest: Stage,
 ):
     given = locals()

@@ -1,6 +1,7 @@
 """Arguments of an application's own types."""
 
 import dataclasses
+import sys
 from decimal import Decimal
 from pathlib import Path
 from uuid import UUID, uuid4
@@ -92,6 +93,19 @@ async def test_what_would_not_come_back_is_refused_at_once(durable_lab, task, da
         with pytest.raises(TypeError, match=message):
             await scheduler.add(task, Once(), data=data)
         assert await scheduler.tasks() == []
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at the def")
+async def test_annotations_that_python_defers_stay_unevaluated(memory_lab):
+    async def restock(ctx, shelf: Shelf) -> Shelf:  # noqa: F821
+        ctx.shared["notes"].append(shelf)
+
+    async def plugin(scheduler: Shelf):  # noqa: F821
+        pass
+
+    async with memory_lab.open(plugins=[plugin]) as scheduler:
+        await run(scheduler, restock, shelf="A1")
+    assert memory_lab.notes == ["A1"]
 
 
 async def test_a_class_without_equality_is_taken(durable_lab):
