@@ -1,11 +1,11 @@
+import functools
 import inspect
 import os
 
 import pytest
-import trio
-import trio.testing
 
 from tests.installed import require
+from tests.loops import run_on_asyncio, run_on_asyncio_in_virtual_time, run_on_trio_in_virtual_time
 from tests.postgres import find_programs, running_server
 from tests.stores.example import example_store_class
 
@@ -19,15 +19,44 @@ ON_THE_EXAMPLE_STORE = {
 }
 """The files that run on the example store of the docs too. With `EXAMPLE_STORE=all`, all do."""
 
+ON_BOTH_LOOPS = {"scheduler", "processes"}
+"""The folders whose async tests run on asyncio too. Other tests ask for it with `both_loops`."""
 
-def run_in_virtual_time(test, *, clock, instruments):
-    return trio.run(test, clock=clock or trio.testing.MockClock(autojump_threshold=0))
+ON_ASYNCIO_WITH_SQLITE = {"test_crashes.py", "test_shutdown.py", "test_threads.py"}
+"""The rest run on asyncio with the store in memory only. With `ASYNCIO_STORES=all`, on all."""
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    usual = inspect.iscoroutinefunction(test.obj) and test.path.parent.name in ON_BOTH_LOOPS
+    if usual or test.get_closest_marker("both_loops"):
+        metafunc.parametrize("loop", [pytest.param("trio", id=pytest.HIDDEN_PARAM), "asyncio"])
+
+
+@pytest.fixture(autouse=True)
+def loop():
+    """The name of the loop that the test and its tasks run on."""
+    return "trio"
+
+
+def parameter(item, name):
+    return item.callspec.params.get(name) if hasattr(item, "callspec") else None
 
 
 def is_wanted(item):
-    store = item.callspec.params.get("store") if hasattr(item, "callspec") else None
+    store, file = parameter(item, "store"), item.path.name
+    on_asyncio = parameter(item, "loop") == "asyncio"
+    if on_asyncio and item.get_closest_marker("trio_only"):
+        return False
+    if on_asyncio and os.environ.get("ASYNCIO_STORES") != "all":
+        return store in (None, "memory") or (store == "sqlite" and file in ON_ASYNCIO_WITH_SQLITE)
     everywhere = os.environ.get("EXAMPLE_STORE") == "all"
-    return store != "example" or everywhere or item.path.name in ON_THE_EXAMPLE_STORE
+    return store != "example" or everywhere or file in ON_THE_EXAMPLE_STORE
+
+
+def as_plain_test(test, run):
+    """So that pytest-trio leaves it alone."""
+    return functools.wraps(test)(lambda **fixtures: run(functools.partial(test, **fixtures)))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -35,8 +64,14 @@ def pytest_collection_modifyitems(items):
     """Async tests run in virtual time, unless they are marked `real_time`."""
     items[:] = filter(is_wanted, items)
     for item in items:
-        if inspect.iscoroutinefunction(item.obj) and not item.get_closest_marker("real_time"):
-            item.add_marker(pytest.mark.trio(run=run_in_virtual_time))
+        if not inspect.iscoroutinefunction(item.obj):
+            continue
+        virtual = not item.get_closest_marker("real_time")
+        if parameter(item, "loop") == "asyncio":
+            run = run_on_asyncio_in_virtual_time if virtual else run_on_asyncio
+            item.obj = as_plain_test(item.obj, run)
+        elif virtual:
+            item.add_marker(pytest.mark.trio(run=run_on_trio_in_virtual_time))
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import os
 import signal
 from decimal import Decimal
 
-import trio
+import anyio
 
 from actors import Retry, Snooze, Task
 
@@ -54,7 +54,7 @@ class Hang(Task):
     async def run(self, ctx):
         with open(self.data["fifo"], "w") as fifo:
             fifo.write("up")
-        await trio.sleep_forever()
+        await anyio.sleep_forever()
 
     async def rollback(self, ctx, error):
         print("rolled back")

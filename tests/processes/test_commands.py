@@ -2,8 +2,8 @@ import os
 import subprocess
 import sys
 
+import anyio
 import pytest
-import trio
 
 from actors import Command, Every, Once, open_scheduler
 
@@ -58,7 +58,7 @@ async def test_a_cancel_kills_grandchildren_that_ignore_term(fifo):
     async with open_scheduler() as scheduler:
         command = Command(f"trap '' TERM; (sleep 1000 > {fifo} &); sleep 1000")
         task = await scheduler.add(command, Once())
-        async with await trio.open_file(fifo) as held:
+        async with await anyio.open_file(fifo) as held:
             await scheduler.cancel(task)
             assert await held.read() == ""
 

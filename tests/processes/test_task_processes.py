@@ -3,8 +3,8 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import anyio
 import pytest
-import trio
 
 from actors import Once, OnDemand, open_scheduler
 from tests.processes.jobs import Count, Flaky, Hang, die, show_set_up
@@ -51,7 +51,7 @@ async def test_an_interrupted_process_rolls_back(tmp_path):
     os.mkfifo(fifo := tmp_path / "fifo")
     async with open_scheduler() as scheduler:
         task = await scheduler.add(Hang, Once(), data={"fifo": str(fifo)})
-        await trio.to_thread.run_sync(fifo.read_text)
+        await anyio.to_thread.run_sync(fifo.read_text)
         await scheduler.interrupt(task)
         run = await scheduler.wait(task)
     assert (run.outcome, run.output) == ("cancelled", "rolled back\n")

@@ -3,7 +3,7 @@
 import contextlib
 from datetime import UTC, datetime, timedelta
 
-import trio
+import anyio
 
 from actors import Retry, background, open_scheduler
 from actors.testing import VirtualClock
@@ -50,7 +50,7 @@ class Lab:
     """Opens schedulers on one store and clock, and keeps what they and their tasks report.
 
     Virtual time moves only when all work is done, so `await lab.until(5)` also lets everything
-    that is due earlier come to rest, on any store.
+    that is due by then come to rest, on any store.
     """
 
     def __init__(self, store, *, virtual=True):
@@ -83,12 +83,12 @@ class Lab:
 
     async def until(self, seconds):
         assert seconds > self.now
-        await self.clock.sleep_until(at(seconds))
+        await self.clock.advance(at(seconds) - self.clock.now())
 
     async def event(self, kind, task_id=None, count=1):
         """Wait until there have been `count` such events."""
         while len(self.of(kind, task_id)) < count:
-            self._heard = trio.Event()
+            self._heard = anyio.Event()
             await self._heard.wait()
 
     def of(self, kind, task_id=None):
@@ -156,7 +156,7 @@ async def noop():
 async def work(ctx, seconds=0, fails=0):
     """Takes `seconds`, and fails the first `fails` attempts of each occurrence."""
     with ctx.shared["gauge"]:
-        await trio.sleep(seconds)
+        await anyio.sleep(seconds)
     if ctx.attempt <= fails:
         raise Boom(f"attempt {ctx.attempt}")
 
@@ -166,12 +166,12 @@ async def fail():
 
 
 async def hang():
-    await trio.sleep_forever()
+    await anyio.sleep_forever()
 
 
 async def note(ctx, text="ran", seconds=0):
     ctx.shared["notes"].append(text)
-    await trio.sleep(seconds)
+    await anyio.sleep(seconds)
 
 
 async def alert(ctx, task_id, error):

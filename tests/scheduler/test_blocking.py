@@ -3,6 +3,7 @@ import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
 import trio
 
@@ -111,7 +112,7 @@ def test_shutdown_frees_a_thread_that_waits(lab):
 @pytest.mark.real_time
 async def test_a_trio_host_lends_the_blocking_handle_to_its_threads(lab):
     async with lab.open() as scheduler:
-        task_id = await trio.to_thread.run_sync(scheduler.blocking.add, noop, Once())
+        task_id = await anyio.to_thread.run_sync(scheduler.blocking.add, noop, Once())
         assert (await scheduler.wait(task_id)).outcome == "succeeded"
 
 

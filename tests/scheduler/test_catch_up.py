@@ -1,5 +1,5 @@
+import anyio
 import pytest
-import trio
 
 from actors import Cron, DailyAt, Every, Once, TaskSpec
 from tests.scheduler.helpers import DAY, HOUR, at, fail, noop, status, steady, work
@@ -7,7 +7,7 @@ from tests.scheduler.helpers import DAY, HOUR, at, fail, noop, status, steady, w
 
 async def by_standby(lab, scheduler, seconds):
     await scheduler.standby()
-    await trio.sleep(seconds)
+    await anyio.sleep(seconds)
     await scheduler.activate()
 
 
@@ -41,7 +41,7 @@ async def test_skip_drops_only_what_is_over_a_minute_old(lab, miss, schedule, la
     async with lab.open() as scheduler:
         await scheduler.add(noop, schedule, id="a", catch_up="skip")
         await miss(lab, scheduler, HOUR + late)
-        await trio.sleep(1)
+        await anyio.sleep(1)
     assert lab.kinds("a")[0] == kind
 
 
@@ -68,7 +68,7 @@ async def test_all_runs_at_most_the_latest_thousand(memory_lab):
     async with lab.open() as scheduler:
         await scheduler.add(noop, Every(10), catch_up="all")
         lab.clock.jump(50_001)
-        await trio.sleep(1)
+        await anyio.sleep(1)
     assert lab.dues("started") == list(range(40_010, 50_001, 10))
 
 
@@ -82,7 +82,7 @@ async def test_catching_up_after_years_does_not_step_through_each_occurrence(lab
     async with lab.open() as scheduler:
         await scheduler.add(noop, schedule)
         lab.clock.jump(years + 0.5)
-        await trio.sleep(1)
+        await anyio.sleep(1)
     assert lab.dues("started") == [years, years + 1]
 
 
@@ -90,7 +90,7 @@ async def test_the_last_occurrence_of_a_schedule_that_has_ended_is_caught_up(lab
     async with lab.open() as scheduler:
         await scheduler.add(noop, Every(10, times=3))
         lab.clock.jump(DAY)
-        await trio.sleep(1)
+        await anyio.sleep(1)
         assert await status(scheduler, "noop") == "done"
     assert lab.dues("started") == [30]
 
@@ -115,7 +115,7 @@ async def test_max_late_applies_to_each_occurrence_of_a_catch_up(lab):
     async with lab.open() as scheduler:
         await scheduler.add(noop, Every(100), catch_up="all", max_late=150)
         lab.clock.jump(410)
-        await trio.sleep(1)
+        await anyio.sleep(1)
     assert lab.dues("missed") == [100, 200]
     assert lab.dues("started") == [300, 400]
 

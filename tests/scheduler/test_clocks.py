@@ -1,8 +1,8 @@
 import time
 from datetime import UTC, datetime
 
+import anyio
 import pytest
-import trio
 
 from actors import Clock, Every, Once, OnDemand
 from actors.testing import VirtualClock
@@ -13,10 +13,10 @@ async def test_a_virtual_clock_follows_trios_and_jumps_alone():
     clock = VirtualClock("2026-01-01T01:00+01:00")
     assert isinstance(clock, Clock)
     assert clock.now() == T0
-    await trio.sleep(5)
-    monotonic = trio.current_time()
+    await anyio.sleep(5)
+    monotonic = anyio.current_time()
     clock.jump(-60)
-    assert (clock.now(), trio.current_time()) == (at(-55), monotonic)
+    assert (clock.now(), anyio.current_time()) == (at(-55), monotonic)
 
 
 def test_a_virtual_clock_refuses_a_naive_start():
@@ -50,9 +50,9 @@ async def test_an_idle_scheduler_does_not_poll(lab):
     async with lab.open() as scheduler:
         await scheduler.add(noop, OnDemand(), id="a")
         await scheduler.add(noop, Every(2 * DAY), id="b")
-        await trio.sleep(1)
+        await anyio.sleep(1)
         before = lab.clock.readings
-        await trio.sleep(DAY)
+        await anyio.sleep(DAY)
         assert lab.clock.readings == before
 
 

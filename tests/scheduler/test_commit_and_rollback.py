@@ -1,5 +1,5 @@
+import anyio
 import pytest
-import trio
 
 from actors import Every, Once, Snooze, Task, TaskTimeout
 from tests.scheduler.helpers import Boom, logged, outcomes, steady
@@ -20,7 +20,7 @@ class Transfer(Task):
 
     async def _step(self, name):
         self.shared["notes"].append(name)
-        await trio.sleep({"hang": 10_000, "dawdle": 2}.get(self.data.get(name), 0))
+        await anyio.sleep({"hang": 10_000, "dawdle": 2}.get(self.data.get(name), 0))
         if self.data.get(name) == "fail":
             raise Boom(f"in {name}")
         if self.data.get(name) == "snooze":
@@ -52,7 +52,7 @@ async def test_a_shielded_rollback_follows_a_cancel_once(lab, method):
         for _ in range(2):
             await getattr(scheduler, method)(0 if method == "stop" else "a")
         await lab.until(10)
-    assert lab.notes == ["run", "rollback", trio.Cancelled]
+    assert lab.notes == ["run", "rollback", anyio.get_cancelled_exc_class()]
     assert lab.kinds("a") == ["started", "cancelled"]
     assert lab.times("cancelled") == [3]
 

@@ -1,5 +1,5 @@
+import anyio
 import pytest
-import trio
 
 from actors import Every, Once, TaskSpec, TooManyRestarts
 from actors.testing import crash
@@ -35,7 +35,7 @@ async def test_a_crash_while_runs_start_and_end_loses_nothing_and_leaks_no_token
         ids = await scheduler.add_many([TaskSpec(work, Once(after=1), **options)] * 4)
         await lab.until(1)
         for _ in range(passes):
-            await trio.lowlevel.checkpoint()
+            await anyio.lowlevel.checkpoint()
         await crash(scheduler, part)
         await lab.until(10)
         successes = await scheduler.history(outcome="succeeded")
@@ -62,7 +62,7 @@ async def test_what_happens_while_a_part_is_down_takes_effect_when_it_is_back(la
 
 async def remember_key(ctx):
     ctx.shared["notes"].append((ctx.key, ctx.failures))
-    await trio.sleep(10)
+    await anyio.sleep(10)
 
 
 @pytest.mark.parametrize("name", ABOVE_A_RUN)

@@ -1,8 +1,8 @@
 import logging
 import sys
 
+import anyio
 import pytest
-import trio
 
 from actors import Every, Once, TaskSpec
 from tests.scheduler.helpers import Boom, at, fail, logged, noop, outcomes, steady, work
@@ -44,8 +44,8 @@ async def test_a_reader_that_waits_hears_at_once(lab):
             task_status.started()
             lab.notes.extend([(event.kind, lab.now) async for event in stream])
 
-    async with trio.open_nursery() as nursery, lab.open() as scheduler:
-        await nursery.start(read)
+    async with anyio.create_task_group() as task_group, lab.open() as scheduler:
+        await task_group.start(read)
         await scheduler.add(work, Once(after=1), data={"seconds": 5})
         await lab.until(2)
     assert lab.notes == [("started", 1), ("succeeded", 6)]

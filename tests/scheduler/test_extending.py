@@ -2,8 +2,8 @@ import contextlib
 import contextvars
 import threading
 
+import anyio
 import pytest
-import trio
 
 from actors import Every, Once, OnDemand, Task, TaskSpec
 from tests.scheduler.helpers import (
@@ -136,7 +136,7 @@ async def test_a_plugin_that_returns_is_done_and_one_that_waits_is_cancelled(lab
 
     async def waits(scheduler):
         with lab.gauge:
-            await trio.sleep_forever()
+            await anyio.sleep_forever()
 
     async with lab.open(plugins=[returns, waits]):
         await lab.until(60)
@@ -151,7 +151,7 @@ async def test_a_plugin_that_raises_is_logged_restarted_and_harms_nothing(lab, c
 
     async def sound(scheduler):
         lab.notes.append("started")
-        await trio.sleep_forever()
+        await anyio.sleep_forever()
 
     async with lab.open(plugins=[broken, sound]) as scheduler:
         await scheduler.add(noop, Every(500))
@@ -164,9 +164,9 @@ async def test_a_plugin_that_raises_is_logged_restarted_and_harms_nothing(lab, c
 
 async def test_the_scheduler_opens_when_a_plugin_with_task_status_has_started(lab):
     async def server(scheduler, task_status):
-        await trio.sleep(3)
+        await anyio.sleep(3)
         task_status.started()
-        await trio.sleep_forever()
+        await anyio.sleep_forever()
 
     async with lab.open(plugins=[server]):
         assert lab.now == 3
@@ -183,7 +183,7 @@ async def test_a_plugin_that_fails_before_it_has_started_keeps_the_scheduler_fro
 
 async def test_a_plugin_can_stop_the_scheduler(lab):
     async def curfew(scheduler):
-        await trio.sleep(15)
+        await anyio.sleep(15)
         await scheduler.stop()
 
     async with lab.open(plugins=[curfew]) as scheduler:

@@ -5,8 +5,8 @@ import time
 import weakref
 from datetime import datetime, timedelta
 
+import anyio
 import pytest
-import trio
 
 from actors import Cron, DailyAt, Every, Once, TaskSpec
 from actors.testing import VirtualClock
@@ -74,7 +74,7 @@ async def test_an_interval_does_not_stall_at_the_spring_change(lab):
     lab.clock = VirtualClock(utc("03-08T09:59:40"))
     async with lab.open() as scheduler:
         await scheduler.add(noop, Every(10))
-        await trio.sleep(35)
+        await anyio.sleep(35)
     runs = ["03-08T09:59:50", "03-08T10:00:00", "03-08T10:00:10"]
     assert [event.at for event in lab.of("started")] == list(map(utc, runs))
 
@@ -94,7 +94,7 @@ async def test_a_clock_correction_causes_no_silence(lab):
         await scheduler.add(noop, Once(at(60)))
         await lab.until(10)
         lab.clock.jump(-DAY)
-        await trio.sleep(120)
+        await anyio.sleep(120)
         lab.clock.jump(DAY)
         await lab.until(2 * DAY)
     assert lab.starts() == [130]

@@ -1,5 +1,5 @@
+import anyio
 import pytest
-import trio
 
 from actors import Every, Once, Snooze, Task
 from tests.scheduler.helpers import Boom, at, noop, note, outcomes, status, steady, task_ids
@@ -9,7 +9,7 @@ class Export(Task):
     async def run(self, ctx):
         ctx.then(note, id="upload", data={"text": f"file {ctx.attempt}"})
         ending = self.data["ending"] if ctx.attempt == 1 else "return"
-        await trio.sleep(100 if ending == "hang" else 1)
+        await anyio.sleep(100 if ending == "hang" else 1)
         if ending == "raise":
             raise Boom
         if ending == "snooze":

@@ -1,25 +1,26 @@
 import contextlib
 
+import anyio
 import pytest
-import trio
 
 from actors import Every, Group, Once, OnDemand, Task
 from tests.scheduler.helpers import Boom, hang, logged, outcomes, steady
 
 
 class Connected(Task):
-    """Holds a nursery, whose task answers over a channel."""
+    """Holds a task group, whose task answers over a channel."""
 
     @contextlib.asynccontextmanager
     async def lifespan(self):
         notes = self.shared["notes"]
         notes.append("open")
-        send, self.ticks = trio.open_memory_channel(0)
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._tick, send)
-            yield
-            await trio.sleep(self.data.get("closing", 0))
-            nursery.cancel_scope.cancel()
+        send, self.ticks = anyio.create_memory_object_stream(0)
+        with send, self.ticks:
+            async with anyio.create_task_group() as task_group:
+                task_group.start_soon(self._tick, send)
+                yield
+                await anyio.sleep(self.data.get("closing", 0))
+                task_group.cancel_scope.cancel()
         notes.append("closed")
 
     async def _tick(self, send):
@@ -28,7 +29,7 @@ class Connected(Task):
 
     async def run(self, ctx):
         self.shared["notes"].append(await self.ticks.receive())
-        await trio.sleep(self.data.get("seconds", 0))
+        await anyio.sleep(self.data.get("seconds", 0))
         if ctx.attempt <= self.data.get("fails", 0):
             raise Boom
 
@@ -112,21 +113,21 @@ class Plain(Task):
             await hang()
         if trouble == "entering" and len(notes) == 1:
             raise Boom("cannot connect")
-        async with trio.open_nursery() as nursery:
+        async with anyio.create_task_group() as task_group:
             if trouble == "later":
-                nursery.start_soon(self._break)
+                task_group.start_soon(self._break)
             yield
         notes.append("closed")
         if trouble == "closing":
             raise Boom("cannot disconnect")
 
     async def _break(self):
-        await trio.sleep(2)
+        await anyio.sleep(2)
         raise Boom("connection lost")
 
     async def run(self, ctx):
         self.shared["notes"].append("run")
-        await trio.sleep(self.data.get("seconds", 0))
+        await anyio.sleep(self.data.get("seconds", 0))
 
 
 class PlainWithMail(Plain):
@@ -191,7 +192,7 @@ async def test_one_that_fails_to_close_is_logged_and_changes_no_result(lab, capl
 class SlowToConnect(Task):
     @contextlib.asynccontextmanager
     async def lifespan(self):
-        await trio.sleep(5)
+        await anyio.sleep(5)
         with self.shared["gauge"]:
             yield
 

@@ -1,8 +1,8 @@
 import contextvars
 import sys
 
+import anyio
 import pytest
-import trio
 
 from actors import ActorsError, Every, MailboxFull, Once, OnDemand, Task, TaskTimeout
 from tests.scheduler.helpers import Boom, actor, hang, logged, noop, work
@@ -18,7 +18,7 @@ class Clerk(Task):
     async def run(self, ctx):
         with self.shared["gauge"]:
             self.shared["notes"].append("run")
-            await trio.sleep(self.data.get("seconds", 0))
+            await anyio.sleep(self.data.get("seconds", 0))
         if self.data.get("fails"):
             raise Boom
 
@@ -30,7 +30,7 @@ class Clerk(Task):
         if message == "ask yourself":
             return await self.shared["scheduler"].ask(self.id, 1)
         with self.shared["gauge"]:
-            await trio.sleep(self.data.get("reading", 0))
+            await anyio.sleep(self.data.get("reading", 0))
         self.shared["notes"].append(message)
         self.letters.append(message)
         return list(self.letters)
@@ -60,7 +60,7 @@ async def test_a_stream_of_mail_and_the_runs_take_turns(lab, options):
         await scheduler.add(Clerk, Every(10), data={"seconds": 1, "reading": 0.7}, **options)
         for number in range(60):
             await scheduler.tell("clerk", number)
-            await trio.sleep(0.6)
+            await anyio.sleep(0.6)
         await lab.until(45)
     assert lab.dues("succeeded")[:3] == [10, 20, 30]
     assert [each for each in lab.notes if each != "run"] == list(range(60))
@@ -166,11 +166,11 @@ async def test_cancel_answers_those_who_asked(lab, data):
         with pytest.raises(ActorsError):
             await scheduler.ask("clerk", 1)
 
-    async with lab.open() as scheduler, trio.open_nursery() as nursery:
+    async with lab.open() as scheduler, anyio.create_task_group() as task_group:
         await scheduler.add(Clerk, Once(), data=data)
         await lab.until(1)
-        nursery.start_soon(ask)
-        nursery.start_soon(ask)
+        task_group.start_soon(ask)
+        task_group.start_soon(ask)
         await lab.until(2)
         await scheduler.cancel("clerk")
     assert lab.now == 2
@@ -179,7 +179,7 @@ async def test_cancel_answers_those_who_asked(lab, data):
 async def test_an_ask_that_is_cancelled_harms_nothing(lab):
     async with lab.open() as scheduler:
         await scheduler.add(Clerk, data={"reading": 5})
-        with trio.move_on_after(1):
+        with anyio.move_on_after(1):
             await scheduler.ask("clerk", 1)
         assert await scheduler.ask("clerk", 2) == [1, 2]
 
@@ -197,16 +197,16 @@ async def test_the_end_of_the_grace_answers_those_who_asked(lab):
         with pytest.raises(ActorsError, match="shut down"):
             await scheduler.ask("clerk", 1)
 
-    async with trio.open_nursery() as nursery, lab.open(grace=5) as scheduler:
+    async with anyio.create_task_group() as task_group, lab.open(grace=5) as scheduler:
         await scheduler.add(Clerk, data={"reading": 100})
-        nursery.start_soon(ask)
-        nursery.start_soon(ask)
+        task_group.start_soon(ask)
+        task_group.start_soon(ask)
         await lab.until(1)
     assert lab.now == 6
 
 
 async def consult(ctx):
-    await trio.sleep(5)
+    await anyio.sleep(5)
     await ctx.scheduler.ask("clerk", "in the grace period")
 
 

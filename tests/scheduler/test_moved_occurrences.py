@@ -1,7 +1,7 @@
 """An occurrence that has started keeps what it started with when its task is added again."""
 
+import anyio
 import pytest
-import trio
 
 from actors import Every, Group, Once, Task
 from actors.testing import crash
@@ -12,7 +12,7 @@ async def charge(ctx, amount):
     """The first attempt at the amount 10 takes two seconds, and fails."""
     ctx.shared["notes"].append((amount, offset(ctx.scheduler.now()), ctx.key))
     if (amount, ctx.attempt) == (10, 1):
-        await trio.sleep(2)
+        await anyio.sleep(2)
         raise Boom
 
 

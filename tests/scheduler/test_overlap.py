@@ -1,5 +1,5 @@
+import anyio
 import pytest
-import trio
 
 from actors import Every, Once, OnDemand, Task
 from tests.scheduler.helpers import at, noop, outcomes, status, steady, work
@@ -57,7 +57,7 @@ class Parallel(Task):
     async def run(self, ctx):
         self.shared["notes"].append(self)
         with self.shared["gauge"]:
-            await trio.sleep(25)
+            await anyio.sleep(25)
 
 
 async def test_allow_gives_each_run_its_own_instance(lab):

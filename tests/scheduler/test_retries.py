@@ -1,8 +1,8 @@
 import itertools
 import sys
 
+import anyio
 import pytest
-import trio
 
 from actors import Every, Once, Retry, Snooze, Task, TaskSpec
 from tests.scheduler.helpers import (
@@ -81,16 +81,16 @@ async def test_only_the_errors_in_on_are_retried(lab, on, starts):
     assert run.attempt == starts
 
 
-async def fail_in_a_nursery():
-    async with trio.open_nursery() as outer:
+async def fail_in_a_task_group():
+    async with anyio.create_task_group() as outer:
         outer.start_soon(hang)
-        async with trio.open_nursery() as inner:
+        async with anyio.create_task_group() as inner:
             inner.start_soon(fail)
 
 
 async def test_an_error_inside_nurseries_is_seen_and_retried_as_itself(lab):
     async with lab.open() as scheduler:
-        await scheduler.add(fail_in_a_nursery, Once(), id="a", retry=steady(1, on=Boom))
+        await scheduler.add(fail_in_a_task_group, Once(), id="a", retry=steady(1, on=Boom))
         run = await scheduler.wait("a")
     assert (run.attempt, run.error) == (2, "Boom: it broke")
     assert [type(event.error) for event in lab.of("failed")] == [Boom, Boom]
@@ -114,16 +114,16 @@ def leave_in_a_thread():
     sys.exit(3)
 
 
-async def leave_in_a_nursery():
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(leave)
+async def leave_in_a_task_group():
+    async with anyio.create_task_group() as task_group:
+        task_group.start_soon(leave)
 
 
 async def raise_a_stray_cancelled():
-    with trio.move_on_after(0):
+    with anyio.move_on_after(0):
         try:
-            await trio.sleep_forever()
-        except trio.Cancelled as cancelled:
+            await anyio.sleep_forever()
+        except anyio.get_cancelled_exc_class() as cancelled:
             stray = cancelled
     raise BaseExceptionGroup("left over", [stray])
 
@@ -159,7 +159,8 @@ class BadInit(Task):
         fail,
         leave,
         leave_in_a_thread,
-        leave_in_a_nursery,
+        # asyncio lets sys.exit() in a task that is not ours end the loop.
+        pytest.param(leave_in_a_task_group, marks=pytest.mark.trio_only),
         raise_a_stray_cancelled,
         stop_iteration,
         fail_unprintably,
@@ -275,11 +276,11 @@ async def test_a_failure_leaves_the_coroutine_that_caught_its_cause_alive(lab):
             raise OSError("refused")
         except OSError as error:
             lab.shared["error"] = error
-        await trio.sleep(10)
+        await anyio.sleep(10)
         lab.notes.append("the pool lives")
 
-    async with trio.open_nursery() as nursery, lab.open() as scheduler:
-        nursery.start_soon(pool)
+    async with anyio.create_task_group() as task_group, lab.open() as scheduler:
+        task_group.start_soon(pool)
         await scheduler.add(raise_pools_error, Once(after=1))
         await lab.until(20)
     assert lab.notes == ["the pool lives"]

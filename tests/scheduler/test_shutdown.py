@@ -1,5 +1,5 @@
+import anyio
 import pytest
-import trio
 
 from actors import ActorsError, Every, Once, OnDemand, SchedulerClosed, Task, TaskSpec
 from tests.scheduler.helpers import (
@@ -25,7 +25,7 @@ async def leave_by_stop(scheduler, scope):
 
 async def leave_by_cancellation(scheduler, scope):
     scope.cancel()
-    await trio.sleep_forever()
+    await anyio.sleep_forever()
 
 
 MIXED = [
@@ -46,7 +46,7 @@ def assert_graceful(lab):
 
 @pytest.mark.parametrize("leave", [leave_at_its_end, leave_by_stop, leave_by_cancellation])
 async def test_runs_get_the_grace_and_nothing_new_starts(lab, leave):
-    with trio.CancelScope() as scope:
+    with anyio.CancelScope() as scope:
         async with lab.open(concurrency=2, grace=10) as scheduler:
             await scheduler.add_many(MIXED)
             await lab.until(1)
@@ -87,11 +87,11 @@ async def test_the_default_grace_is_25_seconds_for_all_groups_together(lab):
 
 
 async def test_a_second_stop_can_shorten_the_grace_but_not_extend_it(lab):
-    async with lab.open() as scheduler, trio.open_nursery() as nursery:
+    async with lab.open() as scheduler, anyio.create_task_group() as task_group:
         await scheduler.add(hang, Once())
         for second, grace in [(1, 60), (2, 5), (3, 60)]:
             await lab.until(second)
-            nursery.start_soon(scheduler.stop, grace)
+            task_group.start_soon(scheduler.stop, grace)
     assert lab.times("cancelled") == [7]
 
 
@@ -100,7 +100,7 @@ async def test_cancelling_the_call_does_not_call_the_shutdown_off(lab):
         await scheduler.add(hang, Once())
         await scheduler.add(noop, Every(2))
         await lab.until(1)
-        with trio.move_on_after(1):
+        with anyio.move_on_after(1):
             await scheduler.stop(5)
         await lab.until(20)
         assert lab.times("cancelled") == [6]
@@ -120,7 +120,7 @@ async def test_a_pending_retry_neither_starts_nor_holds_up_the_shutdown(lab):
 
 async def until_stopping(ctx):
     while not ctx.stopping:
-        await trio.sleep(1)
+        await anyio.sleep(1)
     ctx.shared["notes"].append(ctx.cancelled)
 
 
@@ -161,7 +161,7 @@ async def test_a_task_can_ask_for_the_shutdown_and_still_succeed(lab, task):
 
 
 async def be_interrupted():
-    await trio.sleep(1)
+    await anyio.sleep(1)
     raise KeyboardInterrupt
 
 
@@ -170,7 +170,7 @@ async def test_ctrl_c_that_lands_in_a_task_shuts_down_gracefully(lab):
         async with lab.open() as scheduler:
             await scheduler.add(work, Once(), id="a", data={"seconds": 4})
             await scheduler.add(be_interrupted, Once(), id="b")
-            await trio.sleep_forever()
+            await anyio.sleep_forever()
 
     with pytest.raises(KeyboardInterrupt):
         await program()
@@ -237,8 +237,8 @@ async def test_shutdown_answers_everybody_who_waits(lab):
         except SchedulerClosed:
             lab.notes.append("closed")
 
-    async with trio.open_nursery() as nursery, lab.open() as scheduler:
-        nursery.start_soon(wait, await scheduler.add(work, Once(), data={"seconds": 2}))
-        nursery.start_soon(wait, await scheduler.add(noop, OnDemand()))
+    async with anyio.create_task_group() as task_group, lab.open() as scheduler:
+        task_group.start_soon(wait, await scheduler.add(work, Once(), data={"seconds": 2}))
+        task_group.start_soon(wait, await scheduler.add(noop, OnDemand()))
         await lab.until(1)
     assert sorted(lab.notes, key=str) == [2, "closed"]

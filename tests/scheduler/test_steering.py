@@ -1,5 +1,5 @@
+import anyio
 import pytest
-import trio
 
 from actors import ActorsError, Every, Once, OnDemand, Task, TaskSpec, UnknownTask
 from tests.scheduler.helpers import (
@@ -276,10 +276,10 @@ async def test_everybody_who_waits_hears_of_an_interrupted_run(lab):
     async def wait():
         lab.notes.append((await scheduler.wait("a")).outcome)
 
-    async with lab.open() as scheduler, trio.open_nursery() as nursery:
+    async with lab.open() as scheduler, anyio.create_task_group() as task_group:
         await scheduler.add(hang, Once(), id="a")
         for _ in range(3):
-            nursery.start_soon(wait)
+            task_group.start_soon(wait)
         await lab.until(1)
         await scheduler.interrupt("a")
     assert lab.notes == ["cancelled"] * 3
@@ -333,10 +333,10 @@ async def test_an_unknown_id_raises(lab):
 
 class SlowToRollBack(Task):
     async def run(self, ctx):
-        await trio.sleep(10)
+        await anyio.sleep(10)
 
     async def rollback(self, ctx, error):
-        await trio.sleep(2)
+        await anyio.sleep(2)
 
 
 async def test_wait_is_not_answered_by_the_run_of_a_removed_namesake(lab):

@@ -1,5 +1,5 @@
+import anyio
 import pytest
-import trio
 
 from actors import Every, Group, Once, OnDemand, Task, TaskSpec
 from tests.scheduler.helpers import (
@@ -57,7 +57,7 @@ async def test_the_strategy_says_whose_instances_are_replaced(lab, strategy):
 
 async def outlast_one_failure(ctx):
     ctx.shared["notes"].append((ctx.key, ctx.failures))
-    await trio.sleep(10)
+    await anyio.sleep(10)
     if ctx.attempt == 2:
         raise Boom
 

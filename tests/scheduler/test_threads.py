@@ -2,8 +2,8 @@ import asyncio
 import threading
 import time
 
+import anyio
 import pytest
-import trio
 
 from actors import BlockingScheduler, Every, Once, OnDemand, Task, TaskSpec, TaskTimeout
 from tests.scheduler.helpers import PATIENCE, Boom, noop, outcomes, released, status, steady, work
@@ -68,7 +68,7 @@ async def test_sixty_threads_run_at_once_and_the_loop_stays_responsive(lab):
     async with lab.open(concurrency=60) as scheduler:
         with released(release):
             await scheduler.add_many([TaskSpec(meet, Once())] * 60)
-            await trio.to_thread.run_sync(barrier.wait, PATIENCE)
+            await anyio.to_thread.run_sync(barrier.wait, PATIENCE)
             assert (await scheduler.stats()).tasks["running"] == 60
         await lab.event("succeeded", count=60)
 
@@ -101,10 +101,10 @@ async def test_a_thread_that_returns_because_it_was_cancelled_has_not_succeeded(
     running = lab.shared["running"] = threading.Event()
     async with lab.open() as scheduler:
         await scheduler.add(Polling, Once(), id="a")
-        await trio.to_thread.run_sync(running.wait, PATIENCE)
+        await anyio.to_thread.run_sync(running.wait, PATIENCE)
         await getattr(scheduler, method)(0 if method == "stop" else "a")
     assert lab.kinds("a") == ["started", "cancelled"]
-    assert lab.notes == [trio.Cancelled]
+    assert lab.notes == [anyio.get_cancelled_exc_class()]
 
 
 def outstay(ctx):
@@ -125,7 +125,7 @@ async def test_a_thread_that_timed_out_keeps_its_token_until_it_ends(lab):
     async with lab.open(concurrency=1) as scheduler:
         with released(release):
             await scheduler.add(outstay, Once(), id="a", timeout=0.02)
-            await trio.to_thread.run_sync(told.wait, PATIENCE)
+            await anyio.to_thread.run_sync(told.wait, PATIENCE)
             await scheduler.add(follow, Once(), id="b")
             assert await status(scheduler, "a") == "running"
             assert await status(scheduler, "b") == "queued"
@@ -167,6 +167,7 @@ async def yield_to_asyncio():
 
 
 @pytest.mark.parametrize("task", [sleep_on_asyncio, yield_to_asyncio])
+@pytest.mark.trio_only
 async def test_a_task_written_for_asyncio_is_told_the_way_out(lab, task):
     async with lab.open() as scheduler:
         await scheduler.add(noop, Every(1))

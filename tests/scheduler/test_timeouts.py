@@ -1,7 +1,7 @@
 from datetime import timedelta
 
+import anyio
 import pytest
-import trio
 
 from actors import ActorsError, Once, TaskTimeout
 from tests.scheduler.helpers import hang, outcomes, steady, work
@@ -36,43 +36,43 @@ async def test_the_wait_for_capacity_does_not_count(lab):
 @pytest.mark.parametrize("jump", [-3600, 3600])
 async def test_a_jump_of_the_wall_clock_does_not_move_a_timeout(lab, jump):
     async with lab.open() as scheduler:
-        began = trio.current_time()
+        began = anyio.current_time()
         await scheduler.add(hang, Once(), id="a", timeout=10)
         await lab.until(1)
         lab.clock.jump(jump)
         await scheduler.wait("a")
-        assert trio.current_time() - began == 10
+        assert anyio.current_time() - began == 10
 
 
-async def hang_in_a_nursery():
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(hang)
-        nursery.start_soon(hang)
+async def hang_in_a_task_group():
+    async with anyio.create_task_group() as task_group:
+        task_group.start_soon(hang)
+        task_group.start_soon(hang)
 
 
-async def test_a_timeout_reaches_into_a_nursery(lab):
+async def test_a_timeout_reaches_into_a_task_group(lab):
     async with lab.open() as scheduler:
-        await scheduler.wait(await scheduler.add(hang_in_a_nursery, Once(), timeout=1))
+        await scheduler.wait(await scheduler.add(hang_in_a_task_group, Once(), timeout=1))
     assert [type(event.error) for event in lab.of("failed")] == [TaskTimeout]
 
 
 async def time_out_by_itself():
-    with trio.fail_after(1):
+    with anyio.fail_after(1):
         await hang()
 
 
 async def test_a_deadline_of_the_tasks_own_is_an_ordinary_failure(lab):
     async with lab.open() as scheduler:
         await scheduler.wait(await scheduler.add(time_out_by_itself, Once(), timeout=60))
-    assert [type(event.error) for event in lab.of("failed")] == [trio.TooSlowError]
+    assert [type(event.error) for event in lab.of("failed")] == [TimeoutError]
 
 
 async def clean_up_slowly():
     try:
         await hang()
     finally:
-        with trio.CancelScope(shield=True):
-            await trio.sleep(3)
+        with anyio.CancelScope(shield=True):
+            await anyio.sleep(3)
 
 
 async def test_a_run_keeps_its_token_until_it_has_cleaned_up(lab):
