@@ -1,3 +1,4 @@
+from ._api.async_client import AsyncClient as AsyncClient, connect_async as connect_async
 from ._api.background import background as background
 from ._api.blocking import BlockingScheduler as BlockingScheduler
 from ._api.client import Client as Client, connect as connect

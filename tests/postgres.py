@@ -68,7 +68,7 @@ class Server:
     def start(self):
         settings = (
             f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= "
-            f"-c fsync={'on' if self._fsync else 'off'}"
+            f"-c fsync={'on' if self._fsync else 'off'} -c max_prepared_transactions=2"
         )
         self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", settings)
 

@@ -10,6 +10,7 @@ import trio
 
 from actors._api.scheduler import Scheduler
 from actors._loops import guest
+from actors._loops.cancels import wait_through_cancels
 
 
 @contextlib.asynccontextmanager
@@ -59,7 +60,7 @@ class _Holder:
         if not self._opened.done():
             self._job.scope.cancel()
         try:
-            await guest.wait_through_cancels(self._job.future, self._on_cancel)
+            await wait_through_cancels(self._job.future, self._on_cancel)
         finally:
             if self._cancelled_opener and self._opener is not None:
                 self._opener.uncancel()

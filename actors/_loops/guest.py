@@ -5,13 +5,13 @@ import contextlib
 import contextvars
 import functools
 import signal
-import sys
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
 import trio
 
+from actors._loops.cancels import wait_through_cancels
 from actors._loops.thread_cache import end_idle_threads
 
 T = TypeVar("T")
@@ -118,24 +118,6 @@ async def call(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
         raise
     finally:
         await guest.leave()
-
-
-async def wait_through_cancels(
-    future: asyncio.Future[Any], on_cancel: Callable[[], object] = lambda: None
-) -> None:
-    """Wait until `future` is done, and only then raise a cancellation that came meanwhile."""
-    cancelled = None
-    # A scope of anyio's repeats its cancellation for as long as the task waits.
-    anyio = sys.modules.get("anyio")
-    with anyio.CancelScope(shield=True) if anyio else contextlib.nullcontext():
-        while not future.done():
-            try:
-                await asyncio.wait([future])
-            except asyncio.CancelledError as error:
-                cancelled = error
-                on_cancel()
-    if cancelled is not None:
-        raise cancelled
 
 
 def run(main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:

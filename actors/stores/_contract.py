@@ -164,6 +164,9 @@ class Store(ABC):
     _built_in: ClassVar[bool] = False
     """Such a store raises `WriteRefused` where that applies, and leaves out lacking lanes."""
 
+    _watch_poll: ClassVar[float] = 0.1
+    """Seconds between the looks of a client that waits for a task."""
+
     def open(self) -> None:  # noqa: B027
         """Connect, and create or upgrade whatever the store needs."""
 
@@ -181,6 +184,9 @@ class Store(ABC):
         """
         time.sleep(timeout)
         return None
+
+    def _stop_listening(self) -> None:  # noqa: B027
+        """Let go of what `changes` keeps open, until it is called again."""
 
     @abstractmethod
     def update(self, wanted: Wanted, decide: Callable[[Found], Writes]) -> None:

@@ -1,13 +1,16 @@
 """The store that a URL or a connection stands for. Each kind is imported only when it is used."""
 
 import os
-import sys
 from pathlib import Path
 
 from actors._errors import StoreError
+from actors.stores._borrowed.callers import Caller
 from actors.stores._contract import Store
 
 _FORMS = "'sqlite:///jobs.db' (four slashes for an absolute path) or 'postgresql://host/database'"
+
+_SSL_MODES = {"true": "require", "1": "require", "false": "disable", "0": "disable"}
+_DRIVER_PARAMETERS = ("async_fallback", "prepared_statement_cache_size", "statement_cache_size")
 
 
 def store_for(store: object, *, create: bool = True) -> Store:
@@ -16,14 +19,15 @@ def store_for(store: object, *, create: bool = True) -> Store:
     if not isinstance(store, str):
         raise TypeError(f"store must be a Store or a URL, {_FORMS}, not a {type(store).__name__}")
     scheme, separator, rest = store.strip().partition("://")
-    match scheme.lower() if separator else None:
-        case "sqlite":
+    database, _, driver = scheme.lower().partition("+")
+    match database if separator else None:
+        case "sqlite" if driver in ("", "pysqlite", "aiosqlite"):
             return _sqlite(rest, create=create)
         case "postgresql" | "postgres":
             _need_psycopg()
             from actors.stores._postgres.store import PostgresStore
 
-            return PostgresStore(f"postgresql://{rest}", create=create)
+            return PostgresStore(_for_libpq(rest, from_sqlalchemy=bool(driver)), create=create)
     # The rest is not shown, since it may hold a password.
     found = f"{scheme}://..." if separator and scheme.replace("+", "").isalnum() else "no URL"
     if not separator and store.isprintable() and not {"@", "="} & set(store):
@@ -31,17 +35,35 @@ def store_for(store: object, *, create: bool = True) -> Store:
     raise ValueError(f"store must be {_FORMS}, but is {found}")
 
 
-def store_on(connection: object) -> Store | None:
-    """A store that works inside a user's own connection, if that is what this is."""
-    if (sqlite3 := sys.modules.get("sqlite3")) and isinstance(connection, sqlite3.Connection):
-        from actors.stores._sqlite.store import BorrowedSqlite
+def store_on(caller: Caller, *, create: bool, notify: bool) -> Store:
+    """A store that works inside the transaction of a caller's own connection."""
+    match database := caller.database():
+        case "sqlite":
+            from actors.stores._sqlite.borrowed import BorrowedSqlite
 
-        return BorrowedSqlite(connection)
-    if (psycopg := sys.modules.get("psycopg")) and isinstance(connection, psycopg.Connection):
-        from actors.stores._postgres.store import BorrowedPostgres
+            return BorrowedSqlite(caller.borrow, create=create)
+        case "postgresql":
+            from actors.stores._postgres.borrowed import BorrowedPostgres
 
-        return BorrowedPostgres(connection)
-    return None
+            return BorrowedPostgres(caller.borrow, create=create, notify=notify)
+    raise ValueError(
+        f"tasks can be kept in SQLite or PostgreSQL, but the connection is to {database}"
+    )
+
+
+def _for_libpq(rest: str, *, from_sqlalchemy: bool) -> str:
+    """The URL without what only SQLAlchemy or asyncpg would understand."""
+    address, _, query = rest.partition("?")
+    if from_sqlalchemy:
+        query = query.replace("+", "%20")
+    parameters = []
+    for parameter in filter(None, query.split("&")):
+        name, _, value = parameter.partition("=")
+        if name == "ssl":
+            parameters.append(f"sslmode={_SSL_MODES.get(value.lower(), value)}")
+        elif name not in _DRIVER_PARAMETERS:
+            parameters.append(parameter)
+    return f"postgresql://{address}{'?' if parameters else ''}{'&'.join(parameters)}"
 
 
 def _sqlite(rest: str, *, create: bool) -> Store:

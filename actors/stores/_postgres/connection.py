@@ -7,12 +7,8 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from actors._errors import StoreError
-from actors.stores._contract import WriteRefused
-from actors.stores._postgres.session import STATEMENT_TIMEOUT, PostgresSession
-
-_REFUSALS = ("09", "22", "23", "27", "2F", "38", "39", "44", "54", "57014", "P0")
-"""SQLSTATEs for bad data, a constraint, a trigger, a limit of size, and `statement_timeout`."""
+from actors.stores._postgres.session import PostgresSession
+from actors.stores._postgres.statements import error_class
 
 _DEFAULTS = {
     "application_name": "actors",
@@ -52,7 +48,7 @@ class Address:
     def connect(self) -> PostgresSession:
         # No prepared statements: a transaction pooler would lose them.
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._parameters)
-        session = PostgresSession(connection, timeout=STATEMENT_TIMEOUT)
+        session = PostgresSession(connection)
         try:
             session.identify_server()
         except BaseException:
@@ -62,10 +58,9 @@ class Address:
 
 
 @contextlib.contextmanager
-def explaining_errors(name: str, *, chained: bool = False) -> Iterator[None]:
+def explaining_errors(name: str) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
-        cause = error if chained else None  # the error of a failed connect holds the password
-        kind = WriteRefused if (error.sqlstate or "").startswith(_REFUSALS) else StoreError
-        raise kind(f"{name}: {' '.join(str(error).split())}") from cause
+        # Not chained: the error of a failed connect holds the password.
+        raise error_class(error.sqlstate)(f"{name}: {' '.join(str(error).split())}") from None

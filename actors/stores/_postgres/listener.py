@@ -3,28 +3,23 @@
 import contextlib
 import json
 import math
+import os
+import socket
 import threading
 import time
 from collections.abc import Collection
 
 import psycopg
 
+from actors._forks import reset_after_fork
+from actors.stores._postgres.base import CHANNEL
 from actors.stores._postgres.clock import ServerClock
 from actors.stores._postgres.connection import Address
 from actors.stores._postgres.session import END_STALLED, PostgresSession
 from actors.stores._sql.session import Session
 
-CHANNEL = "actors"
-MAX_NOTICE_BYTES = 7000  # the server's limit is 8000 bytes
 END_STALLED_EVERY = 2
-
-
-def announce(session: Session, sender: str, ids: Collection[str] | None) -> None:
-    notice = json.dumps([sender, None if ids is None else list(ids)])
-    if len(notice) > MAX_NOTICE_BYTES:
-        notice = json.dumps([sender, None])
-    query = session.query()
-    session.execute(f"SELECT pg_notify('{CHANNEL}', {query.value(notice)})", query)
+HANG_UP_TIMEOUT = 0.2
 
 
 class Listener:
@@ -35,40 +30,55 @@ class Listener:
         self._sender = sender
         self._clock = clock
         self._session: PostgresSession | None = None
+        self._socket: socket.socket | None = None  # the session's, to end a wait from outside
         self._lock = threading.Lock()
-        self._closed = False
+        self._socket_lock = threading.Lock()
+        self._closed = self._hanging_up = False
         self._snapshot: str | None = None
         self._polled_at = self._ended_stalled_at = -math.inf
+        reset_after_fork(self, Listener._leave_to_parent)
 
     def open(self) -> None:
         self._closed = False
 
     def close(self) -> None:
         self._closed = True
-        if self._lock.acquire(blocking=False):  # or the thread that has it hangs up
-            self._hang_up()
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        """End a wait that is under way, and let go of the connection. The next wait makes one."""
+        self._hanging_up = True
+        with self._socket_lock, contextlib.suppress(OSError):
+            if self._socket is not None and self._lock.locked():
+                self._socket.shutdown(socket.SHUT_RD)
+        if self._lock.acquire(timeout=HANG_UP_TIMEOUT):  # or it is connecting, and will see to it
+            self._disconnect()
             self._lock.release()
 
     def changes(self, timeout: float) -> Collection[str] | None:
         with self._lock:
             try:
                 return () if self._closed else self._listen(timeout)
-            except BaseException:
-                self._hang_up()
+            except BaseException as error:
+                expected = self._hanging_up and isinstance(error, psycopg.Error)
+                self._disconnect()
+                if expected:
+                    return ()
                 raise
             finally:
-                if self._closed:
-                    self._hang_up()
+                if self._hanging_up:
+                    self._disconnect()
 
     def _listen(self, timeout: float) -> Collection[str] | None:
         if (session := self._session) is None:
             session = self._session = self._address.connect()
+            self._socket = socket.socket(fileno=os.dup(session.connection.fileno()))
             # A pooler would hand the listening connection, and all notices, on to its other users.
             if not session.pooled:
                 session.execute(f"LISTEN {CHANNEL}")
             self._snapshot, self._polled_at = None, -math.inf
         self._end_stalled(session)
-        while not self._closed and (left := self._polled_at + timeout - time.monotonic()) > 0:
+        while not self._hanging_up and (left := self._polled_at + timeout - time.monotonic()) > 0:
             self._end_stalled(session)
             notices = list(session.connection.notifies(timeout=min(left, 0.5), stop_after=1))
             notices += session.connection.notifies(timeout=0) if notices else ()
@@ -90,10 +100,24 @@ class Listener:
             with contextlib.suppress(psycopg.errors.InsufficientPrivilege):
                 session.execute(END_STALLED)
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
+        with self._socket_lock:
+            if self._socket is not None:
+                self._socket.close()
         if self._session is not None:
             self._session.close()
-            self._session = None
+        self._session, self._socket, self._hanging_up = None, None, False
+
+    def _leave_to_parent(self) -> None:
+        """Closing the session would end it for the parent too."""
+        if self._session is not None:
+            _inherited.append(self._session)
+        self._session, self._lock, self._socket_lock = None, threading.Lock(), threading.Lock()
+        self._disconnect()
+
+
+_inherited: list[PostgresSession] = []
+"""Kept, since psycopg warns of an open connection that is dropped."""
 
 
 def _ids(payload: str, own: str) -> list[str] | None:

@@ -1,6 +1,5 @@
 """An update beside other transactions, which users may keep open for as long as they like."""
 
-import zlib
 from collections.abc import Callable, Sequence, Set
 from typing import TypeVar
 
@@ -10,6 +9,7 @@ import psycopg
 from actors._model.row import Row
 from actors._model.transaction import Selection
 from actors.stores._contract import Found, Wanted, Writes
+from actors.stores._postgres.base import lock_selections
 from actors.stores._postgres.session import PostgresSession
 from actors.stores._sql.store import Decide
 from actors.stores._sql.tasks import COLUMNS, all_columns
@@ -17,9 +17,6 @@ from actors.stores._sql.tasks import COLUMNS, all_columns
 BRIEFLY = 0.02
 FOR_A_SELECTION = 0.25
 """Seconds for a lock. Both are under `deadlock_timeout`, so a node gives way before a user does."""
-
-STORE_KEY = "'actors_tasks'::regclass::oid::int"
-"""The first half of an advisory lock's key, so that stores in one database share no lock."""
 
 T = TypeVar("T")
 
@@ -58,14 +55,7 @@ class Update:
         self._culprits = lambda: selections
         if selections:
             self._wait_at_most(FOR_A_SELECTION)
-        # On an empty store there is no row to queue at, and every node would do the work in vain.
-        for app in sorted(each.app for each in selections if each.app):
-            key = zlib.crc32(app.encode()) >> 1
-            self._session.execute(f"SELECT pg_advisory_xact_lock({STORE_KEY}, {key})")
-        if groups := {each.group for each in selections if each.group}:
-            query = self._session.query()
-            paused = f"SELECT 1 FROM actors_paused_groups WHERE {query.among('name', groups)}"
-            self._session.execute(f"{paused} ORDER BY name FOR UPDATE", query)
+        lock_selections(self._session, selections)
 
     def _decide_without_busy(self, found: Found) -> Writes:
         writes = self._decide(attrs.evolve(found, busy=found.busy | self._busy))

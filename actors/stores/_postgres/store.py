@@ -2,31 +2,27 @@
 
 import contextlib
 import functools
-import os
 import time
 from collections.abc import Callable, Collection
-from datetime import datetime
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import psycopg
 
 from actors._errors import StoreError
 from actors._model.transaction import Purpose
 from actors.stores._contract import Pull, Pulled, Wanted
-from actors.stores._postgres.clock import ServerClock
+from actors.stores._postgres.base import MIGRATION_LOCK, PULL_LOCK, BasePostgresStore
 from actors.stores._postgres.connection import Address, explaining_errors
-from actors.stores._postgres.listener import Listener, announce
-from actors.stores._postgres.locks import FOR_A_SELECTION, STORE_KEY, Update
-from actors.stores._postgres.pulling import PostgresPulling
-from actors.stores._postgres.schema import SCHEMA
+from actors.stores._postgres.listener import Listener
+from actors.stores._postgres.locks import FOR_A_SELECTION, Update
 from actors.stores._postgres.session import LOCK_TIMEOUT, PostgresSession
+from actors.stores._postgres.watchdog import watchdog
 from actors.stores._sql.pool import Pool
 from actors.stores._sql.session import Session
-from actors.stores._sql.store import Decide, SqlStore
+from actors.stores._sql.store import Decide
 
 T = TypeVar("T")
 
-MIGRATION_LOCK = int.from_bytes(b"actors")
 OLDEST_SERVER = 13  # for pg_current_snapshot and pg_xact_status
 
 CONFLICTS = (psycopg.errors.UniqueViolation, psycopg.errors.DeadlockDetected)
@@ -36,40 +32,8 @@ TRIES = 5
 UPGRADE_SIZE = 3_600_000
 """An upgrade gets the time limits of a transaction with this many rows: an hour."""
 
-PULL_LOCK = f"{STORE_KEY}, -1"
-"""Every pull shares it, so that a pause can wait for those that began before it."""
 
-
-class _Postgres(SqlStore):
-    LOCK = "FOR UPDATE"
-    PULLING = PostgresPulling
-    BEFORE_PULL = f"SELECT pg_advisory_xact_lock_shared({PULL_LOCK}); "
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name, SCHEMA)
-        self._clock = ServerClock()
-        self._sender = os.urandom(8).hex()  # to know its own notices
-
-    def now(self) -> datetime:
-        return self._clock.now()
-
-    def _announce(self, session: Session, news: Collection[str] | None) -> None:
-        if news is None or news:
-            announce(session, self._sender, news)
-
-    def _update(
-        self, session: Session, wanted: Wanted, decide: Decide, pull: Pull | None
-    ) -> Pulled:
-        assert isinstance(session, PostgresSession)
-        update = super()._update
-        return Update(session, wanted, decide).run(functools.partial(update, session, pull=pull))
-
-    def _migrate(self, session: Session) -> None:
-        session.execute(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
-        self._schema.migrate(session, self._name)
-
-
-class PostgresStore(_Postgres):
+class PostgresStore(BasePostgresStore):
     def __init__(self, url: str, *, create: bool) -> None:
         self._address = Address(url)
         super().__init__(self._address.name)
@@ -89,6 +53,7 @@ class PostgresStore(_Postgres):
     def close(self) -> None:
         self._listener.close()
         self._pool.close()
+        watchdog.stop_if_idle()
 
     def update(self, wanted: Wanted, decide: Decide) -> None:
         super().update(wanted, decide)
@@ -102,6 +67,16 @@ class PostgresStore(_Postgres):
     def changes(self, timeout: float) -> Collection[str] | None:
         with explaining_errors(self._name):
             return self._listener.changes(timeout)
+
+    def _stop_listening(self) -> None:
+        self._listener.hang_up()
+
+    def _update(
+        self, session: Session, wanted: Wanted, decide: Decide, pull: Pull | None
+    ) -> Pulled:
+        assert isinstance(session, PostgresSession)
+        update = super()._update
+        return Update(session, wanted, decide).run(functools.partial(update, session, pull=pull))
 
     def _inspect(self, session: Session) -> int:
         [(version, encoding)] = session.fetch(
@@ -200,33 +175,3 @@ class PostgresStore(_Postgres):
                     return str(status)
                 time.sleep(0.05)
         return None
-
-
-class BorrowedPostgres(_Postgres):
-    """On a user's connection, whose transaction its changes join."""
-
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
-        super().__init__("the PostgreSQL connection")
-        self._connection = connection
-
-    def _read(self, work: Callable[[Session], T]) -> T:
-        return self._write(work)
-
-    def _write(self, work: Callable[[Session], T], *, size: int = 0) -> T:
-        # Chained, so that the user can tell a serialization failure and try again.
-        with explaining_errors(self._name, chained=True):
-            session = PostgresSession(self._connection, timeout=None)
-            # This opens the user's transaction if none is open. Without it, the block below
-            # would be a transaction of its own, and commit.
-            self._clock.sample(session)
-
-            def attempt() -> T:
-                with self._connection.transaction():
-                    if not self._schema.is_current(self._schema.stored_format(session, self._name)):
-                        self._migrate(session)
-                    return work(session)
-
-            try:
-                return attempt()
-            except psycopg.errors.UniqueViolation:  # another has just added the same id
-                return attempt()

@@ -20,22 +20,21 @@ class _Watchdog:
     def reset(self) -> None:
         self._lock = threading.Lock()
         self._deadlines: dict[int, float] = {}  # by file descriptor
-        self._running = False
+        self._thread: threading.Thread | None = None
+        self._stop = threading.Event()
 
     @contextlib.contextmanager
-    def watching(
-        self, connection: psycopg.Connection[Any], seconds: float | None
-    ) -> Iterator[None]:
-        if seconds is None:
-            yield
-            return
+    def watching(self, connection: psycopg.Connection[Any], seconds: float) -> Iterator[None]:
         # A descriptor of its own, since libpq may close its one and the number be used again.
         descriptor = os.dup(connection.fileno())
         with self._lock:
             self._deadlines[descriptor] = deadline = time.monotonic() + seconds
-            if not self._running:
-                self._running = True
-                threading.Thread(target=self._watch, name="actors watchdog", daemon=True).start()
+            if self._thread is None:
+                self._stop = threading.Event()
+                self._thread = threading.Thread(
+                    target=self._watch, args=[self._stop], name="actors watchdog", daemon=True
+                )
+                self._thread.start()
         try:
             yield
         except psycopg.OperationalError:
@@ -47,12 +46,22 @@ class _Watchdog:
                 del self._deadlines[descriptor]
                 os.close(descriptor)
 
-    def _watch(self) -> None:
-        while True:
-            time.sleep(1)
+    def stop_if_idle(self) -> None:
+        """End the thread now, and not within a second. The next call starts another."""
+        with self._lock:
+            if self._deadlines or (thread := self._thread) is None:
+                return
+            self._thread = None
+            self._stop.set()
+        thread.join()
+
+    def _watch(self, stop: threading.Event) -> None:
+        while not stop.wait(1):
             with self._lock:
+                if stop.is_set():
+                    return
                 if not self._deadlines:
-                    self._running = False
+                    self._thread = None
                     return
                 for descriptor, deadline in self._deadlines.items():
                     if time.monotonic() > deadline:

@@ -4,10 +4,10 @@ import operator
 import os
 import sqlite3
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from actors.stores._sql.session import Query
 from actors.stores._sqlite.session import SqliteSession
 
 BUSY_TIMEOUT = 5
@@ -33,7 +33,8 @@ class FileSession(SqliteSession):
         )
         # Or one damaged row would fail every query that comes across it.
         connection.text_factory = operator.methodcaller("decode", "utf-8", "replace")
-        super().__init__(connection)
+        self.connection = connection
+        self._cursor = connection.cursor()
         try:
             self._path, self._file = path, path.stat()
             self.execute("PRAGMA synchronous = FULL")
@@ -41,17 +42,23 @@ class FileSession(SqliteSession):
             self.close()
             raise
 
-    def fetch(self, sql: str, query: Query | None = None) -> list[Any]:
+    def _fetch(self, sql: str, parameters: Mapping[str, Any]) -> list[Any]:
         # SQLite's own waiting backs off to ten tries a second, so that a process that writes
         # without pause starves the others. Nor does it wait when two switch to WAL at once.
         deadline = time.monotonic() + BUSY_TIMEOUT
         while True:
             try:
-                return super().fetch(sql, query)
+                return self._cursor.execute(sql, parameters).fetchall()
             except sqlite3.OperationalError as error:
                 if not is_busy(error) or time.monotonic() > deadline:
                     raise
             time.sleep(BUSY_POLL)
+
+    def _execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._cursor.executemany(sql, rows)
+
+    def close(self) -> None:
+        self.connection.close()
 
     def is_on_its_file(self) -> bool:
         """SQLite would go on committing to a deleted file, which nobody will ever read."""

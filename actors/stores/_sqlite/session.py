@@ -1,7 +1,7 @@
 """Statements as SQLite writes them."""
 
-import sqlite3
-from collections.abc import Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from actors.stores._sql.session import Query, Session, listed
@@ -19,36 +19,32 @@ class SqliteQuery(Query):
 
 
 class SqliteSession(Session):
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
-        self._cursor = connection.cursor()
-        self._cursor.row_factory = None
+    @abstractmethod
+    def _fetch(self, sql: str, parameters: Mapping[str, object]) -> list[Any]: ...
+
+    @abstractmethod
+    def _execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None: ...
 
     def query(self) -> Query:
         return SqliteQuery()
 
     def fetch(self, sql: str, query: Query | None = None) -> list[Any]:
         values = enumerate(query.parameters, 1) if query else ()
-        return self._cursor.execute(sql, {f"p{n}": value for n, value in values}).fetchall()
+        return self._fetch(sql, {f"p{n}": value for n, value in values})
 
     def execute(self, sql: str, query: Query | None = None) -> None:
         self.fetch(sql, query)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         marks = ", ".join("?" * len(columns))
-        self._cursor.executemany(
-            f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows
-        )
+        self._execute_many(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows)
 
     def update_tasks(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         changes = ", ".join(f"{column} = ?" for column in columns)
-        self._cursor.executemany(
+        self._execute_many(
             f"UPDATE actors_tasks SET {changes} WHERE id = ?", [(*row[1:], row[0]) for row in rows]
         )
 
     def has_table(self, name: str) -> bool:
         query = self.query().compare("name", "=", name)
         return bool(self.fetch(f"SELECT 1 FROM sqlite_master {query.where}", query))
-
-    def close(self) -> None:
-        self.connection.close()

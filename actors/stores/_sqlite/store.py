@@ -18,7 +18,6 @@ from actors.stores._sqlite import file
 from actors.stores._sqlite.file import FileSession
 from actors.stores._sqlite.pulling import SqlitePulling
 from actors.stores._sqlite.schema import SCHEMA
-from actors.stores._sqlite.session import SqliteSession
 
 T = TypeVar("T")
 
@@ -27,7 +26,9 @@ UPGRADE_TIMEOUT = 600
 """Seconds to wait for another process that may be upgrading a large store."""
 
 
-class _Sqlite(SqlStore):
+class BaseSqliteStore(SqlStore):
+    """What a store on SQLite does on any connection, its own or a caller's."""
+
     PULLING = SqlitePulling
 
     def _announce(self, session: Session, news: Collection[str] | None) -> None:
@@ -36,16 +37,10 @@ class _Sqlite(SqlStore):
     def _format(self, session: Session) -> int:
         return self._schema.stored_format(session, self._name)
 
-    @contextlib.contextmanager
-    def _explaining_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            kind = WriteRefused if file.is_refusal(error) else StoreError
-            raise kind(f"{self._name}: {file.explain(error)}") from error
 
+class SqliteStore(BaseSqliteStore):
+    _watch_poll = 0.025
 
-class SqliteStore(_Sqlite):
     def __init__(self, path: Path, *, create: bool) -> None:
         self._path = path.absolute()  # the program may change its directory later
         super().__init__(f"the SQLite store {self._path}", SCHEMA)
@@ -124,6 +119,14 @@ class SqliteStore(_Sqlite):
             return result
 
     @contextlib.contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            kind = WriteRefused if file.is_refusal(error) else StoreError
+            raise kind(f"{self._name}: {file.explain(error)}") from error
+
+    @contextlib.contextmanager
     def _only_writer(self) -> Iterator[None]:
         lock = self._pool.write_lock
         if not lock.acquire(timeout=file.BUSY_TIMEOUT):
@@ -132,42 +135,6 @@ class SqliteStore(_Sqlite):
             yield
         finally:
             lock.release()
-
-
-class BorrowedSqlite(_Sqlite):
-    """On a user's connection, whose transaction its changes join."""
-
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
-        super().__init__("the SQLite connection", SCHEMA)
-
-    def _read(self, work: Callable[[Session], T]) -> T:
-        with self._explaining_errors():
-            session = SqliteSession(self._connection)
-            if self._schema.is_current(self._format(session)):
-                return work(session)
-        return self._write(work)
-
-    def _write(self, work: Callable[[Session], T], *, size: int = 0) -> T:
-        connection = self._connection
-        with self._explaining_errors():
-            session = SqliteSession(connection)
-            began = not connection.in_transaction
-            session.execute("BEGIN IMMEDIATE" if began else "SAVEPOINT actors")
-            try:
-                self._schema.migrate(session, self._name)  # a rollback may have undone the last
-                result = work(session)
-            except BaseException:
-                if connection.in_transaction:  # some errors end it by themselves
-                    for step in ["ROLLBACK"] if began else ["ROLLBACK TO actors", "RELEASE actors"]:
-                        session.execute(step)
-                raise
-            # One that this began stays open, as after the user's own INSERT.
-            if not began:
-                session.execute("RELEASE actors")
-            elif connection.isolation_level is None or getattr(connection, "autocommit", 0) is True:
-                session.execute("COMMIT")
-            return result
 
 
 def _revision(session: Session) -> int:

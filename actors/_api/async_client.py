@@ -1,0 +1,105 @@
+"""The client's methods, awaited, on trio or on asyncio."""
+
+import contextvars
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol, Self, TypeVar
+
+from actors._api.either_loop import running_loop, until_done
+from actors._api.store_commands import StoreCommands, resolve
+from actors._forks import reset_after_fork
+from actors.stores._borrowed.callers import Caller
+from actors.stores._contract import Store
+
+T = TypeVar("T")
+
+MAX_CALLS = 8
+"""Calls to the store at once, each with a thread and a connection. A wait holds neither."""
+
+
+class AsyncConnection(Protocol):
+    """An async driver's connection, or SQLAlchemy's async session or connection."""
+
+    def execute(self, *args: Any, **kwargs: Any) -> Awaitable[Any]: ...
+
+
+def connect_async(
+    target: str | Store | AsyncConnection, *, create: bool = True, notify: bool = True
+) -> "AsyncClient":
+    """A client of the store at a URL, for either loop. It connects on first use.
+
+    Given a connection of asyncpg, psycopg or aiosqlite instead, or an `AsyncSession` or
+    `AsyncConnection` of SQLAlchemy, its changes join that transaction. The options are `connect`'s.
+    """
+    return AsyncClient(*resolve(target, awaited=True, create=create, notify=notify))
+
+
+class AsyncClient(StoreCommands):
+    """Made by `connect_async`. It belongs to no loop, and is safe in threads and forks.
+
+    A call that is cancelled may still take effect. It leaves a caller's transaction usable.
+    """
+
+    def __init__(self, store: Store, _caller: Caller | None = None) -> None:
+        super().__init__(store, _caller)
+        self._renew_threads()
+        reset_after_fork(self, AsyncClient._renew_threads)
+
+    def __repr__(self) -> str:
+        return f"<AsyncClient of {self._store!r}>"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Let go of the threads and connections. Using the client again opens new ones.
+
+        It waits for the calls that are under way. A caller's own connection stays open.
+        """
+        if self._caller is not None:
+            return
+        threads = self._threads
+        self._renew_threads()
+
+        def close() -> None:
+            threads.shutdown()
+            self._close()
+
+        closer = ThreadPoolExecutor(1, "actors client")
+        closed = closer.submit(close)
+        try:
+            await until_done(closed)
+        finally:  # if this is cancelled, the closing goes on
+            closer.shutdown(wait=closed.done())
+        closed.result()
+
+    def _renew_threads(self) -> None:
+        # None starts before it is needed.
+        self._threads = ThreadPoolExecutor(MAX_CALLS, "actors client")
+
+    async def _run(self, work: Callable[[], T]) -> T:
+        if self._caller is not None:
+            return await _relayed(self._caller, work)
+        outcome = self._threads.submit(contextvars.copy_context().run, work)
+        try:
+            await until_done(outcome)
+        finally:
+            outcome.cancel()  # unless it has begun
+        return outcome.result()
+
+    async def _sleep(self, alarm: Future[None], seconds: float | None) -> bool:
+        return await until_done(alarm, seconds)
+
+
+async def _relayed(caller: Caller, work: Callable[[], T]) -> T:
+    if running_loop() != "asyncio":
+        raise RuntimeError(
+            "this connection's driver runs on asyncio only. On trio, give connect_async a URL, or "
+            "use actors.connect with a synchronous connection in a thread"
+        )
+    from actors.stores._borrowed.relay import Relay
+
+    return await Relay(caller.in_scope()).run(work)

@@ -1,0 +1,180 @@
+"""How a client waits for a task to change: one thread watches the store for all who wait."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from concurrent.futures import Future
+
+from actors._errors import StoreError
+from actors._forks import reset_after_fork
+from actors._model.reports import RunRecord
+from actors._model.row import Row
+from actors._tasks.names import without_imports
+from actors.stores._contract import Store
+
+Sleep = Callable[[Future[None], float | None], Awaitable[bool]]
+"""Waits for the future, or for the seconds if they are given. Returns whether it is done."""
+
+LINGER = 2
+"""Seconds for which the thread stays when nobody waits, so that the next wait need not connect."""
+
+REST_PER_READ = 5
+"""After it has read all the watched rows, the thread rests this many times as long as that took."""
+
+STOP_TIMEOUT = 1
+
+_NO_NEWS = object()
+
+
+class PollingWatch:
+    """For a caller's connection, which only the caller may use."""
+
+    record: RunRecord | None = None
+
+    def __init__(self, sleep: Sleep, timeout: float | None, poll: float = math.inf) -> None:
+        self._sleep = sleep
+        self._deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self._poll = poll
+
+    async def changed(self, seen: Row | None) -> None:
+        await self._wait_for(Future())
+
+    async def _wait_for(self, alarm: Future[None]) -> None:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        seconds = min(left, self._poll)
+        woken = await self._sleep(alarm, None if seconds > threading.TIMEOUT_MAX else seconds)
+        if not woken and seconds == left:
+            raise TimeoutError
+
+
+class SharedWatch(PollingWatch):
+    """It does not poll, but sleeps until its `Watcher` has read something new."""
+
+    def __init__(self, sleep: Sleep, timeout: float | None, start: Callable[[], None]) -> None:
+        super().__init__(sleep, timeout)
+        self._start_watcher = start
+        self._lock = threading.Lock()
+        self._heard = self._seen = _NO_NEWS  # versions of the row
+        self._alarm: Future[None] | None = None
+
+    async def changed(self, seen: Row | None) -> None:
+        with self._lock:
+            self._seen, self._alarm = _version(seen), (alarm := Future[None]())
+            self._wake_if_changed()  # while the caller was reading
+        self._start_watcher()
+        await self._wait_for(alarm)
+
+    def hear(self, version: object) -> None:
+        with self._lock:
+            self._heard = version
+            self._wake_if_changed()
+
+    def _wake_if_changed(self) -> None:
+        if self._alarm is not None and self._heard not in (_NO_NEWS, self._seen):
+            alarm, self._alarm, self._heard = self._alarm, None, _NO_NEWS
+            alarm.set_result(None)
+
+
+class Watcher:
+    def __init__(self, store: Store, open_store: Callable[[], None]) -> None:
+        self._store = store
+        self._open_store = open_store
+        self._reset()
+        reset_after_fork(self, Watcher._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._watches: dict[str, set[SharedWatch]] = {}
+        self._idle_since = 0.0
+        self._thread: threading.Thread | None = None
+        self._stop = threading.Event()
+
+    @contextlib.contextmanager
+    def watching(self, task_id: str, sleep: Sleep, timeout: float | None) -> Iterator[SharedWatch]:
+        watch, watches = SharedWatch(sleep, timeout, self._start), self._watches
+        with self._lock:
+            watches.setdefault(task_id, set()).add(watch)
+        try:
+            yield watch
+        finally:
+            with self._lock:
+                watches[task_id].remove(watch)
+                if not watches[task_id]:
+                    del watches[task_id]
+                self._idle_since = time.monotonic()
+
+    def wake(self, ids: Collection[str] | None) -> None:
+        """Have those who wait for these tasks, or for any, look for themselves."""
+        for watches in self._watches_of(ids).values():
+            for watch in watches:
+                watch.hear(object())
+
+    def stop(self) -> None:
+        """Anyone who still waits starts it again."""
+        with self._lock:
+            thread, self._thread = self._thread, None
+            self._stop.set()
+        if thread is not None:
+            self._store._stop_listening()
+            thread.join(STOP_TIMEOUT)
+        self.wake(None)
+
+    def _start(self) -> None:
+        with self._lock:
+            if self._thread is None:
+                self._stop = threading.Event()
+                self._thread = threading.Thread(
+                    target=self._run, args=[self._stop], name="actors watcher", daemon=True
+                )
+                self._thread.start()
+
+    def _run(self, stop: threading.Event) -> None:
+        poll = self._store._watch_poll
+        ids: Collection[str] | None = None  # any may have changed before this thread began
+        while self._is_needed(stop):
+            began = time.monotonic()
+            try:
+                self._look_at(ids)
+            except Exception:  # each caller's own read will raise it
+                self.wake(None)
+                stop.wait(poll)
+            if ids is None:
+                poll = max(self._store._watch_poll, (time.monotonic() - began) * REST_PER_READ)
+            ids = self._changes(stop, poll)
+
+    def _is_needed(self, stop: threading.Event) -> bool:
+        with self._lock:
+            idle = not self._watches and time.monotonic() > self._idle_since + LINGER
+            if idle and not stop.is_set():
+                self._store._stop_listening()  # the server keeps notices until all have read them
+                self._thread = None
+                stop.set()
+            return not stop.is_set()
+
+    def _changes(self, stop: threading.Event, poll: float) -> Collection[str] | None:
+        # A user's own store may serve a scheduler too, which must get all of its news.
+        if self._store._built_in and not stop.is_set():
+            with contextlib.suppress(StoreError):
+                self._open_store()
+                return self._store.changes(poll)
+        stop.wait(poll)
+        return None
+
+    def _look_at(self, ids: Collection[str] | None) -> None:
+        if watched := self._watches_of(ids):
+            rows = without_imports(lambda: self._store.get(list(watched)))
+            for task_id, watches in watched.items():
+                for watch in watches:
+                    watch.hear(_version(rows.get(task_id)))
+
+    def _watches_of(self, ids: Collection[str] | None) -> dict[str, list[SharedWatch]]:
+        with self._lock:
+            watched = self._watches.keys() if ids is None else self._watches.keys() & ids
+            return {task_id: list(self._watches[task_id]) for task_id in watched}
+
+
+def _version(row: Row | None) -> object:
+    return None if row is None else row._version
