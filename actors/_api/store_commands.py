@@ -1,6 +1,7 @@
 """What both clients are: the commands applied straight to a durable store, with no node."""
 
 import contextlib
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -70,7 +71,11 @@ class StoreCommands(Commands, ABC):
     def _watching(self, task_id: str, timeout: float | None) -> AbstractContextManager[Watch]:
         if self._caller is None:
             return self._watcher.watching(task_id, self._sleep, timeout)
-        return contextlib.nullcontext(PollingWatch(self._sleep, timeout, self._store._watch_poll))
+        store = self._store
+        why_frozen = functools.partial(self._read, lambda: store._why_frozen(task_id))
+        return contextlib.nullcontext(
+            PollingWatch(self._sleep, timeout, store._watch_poll, why_frozen)
+        )
 
     def _lacking(self) -> Lacking:
         """The code that every live node has failed to import."""

@@ -28,30 +28,48 @@ STOP_TIMEOUT = 1
 _NO_NEWS = object()
 
 
-class PollingWatch:
-    """For a caller's connection, which only the caller may use."""
-
+class _TimedWatch:
     record: RunRecord | None = None
 
-    def __init__(self, sleep: Sleep, timeout: float | None, poll: float = math.inf) -> None:
+    def __init__(self, sleep: Sleep, timeout: float | None) -> None:
         self._sleep = sleep
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
-        self._poll = poll
 
-    async def changed(self, seen: Row | None) -> None:
-        await self._wait_for(Future())
-
-    async def _wait_for(self, alarm: Future[None]) -> None:
+    async def _wait_for(self, alarm: Future[None], at_most: float = math.inf) -> None:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise TimeoutError
-        seconds = min(left, self._poll)
+        seconds = min(left, at_most)
         woken = await self._sleep(alarm, None if seconds > threading.TIMEOUT_MAX else seconds)
         if not woken and seconds == left:
             raise TimeoutError
 
 
-class SharedWatch(PollingWatch):
-    """It does not poll, but sleeps until its `Watcher` has read something new."""
+class PollingWatch(_TimedWatch):
+    """For a caller's connection, which only the caller may use."""
+
+    def __init__(
+        self,
+        sleep: Sleep,
+        timeout: float | None,
+        poll: float,
+        why_frozen: Callable[[], Awaitable[str | None]],
+    ) -> None:
+        super().__init__(sleep, timeout)
+        self._poll = poll
+        self._why_frozen = why_frozen
+        self._may_hang = timeout is None
+
+    async def changed(self, seen: Row | None) -> None:
+        if self._may_hang and (reason := await self._why_frozen()):
+            raise RuntimeError(
+                f"this wait would never end: {reason}. Commit first, or wait on a client with a URL"
+            )
+        self._may_hang = False
+        await self._wait_for(Future(), self._poll)
+
+
+class SharedWatch(_TimedWatch):
+    """It sleeps until its `Watcher` has read something new."""
 
     def __init__(self, sleep: Sleep, timeout: float | None, start: Callable[[], None]) -> None:
         super().__init__(sleep, timeout)

@@ -188,6 +188,10 @@ class Store(ABC):
     def _stop_listening(self) -> None:  # noqa: B027
         """Let go of what `changes` keeps open, until it is called again."""
 
+    def _why_frozen(self, task_id: str) -> str | None:
+        """On a caller's connection: why the task cannot be seen to change in this transaction."""
+        return None
+
     @abstractmethod
     def update(self, wanted: Wanted, decide: Callable[[Found], Writes]) -> None:
         """Lock the wanted rows, call `decide`, and write all that it returns or none of it.

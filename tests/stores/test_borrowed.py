@@ -118,6 +118,24 @@ async def test_a_commit_wakes_a_worker(kind, url):
         assert len(scheduler.history()) == 2
 
 
+@only("sqlite3", "AsyncSession+aiosqlite", "psycopg", "AsyncSession+asyncpg")
+@on_asyncio
+async def test_a_wait_that_could_never_end_is_refused(kind, url, other):
+    async with application(kind, url) as app:
+        client = app.client()
+        await client.add(noop, Once(), id="job")
+        with pytest.raises(RuntimeError, match=r"would never end.*Commit first"):
+            await client.wait("job")
+        await app.commit()
+        snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        await app.execute("BEGIN" if kind in ON_SQLITE else snapshot)
+        with pytest.raises(RuntimeError, match="sees no other connection's changes"):
+            await client.wait("job")
+        await app.commit()
+        with actors.background(store=url):
+            assert (await client.wait("job")).outcome == "succeeded"
+
+
 @every_driver
 @on_asyncio
 async def test_create_false_makes_no_second_store(kind, url):

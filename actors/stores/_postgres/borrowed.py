@@ -20,6 +20,9 @@ TRANSACTION_ROLLBACK = "40"
 MAX_KEY_BYTES = 2600
 """An index refuses a longer key, so no task has such an id."""
 
+_ISOLATION = "current_setting('transaction_isolation')"
+_WITH_SNAPSHOT = ("repeatable read", "serializable")
+
 
 class BorrowedPostgres(BasePostgresStore):
     def __init__(self, borrow: Borrow, *, create: bool, notify: bool) -> None:
@@ -27,6 +30,7 @@ class BorrowedPostgres(BasePostgresStore):
         self._borrow = borrow
         self._create = create
         self._notify = notify
+        self._locked: tuple[str, set[str]] = "", set()  # the last transaction's id, and its tasks
 
     def _read(self, work: Callable[[Session], T]) -> T:
         return self._write(work)
@@ -71,11 +75,27 @@ class BorrowedPostgres(BasePostgresStore):
     def _update(
         self, session: Session, wanted: Wanted, decide: Decide, pull: Pull | None
     ) -> Pulled:
-        [(isolation,)] = session.fetch("SELECT current_setting('transaction_isolation')")
-        if isolation in ("repeatable read", "serializable"):
+        [(isolation, transaction)] = session.fetch(
+            f"SELECT {_ISOLATION}, pg_current_xact_id()::text"
+        )
+        if isolation in _WITH_SNAPSHOT:
             _check_snapshot(session, wanted)
         lock_selections(session, wanted.selections)
-        return super()._update(session, wanted, decide, pull)
+        pulled = super()._update(session, wanted, decide, pull)
+        if (locked := self._locked)[0] != transaction:
+            locked = self._locked = transaction, set()
+        locked[1].update(wanted.ids)
+        return pulled
+
+    def _why_frozen(self, task_id: str) -> str | None:
+        sql = f"SELECT {_ISOLATION}, pg_current_xact_id_if_assigned()::text"
+        [(isolation, transaction)] = self._read(lambda session: session.fetch(sql))
+        locker, ids = self._locked
+        if transaction == locker and task_id in ids:
+            return "no node can run a task that this transaction has added or changed"
+        if isolation in _WITH_SNAPSHOT:
+            return f"a {isolation.upper()} transaction sees no other connection's changes"
+        return None
 
     def _announce(self, session: Session, news: Collection[str] | None) -> None:
         assert isinstance(session, _LinkSession)

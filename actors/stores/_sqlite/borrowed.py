@@ -46,6 +46,12 @@ class BorrowedSqlite(BaseSqliteStore):
         with self._linked() as link:
             return self._transact(link, work, commit=False)
 
+    def _why_frozen(self, task_id: str) -> str | None:
+        with self._linked() as link:
+            if link.state() is State.IN_TRANSACTION:
+                return "an open transaction on SQLite sees no other connection's changes"
+        return None
+
     def _transact(self, link: Link, work: Callable[[Session], T], *, commit: bool) -> T:
         """Without `commit`, a transaction that this begins is left as the caller's INSERT would."""
         session, state = _LinkSession(link), link.state()
