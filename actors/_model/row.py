@@ -154,6 +154,8 @@ class Row(Struct, gc=False):
         first = under_way[0]
         if first.superseded and len(under_way) > 1:  # its retry does not hold up its successor
             current = [each for each in under_way if not each.superseded][:1]
+            if current and not current[0].attempt:  # the retry may wait for a token of its group
+                return current[0]
             earlier = [each for each in under_way if each.superseded]
             return min(earlier + current, key=operator.attrgetter("available_at"))
         return first
