@@ -21,7 +21,7 @@ LINGER = 2
 """Seconds for which the thread stays when nobody waits, so that the next wait need not connect."""
 
 REST_PER_READ = 5
-"""After it has read all the watched rows, the thread rests this many times as long as that took."""
+"""After it has read all the watched rows, the thread rests this many times the CPU time it took."""
 
 STOP_TIMEOUT = 1
 
@@ -153,14 +153,16 @@ class Watcher:
         poll = self._store._watch_poll
         ids: Collection[str] | None = None  # any may have changed before this thread began
         while self._is_needed(stop):
-            began = time.monotonic()
+            began = time.thread_time()
             try:
                 self._look_at(ids)
             except Exception:  # each caller's own read will raise it
                 self.wake(None)
                 stop.wait(poll)
             if ids is None:
-                poll = max(self._store._watch_poll, (time.monotonic() - began) * REST_PER_READ)
+                poll = max(self._store._watch_poll, (time.thread_time() - began) * REST_PER_READ)
+            elif not ids:
+                poll = self._store._watch_poll
             ids = self._changes(stop, poll)
 
     def _is_needed(self, stop: threading.Event) -> bool:
