@@ -8,6 +8,7 @@ must be its stdout. A comment on the line above, which readers do not see, chang
     virtual-time     `trio.run` gets an autojumping clock, and `open_scheduler` a `VirtualClock`
     stop-after TEXT  it gets SIGTERM once a line of its stdout has TEXT (which has no comma)
     pytest           it is a test file, run by pytest in trio mode
+    pytest asyncio   the same, with pytest-asyncio
     needs MODULE     it is only compiled, unless MODULE is installed
     compile-only     it is only compiled, for one that needs a server, say
     logs-errors      tracebacks on stderr are expected
@@ -29,6 +30,10 @@ from tests.programs import ROOT, environment
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 DIRECTIVES = {"virtual-time", "stop-after", "pytest", "needs", "compile-only", "logs-errors"}
 PATIENCE = 30
+PYTEST_PLUGINS = {
+    "trio": ["-p", "pytest_trio.plugin", "-o", "trio_mode=true"],
+    "asyncio": ["-p", "pytest_asyncio.plugin"],
+}
 
 BLOCK = re.compile(
     r"(?:^<!-- example: (?P<directives>[^\n]*) -->\n+)?"
@@ -62,8 +67,8 @@ class Example:
     @property
     def arguments(self):
         if "pytest" in self.directives:
-            plugin = ["--disable-plugin-autoload", "-p", "pytest_trio.plugin"]
-            return ["-m", "pytest", "-q", *plugin, "-o", "trio_mode=true", "example.py"]
+            plugin = PYTEST_PLUGINS[self.directives["pytest"] or "trio"]
+            return ["-m", "pytest", "-q", "--disable-plugin-autoload", *plugin, "example.py"]
         return ["-c", IN_VIRTUAL_TIME] if "virtual-time" in self.directives else ["example.py"]
 
 

@@ -6,15 +6,15 @@ MEANT = ("was crashed by a test", "Boom", "SystemExit")
 
 
 @pytest.fixture
-def lab(request, store):
+def lab(request, store, loop):
     """Runs the test on every kind of store."""
-    return Lab(store, virtual=not request.node.get_closest_marker("real_time"))
+    return Lab(store, virtual=not request.node.get_closest_marker("real_time"), loop=loop)
 
 
 @pytest.fixture
-def memory_lab():
+def memory_lab(loop):
     """For what only the store in memory does, or what would be slow on the others."""
-    return Lab(None)
+    return Lab(None, loop=loop)
 
 
 @pytest.fixture(autouse=True)

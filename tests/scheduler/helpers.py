@@ -53,8 +53,9 @@ class Lab:
     that is due by then come to rest, on any store.
     """
 
-    def __init__(self, store, *, virtual=True):
+    def __init__(self, store, *, virtual=True, loop="trio"):
         self.store = store
+        self.loop = loop
         self.clock = VirtualClock(T0) if virtual else None
         self.events = []
         self.notes = []
@@ -66,7 +67,7 @@ class Lab:
         return open_scheduler(**self._options(options))
 
     def background(self, **options):
-        return background(**self._options(options) | {"clock": None})
+        return background(**self._options(options) | {"clock": None, "loop": self.loop})
 
     def _options(self, options):
         usual = {"store": self.store, "clock": self.clock, "shared": self.shared}

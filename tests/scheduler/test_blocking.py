@@ -25,7 +25,7 @@ class Echo(Task):
     schedule = OnDemand()
 
     async def run(self, ctx):
-        self.shared["notes"].append(trio.lowlevel.in_trio_run())
+        self.shared["notes"].append(trio.lowlevel.in_trio_task())
 
     async def receive(self, message):
         return message
@@ -37,6 +37,7 @@ def test_the_blocking_handle_has_every_method_without_await():
         assert not inspect.iscoroutinefunction(twin)
 
 
+@pytest.mark.both_loops
 def test_a_background_scheduler_is_steered_from_a_plain_thread(lab):
     with lab.background(tasks=[Echo]) as scheduler:
         assert scheduler.wait(scheduler.add(note, Once(), id="a")).outcome == "succeeded"
@@ -55,9 +56,10 @@ def test_a_background_scheduler_is_steered_from_a_plain_thread(lab):
 
 async def until_stopping(ctx):
     while not ctx.stopping:
-        await trio.sleep(0.001)
+        await anyio.sleep(0.001)
 
 
+@pytest.mark.both_loops
 def test_an_exception_comes_out_of_background_as_itself_after_the_grace(lab):
     def program():
         with lab.background() as scheduler, scheduler.events() as stream:
@@ -71,6 +73,7 @@ def test_an_exception_comes_out_of_background_as_itself_after_the_grace(lab):
     assert "actors" not in [thread.name for thread in threading.enumerate()]
 
 
+@pytest.mark.both_loops
 def test_background_raises_what_keeps_it_from_opening(lab):
     with pytest.raises(ValueError, match="no schedule"), lab.background(tasks=[noop]):
         pytest.fail("it opened")
@@ -85,6 +88,7 @@ def test_an_asyncio_host_gets_its_async_tasks_run_on_trio(lab):
     assert lab.notes == [True]
 
 
+@pytest.mark.both_loops
 def test_eight_threads_add_and_cancel_at_once_and_nothing_is_lost(lab):
     def client(number):
         for n in range(10):
@@ -101,6 +105,7 @@ def test_eight_threads_add_and_cancel_at_once_and_nothing_is_lost(lab):
     assert waiting == {f"later-{number}-{n}" for number in range(8) for n in range(0, 10, 2)}
 
 
+@pytest.mark.both_loops
 def test_shutdown_frees_a_thread_that_waits(lab):
     with ThreadPoolExecutor(1) as pool:
         with lab.background(tasks=[Echo]) as scheduler:

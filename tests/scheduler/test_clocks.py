@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import anyio
 import pytest
+import sniffio
 
 from actors import Clock, Every, Once, OnDemand
 from actors.testing import VirtualClock
@@ -62,3 +63,15 @@ async def test_the_system_clock_starts_nothing_early(lab):
         before = datetime.now(UTC)
         run = await scheduler.wait(await scheduler.add(noop, Once(after=0.03)))
     assert before < run.scheduled_for <= run.started_at <= run.finished_at <= datetime.now(UTC)
+
+
+async def note_the_loop(ctx):
+    ctx.shared["notes"].append(sniffio.current_async_library())
+    await anyio.sleep(400 * DAY)
+
+
+async def test_a_test_and_its_tasks_share_their_loop_and_its_time(memory_lab, loop):
+    async with memory_lab.open() as scheduler:
+        await scheduler.wait(await scheduler.add(note_the_loop, Once()))
+    assert (memory_lab.notes, memory_lab.now) == ([loop], 400 * DAY)
+    assert sniffio.current_async_library() == loop

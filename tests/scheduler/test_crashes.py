@@ -3,7 +3,7 @@ import pytest
 
 from actors import Every, Once, TaskSpec, TooManyRestarts
 from actors.testing import crash
-from tests.scheduler.helpers import actor, hang, noop, outcomes, steady, work
+from tests.scheduler.helpers import actor, at, hang, noop, outcomes, steady, work
 from tests.scheduler.test_lifespan import Connected
 from tests.scheduler.test_mail import Clerk
 
@@ -33,7 +33,7 @@ async def test_a_crash_while_runs_start_and_end_loses_nothing_and_leaks_no_token
     options = {"data": {"fails": 1}, "retry": steady(1, 0)}
     async with lab.open(concurrency=2) as scheduler:
         ids = await scheduler.add_many([TaskSpec(work, Once(after=1), **options)] * 4)
-        await lab.until(1)
+        await lab.clock.sleep_until(at(1))  # `lab.until` would let those runs end first
         for _ in range(passes):
             await anyio.lowlevel.checkpoint()
         await crash(scheduler, part)

@@ -37,9 +37,9 @@ async def test_it_is_refused_however_it_is_given(memory_lab, monkeypatch, option
             for add in (scheduler.add_many, scheduler.declare):
                 with pytest.raises((TypeError, ValueError), match=f"on_give_up Page.*{option}"):
                     await add([spec])
-        run = await scheduler.wait(await scheduler.add(follow_with_alert, Once()))
+        run = await scheduler.wait(await scheduler.add(follow_with_alert, Once(), id="a"))
         assert "on_give_up Page" in run.error
-        assert await task_ids(scheduler) == ["follow_with_alert"]
+        assert await task_ids(scheduler) == ["a"]
 
 
 async def test_one_that_breaks_after_the_add_leaves_the_result_whole(lab, monkeypatch):
