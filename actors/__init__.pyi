@@ -1,10 +1,12 @@
 from ._api.async_client import AsyncClient as AsyncClient, connect_async as connect_async
 from ._api.background import background as background
 from ._api.blocking import BlockingScheduler as BlockingScheduler
+from ._api.blocking_calls import BlockingHandle as BlockingHandle
 from ._api.client import Client as Client, connect as connect
 from ._api.opening import open_scheduler as open_scheduler
 from ._api.program import run as run
 from ._api.scheduler import Scheduler as Scheduler
+from ._api.submitting import Handle as Handle
 from ._clock import Clock as Clock
 from ._errors import (
     ActorsError as ActorsError,
@@ -13,6 +15,7 @@ from ._errors import (
     SchedulerClosed as SchedulerClosed,
     Snooze as Snooze,
     StoreError as StoreError,
+    TaskFailed as TaskFailed,
     TaskTimeout as TaskTimeout,
     UnknownTask as UnknownTask,
 )
@@ -28,6 +31,7 @@ from ._model.reports import (
     Load as Load,
     NodeInfo as NodeInfo,
     Page as Page,
+    Progress as Progress,
     RunRecord as RunRecord,
     Stats as Stats,
     TaskInfo as TaskInfo,

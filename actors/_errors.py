@@ -1,6 +1,11 @@
 """The exceptions that the library raises, and the one that tasks raise to it."""
 
+from typing import TYPE_CHECKING
+
 from actors._values import Duration, duration
+
+if TYPE_CHECKING:
+    import actors  # by its public name, since the reports are built on this module
 
 
 class ActorsError(Exception):
@@ -38,6 +43,18 @@ class ProcessFailed(ActorsError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class TaskFailed(ActorsError):
+    """An occurrence has ended without a result. `record` is its last run, if it had one."""
+
+    def __init__(self, message: str, record: "actors.RunRecord | None" = None) -> None:
+        super().__init__(message)
+        self.record = record
+
+
+class UnstorableResult(ActorsError):
+    """A run has returned a value that cannot be kept."""
 
 
 class MailboxFull(ActorsError):

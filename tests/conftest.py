@@ -14,6 +14,7 @@ ON_THE_EXAMPLE_STORE = {
     "test_crashes.py",
     "test_follow_ups.py",
     "test_overlap.py",
+    "test_results.py",
     "test_retries.py",
     "test_steering.py",
 }

@@ -1,4 +1,4 @@
-"""What type checkers make of a task's options."""
+"""What type checkers make of a task's options, and of calls."""
 
 import re
 import subprocess
@@ -45,6 +45,24 @@ async def main(scheduler: actors.Scheduler, ctx: actors.Context) -> None:
     actors.TaskSpec(greet, overlap="qeue")  # wrong
     actors.task(overlap="qeue")  # wrong
     actors.task(retries=3)  # wrong
+
+
+async def count(ctx: actors.Context, words: list[str]) -> int:
+    return len(words)
+
+
+async def calls(scheduler: actors.Scheduler, client: actors.AsyncClient) -> None:
+    assert_type(await (await scheduler.submit(double, 1)).result(), int)
+    assert_type(await (await client.submit(greet, name="Ada")).result(timeout=5), str)
+    assert_type(await (await client.using(priority=1).submit(count, ["a"])).result(), int)
+    assert_type(scheduler.blocking.submit(greet).result(), str)
+    assert_type(actors.connect("").using(id="a").submit(count, words=[]).result(), int)
+    await scheduler.submit("shop.jobs:anything", amount=1)
+    await scheduler.submit(double, "1")  # wrong
+    await scheduler.submit(greet, nam="Ada")  # wrong
+    await client.submit(count, [1])  # wrong
+    scheduler.blocking.submit(double)  # wrong
+    scheduler.using(overlap="qeue")  # wrong
 """
 
 

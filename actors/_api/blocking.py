@@ -10,8 +10,9 @@ from typing import Self, TypeVar
 
 import trio
 
+from actors._api.blocking_calls import Call
 from actors._api.scheduler import Scheduler
-from actors._api.sync_wrappers import BlockingCommands, Call, blocks
+from actors._api.sync_wrappers import BlockingCommands, blocks
 from actors._clock import thread_at_rest
 from actors._errors import SchedulerClosed
 from actors._model.reports import Event, Load, TreeNode

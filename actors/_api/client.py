@@ -4,9 +4,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Protocol, Self, TypeVar
 
-from actors._api.either_loop import running_loop
+from actors._api.blocking_calls import Call
 from actors._api.store_commands import StoreCommands, resolve
-from actors._api.sync_wrappers import BlockingCommands, Call
+from actors._api.sync_wrappers import BlockingCommands
 from actors.stores._borrowed.callers import Caller
 from actors.stores._contract import Store
 
@@ -67,10 +67,3 @@ class _Direct(StoreCommands):
 
     async def _sleep(self, alarm: Future[None], seconds: float | None) -> bool:
         return bool(wait([alarm], seconds).done)
-
-    def _refuse_on_loop(self) -> None:
-        if loop := running_loop():
-            raise RuntimeError(
-                f"this blocking call would hold up the {loop} loop that it is made on: await it "
-                "on a client from actors.connect_async, or make the call from another thread"
-            )

@@ -1,13 +1,12 @@
 """Adding and steering tasks: what a scheduler and a client of its store both do."""
 
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Iterable
-from typing import Any, Unpack
+from typing import Unpack
 
 from actors import _values as values
 from actors._api.queries import checked_id
-from actors._api.waiting import Waiting
-from actors._gateway.intake import Intake
+from actors._api.submitting import Calls
 from actors._model.rules.add import Add, Reschedule
 from actors._model.rules.control import (
     Cancel,
@@ -18,26 +17,17 @@ from actors._model.rules.control import (
     ResumeGroup,
     RunNow,
 )
-from actors._model.transaction import Change
 from actors._schedules import Schedule
 from actors._tasks.options import TaskOptions
 from actors._tasks.spec import Addition, TaskSpec, checked_schedule, unimported_names
 from actors._tasks.task import TaskLike
 
 
-class Commands(Waiting, ABC):
+class Commands(Calls, ABC):
     """With a durable store, a change is on disk when its call returns.
 
     A call that is cancelled while it waits for the store may still take effect.
     """
-
-    _intake: Intake
-
-    @abstractmethod
-    async def _change(self, change: Change) -> Any: ...
-
-    async def _import(self, names: list[str]) -> None:
-        """Import ahead what the intake would, where that must not hold up the caller's thread."""
 
     async def _take_all(self, specs: Iterable[object], app: str | None = None) -> list[Addition]:
         if isinstance(specs, str) or not isinstance(specs, Iterable):
@@ -101,6 +91,10 @@ class Commands(Waiting, ABC):
         while not await self._change(resume):
             pass
 
-    async def run_now(self, id: str) -> None:
-        """Add one occurrence, under the task's `overlap`, even if it is paused."""
-        await self._change(RunNow(checked_id(id)))
+    async def run_now(self, id: str) -> str | None:
+        """Add one occurrence, even if the task is paused.
+
+        Return its key, or `None` if the task's `overlap` has skipped it.
+        """
+        key: str | None = await self._change(RunNow(checked_id(id)))
+        return key

@@ -14,7 +14,16 @@ from actors import _values as values
 from actors._errors import UnknownTask
 from actors._gateway.gateway import StoreGateway
 from actors._model.enums import Outcome, Status
-from actors._model.reports import Activity, GroupInfo, NodeInfo, Page, RunRecord, Stats, TaskInfo
+from actors._model.reports import (
+    Activity,
+    GroupInfo,
+    NodeInfo,
+    Page,
+    Progress,
+    RunRecord,
+    Stats,
+    TaskInfo,
+)
 from actors._model.row import Row
 from actors._schedules.search import following
 from actors._tasks.packing import Packed
@@ -204,6 +213,7 @@ class Queries(ABC):
             failures=row.failures,
             node=run.lease.node if run and run.lease else None,
             started_at=run.started_at if run else None,
+            progress=Progress(*run.progress) if run and run.progress else None,
             app=row.definition.app,
             data=self._shown(row.data),
             state=copy.deepcopy(self._shown(row.state)),

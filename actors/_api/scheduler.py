@@ -18,7 +18,7 @@ from actors._api.waiting import Watch
 from actors._clock import Clock, VirtualClock
 from actors._errors import ActorsError, SchedulerClosed, StoreError
 from actors._loops.bridge import on_trio
-from actors._model.reports import GroupInfo, Load, RunRecord, TreeNode
+from actors._model.reports import GroupInfo, Load, TreeNode
 from actors._model.rules.add import Declare
 from actors._model.transaction import Change
 from actors._tasks.current import activity
@@ -102,12 +102,6 @@ class Scheduler(Commands):
         if self._gateway.store.durable:  # tasks from `add` may have new code too
             self._node.user_calls.forget()
             self._node.store.send(CodeChanged())
-
-    async def wait(self, id: str) -> RunRecord:
-        self._refuse_from_inside(id, "wait for")
-        return await super().wait(id)
-
-    wait.__doc__ = Commands.wait.__doc__
 
     @_on_trio
     async def tell(self, id: str, message: object) -> None:
@@ -364,6 +358,7 @@ class Scheduler(Commands):
             raise SchedulerClosed from None
 
     def _watching(self, task_id: str, timeout: float | None) -> AbstractContextManager[Watch]:
+        self._refuse_from_inside(task_id, "wait for")
         return self._node.subscribers.watching(task_id, timeout)
 
     def _lacking(self) -> Lacking:

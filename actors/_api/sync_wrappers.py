@@ -1,15 +1,18 @@
 """The steering methods without `await`, made from the async ones."""
 
 import functools
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
+from actors._api.blocking_calls import BlockingSubmits, BlockingSubmitter, refuse_on_loop
 from actors._api.commands import Commands
+from actors._schedules import Schedule
+from actors._tasks.options import TaskOptions
+from actors._values import Duration
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Call = Callable[[], Coroutine[Any, Any, T]]
 
 
 def blocks(
@@ -25,11 +28,19 @@ def blocks(
     return twin
 
 
-class BlockingCommands(ABC):
+class BlockingCommands(BlockingSubmits, ABC):
     _async: Commands
 
-    @abstractmethod
-    def _call(self, call: Call[T]) -> T: ...
+    def using(
+        self, schedule: Schedule | None = None, **options: Unpack[TaskOptions]
+    ) -> BlockingSubmitter:
+        return BlockingSubmitter(self._async.using(schedule, **options), self)
+
+    def result(self, id: str, key: str | None = None, timeout: Duration | None = None) -> Any:
+        refuse_on_loop()
+        return self._call(functools.partial(self._async.result, id, key, timeout))
+
+    using.__doc__, result.__doc__ = Commands.using.__doc__, Commands.result.__doc__
 
     add = blocks(Commands.add)
     add_many = blocks(Commands.add_many)

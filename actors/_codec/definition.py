@@ -40,6 +40,7 @@ STORED_DEFAULTS: dict[str, Any] = {
     "process": False,
     "description": None,
     "owner": None,
+    "keep_result": False,
 }
 
 

@@ -11,11 +11,11 @@ from msgspec.structs import astuple, replace
 
 from actors._codec.definition import dump_definition, load_definition
 from actors._model.enums import Outcome
-from actors._model.row import NO_HOLDS, Hold, Lease, Occurrence, Row
+from actors._model.row import NO_EXTRAS, NO_HOLDS, Extras, Hold, Lease, Occurrence, Row
 from actors._values import EARLIEST
 
 
-class Progress(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class StoredProgress(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """The last fields of a `Row`. Their names, and those of an `Occurrence`, are the format."""
 
     anchor: datetime
@@ -29,10 +29,11 @@ class Progress(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, g
     last_outcome: Outcome | None = None
     gave_up: bool = False
     finished_at: datetime | None = None
+    extras: Extras = NO_EXTRAS
 
 
 def dump_progress(row: Row) -> str:
-    progress = Progress(*_progress_of(row))
+    progress = StoredProgress(*_progress_of(row))
     for each in row.occurrences:
         if each.pinned is not None:
             progress.occurrences = convert_pinned(row.occurrences, dump_definition)
@@ -54,7 +55,7 @@ def load_progress(text: str) -> tuple[Any, ...]:
     return EARLIEST, EARLIEST
 
 
-def _checked(progress: Progress) -> Progress:
+def _checked(progress: StoredProgress) -> StoredProgress:
     if progress.anchor == EARLIEST:
         raise ValueError("format 1 wrote this in place of damaged progress")
     times = [progress.anchor, progress.next_at, progress.last_run, progress.finished_at]
@@ -83,11 +84,11 @@ def convert_pinned(
 
 
 def _known_part(stored: dict[str, Any]) -> dict[str, Any]:
-    known = _only(Progress, stored)
+    known = _only(StoredProgress, stored)
     known["occurrences"] = [_only(Occurrence, each) for each in stored.get("occurrences", ())]
     for each in known["occurrences"]:
         each["lease"] = each.get("lease") and _only(Lease, each["lease"])
-    return known
+    return known | {"extras": _only(Extras, stored.get("extras", {}))}
 
 
 def _with_unknown(new: dict[str, Any], source: str) -> dict[str, Any]:
@@ -99,7 +100,9 @@ def _with_unknown(new: dict[str, Any], source: str) -> dict[str, Any]:
         each |= _all_but(Occurrence, before)
         if (lease := before.get("lease")) and _only(Lease, lease) == each.get("lease"):
             each["lease"] = lease
-    return new | _all_but(Progress, old)
+    if unknown := _all_but(Extras, old.get("extras", {})):
+        new["extras"] = new.get("extras", {}) | unknown
+    return new | _all_but(StoredProgress, old)
 
 
 def _only(kind: type[msgspec.Struct], stored: dict[str, Any]) -> dict[str, Any]:
@@ -110,9 +113,9 @@ def _all_but(kind: type[msgspec.Struct], stored: dict[str, Any]) -> dict[str, An
     return {name: value for name, value in stored.items() if name not in kind.__struct_fields__}
 
 
-_progress_of = operator.attrgetter(*Progress.__struct_fields__)
+_progress_of = operator.attrgetter(*StoredProgress.__struct_fields__)
 # The hooks are for subclasses of datetime, which libraries that freeze time put in its place.
 _encode = msgspec.json.Encoder(enc_hook=lambda time: time.isoformat(), order="deterministic").encode
 _decode = msgspec.json.Decoder(
-    Progress, dec_hook=lambda _, text: datetime.fromisoformat(text)
+    StoredProgress, dec_hook=lambda _, text: datetime.fromisoformat(text)
 ).decode

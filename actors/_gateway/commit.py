@@ -7,6 +7,7 @@ import attrs
 
 from actors._gateway.gateway import StoreGateway
 from actors._gateway.user_calls import Requests, UserCalls
+from actors._model.entries import is_entry
 from actors._model.row import Row
 from actors._model.rules.close import Summary, close
 from actors._model.rules.dispatch import Capacity, Dispatch
@@ -167,7 +168,8 @@ class Commit:
                 ran.add(change.task_id)
             else:
                 asked.update(change.ids())
-        return {*tx.drafts, *tx.deleted} - (ran - asked)
+        changed = {each for each in (*tx.drafts, *tx.deleted) if not is_entry(each)}
+        return changed - (ran - asked - tx.awaited)
 
 
 def _is_new(row: Row, found: Found) -> bool:

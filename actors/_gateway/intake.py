@@ -22,7 +22,7 @@ class Intake:
 
     def __init__(self, packing: Packing, *, imports: bool) -> None:
         self._packing = packing
-        self._imports = imports
+        self.imports = imports
         self._default_ids: set[str] = set()
 
     def take(
@@ -38,7 +38,7 @@ class Intake:
         checked and copied as on a durable store, whatever the store is.
         """
         addition = prepare(
-            task, schedule, options, imports=self._imports, declared=bool(app), submitted=submitted
+            task, schedule, options, imports=self.imports, declared=bool(app), submitted=submitted
         )
         if app:
             addition.definition = attrs.evolve(addition.definition, app=app)

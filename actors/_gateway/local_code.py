@@ -14,6 +14,7 @@ from actors._codec.progress import convert_pinned
 from actors._codec.record import unreadable_part
 from actors._codec.schedule import Unreadable, lacks_a_class, load_schedule
 from actors._gateway.user_calls import Requests
+from actors._model.entries import ENTRY_CODE
 from actors._model.row import Row
 from actors._tasks.code import code_of
 from actors._tasks.definition import Definition
@@ -135,7 +136,7 @@ class LocalCode:
 
 def _find(stored: Definition) -> Definition | Problem:
     name = stored.code.name
-    if stored.code.target is not None and not stored.code.is_command:
+    if stored.code == ENTRY_CODE or (stored.code.target is not None and not stored.code.is_command):
         return stored
     try:
         code_of(stored.code.target or name)

@@ -43,6 +43,17 @@ class RunRecord:
     error: str | None = None
     traceback: str | None = None
     output: str | None = None
+    key: str | None = None
+    """That of its occurrence, as `ctx.key`. `None` for a run that an earlier version recorded."""
+
+
+@attrs.frozen
+class Progress:
+    """What a run has last given to `ctx.progress`."""
+
+    done: float
+    total: float | None = None
+    text: str | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -79,6 +90,9 @@ class TaskInfo:
     process: bool
     description: str | None
     owner: str | None
+    keep_result: bool = False
+    progress: Progress | None = None
+    """Of the run under way."""
 
 
 @attrs.frozen

@@ -1,6 +1,7 @@
 """All that is known of one task. The store holds the truth."""
 
 import operator
+from collections.abc import Collection
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import Any
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from actors._model.enums import Outcome, Status
 from actors._schedules import Once, OnDemand, Schedule
 from actors._tasks.definition import Definition
+from actors._tasks.keys import OccurrenceId, key_of
 from actors._tasks.packing import Packed
 from actors._tasks.policies import CatchUp, Overlap
 from actors._values import FOREVER
@@ -70,6 +72,18 @@ class Occurrence(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unkno
     ending: Ending | None = None
     superseded: bool = False  # its one-shot has been moved to another time since it started
     pinned: Pinned | None = None
+    keeps_result: bool = False
+    order: int = 0  # of its task, if that has been removed and another has taken the id
+    progress: tuple[int | float, int | float | None, str | None] | None = None
+
+
+class Extras(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
+    """The parts of a row that few tasks have. The others share one empty value."""
+
+    own: int = 0  # the number of a one-shot's own occurrence, if it keeps its result
+
+
+NO_EXTRAS = Extras()
 
 
 class Row(Struct, gc=False):
@@ -95,6 +109,7 @@ class Row(Struct, gc=False):
     last_outcome: Outcome | None = None
     gave_up: bool = False  # on the last occurrence
     finished_at: datetime | None = None
+    extras: Extras = NO_EXTRAS
     _source: str | None = None  # the stored progress, if it has fields of a later version
 
     @property
@@ -218,7 +233,25 @@ class Row(Struct, gc=False):
     @property
     def _version(self) -> object:
         """It changes whenever an occurrence ends, so that those who wait look again."""
-        return self.order, self.numbered - len(self.occurrences), self.finished_at, self.removed
+        return self.order, self._count_ended(self.occurrences), self.finished_at, self.removed
+
+    @property
+    def _reserved(self) -> int:
+        """The number that a one-shot's occurrence will have, while its time is still to come."""
+        return self.extras.own if self.next_at is not None else 0
+
+    def _count_ended(self, pending: Collection[Occurrence]) -> int:
+        return self.numbered - len(pending) - bool(self._reserved)
+
+    def _key(self, occurrence: Occurrence) -> str:
+        order = occurrence.order or self.order
+        return key_of(self.id, occurrence.scheduled_for, order, occurrence.number)
+
+    def _occurrence(self, which: OccurrenceId) -> Occurrence | None:
+        for each in self.occurrences:
+            if (each.order or self.order, each.number) == (which.order, which.number):
+                return each
+        return None
 
     @property
     def phase(self) -> Status:

@@ -92,6 +92,7 @@ Defer = Callable[[Hashable, Callable[[], Any]], Any]
 class Transaction:
     __slots__ = (
         "_defer",
+        "awaited",
         "deleted",
         "drafts",
         "due_by",
@@ -127,6 +128,7 @@ class Transaction:
         self.edits = 0  # a change that raised has done no harm if this has not moved
         self.incomplete = False  # the current change has used a placeholder
         self.deleted: list[str] = []
+        self.awaited: set[str] = set()  # tasks with a new result, for which others may be waiting
         self.runs: list[RunRecord] = []
         self.last_runs: list[RunRecord] = []  # those of the runs that ended their occurrence
         self.notices: list[Notice] = []

@@ -13,7 +13,8 @@ import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors._errors import Snooze, TaskTimeout
+from actors._codec.typed import dump_result
+from actors._errors import Snooze, TaskTimeout, UnstorableResult
 from actors._model.enums import Outcome
 from actors._model.failure import describe, release_locals, trace
 from actors._model.row import Occurrence, Row
@@ -47,6 +48,8 @@ class Failed(Struct, frozen=True):
     error: BaseException
 
     def with_retry(self) -> Finish:
+        if isinstance(self.error, UnstorableResult):  # the work is done, and would end the same
+            return self.finish
         retry = self.row.definition.options.retry
         delay = retry_delay(retry, self.run.retries, self.error, random.uniform(-1, 1))
         return replace(self.finish, delay=delay)
@@ -75,10 +78,12 @@ class Attempt:
     # Most runs leave these as they are.
     result: Finish | Failed | None = None
     reason: CancelReason | None = None
+    reporting: Cancellable | None = None  # passes on its progress
     _ctx: Context | None = None
     _output: Output | None = None
     _deadline = math.inf
     _effects: Effects | None = None
+    _result: str | None = None
     _told_to_end = False
     _ended = False
     _cut_off: bool | None = None  # whether it was being cancelled when it first raised
@@ -191,34 +196,47 @@ class Attempt:
     ) -> None:
         code = self.row.definition.code
         if self._output is not None:
-            await run_outside(self.host, code, self.ctx, self._output)
+            keeps_result = self.run.keeps_result
+            self._result = await run_outside(self.host, code, self.ctx, self._output, keeps_result)
         elif get_task is None:
             unpacked = self.ctx.data if code.takes_ctx or self._ctx is not None else None
             arguments = self.host.packing.arguments(self.row.data, code.target, unpacked)
             if code.takes_ctx:
                 arguments = {**arguments, "ctx": self.ctx}
             if caller is None:
-                await self.host.executor.call(self, code.target, **arguments)
+                returned = await self.host.executor.call(self, code.target, **arguments)
             else:
-                await caller.call(functools.partial(code.target, **arguments))
+                returned = await caller.call(functools.partial(code.target, **arguments))
+            if self.run.keeps_result:
+                self._keep(returned, code.target)
         else:
             task, ctx = await get_task(), self.ctx
             started.append(task)
             if caller is None:
-                await self.host.executor.call(self, task.run, ctx)  # type: ignore[arg-type]
+                returned = await self.host.executor.call(self, task.run, ctx)  # type: ignore[arg-type]
             else:
-                await caller.call(task.run, ctx)
+                returned = await caller.call(task.run, ctx)
+            if self.run.keeps_result:
+                self._keep(returned, code.target.run)
             if caller is not None and "commit" in code.hooks:
                 self._effects_of(ctx)  # state that cannot be saved must fail the run before commit
                 await caller.call(task.commit, ctx)
-        if self._ctx is not None:
-            self._effects = self._effects_of(self._ctx)
+        if self._ctx is not None or self._result is not None:
+            self._effects = self._effects_of(self.ctx)
+
+    def _keep(self, returned: object, function: Callable[..., object]) -> None:
+        try:
+            self._result = dump_result(returned, function)
+        except Exception as error:
+            raise UnstorableResult(str(error)) from None
 
     def _effects_of(self, ctx: Context) -> Effects | None:
-        if ctx._state is None:
-            return Effects(False, None, ctx._follow_ups) if ctx._follow_ups else None
-        state = self.host.packing.pack(copy.deepcopy(ctx._state), "state")
-        return Effects(True, state, ctx._follow_ups)
+        if ctx._state is not None:
+            state = self.host.packing.pack(copy.deepcopy(ctx._state), "state")
+            return Effects(True, state, ctx._follow_ups, self._result)
+        if ctx._follow_ups or self._result is not None:
+            return Effects(False, None, ctx._follow_ups, self._result)
+        return None
 
     async def _roll_back(self, task: Task, error: BaseException, caller: Caller) -> None:
         if "rollback" not in self.row.definition.code.hooks:

@@ -30,6 +30,7 @@ from actors._run import in_process
 from actors._run.attempt import Attempt, CancelReason, Failed
 from actors._run.host import Host
 from actors._run.instance import Instance
+from actors._run.progress import write_to_pipe
 from actors._run.shutdown import Shutdown
 from actors._schedules import Once
 from actors._tasks.code import code_of
@@ -43,6 +44,7 @@ def main() -> None:
     with open(descriptor, "r+", encoding="ascii") as exchange:
         exchange.seek(0)
         request = json.loads(exchange.read())
+        os.set_inheritable(request["progress"], False)
         try:
             reply = _reply(run_on(request["loop"], _attempt, _load(request), request))
         except Exception as error:
@@ -105,6 +107,7 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
         intake=Intake(packing, imports=True),
         shutdown=Shutdown(0),
         get_scheduler=_NoScheduler,
+        on_progress=functools.partial(write_to_pipe, request["progress"]),
     )
 
     # The scheduler's side keeps the time, and ends this process when it is up.
@@ -112,7 +115,14 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
     definition = define(code_of(target), here, schedule=True, data=True)
     text, number, count = request["run"]
     due = datetime.fromisoformat(text)
-    run = Occurrence(due, number, due, attempt=count, lease=Lease("", 0, ""))
+    run = Occurrence(
+        due,
+        number,
+        due,
+        attempt=count,
+        lease=Lease("", 0, ""),
+        keeps_result=request["keeps_result"],
+    )
     task_id, order, data, state = (request[key] for key in ("id", "order", "data", "state"))
     row = Row(task_id, order, definition, Once(), data, state, due, None)
     row.failures = request["failures"]
@@ -173,7 +183,9 @@ def _reply(result: Finish | Failed) -> dict[str, object]:
         ]
         for each in effects.follow_ups
     ]
-    return {"follow_ups": follow_ups} | ({"state": effects.state} if effects.saves_state else {})
+    return {"follow_ups": follow_ups, "result": effects.result} | (
+        {"state": effects.state} if effects.saves_state else {}
+    )
 
 
 def _error(error: BaseException, traceback: str) -> dict[str, object]:

@@ -37,6 +37,7 @@ class Host:
     intake: Intake
     shutdown: Shutdown
     get_scheduler: Callable[[], Any]
+    on_progress: Callable[[Context], None]
     shared: Mapping[str, Any] = attrs.Factory(dict)
     middleware: Sequence[Middleware] = ()
     setup: str | None = None
@@ -56,6 +57,9 @@ class Host:
 
     def scheduler(self) -> Any:
         return self.get_scheduler()
+
+    def watch_progress(self, ctx: Context) -> None:
+        self.on_progress(ctx)
 
     def follow_up(self, task: TaskLike, schedule: Schedule, options: TaskOptions) -> Addition:
         addition = self.intake.take(task, schedule, options)

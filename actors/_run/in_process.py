@@ -1,10 +1,12 @@
 """Attempts outside this process: commands, and tasks with `process = True`."""
 
 import contextlib
+import functools
 import json
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from datetime import timedelta
 from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
@@ -16,6 +18,7 @@ from actors._codec.schedule import load_schedule
 from actors._errors import ProcessFailed, Snooze
 from actors._run.host import Host
 from actors._run.process_group import Output, describe_exit, run_in_group
+from actors._run.progress import read_from_pipe
 from actors._tasks.code import Code
 from actors._tasks.command import Command
 from actors._tasks.context import Context
@@ -25,12 +28,14 @@ importing_a_task = False
 """Set in a task's own process, where importing the main script must not start its scheduler."""
 
 
-async def run_outside(host: Host, code: Code, ctx: Context, output: Output) -> None:
-    target = code.target
-    if isinstance(target, Command):
-        await _run_command(host, target, ctx, output)
-    else:
-        await _run_task_process(host, code, ctx, output)
+async def run_outside(
+    host: Host, code: Code, ctx: Context, output: Output, keeps_result: bool
+) -> str | None:
+    """Return the result as JSON, if there is one to keep."""
+    if isinstance(code.target, Command):
+        await _run_command(host, code.target, ctx, output)
+        return None
+    return await _run_task_process(host, code, ctx, output, keeps_result)
 
 
 async def _run_command(host: Host, command: Command, ctx: Context, output: Output) -> None:
@@ -49,8 +54,10 @@ async def _run_command(host: Host, command: Command, ctx: Context, output: Outpu
         raise ProcessFailed(describe_exit(status), status)
 
 
-async def _run_task_process(host: Host, code: Code, ctx: Context, output: Output) -> None:
-    """The other half of this is `child_process`. The two talk through one file."""
+async def _run_task_process(
+    host: Host, code: Code, ctx: Context, output: Output, keeps_result: bool
+) -> str | None:
+    """The other half of this is `child_process`. The two talk through one file and one pipe."""
     job = ctx._job
     request = {
         "path": sys.path,
@@ -65,17 +72,33 @@ async def _run_task_process(host: Host, code: Code, ctx: Context, output: Output
         "data": job.data if has_typed_values(job.data) else DURABLE.pack(ctx.data, "data"),
         "state": DURABLE.pack(host.packing.unpack(job.state), "state"),
         "run": [job.scheduled_for.isoformat(), job.number, job.attempt],
+        "keeps_result": keeps_result,
     }
-    with tempfile.TemporaryFile("w+", encoding="ascii") as exchange:
-        print(json.dumps(request), file=exchange, flush=True)
+    with tempfile.TemporaryFile("w+", encoding="ascii") as exchange, _pipe() as (reading, writing):
+        print(json.dumps(request | {"progress": writing}), file=exchange, flush=True)
         # -P keeps the working directory from hiding this package. -u keeps output in order.
         command = [sys.executable, "-P", "-u", "-c", _BOOT, _HOME, str(exchange.fileno())]
-        status = await run_in_group(host, command, output, pass_fds=[exchange.fileno()])
+        listen = functools.partial(read_from_pipe, reading, ctx)
+        status = await run_in_group(
+            host, command, output, listen, pass_fds=[exchange.fileno(), writing]
+        )
         exchange.seek(0)
         lines = exchange.readlines()
     if len(lines) < 2 or not lines[1].endswith("\n"):
         raise ProcessFailed(f"the task's process ended early: {describe_exit(status)}", status)
-    _take_reply(ctx, json.loads(lines[1]))
+    _take_reply(ctx, reply := json.loads(lines[1]))
+    result: str | None = reply.get("result")
+    return result
+
+
+@contextlib.contextmanager
+def _pipe() -> Iterator[tuple[int, int]]:
+    ends = os.pipe()
+    try:
+        yield ends
+    finally:
+        for end in ends:
+            os.close(end)
 
 
 def _loaded_sources() -> dict[str, tuple[str, str]]:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import trio
@@ -46,8 +46,17 @@ class Output:
         self.ended.set()
 
 
-async def run_in_group(host: Host, command: Sequence[str], output: Output, **options: Any) -> int:
-    """Return the exit status. Whatever the program leaves running in its group is ended."""
+async def run_in_group(
+    host: Host,
+    command: Sequence[str],
+    output: Output,
+    beside: Callable[[], Awaitable[None]] | None = None,
+    **options: Any,
+) -> int:
+    """Return the exit status. Whatever the program leaves running in its group is ended.
+
+    `beside` runs for as long as the program does.
+    """
     with thread_at_work(host.clock):
         async with trio.open_nursery() as nursery:
             with trio.CancelScope(shield=True):
@@ -67,11 +76,14 @@ async def run_in_group(host: Host, command: Sequence[str], output: Output, **opt
                 await _kill(guard)
                 raise
             nursery.start_soon(output.collect, process.stdout)  # type: ignore[arg-type]
+            if beside is not None:
+                nursery.start_soon(beside)
             try:
                 await process.wait()
             finally:
                 await _end(host, guard, process, output)
             nursery.cancel_scope.shield = True  # it has run, whatever is cancelled now
+            nursery.cancel_scope.cancel()
     assert process.returncode is not None
     return process.returncode
 

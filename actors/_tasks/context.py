@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Unpack
 from msgspec import Struct
 
 from actors._schedules import Once, Schedule
+from actors._tasks.keys import key_of
 from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packed, Packing
 from actors._tasks.spec import Addition
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import actors  # by its public name, since the scheduler is built on this module
 
 MAX_FOLLOW_UPS = 100_000
+MAX_AMOUNT = 10**18
 
 
 class ContextHost(Protocol):
@@ -32,6 +34,9 @@ class ContextHost(Protocol):
     def scheduler(self) -> Any: ...
 
     def follow_up(self, task: TaskLike, schedule: Schedule, options: TaskOptions) -> Addition: ...
+
+    def watch_progress(self, ctx: "Context") -> None:
+        """Begin to pass on what `ctx` reports. Any thread may call it."""
 
 
 class Job(Struct, frozen=True):
@@ -58,6 +63,8 @@ class Context:
         "_follow_ups",
         "_host",
         "_job",
+        "_progress",
+        "_progress_watched",
         "_state",
     )
 
@@ -66,7 +73,8 @@ class Context:
         self._data: Mapping[str, Any] | None = None
         self._state: dict[str, Any] | None = None
         self._follow_ups: list[Addition] = []
-        self._cancelled = self._cancel_seen = self._ended = False
+        self._progress: tuple[float, float | None, str | None] | None = None
+        self._cancelled = self._cancel_seen = self._ended = self._progress_watched = False
 
     def __repr__(self) -> str:
         return f"<Context of {self.task_id!r}, attempt {self.attempt}>"
@@ -94,7 +102,7 @@ class Context:
     def key(self) -> str:
         """The same on every attempt of this occurrence, and on no other: an idempotency key."""
         job = self._job
-        return f"{job.task_id}@{job.scheduled_for:%Y%m%dT%H%M%SZ}.{job.order:x}.{job.number}"
+        return key_of(job.task_id, job.scheduled_for, job.order, job.number)
 
     @property
     def data(self) -> Mapping[str, Any]:
@@ -139,6 +147,23 @@ class Context:
         """Whether this run has been told to end. A thread cannot be made to, so it asks."""
         self._cancel_seen = self._cancelled
         return self._cancel_seen
+
+    def progress(self, done: float, total: float | None = None, text: str | None = None) -> None:
+        """Say how far this run has come, for `TaskInfo.progress`. It is cheap enough for a loop."""
+        try:
+            fits = -MAX_AMOUNT <= done <= MAX_AMOUNT and (
+                total is None or -MAX_AMOUNT <= total <= MAX_AMOUNT
+            )
+        except TypeError:
+            raise TypeError(f"done and total must be numbers, not {done!r} and {total!r}") from None
+        if not fits:
+            raise ValueError(f"done and total must be within ±10**18, not {done!r} and {total!r}")
+        if text is not None and not isinstance(text, str):
+            raise TypeError(f"text must be text, not {text!r}")
+        self._progress = done, total, text
+        if not self._progress_watched:
+            self._progress_watched = True
+            self._host.watch_progress(self)
 
     def then(
         self, task: TaskLike, schedule: Schedule | None = None, **options: Unpack[TaskOptions]

@@ -10,13 +10,14 @@ import attrs
 from actors import _values as values
 from actors._tasks.code import Code, code_of
 from actors._tasks.command import Command
-from actors._tasks.options import MAX_TEXT_LENGTH, OPTION_NAMES, Options, TaskOptions
+from actors._tasks.options import MAX_TEXT_LENGTH, OPEN_NAMES, OPTION_NAMES, Options, TaskOptions
 from actors._tasks.task import Task
 
 ALERTS = "alerts"
 """Their group, so that they are not paused or suspended with the tasks that they report on."""
 
-_class_options = operator.attrgetter(*OPTION_NAMES)
+_DECLARED = tuple(name for name in OPTION_NAMES if name not in OPEN_NAMES)
+_declared_options = operator.attrgetter(*_DECLARED)
 
 
 @attrs.frozen(eq=False)
@@ -68,13 +69,20 @@ def define_alert(code: Code) -> Definition:
     return define(code, options, schedule=True, data=True)
 
 
+def _class_options(cls: type[Task]) -> tuple[object, ...]:
+    return (*_declared_options(cls), *[getattr(cls, name, None) for name in OPEN_NAMES])
+
+
 @functools.lru_cache(maxsize=1024, typed=True)
 def _define(
     task: object, schedule: bool, data: bool, imports: bool, /, *defaults: object, **given: Any
 ) -> Definition:
     values.refuse_unknown(given, ("schedule", *TaskOptions.__annotations__), "a task")
     code = task if isinstance(task, Code) else code_of(task)
-    merged = dict[str, Any](zip(OPTION_NAMES, defaults or _class_options(Task), strict=True))
+    own = zip((*_DECLARED, *OPEN_NAMES), defaults or _class_options(Task), strict=True)
+    merged: dict[str, Any] = {
+        name: value for name, value in own if name not in OPEN_NAMES or OPEN_NAMES[name](value)
+    }
     if code.is_command:
         merged["rerun"] = False  # few commands are safe to run twice
     merged |= given

@@ -36,6 +36,7 @@ class CommonOptions(TypedDict, total=False):
     process: bool
     description: str | None
     owner: str | None
+    keep_result: bool
 
 
 class TaskOptions(CommonOptions, total=False):
@@ -100,6 +101,15 @@ class Options:
     process: bool = checked(values.flag)
     description: str | None = checked(_text, optional=True)
     owner: str | None = checked(_text, optional=True)
+    keep_result: bool = checked(values.flag, default=False)
 
 
 OPTION_NAMES = tuple(attrs.fields_dict(Options))
+
+OPEN_NAMES: dict[str, Callable[[object], bool]] = {
+    "keep_result": lambda value: isinstance(value, bool),
+}
+"""Options that `Task` does not declare, because a class may use their names for its own ends.
+
+Such an attribute is the option only if its value passes the test.
+"""

@@ -14,6 +14,7 @@ from actors._model.enums import EventKind
 from actors._model.reports import Event, RunRecord
 from actors._model.row import Occurrence, Row
 from actors._model.transaction import TaskChange, Transaction
+from actors._tasks.context import Context
 from actors.core import Question
 
 
@@ -92,6 +93,12 @@ class Replace(Struct, frozen=True):
 
     culprit: Row
     order: int
+
+
+class Progressed(Struct, frozen=True):
+    """One of your runs has called `ctx.progress`."""
+
+    ctx: Context
 
 
 class LeaseLost(Struct, frozen=True):

@@ -14,8 +14,9 @@ from actors._gateway.user_calls import UserCalls
 from actors._model.transaction import NodeView
 from actors._run.host import Host
 from actors._run.shutdown import Shutdown
+from actors._tasks.context import Context
 from actors._tree.directory import Directory
-from actors._tree.messages import CodeChanged, Flush
+from actors._tree.messages import CodeChanged, Flush, Progressed
 from actors._tree.settings import Settings
 from actors._tree.state import Membership, Mode, Startup, StoreStatus, Tokens
 from actors._tree.store_threads import StoreThreads, start_thread
@@ -52,6 +53,7 @@ class Node:
             intake=Intake(self.gateway.packing, imports=True),
             shutdown=self.shutdown,
             get_scheduler=get_scheduler,
+            on_progress=self._on_progress,
             shared=settings.shared,
             middleware=settings.middleware,
             setup=settings.setup,
@@ -91,6 +93,14 @@ class Node:
         """Any thread may call it."""
         with contextlib.suppress(trio.RunFinishedError):
             self.trio_token.run_sync_soon(self.store.send, CodeChanged())
+
+    def _on_progress(self, ctx: Context) -> None:
+        def tell_actor() -> None:
+            if actor := self.directory.actors.get(ctx.task_id):
+                actor.send(Progressed(ctx))
+
+        with contextlib.suppress(trio.RunFinishedError):
+            self.trio_token.run_sync_soon(tell_actor)
 
     async def flush(self) -> None:
         """Wait until the changes sent so far are written, and their events delivered."""

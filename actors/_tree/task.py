@@ -9,10 +9,11 @@ import trio
 from actors._errors import SchedulerClosed
 from actors._model.enums import EventKind, Outcome
 from actors._model.row import Row, as_started
-from actors._model.rules.finish import Finish
+from actors._model.rules.finish import Finish, Report
 from actors._run.attempt import Attempt, CancelReason, Failed
 from actors._run.host import logger
 from actors._run.instance import Instance
+from actors._run.progress import Reported, pass_on
 from actors._tree import messages as m
 from actors._tree.holder import InstanceHolder
 from actors._tree.mail import refusal, refuse_waiting
@@ -82,6 +83,8 @@ class TaskActor(Actor[object]):
         finally:
             # Before the result, so that the next claim shares a transaction with it.
             node.limiter.send(m.Release(group))
+            if attempt.reporting is not None:
+                attempt.reporting.cancel()
         attempt.result = result
         if isinstance(result, Failed):
             self._group.send(result)
@@ -204,6 +207,20 @@ class TaskActor(Actor[object]):
             self._node.store.send(m.Reread([self.mailbox.name]))
         self.reconcile()
 
+    def _on_progressed(self, progressed: m.Progressed) -> None:
+        for attempt in self._attempts:
+            if attempt._ctx is progressed.ctx and attempt.result is None:
+                if attempt.reporting is not None:
+                    attempt.reporting.cancel()
+                send = functools.partial(self._report, attempt)
+                pause = self._node.settings.poll.total_seconds() / 2
+                attempt.reporting = self.spawn(pass_on, progressed.ctx, send, pause)
+        self.reconcile()
+
+    def _report(self, attempt: Attempt, progress: Reported) -> None:
+        assert attempt.run.lease is not None
+        self._node.store.send(Report(attempt.row.id, attempt.run.lease, progress))
+
     def _on_lease_lost(self, _: m.LeaseLost) -> None:
         for attempt in self._attempts:
             attempt.cancel(LOST)
@@ -273,5 +290,6 @@ _HANDLERS: dict[type, Callable[[TaskActor, Any], Exception | None]] = {
     m.Update: TaskActor._on_update,
     m.Letter: TaskActor._on_letter,
     m.Replace: TaskActor._on_replace,
+    m.Progressed: TaskActor._on_progressed,
     m.LeaseLost: TaskActor._on_lease_lost,
 }

@@ -10,6 +10,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from actors._model.entries import FIRST_TASK_ID
 from actors._model.reports import Page, RunRecord, Stats
 from actors._model.row import Row
 from actors.stores._contract import (
@@ -30,7 +31,7 @@ from actors.stores._contract import (
 from actors.stores._memory_index import DueIndex
 
 MAX_KEPT = 10_000
-"""Of runs, and of finished tasks."""
+"""Of runs, of finished tasks, and of results."""
 
 QUICK_SCAN = 2000
 """Rows and runs that a query can go through in a few milliseconds."""
@@ -54,6 +55,7 @@ class MemoryStore(Store):
         self._index = DueIndex(self._rows)
         self._paused_groups: Set[str] = frozenset()
         self._finished: OrderedDict[str, datetime] = OrderedDict()  # those that may be pruned
+        self._finished_entries: OrderedDict[str, datetime] = OrderedDict()
         self._numbers = itertools.count(1)
         self._runs: deque[Numbered] = deque(maxlen=MAX_KEPT)
         self._kept_runs: dict[str, tuple[Numbered, ...]] = {}
@@ -77,7 +79,7 @@ class MemoryStore(Store):
 
     def _write(self, writes: Writes) -> None:
         self._paused_groups = writes.paused_groups
-        rows, finished, kept_runs, index = self._rows, self._finished, self._kept_runs, self._index
+        rows, kept_runs, index = self._rows, self._kept_runs, self._index
         for record in writes.runs:
             self._runs.append(run := Numbered(next(self._numbers), record))
             kept = kept_runs.get(task_id := record.task_id)
@@ -85,6 +87,7 @@ class MemoryStore(Store):
         for row in writes.saved:
             rows[row.id] = row
             index.save(row)
+            finished = self._finished if row.id >= FIRST_TASK_ID else self._finished_entries
             if row.finished_at is not None and not row.definition.lasting:
                 finished[row.id] = row.finished_at
             elif row.id in finished:
@@ -158,15 +161,20 @@ class MemoryStore(Store):
     def prune(self, before: datetime) -> Pruned:
         while self._runs and self._runs[0].record.finished_at < before:
             self._runs.popleft()
-        expired, surplus = list[str](), len(self._finished) - MAX_KEPT
-        for task_id, finished_at in self._finished.items():
+        return Pruned(
+            [*self._expire(self._finished, before), *self._expire(self._finished_entries, before)]
+        )
+
+    def _expire(self, finished: dict[str, datetime], before: datetime) -> list[str]:
+        expired, surplus = list[str](), len(finished) - MAX_KEPT
+        for task_id, finished_at in finished.items():
             if len(expired) >= surplus and finished_at >= before:
                 break
             expired.append(task_id)
         for task_id in expired:
-            del self._rows[task_id], self._finished[task_id]
+            del self._rows[task_id], finished[task_id]
             self._kept_runs.pop(task_id, None)
-        return Pruned(expired)
+        return expired
 
     def check_in(self, member: Member) -> None:
         self._members[member.identity] = member
@@ -192,6 +200,7 @@ class MemoryStore(Store):
         self._rows.pop(task_id, None)
         self._index.delete(task_id)
         self._finished.pop(task_id, None)
+        self._finished_entries.pop(task_id, None)
         self._kept_runs.pop(task_id, None)
 
     def _unfinished(self, lacking: Lacking) -> Iterable[Row]:

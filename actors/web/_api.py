@@ -20,7 +20,7 @@ from actors.web._overview import Overview
 from actors.web._parameters import flag, limit, parameters, subject
 from actors.web._shared_answer import SharedAnswer
 
-Actions = Mapping[str, Callable[[str], Awaitable[None]]]
+Actions = Mapping[str, Callable[[str], Awaitable[object]]]
 
 CHILDREN_SHOWN = 50
 SCRAPE_PATIENCE = 2

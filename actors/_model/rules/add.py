@@ -10,10 +10,12 @@ import attrs
 from msgspec.structs import replace
 
 from actors._model.row import Hold, Occurrence, Pinned, Row
+from actors._model.rules.endings import end, end_reserved, reserve, swap
 from actors._model.rules.holds import follow_group, lift, place
 from actors._model.transaction import Change, Selection, TaskChange, Transaction
-from actors._schedules import OnDemand, Schedule
+from actors._schedules import Once, OnDemand, Schedule
 from actors._tasks.code import UNREADABLE, Code
+from actors._tasks.keys import OccurrenceId
 from actors._tasks.packing import Packed
 from actors._tasks.spec import Addition, counts_from_call, unique_id
 from actors._values import EARLIEST, FOREVER, instant
@@ -35,6 +37,15 @@ class Add(Change, frozen=True):
     def apply(self, tx: Transaction) -> None:
         for addition, start in [(each, _plan(tx, each)) for each in self.additions]:
             _put(tx, addition, start)
+
+
+class Submit(Add, frozen=True):
+    """One call. It returns the occurrence that the call's handle follows."""
+
+    def apply(self, tx: Transaction) -> OccurrenceId:  # type: ignore[override]
+        Add.apply(self, tx)
+        row = tx.require(self.additions[0].id)
+        return OccurrenceId(row.id, row.order, row.extras.own)
 
 
 class Declare(Add, frozen=True):
@@ -63,7 +74,11 @@ class Reschedule(TaskChange, frozen=True):
         if counts_from_call(self.schedule) or not _has_schedule(tx, row, self.schedule):
             start = _start(tx, self.schedule, self.task_id)
             row = tx.edit(row)
-            _set_schedule(row, self.schedule, start)
+            # A call that is only put off stays the call that its handle follows.
+            postponed = row._reserved and type(self.schedule) is Once
+            _set_schedule(tx, row, self.schedule, start, same_call=bool(postponed))
+            if row.definition.options.keep_result:
+                reserve(row)
             given = row.definition.given | {"schedule"}
             row.definition = attrs.evolve(row.definition, given=given)
 
@@ -139,7 +154,7 @@ def _put(tx: Transaction, addition: Addition, start: Start) -> None:
     row = tx.get(addition.id)
     if row is None or row.removed:
         # A run of the removed task may still be ending, and the new one must not overlap it.
-        ending = () if row is None else row.occurrences
+        ending = () if row is None else _last_runs_of(row)
         row = tx.create(
             Row(addition.id, _next_order(), definition, schedule, data, None, *start, ending)
         )
@@ -151,11 +166,13 @@ def _put(tx: Transaction, addition: Addition, start: Start) -> None:
         was_enabled = row.definition.options.enabled
         row = tx.edit(row)
         if _changes_schedule(tx, row, addition):
-            _set_schedule(row, schedule, start)
+            _set_schedule(tx, row, schedule, start)
         row.occurrences = tuple(_pin(tx, row, each, addition) for each in row.occurrences)
         # Also a schedule that reads the same, since the stored one may be an unreadable stand-in.
         row.definition, row.schedule, row.data = definition, schedule, data
         lift(tx, row, Hold.RETIRED)
+    if definition.options.keep_result:
+        reserve(row)
     # Only a change of `enabled` counts, so that a restart does not undo a `resume`.
     if definition.options.enabled != was_enabled:
         (lift if definition.options.enabled else place)(tx, row, Hold.DISABLED)
@@ -163,13 +180,22 @@ def _put(tx: Transaction, addition: Addition, start: Start) -> None:
         follow_group(tx, row)
 
 
-def _set_schedule(row: Row, schedule: Schedule, start: Start) -> None:
+def _last_runs_of(removed: Row) -> tuple[Occurrence, ...]:
+    return tuple(replace(run, order=run.order or removed.order) for run in removed.occurrences)
+
+
+def _set_schedule(
+    tx: Transaction, row: Row, schedule: Schedule, start: Start, *, same_call: bool = False
+) -> None:
     if row.one_shot:  # its one occurrence moves too, unless that is running
-        row.occurrences = tuple(
-            each if each.manual else replace(each, superseded=True)
-            for each in row.occurrences
-            if each.lease or each.manual
-        )
+        for each in row.occurrences:
+            if each.lease and not each.manual:
+                swap(row, each, replace(each, superseded=True))
+            elif not each.manual:
+                end(tx, row, each, "was replaced")
+    if row.extras.own and not same_call:
+        end_reserved(tx, row, "was replaced")
+        row.extras = replace(row.extras, own=0)
     row.schedule, (row.anchor, row.next_at) = schedule, start
 
 

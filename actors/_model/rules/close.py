@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from actors._model.entries import is_entry
 from actors._model.row import Hold
 from actors._model.transaction import Transaction
 from actors._values import EARLIEST, FOREVER
@@ -28,7 +29,11 @@ def close(tx: Transaction) -> Summary:
         if old is not None and old._times()[0] <= due_by:
             were_ready += 1
         if row.holds and row.removed and not row.occurrences:
-            tx.deleted.append(row.id)
+            # One that is awaited stays for `result`, until it is pruned.
+            if is_entry(row.id) or (row.extras.own and not row.definition.lasting):
+                row.finished_at = row.finished_at or tx.now
+            else:
+                tx.deleted.append(row.id)
         elif row.occurrences or row.next_at or not row.spent:
             row.finished_at = None
             if tx.paused_groups or row.holds:

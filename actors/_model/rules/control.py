@@ -5,10 +5,12 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from actors._model.enums import EventKind
-from actors._model.row import Ending, Hold, Row
+from actors._model.row import Ending, Hold, Occurrence, Row
+from actors._model.rules.endings import end, end_reserved, swap
 from actors._model.rules.holds import follow_group, lift, place
 from actors._model.rules.start import offer
 from actors._model.transaction import Change, Purpose, Selection, TaskChange, Transaction
+from actors._tasks.keys import OccurrenceId
 
 
 class Cancel(TaskChange, frozen=True):
@@ -17,8 +19,34 @@ class Cancel(TaskChange, frozen=True):
             return False
         row = tx.edit(row)
         row.holds |= {Hold.REMOVED}
-        row.occurrences = tuple(replace(run, ending=Ending.REMOVED) for run in row.running)
+        end_reserved(tx, row, "was cancelled")
+        for each in row.occurrences:
+            _call_off(tx, row, each, Ending.REMOVED)
         return True
+
+
+class CancelCall(TaskChange, frozen=True):
+    """Cancel what one `submit` has asked for, and not a later call that has taken its id."""
+
+    which: OccurrenceId
+
+    def apply(self, tx: Transaction) -> bool:
+        if (row := tx.get(self.task_id)) is None:
+            return False
+        occurrence = row._occurrence(self.which)
+        if (row.order, row.extras.own) == (self.which.order, self.which.number):
+            return bool(occurrence or row._reserved) and Cancel(self.task_id).apply(tx)
+        if occurrence is None or occurrence.ending:
+            return False
+        _call_off(tx, tx.edit(row), occurrence, Ending.INTERRUPTED)
+        return True
+
+
+def _call_off(tx: Transaction, row: Row, occurrence: Occurrence, ending: Ending) -> None:
+    if occurrence.lease:
+        swap(row, occurrence, replace(occurrence, ending=ending))
+    else:
+        end(tx, row, occurrence, "was cancelled")
 
 
 class Interrupt(TaskChange, frozen=True):
@@ -29,7 +57,7 @@ class Interrupt(TaskChange, frozen=True):
         if not row.occurrences:
             if row.one_shot and row.due_at <= tx.now:  # it is no occurrence before its claim
                 tx.tell(EventKind.CANCELLED, row, row.due_at)
-                tx.edit(row).next_at = None
+                end_reserved(tx, tx.edit(row), "was interrupted")
             return
         row = tx.edit(row)
         if row.running:
@@ -39,7 +67,7 @@ class Interrupt(TaskChange, frozen=True):
             )
         else:
             tx.tell(EventKind.CANCELLED, row, row.occurrences[0])
-            row.occurrences = row.occurrences[1:]
+            end(tx, row, row.occurrences[0], "was interrupted")
 
 
 class Pause(TaskChange, frozen=True):
@@ -54,11 +82,12 @@ class Resume(TaskChange, frozen=True):
 
 
 class RunNow(TaskChange, frozen=True):
-    def apply(self, tx: Transaction) -> None:
+    def apply(self, tx: Transaction) -> str | None:
         row = tx.require(self.task_id)
         if Hold.RETIRED in row.holds:
             raise ValueError(f"{row.id!r} is retired: declare or add it again before running it")
-        offer(tx, tx.edit(row), tx.now, manual=True)
+        occurrence = offer(tx, tx.edit(row), tx.now, manual=True)
+        return None if occurrence is None else row._key(occurrence)
 
 
 class PauseGroup(Change, frozen=True):

@@ -13,7 +13,7 @@ from actors._model.reports import RunRecord
 from actors._model.row import Ending, Lease, Occurrence, Row
 from actors._model.rules.add import add_quietly
 from actors._model.rules.alerts import alert, suspend
-from actors._model.rules.start import swap
+from actors._model.rules.endings import end, succeed, swap
 from actors._model.transaction import Purpose, Selection, Step, TaskChange, Transaction
 from actors._tasks.packing import Packed
 from actors._tasks.retry import retry_delay
@@ -44,6 +44,7 @@ class Effects(Struct, frozen=True):
     saves_state: bool
     state: Packed
     follow_ups: Sequence[Addition]
+    result: str | None = None  # as JSON
 
 
 class Suspension(Struct, frozen=True):
@@ -120,6 +121,7 @@ class Finish(Step, frozen=True):
             fault.text,
             fault.traceback,
             self.output,
+            row._key(run),
         )
         tx.runs.append(record)
         snooze = self.delay if outcome is _SNOOZED else None
@@ -128,7 +130,10 @@ class Finish(Step, frozen=True):
         if not removed:  # or the row may be a new task's by now
             self._remember(row, run)
         if outcome is _SUCCEEDED or run.ending:
-            swap(row, run, None)
+            if outcome is _SUCCEEDED:
+                succeed(tx, row, run, effects.result if effects else None)
+            else:
+                end(tx, row, run, "was cancelled")
             if not removed or row.removed:
                 tx.last_runs.append(record)
             for follow_up in effects.follow_ups if effects else ():
@@ -161,14 +166,19 @@ class Finish(Step, frozen=True):
         # A run that was cut off keeps its place in the queue.
         at = self.at + delay if delay or failed else run.available_at
         again = replace(
-            run, available_at=at, retries=run.retries + failed, lease=None, started_at=None
+            run,
+            available_at=at,
+            retries=run.retries + failed,
+            lease=None,
+            started_at=None,
+            progress=None,
         )
         swap(row, run, again)
         if failed:
             tx.tell(EventKind.RETRIED, row, run, self.fault.exception, delay)
 
     def _give_up(self, tx: Transaction, row: Row, run: Occurrence) -> None:
-        swap(row, run, None)
+        end(tx, row, run, "was given up")
         row.gave_up = True
         tx.tell(EventKind.GAVE_UP, row, run, self.fault.exception)
         if self.alerts:
@@ -189,6 +199,17 @@ class UnstorableSuccess(Finish, frozen=True):
         assert self.fault.exception is not None
         delay = retry_delay(row.definition.options.retry, run.retries, self.fault.exception, 0)
         Finish._finish(replace(self, delay=delay), tx, row, run)
+
+
+class Report(Step, frozen=True):
+    """How far a run has come."""
+
+    lease: Lease
+    progress: tuple[float, float | None, str | None]
+
+    def apply(self, tx: Transaction) -> None:
+        if (row := tx.get(self.task_id)) and (run := row.run_under(self.lease)):
+            swap(tx.edit(row), run, replace(run, progress=self.progress))
 
 
 class Suspend(TaskChange, frozen=True):

@@ -9,6 +9,7 @@ from actors._model.enums import EventKind, Outcome
 from actors._model.failure import describe
 from actors._model.row import Lease, Occurrence, Row
 from actors._model.rules.alerts import suspend
+from actors._model.rules.endings import end, end_reserved, reserve, swap
 from actors._model.rules.holds import follow_group
 from actors._model.transaction import Step, Transaction
 from actors._schedules import Once, Schedule
@@ -63,7 +64,8 @@ class Claim(Step, frozen=True, gc=False):
         if definition.code.target is None or ready_at > tx.due_by:
             return None
         options, row = definition.options, tx.edit(row)
-        if advance_at is FOREVER and not row.occurrences and options.max_late is None:
+        plain = options.max_late is None and not (options.keep_result or row.extras.own)
+        if advance_at is FOREVER and not row.occurrences and plain:
             # A plain one-shot, which nothing can drop: its time becomes its one run.
             if options.group != self.group or options.group in tx.paused_groups:
                 return None
@@ -75,12 +77,18 @@ class Claim(Step, frozen=True, gc=False):
         waiting = row.next_up
         if waiting is None or waiting.available_at > tx.due_by or row._token_group != self.group:
             return None
-        started = replace(waiting, attempt=waiting.attempt + 1, lease=self.lease, started_at=tx.now)
+        started = replace(
+            waiting,
+            attempt=waiting.attempt + 1,
+            lease=self.lease,
+            started_at=tx.now,
+            keeps_result=waiting.keeps_result or options.keep_result,
+        )
         swap(row, waiting, started)
         return started
 
 
-def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> None:
+def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> Occurrence | None:
     """Make an occurrence, unless the task's `overlap` leaves no room for it."""
     # A run that has been told to end is no reason to skip its successor.
     if (
@@ -89,18 +97,9 @@ def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> 
         or sum(not each.ending for each in row.under_way)
         < _CAPACITY[row.definition.options.overlap]
     ):
-        _append(row, due, manual=manual)
-    else:
-        tx.tell(EventKind.SKIPPED, row, due)
-
-
-def swap(row: Row, old: Occurrence, new: Occurrence | None) -> None:
-    replacement, before = () if new is None else (new,), row.occurrences
-    if len(before) == 1:
-        row.occurrences = replacement
-    else:
-        at = next(index for index, each in enumerate(before) if each is old)
-        row.occurrences = before[:at] + replacement + before[at + 1 :]
+        return _append(row, due, manual=manual)
+    tx.tell(EventKind.SKIPPED, row, due)
+    return None
 
 
 def _advance(tx: Transaction, row: Row) -> None:
@@ -111,24 +110,43 @@ def _advance(tx: Transaction, row: Row) -> None:
     if (first := row.due_at) > tx.due_by:
         return
     if row.one_shot:
-        times, row.next_at = [first], None
+        _advance_one_shot(tx, row, first)
     else:
-        try:
-            _follow_code(tx, row)
-            policy, key = row.definition.options.catch_up, ("passed", row.id, row.anchor, first)
-            ask = functools.partial(_passed, row.timetable, first, tx.due_by, policy)
-            times, row.next_at = tx.consult(row.schedule, key, ask, ([first], FOREVER))
-        except (Exception, SystemExit) as error:
-            suspend(tx, row, f"its schedule failed: {describe(error)}", error)
-            return
+        _advance_repeating(tx, row, first)
+    if max_late is not None:
+        _drop_late(tx, row, max_late)
+
+
+def _advance_one_shot(tx: Transaction, row: Row, due: datetime) -> None:
+    options = row.definition.options
+    if options.keep_result:
+        reserve(row)
+    # One that was added for a time in the past did not pass: it is due now.
+    if options.catch_up is CatchUp.SKIP and due >= row.anchor and tx.now - due > STALE:
+        tx.tell(EventKind.MISSED, row, due)
+        end_reserved(tx, row, "was missed")
+        return
+    row.next_at = None
+    if own := row.extras.own:
+        row.occurrences += (Occurrence(due, own, due, keeps_result=True),)
+    else:
+        _append(row, due)
+
+
+def _advance_repeating(tx: Transaction, row: Row, first: datetime) -> None:
+    try:
+        _follow_code(tx, row)
+        policy, key = row.definition.options.catch_up, ("passed", row.id, row.anchor, first)
+        ask = functools.partial(_passed, row.timetable, first, tx.due_by, policy)
+        times, row.next_at = tx.consult(row.schedule, key, ask, ([first], FOREVER))
+    except (Exception, SystemExit) as error:
+        suspend(tx, row, f"its schedule failed: {describe(error)}", error)
+        return
     unattended = first < tx.node.awake_since or tx.now - first > STALE
-    # A one-shot that was added for a time in the past did not pass: it is due now.
     if first >= row.anchor and (unattended or times != [first]):
         _catch_up(tx, row, first, times, unattended=unattended)
     else:
         offer(tx, row, first)
-    if max_late is not None:
-        _drop_late(tx, row, max_late)
 
 
 def _follow_code(tx: Transaction, row: Row) -> None:
@@ -171,8 +189,8 @@ def _catch_up(
     full = len(row.occurrences) >= _CAPACITY[row.definition.options.overlap]
     unstarted = [each for each in row.occurrences if not (each.attempt or each.manual)]
     if times and full and unstarted and policy is not CatchUp.ALL:  # the latest takes its place
-        swap(row, unstarted[-1], None)
         kind = EventKind.MISSED if policy is CatchUp.SKIP else EventKind.SKIPPED
+        end(tx, row, unstarted[-1], f"was {kind}")
         tx.tell(kind, row, unstarted[-1])
     for due in times:
         _append(row, due)
@@ -190,14 +208,16 @@ def _waits_its_turn(tx: Transaction, row: Row) -> bool:
     return not row.under_way[0].attempt or row.last_outcome in (Outcome.CANCELLED, Outcome.LOST)
 
 
-def _append(row: Row, due: datetime, *, manual: bool = False) -> None:
+def _append(row: Row, due: datetime, *, manual: bool = False) -> Occurrence:
     row.numbered += 1
-    row.occurrences += (Occurrence(due, row.numbered, due, manual),)
+    keeps_result = row.definition.options.keep_result
+    row.occurrences += (Occurrence(due, row.numbered, due, manual, keeps_result=keeps_result),)
+    return row.occurrences[-1]
 
 
 def _drop_late(tx: Transaction, row: Row, max_late: timedelta) -> None:
     for occurrence in row.under_way:
         if not occurrence.attempt and tx.now - occurrence.scheduled_for > max_late:
-            swap(row, occurrence, None)
+            end(tx, row, occurrence, "was missed")
             row.gave_up = False
             tx.tell(EventKind.MISSED, row, occurrence)

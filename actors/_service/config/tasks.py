@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from actors import Command, OnDemand, Retry, Task, TaskSpec
+from actors import Command, OnDemand, Retry, TaskSpec
 from actors._service.config import schedules
 from actors._service.config.calendars import read_calendars
 from actors._service.config.converters import Convert, as_is, as_list, text
@@ -15,10 +15,11 @@ from actors._service.config.table import Table, inline
 from actors._service.declaring import Entry, Plan
 from actors._service.import_names import StillImporting
 from actors._service.problems import Problem
+from actors._tasks.options import OPTION_NAMES
 
 CODE_KEYS = ("command", "task")
 COMMAND_KEYS = ("cwd", "env")
-OPTION_KEYS = tuple(key for key in Task.__annotations__ if key not in ("id", "schedule", "shared"))
+OPTION_KEYS = ("data", *OPTION_NAMES)
 RETRY_KEYS = ("retries", "delay", "factor", "max_delay", "jitter", "on")
 
 # TOML has no null, so `false` is how a task turns one of these defaults off.

@@ -70,6 +70,7 @@ LOCK TABLE actors_meta;
 DROP INDEX actors_tasks_by_time;
 DROP INDEX actors_tasks_by_rank;
 DROP INDEX actors_tasks_by_group;
+ALTER TABLE actors_runs ADD COLUMN run_key TEXT;
 ALTER TABLE actors_tasks ADD COLUMN lane BIGINT;
 ALTER TABLE actors_tasks ADD COLUMN advance_at BIGINT;
 ALTER TABLE actors_tasks ADD COLUMN manual_at BIGINT

@@ -13,7 +13,7 @@ from actors._values import TICK
 from actors.stores._contract import HistoryQuery
 from actors.stores._sql.session import Session, at_most, readable
 
-RUN_COLUMNS = tuple(attrs.fields_dict(RunRecord))
+RUN_COLUMNS = tuple("run_key" if name == "key" else name for name in attrs.fields_dict(RunRecord))
 
 
 def record(session: Session, runs: Iterable[RunRecord]) -> None:
@@ -65,6 +65,7 @@ def _dump_run(run: RunRecord) -> tuple[object, ...]:
         run.error,
         run.traceback,
         run.output,
+        run.key,
     )
 
 

@@ -5,11 +5,13 @@ from collections.abc import Collection, Set
 from datetime import datetime
 
 from actors._codec.record import REMOVED, micros
+from actors._model.entries import FIRST_TASK_ID
 from actors._model.enums import Status
 from actors._model.row import Row
 from actors.stores._contract import DueQuery, Lacking, TaskQuery
 from actors.stores._sql.session import Query, Session, at_most
 from actors.stores._sql.tasks import (
+    HIDDEN,
     NEVER,
     TASKS,
     TIMED,
@@ -42,8 +44,10 @@ class Reading:
         return self._rows(self._session.query().also(f"phase IN ('running', '{REMOVED}')"))
 
     def find(self, wanted: TaskQuery) -> list[Row]:
-        query = in_group(self._session.query(), wanted.group).also(f"phase <> '{REMOVED}'")
-        query.compare("id", ">", wanted.after)
+        query = in_group(self._session.query(), wanted.group)
+        query.also(f"phase NOT IN ('{REMOVED}', '{HIDDEN}')")
+        # Either bound passes over the entries at one step.
+        query.compare("id", ">" if wanted.after else ">=", wanted.after or FIRST_TASK_ID)
         if wanted.search:
             query.also(f"search LIKE {query.value(_containing(wanted.search))} ESCAPE '!'")
         if wanted.failing:

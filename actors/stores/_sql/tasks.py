@@ -14,6 +14,7 @@ from actors._codec.lane import lane_of
 from actors._codec.record import (
     CONTENT,
     MOVING,
+    REMOVED,
     Record,
     from_record,
     micros,
@@ -31,6 +32,9 @@ NEVER = micros(FOREVER)
 
 TIMED = f"available_at <> {NEVER}"
 """SQLite uses a partial index only for a query that repeats its condition."""
+
+HIDDEN = "hidden"
+"""The phase of a removed row that has no run left, which keeps it out of the search for runs."""
 
 SUSPENDED = """phase IN ('suspended', 'running', 'retired') AND progress LIKE '%"suspended"%'"""
 
@@ -107,11 +111,15 @@ def without_group_pause(row: Row) -> Row:
 
 def all_columns(row: Row) -> tuple[Any, ...]:
     record = to_record(row)
+    if record.phase == REMOVED and record.available_at is None:
+        record = record._replace(phase=HIDDEN)
     return (*record, *_dispatch_part(row, record.phase, record.available_at))
 
 
 def moving_columns(row: Row) -> tuple[Any, ...]:
     moving = moving_part(row)
+    if moving[2] is None and moving[1] == REMOVED:
+        moving = (moving[0], HIDDEN, *moving[2:])
     return (row.id, *moving, *_dispatch_part(row, moving[1], moving[2]))
 
 

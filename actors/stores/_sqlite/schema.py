@@ -68,6 +68,7 @@ _FORMAT_2_COLUMNS = """
 DROP INDEX actors_tasks_by_time;
 DROP INDEX actors_tasks_by_rank;
 DROP INDEX actors_tasks_by_group;
+ALTER TABLE actors_runs ADD COLUMN run_key TEXT;
 ALTER TABLE actors_tasks ADD COLUMN lane BIGINT;
 ALTER TABLE actors_tasks ADD COLUMN advance_at BIGINT;
 ALTER TABLE actors_tasks ADD COLUMN manual_at BIGINT
