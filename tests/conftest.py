@@ -2,6 +2,7 @@ import functools
 import inspect
 import os
 
+import anyio
 import pytest
 
 from tests.installed import require
@@ -25,6 +26,12 @@ ON_BOTH_LOOPS = {"scheduler", "processes"}
 
 ON_ASYNCIO_WITH_SQLITE = {"test_crashes.py", "test_shutdown.py", "test_threads.py"}
 """The rest run on asyncio with the store in memory only. With `ASYNCIO_STORES=all`, on all."""
+
+
+def pytest_sessionstart():
+    """anyio imports a backend at first use, which in a task would be slow, and hold up its loop."""
+    for backend in anyio.get_all_backends():
+        anyio.run(anyio.sleep, 0, backend=backend)
 
 
 def pytest_generate_tests(metafunc):

@@ -11,6 +11,7 @@ import trio
 from actors._api.scheduler import Scheduler
 from actors._loops import guest
 from actors._loops.cancels import wait_through_cancels
+from actors._loops.interrupts import interrupts_deferred
 
 
 @contextlib.asynccontextmanager
@@ -60,7 +61,8 @@ class _Holder:
         if not self._opened.done():
             self._job.scope.cancel()
         try:
-            await wait_through_cancels(self._job.future, self._on_cancel)
+            with interrupts_deferred():  # `asyncio.run` raises at the second Ctrl+C, so about now
+                await wait_through_cancels(self._job.future, self._on_cancel)
         finally:
             if self._cancelled_opener and self._opener is not None:
                 self._opener.uncancel()

@@ -43,6 +43,15 @@ async def stubborn(ctx):
         print("task: cleaned up")
 
 
+async def blocking(ctx):
+    """In the grace period, Ctrl+C is pressed twice more while it keeps the loop from turning."""
+    signal.raise_signal(signal.SIGINT)
+    await until_stopping(ctx)
+    for _ in range(2):
+        signal.raise_signal(signal.SIGINT)
+    threading.Event().wait()
+
+
 def stuck(ctx):
     print("task: running")
     while not ctx.stopping:

@@ -1,11 +1,15 @@
 """Real processes on asyncio, stopped as a terminal or a service manager stops them."""
 
+import asyncio
 import re
+import signal
 import socket
 from signal import SIGINT, SIGTERM
 
 import pytest
 
+from actors import Once, open_scheduler
+from tests.on_asyncio.hosts import until_stopping
 from tests.programs import running
 
 
@@ -56,6 +60,12 @@ def test_a_second_signal_cancels_what_still_runs(host, task, number, ending):
         assert story(program.finish()) == ["stopping", *ending]
 
 
+def test_ctrl_c_gets_through_to_a_task_that_never_yields():
+    with hosting("asyncio_run", "blocking") as program:
+        output = program.finish()
+    assert re.findall(r"(?:event|host): (.*)", output) == ["cancelled", "KeyboardInterrupt"]
+
+
 def test_uvicorn_waits_out_the_grace_period_in_spite_of_a_second_ctrl_c():
     with hosting("uvicorn_run", "stubborn", grace="1s") as program:
         signal_after(program, "task: running", SIGINT)
@@ -77,3 +87,29 @@ def test_when_a_second_ctrl_c_makes_uvicorn_skip_the_lifespan_the_run_is_still_r
             rest = program.process.stdout.read()
         assert program.process.wait() == 0, rest
     assert story(program.output + rest) == ["cancelled"]
+
+
+@pytest.fixture
+def default_handler():
+    inherited = signal.signal(SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(SIGINT, inherited)
+
+
+def test_a_second_ctrl_c_waits_for_the_end_of_the_schedulers_step(default_handler):
+    heard = []
+
+    def press_ctrl_c(event):
+        if event.kind in ("started", "succeeded"):
+            signal.raise_signal(SIGINT)
+        heard.append(event.kind)
+
+    async def main():
+        async with open_scheduler(on_event=press_ctrl_c) as scheduler:
+            await scheduler.add(until_stopping, Once())
+            await asyncio.Event().wait()
+
+    with pytest.raises(KeyboardInterrupt):
+        asyncio.run(main())
+    assert heard == ["started", "succeeded"]
+    assert signal.getsignal(SIGINT) is signal.default_int_handler
