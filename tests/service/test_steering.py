@@ -53,6 +53,15 @@ def test_a_run_is_asked_for_seen_and_interrupted(site):
     assert site.statuses() == {"A": "waiting"}
 
 
+def test_show_has_the_progress_of_a_run(site):
+    body = "ctx.progress(1200.5, 30_000, 'rows'); await trio.sleep_forever()"
+    site.write("schedules/schedule_a.py", task("A", body, AT_ONCE))
+    site.start().wait_for("A started")
+    while not site.json("show", "A")["progress"]:
+        pass
+    assert re.search("progress +1,200.5 of 30,000: rows", site.actors("show", "A"))
+
+
 def test_run_now_does_not_deny_the_run_that_it_adds_to_a_one_shot(site):
     site.write("schedules/schedule_a.py", task("A", "await trio.sleep_forever()", "Once()"))
     service = site.start()

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import click
 
-from actors import Client, Retry, RunRecord, Status, TaskInfo
+from actors import Client, Progress, Retry, RunRecord, Status, TaskInfo
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import json_flag, task_id_argument
 from actors._service.output.as_json import print_json, to_json
@@ -46,6 +46,7 @@ def _state(task: TaskInfo, times: list[datetime]) -> Iterator[tuple[str, object]
     yield "owner", task.owner
     yield "status", task.status
     yield "running since", task.started_at and f"{_when(task.started_at)}, on {task.node}"
+    yield "progress", task.progress and _progress(task.progress)
     yield "next attempt", _when(task.next_run) if task.status is Status.RETRYING else None
     yield "schedule", task.schedule
     for index, moment in enumerate(times):
@@ -77,6 +78,12 @@ def _options(task: TaskInfo) -> Iterator[tuple[str, object]]:
 
 def _when(moment: datetime | None) -> str | None:
     return f"{exact(moment)} ({relative(moment)})" if moment else None
+
+
+def _progress(progress: Progress) -> str:
+    amounts = [progress.done] if progress.total is None else [progress.done, progress.total]
+    count = " of ".join(f"{each:,.2f}".rstrip("0").rstrip(".") for each in amounts)
+    return f"{count}: {progress.text}" if progress.text else count
 
 
 def _retry(retry: Retry) -> str:
