@@ -39,8 +39,20 @@ def _uv(*arguments):
 
 
 OURS = Contender("actors")
+OURS_ON_ASYNCIO = Contender("actors on asyncio")
+OUR_CLIENT = Contender("actors.connect")
+OUR_SIDE = (OURS, OURS_ON_ASYNCIO, OUR_CLIENT)
+"""The ways of using actors. In one workload, they share the rounds of the peers."""
+
 BARE_TRIO = Contender("bare trio")
 APSCHEDULER_3 = Contender("APScheduler 3", ("apscheduler==3.11.4", "sqlalchemy==2.1.10"))
 APSCHEDULER_4 = Contender("APScheduler 4", ("apscheduler==4.0.0a6", "anyio==4.16.0", "trio"))
 HUEY = Contender("huey", ("huey==3.5.5",))
 PGQUEUER = Contender("pgqueuer", ("pgqueuer==1.6.0", "asyncpg==0.32.0", "uvloop==0.24.0"))
+PROCRASTINATE = Contender(
+    "procrastinate", ("procrastinate==3.10.0", "psycopg", "psycopg-binary", "uvloop")
+)
+DBOS = Contender("DBOS", ("dbos==3.9.0", "psycopg", "psycopg-binary", "uvloop"))
+
+BEST_PEER = Contender("the best peer")
+"""For a target: whichever peer has the best median."""

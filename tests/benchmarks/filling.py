@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from tests.benchmarks import tally
 
 BATCH = 5000
+ORIGINALS = 20_000
 YEAR = 365 * 86_400
 
 
@@ -34,3 +35,21 @@ def fill(url, numbers, *, due):
     with connect(url) as client:
         for batch in batches(numbers, due=due):
             client.add_many(batch)
+
+
+def fill_by_copying(url, connection, numbers):
+    """As many distant tasks, of which most are copies under other ids. The caller commits.
+
+    The database copies a row many times faster than a client adds one.
+    """
+    originals = numbers[:ORIGINALS]
+    fill(url, originals, due=False)
+    shape = connection.execute("SELECT * FROM actors_tasks LIMIT 0").description
+    names = [column[0] for column in shape]
+    for first in range(len(originals), len(numbers), len(originals)):
+        prefix = f"'copy-{first:07}-' || "
+        columns = ", ".join(prefix + name if name in ("id", "search") else name for name in names)
+        connection.execute(
+            f"INSERT INTO actors_tasks SELECT {columns} FROM actors_tasks WHERE id >= 'task-' "
+            f"ORDER BY actors_tasks.id LIMIT {len(numbers) - first}"
+        )

@@ -11,12 +11,13 @@ MARGIN = 1.5
 TRIES = 3
 
 
-def with_head_start(attempt, *, driver, size):
+def with_head_start(attempt, *, driver, size, add):
     """Call `attempt(driver, size, lead)` in a fresh process, and again if the lead was too short.
 
-    A fixed lead would fail on a slow machine, or waste minutes on a fast one.
+    A fixed lead would fail on a slow machine, or waste minutes on a fast one. So it is taken
+    from a rehearsal of `add`, which should cost about what the attempt's adds do.
     """
-    lead = 0.2 + MARGIN * size * seconds_an_add(driver, min(size, REHEARSED))
+    lead = 0.2 + MARGIN * size * seconds_an_add(driver, add, min(size, REHEARSED))
     for _ in range(TRIES):
         if figures := call(attempt, driver=driver, size=size, lead=lead):
             return figures
@@ -24,11 +25,10 @@ def with_head_start(attempt, *, driver, size):
     raise Failed(f"{driver} was still adding tasks when the first fell due, {TRIES} times")
 
 
-def seconds_an_add(driver, count):
+def seconds_an_add(driver, add, count):
     async def rehearse(scheduler):
         tomorrow, began = datetime.now(UTC) + timedelta(days=1), time.perf_counter()
-        for number in range(count):
-            await scheduler.add_once(number, tomorrow)
+        await add(scheduler, range(count), tomorrow)
         return (time.perf_counter() - began) / count
 
     return drive(driver, rehearse)

@@ -44,7 +44,7 @@ def markdown(results):
             if not comparison.peers:
                 alone.append([*lead, _target(comparison) if target else ""])
             for peer in comparison.peers:
-                verdict = _target(comparison) if target and target.peer in (peer, None) else ""
+                verdict = _target(comparison) if target and comparison.rival in (peer, None) else ""
                 theirs = [peer.name, _cell(comparison, peer), _ratio(comparison, peer)]
                 compared.append([*lead, *theirs, verdict])
                 lead = ["", "", ""]
@@ -85,5 +85,5 @@ def _ratio(comparison, peer):
 def _target(comparison):
     figure, target = comparison.figure, comparison.figure.target
     side = "at least" if figure.higher_is_better else "at most"
-    unit = f"{TIMES} {target.peer.name}" if target.peer else figure.unit
+    unit = f"{TIMES} {comparison.rival.name}" if target.peer else figure.unit
     return f"{side} {round(target.bound, 2):,g} {unit}".rstrip() + f": {VERDICTS[comparison.met()]}"

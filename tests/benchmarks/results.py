@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
-from tests.benchmarks.contenders import OURS, Contender
+from tests.benchmarks.contenders import BEST_PEER, OURS, Contender
 from tests.benchmarks.workload import Figure
 
 
@@ -16,6 +16,13 @@ class Comparison:
     def peers(self):
         return [contender for contender in self.samples if contender != OURS]
 
+    @property
+    def rival(self):
+        """The peer that the target names, if it names one."""
+        named = self.figure.target and self.figure.target.peer
+        best = max if self.figure.higher_is_better else min
+        return best(self.peers, key=self.median, default=named) if named == BEST_PEER else named
+
     def median(self, contender):
         return statistics.median(self.samples[contender])
 
@@ -25,11 +32,11 @@ class Comparison:
 
     def met(self):
         """`None` without a target, or without the peer that the target names."""
-        target = self.figure.target
-        if target is None or (target.peer and target.peer not in self.samples):
+        target, rival = self.figure.target, self.rival
+        if target is None or (rival and rival not in self.samples):
             return None
         ours = self.median(OURS)
-        bound = target.bound * (self.median(target.peer) if target.peer else 1)
+        bound = target.bound * (self.median(rival) if rival else 1)
         return ours >= bound if self.figure.higher_is_better else ours <= bound
 
 

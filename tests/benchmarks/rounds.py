@@ -1,14 +1,14 @@
 """Measuring the contenders of a workload in turn."""
 
-from tests.benchmarks.contenders import OURS
+from tests.benchmarks.contenders import OUR_SIDE, OURS
 from tests.benchmarks.processes import Failed, call
 from tests.benchmarks.results import Comparison, Result
 
 
 def measure(workload, *, rounds, scale, only_ours):
     size = workload.scaled_size(scale)
-    rounds = workload.rounds or rounds
-    contenders = [OURS] if only_ours else list(workload.measures)
+    rounds = min(rounds, workload.rounds or rounds)
+    contenders = [each for each in workload.measures if each in OUR_SIDE or not only_ours]
     pythons = {contender: contender.python() for contender in contenders}
     taken = {contender: [] for contender in contenders}
     with workload.setup(size) as keywords:
@@ -19,11 +19,15 @@ def measure(workload, *, rounds, scale, only_ours):
                 function, python = workload.measures[contender], pythons[contender]
                 taken[contender].append(call(function, python=python, size=size, **keywords))
     _check_agreement(taken)
-    comparisons = [
-        Comparison(figure, {who: [run[figure.key] for run in runs] for who, runs in taken.items()})
-        for figure in workload.figures
-    ]
+    comparisons = [_compare(figure, taken) for figure in workload.figures]
     return Result(workload.title_at(scale), comparisons)
+
+
+def _compare(figure, taken):
+    peers = {who: runs for who, runs in taken.items() if who not in OUR_SIDE}
+    sides = {OURS: taken[figure.of], **peers}
+    samples = {who: [run[figure.key] for run in runs] for who, runs in sides.items()}
+    return Comparison(figure, samples)
 
 
 def _check_agreement(taken):

@@ -15,7 +15,7 @@ def durable_server(size):
         yield {"url": server.url(server.new_database())}
 
 
-EMPTY = ("DROP SCHEMA public CASCADE", "CREATE SCHEMA public")
+EMPTY = ("DROP SCHEMA IF EXISTS public, dbos CASCADE", "CREATE SCHEMA public")
 SETTLE = ("VACUUM ANALYZE", "CHECKPOINT")
 """What the server would get round to after a bulk load, and otherwise do during a measurement."""
 

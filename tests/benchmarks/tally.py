@@ -22,6 +22,11 @@ def plain_body(number):
     times.append(time.time())
 
 
+async def echo(number):
+    plain_body(number)
+    return number
+
+
 def task_id(number):
     # Padded, so that ids sort as they are added: the best case for a sorted list or an index.
     return f"task-{number:07}"
@@ -41,6 +46,13 @@ def pauses_until(runs, *, count=numbers.__len__, poll=POLL):
         elif time.monotonic() - seen_at > STALLED_AFTER:
             raise Failed(f"stalled after {so_far:,} of {runs:,} runs")
         yield poll
+
+
+async def wait_on_asyncio(runs, **options):
+    import asyncio  # not at the top: a process on trio is measured without it
+
+    for pause in pauses_until(runs, **options):
+        await asyncio.sleep(pause)
 
 
 def check(tasks, *, each=1, ran=numbers):

@@ -8,7 +8,7 @@ TASKS = 20
 
 
 def test_our_side_runs_at_a_tiny_scale():
-    workloads = [catalog()[name][0] for name in ("burst", "register", "sqlite")]
+    workloads = [catalog()[name][-1] for name in ("burst", "register", "sqlite")]
 
     results = [
         measure(workload, rounds=1, scale=TASKS / workload.size, only_ours=True)

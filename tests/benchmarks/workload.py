@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tests.benchmarks.contenders import Contender
+from tests.benchmarks.contenders import OURS, Contender
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Figure:
     higher_is_better: bool = False
     charted: bool = True
     """Whether the chart shows it, provided that a peer has it too."""
+    of: Contender = OURS
+    """Which of `OUR_SIDE` it judges."""
 
 
 def no_setup(size):
@@ -38,14 +40,15 @@ class Workload:
     measures: Mapping[Contender, Callable]
     """Top-level functions, or partials of them with keywords, each called in a fresh process.
 
-    They take `size` and return a number for each figure's key. If they also return `answers`,
-    those must be the same for all. The working directory is empty, and is removed afterwards.
+    They take `size` and return a number for the key of each figure that concerns them. If they also
+    return `answers`, those must be the same for all. The working directory is empty, and is removed
+    afterwards.
     """
     figures: Sequence[Figure]
     setup: Callable = no_setup
     """From the size to a context manager around all rounds, which yields more keywords."""
     rounds: int | None = None
-    """Overrides `--rounds`."""
+    """The most that it takes, whatever `--rounds` says."""
 
     def scaled_size(self, scale):
         return max(1, round(self.size * scale))

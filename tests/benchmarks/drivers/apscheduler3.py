@@ -30,11 +30,19 @@ async def opened(*, paused=False, **options):
 
 
 class Driver:
+    wait_for = staticmethod(tally.wait_on_asyncio)
+
     def __init__(self, scheduler):
         self.scheduler = scheduler
 
     def add_once(self, number, at):
         return self._add(number, DateTrigger(at, UTC))
+
+    async def add_all_once(self, numbers, at):
+        self.scheduler.pause()  # or each add would wake it
+        for number in numbers:
+            self._add_job(number, DateTrigger(at, UTC))
+        self.scheduler.resume()
 
     def add_every(self, number, seconds, start=None, end=None):
         trigger = IntervalTrigger(seconds=seconds, start_date=start, end_date=end, timezone=UTC)
@@ -43,11 +51,10 @@ class Driver:
     async def count(self):
         return len(self.scheduler.get_jobs())
 
-    async def wait_for(self, runs):
-        for pause in tally.pauses_until(runs):
-            await asyncio.sleep(pause)
-
     async def _add(self, number, trigger):
-        self.scheduler.add_job(tally.body, trigger, args=(number,), id=tally.task_id(number))
+        self._add_job(number, trigger)
         # Each add queues a wake-up. Left to pile up, those would count as memory of the tasks.
         await asyncio.sleep(0)
+
+    def _add_job(self, number, trigger):
+        self.scheduler.add_job(tally.body, trigger, args=(number,), id=tally.task_id(number))

@@ -6,8 +6,10 @@ import trio
 
 from actors import Every, Once, open_scheduler
 from tests.benchmarks import tally
+from tests.benchmarks.filling import spec
 
 CONCURRENCY = 100
+BATCH = 500
 
 run = trio.run
 
@@ -35,6 +37,13 @@ class Driver:
 
     def add_once(self, number, at):
         return self._add(number, Once(at))
+
+    async def add_all_once(self, numbers, at):
+        once = Once(at)
+        for first in range(0, len(numbers), BATCH):
+            await self._scheduler.add_many(
+                [spec(each, once) for each in numbers[first : first + BATCH]]
+            )
 
     def add_every(self, number, seconds, start=None, end=None):
         return self._add(number, Every(seconds, start=start, end=end))

@@ -3,21 +3,26 @@
 from datetime import UTC, datetime, timedelta
 
 from tests.benchmarks import tally
-from tests.benchmarks.contenders import APSCHEDULER_3, APSCHEDULER_4, BARE_TRIO, OURS
-from tests.benchmarks.drivers import drive, on_each
+from tests.benchmarks.contenders import (
+    APSCHEDULER_3,
+    APSCHEDULER_4,
+    BARE_TRIO,
+    OURS,
+    OURS_ON_ASYNCIO,
+)
+from tests.benchmarks.drivers import add_quickly, drive, on_each
 from tests.benchmarks.head_start import too_close, with_head_start
 from tests.benchmarks.workload import Figure, Target, Workload
 
 
 def measure(driver, size):
-    return with_head_start(attempt, driver=driver, size=size)
+    return with_head_start(attempt, driver=driver, size=size, add=add_quickly)
 
 
 def attempt(driver, size, lead):
     async def burst(scheduler):
         instant = datetime.now(UTC) + timedelta(seconds=lead)
-        for number in range(size):
-            await scheduler.add_once(number, instant)
+        await add_quickly(scheduler, range(size), instant)
         if too_close(instant):
             return None
         await scheduler.wait_for(size)
@@ -29,12 +34,24 @@ def attempt(driver, size, lead):
     return {"rate": size / (tally.times[-1] - instant.timestamp())}
 
 
-def burst_of(size, target, *peers):
-    rate = Figure("rate", "Throughput", "runs/s", target, higher_is_better=True)
-    return Workload("{size} tasks due at once", size, on_each(measure, OURS, *peers), [rate])
+def throughput(label, target, of=OURS):
+    return Figure("rate", label, "runs/s", target, higher_is_better=True, of=of)
 
 
 WORKLOADS = [
-    burst_of(10_000, Target(5, APSCHEDULER_4), APSCHEDULER_3, APSCHEDULER_4, BARE_TRIO),
-    burst_of(100_000, Target(1.25, APSCHEDULER_3), APSCHEDULER_3, BARE_TRIO),
+    Workload(
+        "{size} tasks due at once",
+        10_000,
+        on_each(measure, OURS, APSCHEDULER_3, APSCHEDULER_4, BARE_TRIO),
+        [throughput("Throughput on trio", Target(5, APSCHEDULER_4))],
+    ),
+    Workload(
+        "{size} tasks due at once",
+        100_000,
+        on_each(measure, OURS, OURS_ON_ASYNCIO, APSCHEDULER_3, BARE_TRIO),
+        [
+            throughput("Throughput on trio", Target(1.25, APSCHEDULER_3)),
+            throughput("Throughput on asyncio", Target(0.75, APSCHEDULER_3), OURS_ON_ASYNCIO),
+        ],
+    ),
 ]

@@ -1,13 +1,14 @@
 """Resident memory while a million runs, or a million adds and cancels, pass through in memory."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from functools import partial
 
 from tests.benchmarks import tally
 from tests.benchmarks.contenders import OURS
 from tests.benchmarks.filling import distant_time, spec
 from tests.benchmarks.memory import MB, resident_bytes
+from tests.benchmarks.processes import call
 from tests.benchmarks.workload import Figure, Target, Workload
 
 BATCH = 1000
@@ -18,7 +19,18 @@ FLAT = Target(2)
 """Less than a leak of one pointer for each run or add would come to."""
 
 
-def measure(scenario, size):
+def measure(size):
+    """Nothing here is timed, so the scenarios run side by side."""
+    with ThreadPoolExecutor(len(SCENARIOS)) as pool:
+        calls = {each: pool.submit(call, memory, scenario=each, size=size) for each in SCENARIOS}
+    return {
+        f"{scenario} {key}": value
+        for scenario, done in calls.items()
+        for key, value in done.result().items()
+    }
+
+
+def memory(scenario, size):
     import trio.testing
 
     from actors.testing import VirtualClock
@@ -83,16 +95,15 @@ SCENARIOS = {
     "adds and cancels": _adds_and_cancels,
 }
 
+
+def _figures():
+    for each in SCENARIOS:
+        yield Figure(f"{each} early", f"Peak in the second tenth of the {each}", "MB")
+        yield Figure(f"{each} growth", f"Growth from there to the end of the {each}", "MB", FLAT)
+
+
 WORKLOADS = [
     Workload(
-        f"{{size}} {scenario}",
-        1_000_000,
-        {OURS: partial(measure, scenario=scenario)},
-        [
-            Figure("early", "Peak resident memory in the second tenth", "MB"),
-            Figure("growth", "Its growth from there to the end", "MB", FLAT),
-        ],
-        rounds=1,
+        "Resident memory over {size} of each", 1_000_000, {OURS: measure}, [*_figures()], rounds=1
     )
-    for scenario in SCENARIOS
 ]

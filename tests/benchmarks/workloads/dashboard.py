@@ -21,7 +21,7 @@ RUNS_A_TASK = 10
 PAGE_SIZE = 25
 PAGES = 40
 TICKERS = 100
-SECONDS = 15
+SECONDS = 10
 LEAD = 3
 
 # One run in fifty has failed. They are spread over six days, so that none is pruned.

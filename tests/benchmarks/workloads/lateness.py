@@ -5,16 +5,23 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from tests.benchmarks import tally
-from tests.benchmarks.contenders import APSCHEDULER_3, APSCHEDULER_4, BARE_TRIO, OURS
-from tests.benchmarks.drivers import drive, on_each
+from tests.benchmarks.contenders import (
+    APSCHEDULER_3,
+    APSCHEDULER_4,
+    BARE_TRIO,
+    OURS,
+    OURS_ON_ASYNCIO,
+)
+from tests.benchmarks.drivers import add_one_by_one, drive, on_each
 from tests.benchmarks.head_start import too_close, with_head_start
 from tests.benchmarks.workload import Figure, Target, Workload
 
-SECONDS = 5
+SECONDS = 3
+AS_PUNCTUAL = Target(1.1, APSCHEDULER_3)
 
 
 def measure(driver, size):
-    return with_head_start(attempt, driver=driver, size=size)
+    return with_head_start(attempt, driver=driver, size=size, add=add_one_by_one)
 
 
 def attempt(driver, size, lead):
@@ -39,14 +46,16 @@ def attempt(driver, size, lead):
     return {"p50": percentiles[49], "p99": percentiles[98]}
 
 
+def figures(loop, of):
+    yield Figure("p50", f"Median lateness on {loop}", "ms", charted=False, of=of)
+    yield Figure("p99", f"99th percentile of lateness on {loop}", "ms", AS_PUNCTUAL, of=of)
+
+
 WORKLOADS = [
     Workload(
         "{size} tasks, each every second",
         1000,
-        on_each(measure, OURS, APSCHEDULER_3, APSCHEDULER_4, BARE_TRIO),
-        [
-            Figure("p50", "Median lateness", "ms", charted=False),
-            Figure("p99", "99th percentile of lateness", "ms", Target(1.1, APSCHEDULER_3)),
-        ],
+        on_each(measure, OURS, OURS_ON_ASYNCIO, APSCHEDULER_3, APSCHEDULER_4, BARE_TRIO),
+        [*figures("trio", OURS), *figures("asyncio", OURS_ON_ASYNCIO)],
     )
 ]

@@ -1,29 +1,20 @@
-"""Tasks added beforehand and drained by two processes: count / (last body - first body)."""
+"""A drain of PostgreSQL by nodes on trio."""
 
 import asyncio
 
 from tests.benchmarks import tally
 from tests.benchmarks.contenders import OURS, PGQUEUER
-from tests.benchmarks.crew import Member, run_together
-from tests.benchmarks.filling import fill
-from tests.benchmarks.server import EMPTY, SETTLE, durable_server, execute
+from tests.benchmarks.crew import Member
+from tests.benchmarks.draining import drain, drain_ours
+from tests.benchmarks.server import EMPTY, SETTLE, durable_server
 from tests.benchmarks.workload import Figure, Target, Workload
 
-PROCESSES = 2
 PGQUEUER_BATCH = 50
 ENTRYPOINT = "body"
 
 
 def ours(size, url):
-    from actors import connect
-
-    execute(url, *EMPTY)
-    fill(url, range(size), due=True)
-    execute(url, *SETTLE)
-    figures = _drain(our_node, size, url)
-    with connect(url) as client:
-        tally.expect("successes in the history", client.stats().runs["succeeded"], size)
-    return figures
+    return drain_ours(our_node, size, url)
 
 
 def our_node(size, url, seat):
@@ -57,7 +48,7 @@ def pgqueuer(size, url):
         await connection.close()
 
     asyncio.run(enqueue())
-    return _drain(pgqueuer_worker, size, url)
+    return drain(pgqueuer_worker, size, url)
 
 
 def pgqueuer_worker(size, url, seat):
@@ -77,24 +68,12 @@ def pgqueuer_worker(size, url, seat):
         member.wait_for_all()
         async with asyncio.TaskGroup() as group:
             group.create_task(manager.run(batch_size=PGQUEUER_BATCH))
-            for pause in tally.pauses_until(size, count=member.runs_of_all):
-                await asyncio.sleep(pause)
+            await tally.wait_on_asyncio(size, count=member.runs_of_all)
             manager.shutdown.set()
         await connection.close()
 
     uvloop.run(main())
     return tally.numbers, tally.times
-
-
-def _drain(worker, size, url):
-    shares = run_together(*[worker] * PROCESSES, size=size, url=url)
-    tally.check(size, ran=[number for numbers, _ in shares for number in numbers])
-    times = [ran_at for _, share in shares for ran_at in share]
-    tally.expect("more than one run to time", len(times) > 1, True)
-    return {
-        "rate": size / (max(times) - min(times)),
-        "share": 100 * max(len(numbers) for numbers, _ in shares) / size,
-    }
 
 
 WORKLOADS = [

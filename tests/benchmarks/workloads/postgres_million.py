@@ -8,7 +8,7 @@ import time
 
 from tests.benchmarks import tally
 from tests.benchmarks.contenders import OURS
-from tests.benchmarks.filling import fill
+from tests.benchmarks.filling import fill, fill_by_copying
 from tests.benchmarks.server import SETTLE, durable_server, execute
 from tests.benchmarks.workload import Figure, Target, Workload
 
@@ -26,8 +26,11 @@ READS_OF_THE_LARGEST_TABLE = """
 
 @contextlib.contextmanager
 def filled_server(size):
+    import psycopg
+
     with durable_server(size) as keywords:
-        fill(keywords["url"], range(DUE, DUE + size), due=False)
+        with psycopg.connect(keywords["url"]) as connection:
+            fill_by_copying(keywords["url"], connection, range(DUE, DUE + size))
         yield keywords
 
 

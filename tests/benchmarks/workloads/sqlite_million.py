@@ -1,11 +1,12 @@
 """Opening a SQLite store of a million tasks, whose file the system has cached."""
 
 import contextlib
+import sqlite3
 import time
 
 from tests.benchmarks import tally
 from tests.benchmarks.contenders import OURS
-from tests.benchmarks.filling import fill, spec
+from tests.benchmarks.filling import fill_by_copying, spec
 from tests.benchmarks.memory import MB, resident_bytes
 from tests.benchmarks.processes import scratch_folder
 from tests.benchmarks.workload import Figure, Target, Workload
@@ -14,8 +15,11 @@ from tests.benchmarks.workload import Figure, Target, Workload
 @contextlib.contextmanager
 def filled_file(size):
     with scratch_folder() as folder:
-        url = f"sqlite:///{folder / 'tasks.db'}"
-        fill(url, range(1, size + 1), due=False)
+        path = folder / "tasks.db"
+        url = f"sqlite:///{path}"
+        with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+            connection.execute("PRAGMA cache_size = -500000")
+            fill_by_copying(url, connection, range(1, size + 1))
         yield {"url": url}
 
 
