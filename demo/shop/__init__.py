@@ -7,5 +7,5 @@
     curl localhost:8000/orders/1/receipt                                   waits for its result
 
 `SHOP_DATABASE` names the file, which is `shop.db` by default. Kill the server while it packs an
-order, and the next one packs it again.
+order, and the next one packs it again within seconds.
 """

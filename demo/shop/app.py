@@ -21,8 +21,12 @@ DATABASE = Path(os.environ.get("SHOP_DATABASE", "shop.db"))
 @contextlib.asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
     await database.create(DATABASE)
-    store, shared = f"sqlite:///{DATABASE}", {"database": DATABASE}
-    async with actors.open_scheduler(store=store, shared=shared, poll=0.1) as scheduler:
+    async with actors.open_scheduler(
+        store=f"sqlite:///{DATABASE}",
+        shared={"database": DATABASE},
+        poll=0.1,  # how soon an order is seen, and its progress
+        lease=5,  # how soon a killed server's orders are taken up again
+    ) as scheduler:
         yield {"scheduler": scheduler}
 
 
