@@ -20,6 +20,7 @@ from ._errors import (
     UnknownTask as UnknownTask,
 )
 from ._model.enums import (
+    Dropped as Dropped,
     EventKind as EventKind,
     Outcome as Outcome,
     Status as Status,
@@ -38,6 +39,7 @@ from ._model.reports import (
     TreeNode as TreeNode,
 )
 from ._schedules import (
+    After as After,
     Calendar as Calendar,
     Cron as Cron,
     DailyAt as DailyAt,
@@ -48,6 +50,7 @@ from ._schedules import (
     Hours as Hours,
     Once as Once,
     OnDemand as OnDemand,
+    OnMail as OnMail,
     Schedule as Schedule,
 )
 from ._service.config.loading import load_config as load_config
@@ -56,6 +59,7 @@ from ._tasks.command import Command as Command
 from ._tasks.context import Context as Context
 from ._tasks.current import current as current
 from ._tasks.decorator import task as task
+from ._tasks.limit import Limit as Limit
 from ._tasks.policies import CatchUp as CatchUp, IfExists as IfExists, Overlap as Overlap
 from ._tasks.retry import Retry as Retry
 from ._tasks.spec import TaskSpec as TaskSpec

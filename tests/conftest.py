@@ -11,7 +11,10 @@ from tests.postgres import find_programs, running_server
 from tests.stores.example import example_store_class
 
 ON_THE_EXAMPLE_STORE = {
+    "test_after.py",
     "test_catch_up.py",
+    "test_limits.py",
+    "test_stored_mail.py",
     "test_crashes.py",
     "test_follow_ups.py",
     "test_overlap.py",

@@ -1,12 +1,15 @@
 """Adding and steering tasks: what a scheduler and a client of its store both do."""
 
 from abc import ABC
-from collections.abc import Iterable
-from typing import Unpack
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, Unpack
 
 from actors import _values as values
 from actors._api.queries import checked_id
 from actors._api.submitting import Calls
+from actors._codec.typed import dump_message
+from actors._model.row import Row
 from actors._model.rules.add import Add, Reschedule
 from actors._model.rules.control import (
     Cancel,
@@ -15,12 +18,18 @@ from actors._model.rules.control import (
     PauseGroup,
     Resume,
     ResumeGroup,
-    RunNow,
 )
-from actors._schedules import Schedule
+from actors._model.rules.extra_runs import Backfill, RetryNow, RunNow
+from actors._model.rules.mail import ClearMail, Post
+from actors._schedules import After, OnDemand, OnMail, Schedule
+from actors._schedules.search import following
+from actors._tasks.code import ANY_CODE
 from actors._tasks.options import TaskOptions
-from actors._tasks.spec import Addition, TaskSpec, checked_schedule, unimported_names
+from actors._tasks.spec import Addition, TaskSpec, checked_data, checked_schedule, unimported_names
 from actors._tasks.task import TaskLike
+from actors._values import TICK, Instant
+
+MAX_BACKFILL = 10_000
 
 
 class Commands(Calls, ABC):
@@ -91,10 +100,65 @@ class Commands(Calls, ABC):
         while not await self._change(resume):
             pass
 
-    async def run_now(self, id: str) -> str | None:
+    async def run_now(
+        self, id: str, scheduled_for: Instant | None = None, data: Mapping[str, Any] | None = None
+    ) -> str | None:
         """Add one occurrence, even if the task is paused.
 
-        Return its key, or `None` if the task's `overlap` has skipped it.
+        It may stand for another time, and have `data` laid over the task's own. Return its key, or
+        `None` if the task's `overlap` has skipped it.
         """
-        key: str | None = await self._change(RunNow(checked_id(id)))
+        due = None if scheduled_for is None else values.instant(scheduled_for, "scheduled_for")
+        over = (
+            None if data is None else self._gateway.packing.pack_data(checked_data(data), ANY_CODE)
+        )
+        key: str | None = await self._change(RunNow(checked_id(id), due, over))
         return key
+
+    async def backfill(self, id: str, start: Instant, end: Instant) -> list[str]:
+        """Add an occurrence for each time of the task's schedule from `start` to `end`, inclusive.
+
+        They run oldest first, and none is skipped. Return their keys.
+        """
+        first, last = values.instant(start, "start"), values.instant(end, "end")
+        if last < first:
+            raise ValueError(f"end ({last.isoformat()}) is before start ({first.isoformat()})")
+        checked_id(id)
+        times = await self._read(lambda: _times_between(self._row(id), first, last))
+        keys: list[str] = await self._change(Backfill(id, times))
+        return keys
+
+    async def retry_now(self, id: str) -> bool:
+        """Start a retrying occurrence's next attempt, or one more of the last if it was given up.
+
+        It keeps its key. Return whether there was such an occurrence.
+        """
+        return bool(await self._change(RetryNow(checked_id(id))))
+
+    async def post(self, id: str, message: object) -> None:
+        """Put a message in the task's stored mailbox, for the `ctx.inbox` of a coming run."""
+        await self._change(Post(checked_id(id), dump_message(message)))
+
+    async def clear_mail(self, id: str, count: int | None = None) -> int:
+        """Drop the waiting letters, or the oldest `count`, and return how many that was.
+
+        Those of an occurrence that has started stay.
+        """
+        count = None if count is None else values.integer(count, "count", 0)
+        return int(await self._change(ClearMail(checked_id(id), count)))
+
+
+def _times_between(row: Row, first: datetime, last: datetime) -> list[datetime]:
+    if isinstance(row.schedule, After | OnDemand | OnMail):
+        raise ValueError(
+            f"{row.id!r} has no times of its own, since it runs {row.schedule}: "
+            "backfill the task at the start of its pipeline, or use run_now"
+        )
+    times, timetable = list[datetime](), row.timetable
+    while (due := following(timetable, times[-1] if times else first - TICK)) and due <= last:
+        if len(times) == MAX_BACKFILL:
+            raise ValueError(
+                f"a backfill can have at most {MAX_BACKFILL} times: take a shorter span"
+            )
+        times.append(due)
+    return times

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import attrs
 
 from actors import _values as values
+from actors._api.reasons import Reasons
 from actors._errors import UnknownTask
 from actors._gateway.gateway import StoreGateway
-from actors._model.enums import Outcome, Status
+from actors._model.enums import Dropped, Outcome, Status
 from actors._model.reports import (
     Activity,
     GroupInfo,
@@ -24,6 +25,7 @@ from actors._model.reports import (
     Stats,
     TaskInfo,
 )
+from actors._model.routing import Routing
 from actors._model.row import Row
 from actors._schedules.search import following
 from actors._tasks.packing import Packed
@@ -48,7 +50,7 @@ class Queries(ABC):
 
     async def get(self, id: str) -> TaskInfo:
         def query() -> TaskInfo:
-            return self._describe(self._row(id), self._gateway.now(), self._lacking())
+            return self._describe([self._row(id)], self._gateway.now(), self._lacking())[0]
 
         checked_id(id)
         return await self._read(query)
@@ -84,9 +86,8 @@ class Queries(ABC):
                 lambda: gateway.store.find(filters(now=now, lacking=self._lacking()))
             )
             more = limit is not None and len(rows) > limit
-            rows, lacking = rows[:limit], self._lacking()
-            infos = (self._describe(row, now, lacking) for row in rows)
-            return Page(infos, rows[-1].id if more else None)
+            rows = rows[:limit]
+            return Page(self._describe(rows, now, self._lacking()), rows[-1].id if more else None)
 
         return await self._read(query, scans=True)
 
@@ -98,18 +99,30 @@ class Queries(ABC):
         outcome: Outcome | str | None = None,
         since: Instant | None = None,
         cursor: str | None = None,
+        dropped: bool = False,
     ) -> Page[RunRecord]:
-        """Attempts that have ended, newest first. A removed task's stay until they are pruned."""
+        """Attempts that have ended, newest first. A removed task's stay until they are pruned.
+
+        With `dropped`, also the occurrences that were `skipped` or `missed`, and why as `error`.
+        """
+        kinds = frozenset(Dropped if values.flag(dropped, "dropped") else ())
+        if only_dropped := isinstance(outcome, str) and outcome.strip().lower() in list(Dropped):
+            kinds, outcome = frozenset([values.choice(Dropped, str(outcome), "outcome")]), None
         wanted = HistoryQuery(
             task_id=None if id is None else checked_id(id),
             outcome=None if outcome is None else values.choice(Outcome, outcome, "outcome"),
             since=None if since is None else values.instant(since, "since"),
             before=None if cursor is None else _run_number(cursor),
             limit=None if limit is None else values.integer(limit, "limit", 1),
+            dropped=kinds,
+            runs=not only_dropped,
         )
 
         def query() -> Page[RunRecord]:
-            runs = self._gateway.store.history(wanted)
+            store = self._gateway.store
+            runs = (
+                Page[RunRecord]() if only_dropped and not store._built_in else store.history(wanted)
+            )
             if id is not None and not runs and self._last_run(id) is None:
                 self._row(id)
             return runs
@@ -132,9 +145,8 @@ class Queries(ABC):
             gateway, now = self._gateway, self._gateway.now()
             rows = gateway.scan(lambda: gateway.store.upcoming(now, self._lacking(), limit))
             rows.sort(key=lambda row: (row.available_at, row.rank))
-            return [
-                self._describe(row, now, Lacking()) for row in rows if row.available_at < FOREVER
-            ]
+            timed = [row for row in rows if row.available_at < FOREVER and not row.removed]
+            return self._describe(timed, now, Lacking())
 
         values.integer(limit, "limit", 1)
         return await self._read(query, scans=True)
@@ -196,18 +208,34 @@ class Queries(ABC):
         runs = self._gateway.store.history(HistoryQuery(task_id=task_id, limit=1))
         return runs[0] if runs else None
 
-    def _describe(self, row: Row, now: datetime, lacking: Lacking) -> TaskInfo:
+    def _live_nodes(self) -> list[Routing]:
+        now, members = self._gateway.now(), self._gateway.store.members()
+        return [
+            Routing(
+                None if each.only_groups is None else {*each.only_groups}, {*each.except_groups}
+            )
+            for each in members
+            if each.expires_at > now
+        ]
+
+    def _describe(self, rows: list[Row], now: datetime, lacking: Lacking) -> list[TaskInfo]:
+        reasons = Reasons(self._gateway, now, self._live_nodes)
+        return [self._info(row, now, lacking, reasons) for row in rows]
+
+    def _info(self, row: Row, now: datetime, lacking: Lacking, reasons: Reasons) -> TaskInfo:
+        status = row.status(now, missing=lacking.covers(row) or row.definition.problem is not None)
+        next_run = row.extras.parked.since if row.extras.parked else row.available_at
         options = attrs.asdict(row.definition.options, recurse=False)
         options["on_give_up"] = options["on_give_up"] and options["on_give_up"].name
         run = next(iter(row.running), None)
         return TaskInfo(
             id=row.id,
             task=row.definition.code.name,
-            status=row.status(
-                now, missing=lacking.covers(row) or row.definition.problem is not None
-            ),
+            status=status,
+            waiting_for=reasons.waiting_for(row, status),
+            mail=row.extras.mail.count if row.extras.mail else 0,
             schedule=row.schedule,
-            next_run=None if row.available_at == FOREVER else row.available_at,
+            next_run=None if next_run == FOREVER else next_run,
             last_run=row.last_run,
             last_outcome=row.last_outcome,
             failures=row.failures,

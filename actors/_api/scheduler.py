@@ -19,6 +19,7 @@ from actors._clock import Clock, VirtualClock
 from actors._errors import ActorsError, SchedulerClosed, StoreError
 from actors._loops.bridge import on_trio
 from actors._model.reports import GroupInfo, Load, TreeNode
+from actors._model.routing import Routing
 from actors._model.rules.add import Declare
 from actors._model.transaction import Change
 from actors._tasks.current import activity
@@ -106,14 +107,14 @@ class Scheduler(Commands):
     @_on_trio
     async def tell(self, id: str, message: object) -> None:
         """Put a message in the task's mailbox on this node, for its `receive`."""
-        await self._post(id, Letter(message, None))
+        await self._deliver(id, Letter(message, None))
 
     @_on_trio
     async def ask(self, id: str, message: object) -> Any:
         """Like `tell`, but return what `receive` returns, or raise what it raises."""
         self._refuse_from_inside(id, "ask")
         question: Question[object] = Question(message)
-        await self._post(id, Letter(message, question))
+        await self._deliver(id, Letter(message, question))
         return await question.reply()
 
     def events(self, task_id: str | None = None) -> EventStream:
@@ -303,7 +304,7 @@ class Scheduler(Commands):
         if self._inside() == checked_id(task_id):
             raise RuntimeError(f"{task_id!r} cannot {verb} itself: that would never return")
 
-    async def _post(self, task_id: str, letter: Letter) -> None:
+    async def _deliver(self, task_id: str, letter: Letter) -> None:
         node = self._node
         self._check_open()
         while True:
@@ -360,6 +361,10 @@ class Scheduler(Commands):
     def _watching(self, task_id: str, timeout: float | None) -> AbstractContextManager[Watch]:
         self._refuse_from_inside(task_id, "wait for")
         return self._node.subscribers.watching(task_id, timeout)
+
+    def _live_nodes(self) -> list[Routing]:
+        own = [] if self._node.shutdown.begun else [self._node.settings.routing]
+        return own + super()._live_nodes()
 
     def _lacking(self) -> Lacking:
         return self._gateway.code.lacking

@@ -11,7 +11,7 @@ from actors._gateway.intake import Intake
 from actors._model.rules.add import Submit
 from actors._model.rules.control import CancelCall
 from actors._model.transaction import Change
-from actors._schedules import Once, Schedule
+from actors._schedules import After, Once, Schedule
 from actors._tasks.calls import bind
 from actors._tasks.code import Code, code_of
 from actors._tasks.command import Command
@@ -142,7 +142,7 @@ class Submitter(Submits):
     def __init__(self, maker: Calls, schedule: Schedule, options: TaskOptions) -> None:
         values.refuse_unknown(options, TaskOptions.__annotations__, "using")
         TaskSpec("any:task", schedule, **options)  # which checks them
-        if not isinstance(schedule, Once):
+        if not isinstance(schedule, Once | After):
             raise ValueError(
                 f"a call runs once, so using needs a one-shot schedule, such as Once(after='1h'), "
                 f"not {schedule!r}. For a repeating task, use add"

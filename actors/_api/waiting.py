@@ -162,7 +162,9 @@ def _is_pending(row: Row | None, which: OccurrenceId) -> bool:
     if row is None:
         return False
     reserved = (row.order, row._reserved) == (which.order, which.number)
-    return (reserved and which.number > 0) or row._occurrence(which) is not None
+    backlog = row.extras.backlog if row.order == which.order else None
+    paged = backlog is not None and backlog.first_number <= which.number <= row.numbered
+    return (reserved and which.number > 0) or paged or row._occurrence(which) is not None
 
 
 def _keeps_result(row: Row, which: OccurrenceId) -> bool:

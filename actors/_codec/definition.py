@@ -12,6 +12,7 @@ from actors._model.failure import describe
 from actors._tasks.code import UNREADABLE, Code, code_of
 from actors._tasks.command import Command
 from actors._tasks.definition import Definition, define
+from actors._tasks.limit import Limit
 from actors._tasks.names import find, name_of, stored_name
 from actors._tasks.options import OPTION_NAMES, Options
 from actors._tasks.retry import Retry
@@ -41,6 +42,7 @@ STORED_DEFAULTS: dict[str, Any] = {
     "description": None,
     "owner": None,
     "keep_result": False,
+    "limit": [],
 }
 
 
@@ -93,6 +95,7 @@ def _dump_options(options: Options) -> dict[str, Any]:
         "timeout": options.timeout and options.timeout.total_seconds(),
         "max_late": options.max_late and options.max_late.total_seconds(),
         "on_give_up": options.on_give_up and _dump_code(options.on_give_up),
+        "limit": [attrs.asdict(limit) for limit in options.limit],
         "retry": attrs.asdict(options.retry)
         | {"on": [name_of(kind) for kind in _errors(options.retry)]},
     }
@@ -119,6 +122,7 @@ def _options(stored: dict[str, Any]) -> Options:
     on = tuple(map(_stand_in, options["retry"]["on"]))
     options["retry"] = Retry(**options["retry"] | {"on": on[0] if len(on) == 1 else on})
     options["on_give_up"] = options["on_give_up"] and _load_code(options["on_give_up"])
+    options["limit"] = [Limit(**limit) for limit in options["limit"]]
     return Options(**options)
 
 

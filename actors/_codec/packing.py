@@ -5,10 +5,10 @@ from typing import Any
 
 from actors._codec.definition import check_names
 from actors._codec.schedule import SIMPLE, dump_new_schedule, dump_schedule, load_schedule
-from actors._codec.typed import MARK, dump_data, rebuild_arguments
+from actors._codec.typed import MARK, dump_data, merge_data, rebuild_arguments
 from actors._codec.values import Json
-from actors._schedules import Schedule
-from actors._tasks.code import Code
+from actors._schedules import After, Schedule
+from actors._tasks.code import ANY_CODE, Code
 from actors._tasks.definition import Definition
 from actors._tasks.packing import Packed, Packing
 
@@ -46,6 +46,11 @@ class MemoryPacking(Packing):
             return DURABLE.arguments(data, function, unpacked)
         return self.unpack(data) if unpacked is None else unpacked
 
+    def overlay(self, packed: Packed, over: Packed) -> Packed:
+        if type(packed) is str:
+            return DURABLE.overlay(packed, DURABLE.pack_data(self.unpack(over), ANY_CODE))
+        return self.pack(self.unpack(packed) | self.unpack(over), "data")
+
     def check(self, definition: Definition | None, schedule: Schedule) -> None:
         pass
 
@@ -77,10 +82,13 @@ class DurablePacking(Packing):
         plain = self.unpack(data) if unpacked is None else unpacked
         return {**plain, **rebuild_arguments(data, function)} if has_typed_values(data) else plain
 
+    def overlay(self, packed: Packed, over: Packed) -> Packed:
+        return merge_data(packed, over) if packed and over else packed or over
+
     def check(self, definition: Definition | None, schedule: Schedule) -> None:
         if definition is not None:
             check_names(definition)
-        if type(schedule) in SIMPLE:
+        if type(schedule) in SIMPLE or type(schedule) is After:
             return
         text = dump_new_schedule(schedule)
         try:

@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 import attrs
 
 from actors import _schedules
-from actors._codec.values import Json, place, tagged
-from actors._schedules import Calendar, Every, Once, Schedule
+from actors._codec.values import Json, compact, place, tagged
+from actors._schedules import After, Calendar, Every, Once, Schedule
 from actors._schedules.filtered import Filtered
 from actors._schedules.union import AnyOf
 from actors._tasks.names import find, name_of, stored_name
@@ -85,7 +85,7 @@ def _rebuild(stored: Any) -> object:
     cls = _find_class(name)
     if not (isinstance(cls, type) and issubclass(cls, Schedule | Calendar)):
         raise TypeError(f"{name} is neither a schedule nor a calendar")
-    return cls(**arguments)
+    return cls(*arguments.pop("ids"), **arguments) if cls is After else cls(**arguments)
 
 
 def _find_class(name: str) -> Any:
@@ -103,6 +103,10 @@ _CLASS_NAME = re.compile(r'"object","value":\["([^"]+)"')
 def dump_schedule(schedule: Schedule) -> str:
     if type(schedule) is Unreadable:
         return schedule.text
+    if type(schedule) is After:  # it may be far larger than any other stored value
+        within = schedule.within.total_seconds()
+        arguments = {"ids": schedule.ids, "within": within, "always": schedule.always}
+        return compact(tagged("object", ["After", arguments]))
     return (_dump if type(schedule) in SIMPLE else _dump.__wrapped__)(schedule)
 
 
@@ -123,6 +127,8 @@ def class_names(schedule: Schedule) -> frozenset[str]:
     """The classes that it takes to rebuild it, beside the `SIMPLE` ones."""
     if type(schedule) in SIMPLE:
         return frozenset()
+    if type(schedule) is After:
+        return frozenset(["After"])
     return frozenset(_CLASS_NAME.findall(dump_schedule(schedule))) - {c.__name__ for c in SIMPLE}
 
 

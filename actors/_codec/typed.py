@@ -5,6 +5,7 @@ marked, as `{"$": "typed", "value": ...}`, to be rebuilt by the function's annot
 has `"optional": true` if the value only has subclasses of stored types, and so can do without.
 """
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -50,6 +51,14 @@ def dump_data(data: Mapping[str, Any], code: Code) -> str:
     return encode(tagged("dict", list(stored.items())) if "$" in stored else stored, "data")
 
 
+def merge_data(text: str, over: str) -> str:
+    """Each value stays as it is stored, marks included."""
+    merged: dict[str, object] = {}
+    for stored in map(json.loads, (text, over)):
+        merged.update(stored["value"] if "$" in stored else stored)
+    return encode(tagged("dict", list(merged.items())) if "$" in merged else merged, "data")
+
+
 def rebuild_arguments(text: str, function: Function) -> dict[str, Any]:
     """Those of the arguments in `text` that are marked."""
     return {
@@ -63,6 +72,11 @@ def dump_result(value: object, function: Function | None = None) -> str:
     """Given the function, it also raises unless its return annotation would rebuild the value."""
     check = None if function is None else _Parameter(function, RETURN)
     return encode(_stored(value, ("result",), [MAX_BYTES], check), "result")
+
+
+def dump_message(value: object) -> str:
+    """A letter has no annotation to go by. `load_result` reads it."""
+    return encode(_stored(value, ("message",), [MAX_BYTES], _Parameter(None, RETURN)), "message")
 
 
 def load_result(text: str) -> Any:

@@ -6,12 +6,16 @@ from typing import Final
 import attrs
 
 from actors._gateway.gateway import StoreGateway
+from actors._gateway.more_rows import Abort, Growing, MoreRows, MoreWanted
 from actors._gateway.user_calls import Requests, UserCalls
 from actors._model.entries import is_entry
+from actors._model.routing import ALL_GROUPS
 from actors._model.row import Row
+from actors._model.rules import limits
 from actors._model.rules.close import Summary, close
 from actors._model.rules.dispatch import Capacity, Dispatch
-from actors._model.transaction import Change, NodeView, Step, Transaction
+from actors._model.rules.joins import propagate
+from actors._model.transaction import Change, NodeView, RowBusy, Step, Transaction
 from actors.stores._contract import Found, Lacking, Pull, Pulled, Wanted, Writes
 
 BUSY: Final = object()
@@ -65,14 +69,19 @@ class Commit:
             self._update(wanted, None)
 
     def _update(self, wanted: Wanted, requests: Requests | None) -> None:
-        gateway, self._requests = self._gateway, requests
-        if self._pull is None:
-            gateway.store.update(wanted, self._decide)
-            return
-        pull = self._pull[0]
-        if requests is not None:
-            pull._localize = self._localize
-        self.pulled = gateway.store.update_due(pull, wanted, self._decide)
+        store, self._requests = self._gateway.store, requests
+        self._growing = growing = Growing(wanted)
+        while True:
+            try:
+                if self._pull is None:
+                    store.update(growing.wanted, self._decide)
+                else:
+                    if requests is not None:
+                        self._pull[0]._localize = self._localize
+                    self.pulled = store.update_due(self._pull[0], growing.wanted, self._decide)
+                return
+            except MoreWanted:
+                growing.look_up_parked(store)
 
     def _localize(self, rows: Collection[Row]) -> Lacking:
         assert self._requests is not None
@@ -85,11 +94,22 @@ class Commit:
         )
 
     def _decide(self, found: Found) -> Writes:
+        try:
+            return self._apply_rules(found)
+        except Abort as abort:
+            error = abort.error
+        raise error
+
+    def _apply_rules(self, found: Found) -> Writes:
         gateway, requests = self._gateway, self._requests
         self.steps, self.failed_steps = (), {}
         if requests is not None:
             gateway.attach(found.rows.values(), requests, found.due)
         failed: dict[int, object] = {}
+        source, find_parked = None, found._all_rows_with
+        if find_parked is None:
+            source = MoreRows(found, self._growing, self._attach, gateway.now)
+            find_parked = source.parked
         # Rules never touch the rows that were read, so starting afresh undoes a failed change.
         while True:
             self._spoilt = False
@@ -100,6 +120,8 @@ class Commit:
                 found.paused_groups,
                 found._truncated,
                 None if requests is None else requests.result,
+                source,
+                find_parked,
             )
             self._apply_changes(tx, found, failed)
             if requests is not None and self.changes:
@@ -107,13 +129,19 @@ class Commit:
                     [row for row in tx.drafts.values() if _is_new(row, found)], requests, ()
                 )
             steps, results = self._apply_steps(tx, found) if self._pull else ((), ())
+            if tx.counts and not self._pull:
+                limits.wake(tx)
             if requests is not None:
                 requests.check()
             if not self._spoilt:
                 break
         self.tx, self.summary, self.steps, self.step_results = tx, close(tx), steps, results
         news = self._news(tx) if gateway.store.durable else ()
-        return Writes(tx.drafts.values(), tx.deleted, tx.runs, tx.paused_groups, news)
+        return Writes(tx.drafts.values(), tx.deleted, tx.runs, tx.paused_groups, news, tx.dropped)
+
+    def _attach(self, rows: Collection[Row]) -> None:
+        if self._requests is not None:
+            self._gateway.attach(rows, self._requests, ())
 
     def _apply_changes(self, tx: Transaction, found: Found, failed: dict[int, object]) -> None:
         results = []
@@ -133,9 +161,12 @@ class Commit:
         lacking = self._gateway.code.lacking
 
         def cannot_run(row: Row) -> bool:
-            return row.id in failed or row.id in pull.lacking.ids or lacking.covers(row)
+            if row.id in failed or row.id in pull.lacking.ids or not pull.runs_group(row.group):
+                return True
+            return self._gateway.code.lacking.covers(row)  # which rows that are read later add to
 
         all_can_run = not (failed or pull.lacking.ids) and lacking == Lacking()
+        all_can_run &= pull._routing is ALL_GROUPS
         capacity = capacity if found._ranked else Capacity(0)
         self.dispatch = Dispatch(tx, capacity, None if all_can_run else cannot_run)
         steps, results = [], []
@@ -145,19 +176,25 @@ class Commit:
             else:
                 steps.append(step)
                 results.append(result)
+        self._gateway.code.note_missing(self.dispatch.without_code)
         return steps, results
 
     def _apply(self, tx: Transaction, change: Change) -> object:
         edits = tx.edits
         try:
             result = change.apply(tx)
+            if tx.endings or tx.followed:
+                propagate(tx)
             if not tx.incomplete:
                 return result
+        except RowBusy:
+            result = BUSY
         except Exception as error:
             result = Refused(error)
         if tx.incomplete:
             tx.incomplete, result = False, BUSY
         self._spoilt |= tx.edits != edits
+        tx.endings, tx.followed = [], {}
         return result
 
     def _news(self, tx: Transaction) -> set[str]:

@@ -33,12 +33,19 @@ class Intake:
         app: str | None = None,
         *,
         submitted: bool = False,
+        follow_up: bool = False,
     ) -> Addition:
         """A call that is `submitted` ignores the task's own id and schedule, and its data is
         checked and copied as on a durable store, whatever the store is.
         """
         addition = prepare(
-            task, schedule, options, imports=self.imports, declared=bool(app), submitted=submitted
+            task,
+            schedule,
+            options,
+            imports=self.imports,
+            declared=bool(app),
+            submitted=submitted,
+            follow_up=follow_up,
         )
         if app:
             addition.definition = attrs.evolve(addition.definition, app=app)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Container, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
+import attrs
+
 from actors._codec.definition import has_unknown_option, with_local_code
 from actors._codec.lane import lane_of
 from actors._codec.progress import convert_pinned
@@ -92,6 +94,11 @@ class LocalCode:
                 self._warn(problem.text)
         if recovered:
             self._on_recovery()
+
+    def note_missing(self, ids: Collection[str]) -> None:
+        """Of due tasks that have only a name for code, as an alert whose class is unusable has."""
+        if ids:
+            self.lacking = attrs.evolve(self.lacking, ids={*self.lacking.ids, *ids})
 
     def forget(self) -> None:
         """Code has changed, so what was missing may be there now."""

@@ -24,6 +24,13 @@ class Outcome(StrEnum):
     LOST = auto()
 
 
+class Dropped(StrEnum):
+    """The outcome of an occurrence that never started."""
+
+    SKIPPED = auto()
+    MISSED = auto()
+
+
 class EventKind(StrEnum):
     STARTED = auto()
     SUCCEEDED = auto()

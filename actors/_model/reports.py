@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import attrs
 
-from actors._model.enums import EventKind, Outcome, Status
+from actors._model.enums import Dropped, EventKind, Outcome, Status
 from actors._schedules import Schedule
+from actors._tasks.limit import Limit
 from actors._tasks.policies import CatchUp, Overlap
 from actors._tasks.retry import Retry
 
@@ -31,19 +32,19 @@ class Event:
 
 @attrs.frozen
 class RunRecord:
-    """One attempt that has ended."""
+    """One attempt that has ended, or with `attempt` 0 an occurrence that was dropped."""
 
     task_id: str
     scheduled_for: datetime
     attempt: int
     started_at: datetime
     finished_at: datetime
-    outcome: Outcome
+    outcome: Outcome | Dropped
     node: str
     error: str | None = None
     traceback: str | None = None
     output: str | None = None
-    key: str | None = None
+    key: str | None = attrs.field(default=None, eq=False)
     """That of its occurrence, as `ctx.key`. `None` for a run that an earlier version recorded."""
 
 
@@ -91,8 +92,13 @@ class TaskInfo:
     description: str | None
     owner: str | None
     keep_result: bool = False
+    limit: tuple[Limit, ...] = ()
     progress: Progress | None = None
     """Of the run under way."""
+    mail: int = 0
+    """How many letters wait in its stored mailbox."""
+    waiting_for: str | None = None
+    """Why it has not started, in words, if that is anything but its next time."""
 
 
 @attrs.frozen

@@ -10,7 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors._model.enums import Outcome, Status
-from actors._schedules import Once, OnDemand, Schedule
+from actors._schedules import After, Once, OnDemand, Schedule
+from actors._schedules.triggers import mail_triggers
 from actors._tasks.definition import Definition
 from actors._tasks.keys import OccurrenceId, key_of
 from actors._tasks.packing import Packed
@@ -74,13 +75,67 @@ class Occurrence(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unkno
     pinned: Pinned | None = None
     keeps_result: bool = False
     order: int = 0  # of its task, if that has been removed and another has taken the id
+    extra: bool = False  # it was not the schedule's time, and no catch-up replaces it
+    places: tuple[str, ...] = ()  # the counts of limits that its run is in
+    inbox: int | None = None  # how many of the oldest letters are its own, from its first attempt
+    matched: dict[str, datetime] | None = None  # the runs it comes after, if due at other times
     progress: tuple[int | float, int | float | None, str | None] | None = None
+
+
+class Parked(Struct, frozen=True, gc=False, array_like=True):
+    """A due task that a limit holds back. It is out of the due index until that wakes it."""
+
+    queue: str
+    since: datetime  # when it could have started, which is its place in the queue
+    limit: str  # in words
+
+
+class Backlog(Struct, frozen=True, gc=False, array_like=True):
+    """Occurrences that wait in entries, behind those in the row."""
+
+    first_page: int
+    last_page: int
+    first_number: int
+    count: int
+
+
+class Mail(Struct, frozen=True, gc=False, omit_defaults=True):
+    """The letters that wait, which are entries."""
+
+    spans: tuple[tuple[int, int], ...]  # ranges of their numbers, oldest first
+    largest: int  # in bytes
+    oldest_at: datetime  # of those that no occurrence has had yet
+    newest_at: datetime
+    fires: bool = False  # whether they are a reason for `OnMail` to fire
+
+    @property
+    def count(self) -> int:
+        return sum(end - start for start, end in self.spans)
+
+
+class Link(Struct, frozen=True, gc=False, omit_defaults=True):
+    """On a task, for each task that comes after it."""
+
+    join: str
+    once: bool  # this task was a one-shot when it was linked, and so matches any time
+    lasting: bool  # the follower repeats
+    state: str | None = None  # as the join knows it: to come, "" after a success, or a reason
+    has_input: bool = False
 
 
 class Extras(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
     """The parts of a row that few tasks have. The others share one empty value."""
 
     own: int = 0  # the number of a one-shot's own occurrence, if it keeps its result
+    given_up: Occurrence | None = None  # the last, for retry_now
+    backlog: Backlog | None = None
+    parked: Parked | None = None
+    mail: Mail | None = None
+    links: tuple[Link, ...] = ()
+    join: str | None = None  # of a task with `After`
+    once: bool = False  # it comes after one-shots alone
+    waits: bool = False  # and they have not all ended
+    wakes: tuple[datetime | None, datetime | None] | None = None  # an entry's `_times`
 
 
 NO_EXTRAS = Extras()
@@ -126,7 +181,7 @@ class Row(Struct, gc=False):
 
     @property
     def one_shot(self) -> bool:
-        return type(self.schedule) is Once
+        return type(self.schedule) is Once or self.extras.once
 
     @property
     def removed(self) -> bool:
@@ -190,6 +245,8 @@ class Row(Struct, gc=False):
 
     def _times(self) -> tuple[datetime, datetime]:
         """`ready_at` and `advance_at`, which every run needs several times."""
+        if self.extras is not NO_EXTRAS:
+            return self._times_with_extras()
         due_at, occurrences = FOREVER if self.holds else self.next_at or FOREVER, self.occurrences
         if not occurrences:
             # A one-shot's claim makes its occurrence, however late, unless it can be missed.
@@ -204,6 +261,32 @@ class Row(Struct, gc=False):
         if self.definition.options.overlap is _ALLOW or (next_up and occurrences[-1].superseded):
             ready_at = min(ready_at, due_at)
         return ready_at, due_at
+
+    def _times_with_extras(self) -> tuple[datetime, datetime]:
+        extras = self.extras
+        if extras.wakes is not None:
+            return extras.wakes[0] or FOREVER, extras.wakes[1] or FOREVER
+        ready_at, advance_at = replace(self, extras=NO_EXTRAS)._times()
+        if extras.mail is not None:
+            mail_at = self._mail_at
+            ready_at, advance_at = min(ready_at, mail_at), min(advance_at, mail_at)
+        return FOREVER if extras.parked else ready_at, advance_at
+
+    @property
+    def _mail_at(self) -> datetime:
+        """When the waiting mail makes an occurrence."""
+        mail = self.extras.mail
+        if mail is None or not mail.fires or self.holds or self.occurrences:
+            return FOREVER
+        times = (
+            each._fires_at(mail.oldest_at, mail.newest_at) for each in mail_triggers(self.schedule)
+        )
+        return min(times, default=FOREVER)
+
+    def _set(self, **changes: Any) -> None:
+        """Change its extras."""
+        extras = replace(self.extras, **changes)
+        self.extras = NO_EXTRAS if extras == NO_EXTRAS else extras
 
     @property
     def ready_at(self) -> datetime:
@@ -228,7 +311,11 @@ class Row(Struct, gc=False):
     @property
     def spent(self) -> bool:
         """Whether it will never run again by itself."""
-        return self.next_at is None and not self.occurrences and type(self.schedule) is not OnDemand
+        if self.next_at is not None or self.occurrences:
+            return False
+        if (kind := type(self.schedule)) is After:
+            return self.extras.once and not self.extras.waits
+        return kind is Once or not (kind is OnDemand or mail_triggers(self.schedule))
 
     @property
     def _version(self) -> object:
@@ -238,10 +325,11 @@ class Row(Struct, gc=False):
     @property
     def _reserved(self) -> int:
         """The number that a one-shot's occurrence will have, while its time is still to come."""
-        return self.extras.own if self.next_at is not None else 0
+        return self.extras.own if self.next_at is not None or self.extras.waits else 0
 
     def _count_ended(self, pending: Collection[Occurrence]) -> int:
-        return self.numbered - len(pending) - bool(self._reserved)
+        paged = self.extras.backlog.count if self.extras.backlog else 0
+        return self.numbered - len(pending) - paged - bool(self._reserved)
 
     def _key(self, occurrence: Occurrence) -> str:
         order = occurrence.order or self.order
@@ -266,11 +354,11 @@ class Row(Struct, gc=False):
             return Status.SUSPENDED if Hold.SUSPENDED in self.holds else Status.PAUSED
         if self.last_outcome is Outcome.FAILED and any(each.retries for each in self.occurrences):
             return Status.RETRYING
-        return Status.WAITING
+        return Status.QUEUED if self.extras.parked else Status.WAITING
 
     def status(self, now: datetime, *, missing: bool = False) -> Status:
         phase = self.phase
-        if missing and phase in (Status.WAITING, Status.RETRYING):
+        if missing and phase in (Status.WAITING, Status.QUEUED, Status.RETRYING):
             return Status.MISSING
         return Status.QUEUED if phase is Status.WAITING and self.available_at <= now else phase
 

@@ -1,19 +1,29 @@
 """The working copy of one transaction: the rules read rows here, and note what follows."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Set
+from collections.abc import (
+    Callable,
+    Collection,
+    Container,
+    Hashable,
+    Iterable,
+    Mapping,
+    Set,
+)
 from datetime import datetime, timedelta
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from actors._errors import UnknownTask
 from actors._model.enums import EventKind
+from actors._model.parking import FindParked
 from actors._model.reports import Event, RunRecord
-from actors._model.row import Occurrence, Row
+from actors._model.row import NO_EXTRAS, Lease, Occurrence, Row
 from actors._schedules import Schedule
 from actors._schedules.origin import is_built_in
+from actors._tasks.context import Inputs
 from actors._tasks.packing import Packing
 from actors._values import EARLIEST, FOREVER
 
@@ -89,21 +99,56 @@ Defer = Callable[[Hashable, Callable[[], Any]], Any]
 """Returns the result of the call that goes by this key, or `NOT_YET`."""
 
 
+class RowBusy(Exception):
+    """Another transaction has a row that this change turns out to need. It is tried again."""
+
+
+class RowSource(Protocol):
+    """Reads and locks more rows for a transaction, and adds them to its `stored`."""
+
+    @property
+    def asked(self) -> Container[str]: ...
+
+    @property
+    def busy(self) -> Container[object]: ...
+
+    def load(self, ids: Collection[str]) -> datetime:
+        """Return the time, since it may have waited."""
+
+
+class Ending(Struct, frozen=True):
+    """How an occurrence has ended, for the tasks that come after its task."""
+
+    task_id: str
+    due: datetime
+    cause: str | None  # None after a success
+    result: str | None = None
+    until: datetime | None = None  # it stands for all the times from `due` to this
+    occurrence: Occurrence | None = None
+
+
 class Transaction:
     __slots__ = (
         "_defer",
         "awaited",
+        "counts",
         "deleted",
         "drafts",
+        "dropped",
         "due_by",
         "edits",
+        "endings",
+        "find_parked",
+        "followed",
         "incomplete",
+        "inputs",
         "last_runs",
         "node",
         "notices",
         "now",
         "paused_groups",
         "runs",
+        "source",
         "stored",
         "truncated",
     )
@@ -116,25 +161,59 @@ class Transaction:
         paused_groups: Set[str] = frozenset(),
         truncated: Set[Selection] = frozenset(),
         defer: Defer | None = None,
+        source: RowSource | None = None,
+        find_parked: FindParked | None = None,
     ) -> None:
+        """Without a `source`, `stored` has all the rows that there are."""
         self.now = now
         self.due_by = now if now < node.start_cutoff else node.start_cutoff
         self.node = node
         self.stored = stored
+        self.source = source
+        self.find_parked = find_parked
         self.paused_groups = paused_groups
         self.truncated = truncated  # selections of which the store has handed over only a part
         self._defer = defer
         self.drafts: dict[str, Row] = {}
         self.edits = 0  # a change that raised has done no harm if this has not moved
         self.incomplete = False  # the current change has used a placeholder
-        self.deleted: list[str] = []
+        self.deleted: dict[str, None] = {}
         self.awaited: set[str] = set()  # tasks with a new result, for which others may be waiting
         self.runs: list[RunRecord] = []
         self.last_runs: list[RunRecord] = []  # those of the runs that ended their occurrence
+        self.dropped: list[RunRecord] = []
         self.notices: list[Notice] = []
+        self.inputs: dict[Lease, Inputs] = {}
+        self.counts: dict[str, Any] = {}  # of limits, while the rules work on them
+        # What the current change means for followers
+        self.endings: list[Ending] = []
+        self.followed: dict[str, None] = {}  # edited tasks that have some
 
-    def get(self, task_id: str) -> Row | None:
-        return self.drafts.get(task_id) or self.stored.get(task_id)
+    @property
+    def at_once(self) -> datetime:
+        """A time at which work is due for this node, also in `run_due`."""
+        return self.now if self.due_by is EARLIEST else self.due_by
+
+    def get(self, row_id: str) -> Row | None:
+        """A row that the change has not named is read now, and may raise `RowBusy`."""
+        row = self.drafts.get(row_id) or self.stored.get(row_id)
+        if row is None and self.source is not None:
+            if row_id not in self.source.asked:
+                self.prefetch([row_id])
+            if row_id in self.source.busy:
+                raise RowBusy(row_id)
+            return self.stored.get(row_id)
+        return row
+
+    def lacks(self, row_id: str) -> bool:
+        """Whether `get` would have to go to the store."""
+        known = row_id in self.drafts or row_id in self.stored
+        return not (known or self.source is None or row_id in self.source.asked)
+
+    def prefetch(self, ids: Iterable[str]) -> None:
+        """Read at one go what would otherwise be read row by row."""
+        if self.source is not None and (lacking := set(filter(self.lacks, ids))):
+            self.now = max(self.now, self.source.load(lacking))
 
     def require(self, task_id: str) -> Row:
         if (row := self.get(task_id)) is None or row.removed:
@@ -155,11 +234,18 @@ class Transaction:
         self.edits += 1
         if (draft := self.drafts.get(row.id)) is None:
             draft = self.drafts[row.id] = replace(row)
+        if draft.extras is not NO_EXTRAS:
+            if draft.extras.parked:  # whatever changes, its limits judge it afresh
+                draft._set(parked=None)
+            if draft.extras.links:
+                self.followed[row.id] = None
         return draft
 
     def create(self, row: Row) -> Row:
         self.edits += 1
         self.drafts[row.id] = row
+        if row.extras.links:
+            self.followed[row.id] = None
         return row
 
     def consult(

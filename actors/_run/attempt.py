@@ -28,7 +28,7 @@ from actors._run.instance import Instance
 from actors._run.process_group import Output
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
 from actors._run.timeouts import within
-from actors._tasks.context import Context, Job
+from actors._tasks.context import NO_INPUTS, Context, Job
 from actors._tasks.current import activity
 from actors._tasks.retry import retry_delay
 from actors._tasks.task import Task
@@ -78,6 +78,7 @@ class Attempt:
     # Most runs leave these as they are.
     result: Finish | Failed | None = None
     reason: CancelReason | None = None
+    inputs = NO_INPUTS
     reporting: Cancellable | None = None  # passes on its progress
     _ctx: Context | None = None
     _output: Output | None = None
@@ -125,7 +126,17 @@ class Attempt:
         if self._ctx is None:
             row, run = self.row, self.run
             due, count = run.scheduled_for, run.attempt
-            job = Job(row.id, due, count, row.order, run.number, row.failures, row.data, row.state)
+            job = Job(
+                row.id,
+                due,
+                count,
+                row.order,
+                run.number,
+                row.failures,
+                row.data,
+                row.state,
+                self.inputs,
+            )
             self._ctx = Context(self.host, job)
             self._ctx._cancelled = self._told_to_end
         return self._ctx
@@ -233,9 +244,9 @@ class Attempt:
     def _effects_of(self, ctx: Context) -> Effects | None:
         if ctx._state is not None:
             state = self.host.packing.pack(copy.deepcopy(ctx._state), "state")
-            return Effects(True, state, ctx._follow_ups, self._result)
-        if ctx._follow_ups or self._result is not None:
-            return Effects(False, None, ctx._follow_ups, self._result)
+            return Effects(True, state, ctx._follow_ups, self._result, ctx._letters)
+        if ctx._follow_ups or ctx._letters or self._result is not None:
+            return Effects(False, None, ctx._follow_ups, self._result, ctx._letters)
         return None
 
     async def _roll_back(self, task: Task, error: BaseException, caller: Caller) -> None:

@@ -34,6 +34,7 @@ from actors._run.progress import write_to_pipe
 from actors._run.shutdown import Shutdown
 from actors._schedules import Once
 from actors._tasks.code import code_of
+from actors._tasks.context import Inputs
 from actors._tasks.definition import define
 from actors._tasks.names import find
 
@@ -128,6 +129,7 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
     row.failures = request["failures"]
     instance = Instance(host, row) if definition.code.is_class else None
     attempt = Attempt(host, row, run, instance)
+    attempt.inputs = Inputs(*request["inputs"])
 
     async with trio.open_nursery() as nursery:
         attempt.scope = scope = trio.CancelScope()
@@ -183,7 +185,7 @@ def _reply(result: Finish | Failed) -> dict[str, object]:
         ]
         for each in effects.follow_ups
     ]
-    return {"follow_ups": follow_ups, "result": effects.result} | (
+    return {"follow_ups": follow_ups, "result": effects.result, "letters": effects.letters} | (
         {"state": effects.state} if effects.saves_state else {}
     )
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from actors._clock import Clock
+from actors._codec.typed import dump_message, load_result
 from actors._gateway.intake import Intake
 from actors._loops.bridge import host_loop
 from actors._model.rules.add import first_time
@@ -61,7 +62,13 @@ class Host:
     def watch_progress(self, ctx: Context) -> None:
         self.on_progress(ctx)
 
+    def dump_message(self, message: object) -> str:
+        return dump_message(message)
+
+    def load_value(self, text: str) -> Any:
+        return load_result(text)
+
     def follow_up(self, task: TaskLike, schedule: Schedule, options: TaskOptions) -> Addition:
-        addition = self.intake.take(task, schedule, options)
+        addition = self.intake.take(task, schedule, options, follow_up=True)
         first_time(addition.schedule, addition.id, self.clock.now())  # raises if it never fires
         return addition

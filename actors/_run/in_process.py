@@ -73,6 +73,7 @@ async def _run_task_process(
         "state": DURABLE.pack(host.packing.unpack(job.state), "state"),
         "run": [job.scheduled_for.isoformat(), job.number, job.attempt],
         "keeps_result": keeps_result,
+        "inputs": [job.inputs.results, job.inputs.inbox],
     }
     with tempfile.TemporaryFile("w+", encoding="ascii") as exchange, _pipe() as (reading, writing):
         print(json.dumps(request | {"progress": writing}), file=exchange, flush=True)
@@ -126,6 +127,7 @@ def _take_reply(ctx: Context, reply: dict[str, Any]) -> None:
         raise _rebuilt(**reply["error"])
     if "state" in reply:
         ctx.state = DURABLE.unpack(reply["state"])
+    ctx._letters = [(receiver, message) for receiver, message in reply.get("letters", ())]
     ctx._follow_ups = [
         Addition(
             task_id,

@@ -8,8 +8,10 @@ from actors._schedules.every import Every
 from actors._schedules.once import Once, OnDemand
 from actors._schedules.public_holidays import Holidays
 from actors._schedules.schedule import Schedule
+from actors._schedules.triggers import After, OnMail
 
 __all__ = [
+    "After",
     "Calendar",
     "Cron",
     "DailyAt",
@@ -19,6 +21,7 @@ __all__ = [
     "Holidays",
     "Hours",
     "OnDemand",
+    "OnMail",
     "Once",
     "Schedule",
 ]

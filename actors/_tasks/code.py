@@ -12,7 +12,7 @@ import attrs
 from actors._tasks.command import Command, program_of
 from actors._tasks.names import find, name_of
 from actors._tasks.retry import Retry
-from actors._tasks.signatures import signature_of
+from actors._tasks.signatures import defaults_of_parameters, signature_of
 from actors._tasks.task import Task
 from actors._values import suggestion
 
@@ -61,6 +61,12 @@ class Code:
         doc = described and described.__doc__
         return doc.strip().partition("\n")[0] if doc else None
 
+    @property
+    def parameter_defaults(self) -> Mapping[str, object]:
+        if self.target is None or self.is_class or self.is_command:
+            return {}
+        return defaults_of_parameters(self.target)
+
     def is_same(self, other: "Code") -> bool:
         # Lambdas, closures, partials and objects' methods share their names with others.
         unnamed = "<" in self.name or isinstance(
@@ -86,6 +92,9 @@ class Code:
         if self.takes_ctx and "ctx" in keys:
             raise TypeError(f"data must not have 'ctx': {self.short_name}() gets the context there")
 
+
+ANY_CODE = Code("any:function")
+"""For checking options and data apart from the code that they are for."""
 
 UNREADABLE = Code("unreadable:unreadable")
 """That of a row whose stored definition is damaged."""

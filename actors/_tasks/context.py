@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
@@ -14,11 +14,13 @@ from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packed, Packing
 from actors._tasks.spec import Addition
 from actors._tasks.task import TaskLike
+from actors._values import name
 
 if TYPE_CHECKING:
     import actors  # by its public name, since the scheduler is built on this module
 
 MAX_FOLLOW_UPS = 100_000
+MAX_LETTERS = 100_000
 MAX_AMOUNT = 10**18
 
 
@@ -35,8 +37,22 @@ class ContextHost(Protocol):
 
     def follow_up(self, task: TaskLike, schedule: Schedule, options: TaskOptions) -> Addition: ...
 
+    def dump_message(self, message: object) -> str: ...
+
+    def load_value(self, text: str) -> Any: ...
+
     def watch_progress(self, ctx: "Context") -> None:
         """Begin to pass on what `ctx` reports. Any thread may call it."""
+
+
+class Inputs(Struct, frozen=True):
+    """What a claim has read for its run, as JSON."""
+
+    results: Mapping[str, str | None] = {}
+    inbox: Sequence[str] = ()
+
+
+NO_INPUTS = Inputs()
 
 
 class Job(Struct, frozen=True):
@@ -50,6 +66,7 @@ class Job(Struct, frozen=True):
     failures: int
     data: Packed
     state: Packed
+    inputs: Inputs = NO_INPUTS
 
 
 class Context:
@@ -62,9 +79,12 @@ class Context:
         "_ended",
         "_follow_ups",
         "_host",
+        "_inbox",
         "_job",
+        "_letters",
         "_progress",
         "_progress_watched",
+        "_results",
         "_state",
     )
 
@@ -73,6 +93,9 @@ class Context:
         self._data: Mapping[str, Any] | None = None
         self._state: dict[str, Any] | None = None
         self._follow_ups: list[Addition] = []
+        self._letters: list[tuple[str, str]] = []  # the receiver's id, and the message as JSON
+        self._inbox: list[Any] | None = None
+        self._results: dict[str, Any] | None = None
         self._progress: tuple[float, float | None, str | None] | None = None
         self._cancelled = self._cancel_seen = self._ended = self._progress_watched = False
 
@@ -120,6 +143,21 @@ class Context:
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
         self._state = dict(state)
+
+    @property
+    def results(self) -> Mapping[str, Any]:
+        """For each task that this one comes `After`, its kept result or `None`."""
+        if self._results is None:
+            load, texts = self._host.load_value, self._job.inputs.results
+            self._results = {task_id: text and load(text) for task_id, text in texts.items()}
+        return self._results
+
+    @property
+    def inbox(self) -> Sequence[Any]:
+        """The stored mail of this occurrence, oldest first. Its success consumes that."""
+        if self._inbox is None:
+            self._inbox = list(map(self._host.load_value, self._job.inputs.inbox))
+        return self._inbox
 
     @property
     def shared(self) -> Mapping[str, Any]:
@@ -179,6 +217,14 @@ class Context:
         addition = self._host.follow_up(task, Once() if schedule is None else schedule, options)
         self._follow_ups.append(addition)
         return addition.id
+
+    def post(self, id: str, message: object) -> None:
+        """Send a task stored mail together with this run's success, or not at all."""
+        if self._ended:
+            raise RuntimeError(f"this run of {self.task_id!r} has ended: use scheduler.post")
+        if len(self._letters) >= MAX_LETTERS:
+            raise ValueError(f"a run can post at most {MAX_LETTERS} messages")
+        self._letters.append((name(id, "id"), self._host.dump_message(message)))
 
 
 class _TaskLog(logging.LoggerAdapter[logging.Logger]):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 from actors import _values as values
 from actors._schedules import Schedule
-from actors._tasks.code import DEFAULTS_ATTRIBUTE, Code, defaults_of
+from actors._tasks.code import ANY_CODE, DEFAULTS_ATTRIBUTE, defaults_of
 from actors._tasks.definition import define
 from actors._tasks.options import OPTION_NAMES, CommonOptions
 from actors._tasks.spec import checked_data, checked_schedule
@@ -49,7 +49,7 @@ def _check(options: dict[str, Any]) -> None:
     """So that a mistake is reported at its own line, and not by a later `add`."""
     values.refuse_unknown(options, DecoratorOptions.__annotations__, "@task")
     given = {name: options[name] for name in OPTION_NAMES if name in options}
-    define(Code("any:function"), given, schedule=False, data=False, imports=False)
+    define(ANY_CODE, given, schedule=False, data=False, imports=False)
     if options.get("id") is not None:
         values.name(options["id"], "id")
     if options.get("schedule") is not None:

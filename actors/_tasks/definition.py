@@ -16,6 +16,9 @@ from actors._tasks.task import Task
 ALERTS = "alerts"
 """Their group, so that they are not paused or suspended with the tasks that they report on."""
 
+FOLLOWED = "followed"
+"""In `given`, of a task that a repeating task comes after."""
+
 _DECLARED = tuple(name for name in OPTION_NAMES if name not in OPEN_NAMES)
 _declared_options = operator.attrgetter(*_DECLARED)
 
@@ -45,8 +48,8 @@ class Definition:
 
     @functools.cached_property
     def lasting(self) -> bool:
-        """Whether start-up will add the task again, so that its finished row has to stay."""
-        return self.app is not None or "schedule" not in self.given
+        """Whether its finished row has to stay, for the next start-up or for a follower."""
+        return self.app is not None or "schedule" not in self.given or FOLLOWED in self.given
 
 
 def define(
@@ -54,11 +57,22 @@ def define(
 ) -> Definition:
     """Lay the options `given` over the code's own. The flags say what else `add` was given."""
     defaults = _class_options(own) if (own := code.defaults) else ()
+    if "limit" in given:
+        given = {**given, "limit": _hashable(given["limit"])}
     try:
         return _define(code.target or code, schedule, data, imports, *defaults, **given)
     except TypeError:
         # Either the cache could not hash a value, or the value is wrong. This says which option.
         return _define.__wrapped__(code.target or code, schedule, data, imports, *defaults, **given)
+
+
+def with_followers(definition: Definition, followed: bool) -> Definition:
+    return definition if followed == (FOLLOWED in definition.given) else _toggled(definition)
+
+
+@functools.lru_cache(maxsize=1024)
+def _toggled(definition: Definition) -> Definition:
+    return attrs.evolve(definition, given=definition.given ^ {FOLLOWED})
 
 
 def define_alert(code: Code) -> Definition:
@@ -70,7 +84,11 @@ def define_alert(code: Code) -> Definition:
 
 
 def _class_options(cls: type[Task]) -> tuple[object, ...]:
-    return (*_declared_options(cls), *[getattr(cls, name, None) for name in OPEN_NAMES])
+    return (*_declared_options(cls), *[_hashable(getattr(cls, name, None)) for name in OPEN_NAMES])
+
+
+def _hashable(value: object) -> object:
+    return tuple(value) if type(value) is list else value
 
 
 @functools.lru_cache(maxsize=1024, typed=True)

@@ -1,7 +1,7 @@
 """The options of a task, checked."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
@@ -9,6 +9,7 @@ import attrs
 
 from actors import _values as values
 from actors._tasks.code import Code, code_of
+from actors._tasks.limit import Limit, are_limits, checked_limits
 from actors._tasks.policies import CatchUp, IfExists, Overlap
 from actors._tasks.retry import Retry
 from actors._tasks.task import TaskLike
@@ -37,6 +38,7 @@ class CommonOptions(TypedDict, total=False):
     description: str | None
     owner: str | None
     keep_result: bool
+    limit: Limit | Sequence[Limit] | None
 
 
 class TaskOptions(CommonOptions, total=False):
@@ -102,12 +104,14 @@ class Options:
     description: str | None = checked(_text, optional=True)
     owner: str | None = checked(_text, optional=True)
     keep_result: bool = checked(values.flag, default=False)
+    limit: tuple[Limit, ...] = checked(checked_limits, default=())
 
 
 OPTION_NAMES = tuple(attrs.fields_dict(Options))
 
 OPEN_NAMES: dict[str, Callable[[object], bool]] = {
     "keep_result": lambda value: isinstance(value, bool),
+    "limit": are_limits,
 }
 """Options that `Task` does not declare, because a class may use their names for its own ends.
 

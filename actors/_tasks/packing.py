@@ -30,6 +30,9 @@ class Packing(Protocol):
     ) -> Mapping[str, Any]:
         """The function's keyword arguments, without `ctx`. Pass `unpacked` if it is at hand."""
 
+    def overlay(self, packed: Packed, over: Packed) -> Packed:
+        """The data with other data laid over it, key by key."""
+
     def check(self, definition: Definition | None, schedule: Schedule) -> None:
         """Raise if these cannot be stored."""
 

@@ -38,6 +38,12 @@ def annotation_of(function: Callable[..., object], name: str) -> Any:
     return evaluated(written, getattr(defined, "__globals__", {}), defined)
 
 
+@functools.lru_cache(maxsize=1024)
+def defaults_of_parameters(function: Callable[..., object]) -> Mapping[str, object]:
+    parameters = signature_of(function).parameters.values()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
 def evaluated(annotation: object, namespace: Mapping[str, Any], owner: object) -> Any:
     """One annotation of a function or class, with the names in it looked up."""
     variables = {each.__name__: each for each in getattr(owner, "__type_params__", ())}

@@ -8,13 +8,14 @@ from typing import Any, Unpack
 import attrs
 
 from actors import _values as values
-from actors._schedules import Every, Once, Schedule
+from actors._schedules import After, Every, Once, Schedule
+from actors._schedules.triggers import mail_triggers
 from actors._tasks.code import code_of, defaults_of
 from actors._tasks.definition import Definition, define
 from actors._tasks.names import loaded_module
 from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packed
-from actors._tasks.policies import IfExists
+from actors._tasks.policies import IfExists, Overlap
 from actors._tasks.task import TaskLike
 
 
@@ -57,6 +58,7 @@ def prepare(
     imports: bool = True,
     declared: bool = False,
     submitted: bool = False,
+    follow_up: bool = False,
 ) -> Addition:
     """Check one `add`, using up `options`. Its data is still to be packed."""
     if submitted and schedule is None:
@@ -76,7 +78,7 @@ def prepare(
             task_id, default_id = named, "id" not in vars(defaults)
     if task_id is None:
         task_id = code.short_name
-        if one_off or submitted:
+        if one_off or submitted or (follow_up and type(schedule) is After):
             task_id, default_id = unique_id(task_id), False
     if schedule is None:
         raise ValueError(
@@ -85,6 +87,10 @@ def prepare(
         )
     data = checked_data({} if data is None else data)
     code.check_data(data)
+    if definition.options.limit:
+        check_limit_keys(definition, data)
+    if definition.options.overlap is Overlap.ALLOW and mail_triggers(checked_schedule(schedule)):
+        raise ValueError("a task with OnMail runs one occurrence at a time: drop overlap='allow'")
     return Addition(
         values.name(task_id, "id"),
         definition,
@@ -94,6 +100,16 @@ def prepare(
         default_id,
         one_off and counts_from_call(schedule),
     )
+
+
+def check_limit_keys(definition: Definition, data: Mapping[str, Any]) -> None:
+    code = definition.code
+    for limit in definition.options.limit if code.target is not None else ():
+        if limit.per and limit.per not in data and limit.per not in code.parameter_defaults:
+            raise ValueError(
+                f"the limit {limit.name!r} is counted per {limit.per!r}, which the task's data "
+                f"lacks.{values.suggestion(limit.per, data)}"
+            )
 
 
 @functools.lru_cache(maxsize=256)

@@ -100,9 +100,9 @@ class Leases(Actor[None]):
             identity, sent, now = self._own.identity, time.monotonic(), node.clock.now()
             lacks = sorted(node.gateway.code.lacking.code)
             expires_at = now + node.settings.lease
-            self._store.check_in(
-                Member(identity, node.settings.node, self._own.started_at, now, expires_at, lacks)
-            )
+            times, only = (self._own.started_at, now, expires_at), node.settings.only_groups
+            groups = None if only is None else sorted(only), sorted(node.settings.except_groups)
+            self._store.check_in(Member(identity, node.settings.node, *times, lacks, *groups))
             # A lease that has lapsed stays so, for its runs may have been taken meanwhile.
             safe_until = self._own.safe_until.get(identity)
             if safe_until is None or time.monotonic() < safe_until:

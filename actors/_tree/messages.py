@@ -14,7 +14,7 @@ from actors._model.enums import EventKind
 from actors._model.reports import Event, RunRecord
 from actors._model.row import Occurrence, Row
 from actors._model.transaction import TaskChange, Transaction
-from actors._tasks.context import Context
+from actors._tasks.context import Context, Inputs
 from actors.core import Question
 
 
@@ -80,6 +80,7 @@ class Start(Struct, frozen=True, gc=False):
     row: Row
     run: Occurrence
     group: str  # that the token is for
+    inputs: Inputs | None = None
 
 
 class Update(Struct, frozen=True):

@@ -11,6 +11,7 @@ from actors._model.row import Occurrence, Row
 from actors._model.rules.add import Declare
 from actors._model.rules.control import PauseGroup, ResumeGroup
 from actors._model.rules.finish import Finish, UnstorableSuccess
+from actors._model.rules.limits import Admit, Review
 from actors._model.rules.start import Advance, Claim, Reindex
 from actors._model.transaction import Change, Transaction
 from actors._run.host import logger
@@ -20,6 +21,8 @@ from actors._tree.node import Node
 from actors._tree.puller import Puller
 from actors._tree.task import hand_back
 from actors.core import Question
+
+_OF_A_PULL = Advance | Reindex | Admit | Review
 
 LOCK_TIMEOUT = 5
 """Seconds for which a user's change waits for a row that another transaction has."""
@@ -87,7 +90,14 @@ class Publisher:
                 continue
             if type(change) is Claim and type(result) is Occurrence:
                 row = tx.drafts.get(change.task_id) or tx.stored[change.task_id]
-                self._start(m.Start(row, result, change.group))
+                self._start(
+                    m.Start(
+                        row,
+                        result,
+                        change.group,
+                        tx.inputs.get(change.lease) if tx.inputs else None,
+                    )
+                )
             elif result is BUSY:
                 self._postpone(batch, change)
             elif type(result) is Refused:
@@ -103,7 +113,7 @@ class Publisher:
                     node.store.send(m.Reread())
                     node.limiter.send(m.Due(afresh=True))
         assert commit.summary is not None
-        self._puller.follow(commit.summary, dispatched=commit.dispatch is not None)
+        self._puller.follow(commit.summary)
         if tx.notices or node.subscribers.watches:
             self._tell_subscribers(tx)
 
@@ -135,7 +145,7 @@ class Publisher:
         if (asker := batch.askers.get(id(change))) is not None:
             self._blocked_since.pop(asker, None)
             asker.refuse(error)
-        elif isinstance(change, Claim | Advance | Reindex):
+        elif isinstance(change, Claim | _OF_A_PULL):
             self._puller.set_aside(change.task_id, error)
             if isinstance(change, Claim):
                 node.limiter.send(m.Release(change.group))
@@ -163,7 +173,7 @@ class Publisher:
             if (asker := batch.askers.get(id(change))) is not None:
                 self._blocked_since.pop(asker, None)
                 asker.refuse(error)
-            elif not isinstance(change, Advance | Reindex):  # the next pull finds those again
+            elif not isinstance(change, _OF_A_PULL):  # the next pull finds those again
                 unfinished.append(change)
         if batch.reread and batch.rows is None:
             unfinished.append(m.Reread(batch.reread))

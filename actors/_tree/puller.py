@@ -29,7 +29,7 @@ class Puller:
         self._node = node
         self._advanced_until = EARLIEST
         self._set_aside: dict[str, datetime] = {}  # tasks that are left out until then
-        self._extra_rows = 0  # doubles while pulls keep finding rows that cannot run here
+        self._extra_rows = 0  # doubles while pulls keep finding rows that cannot start
         self._lacking = node.gateway.code.lacking
 
     def pull_for(self, offer: Offer) -> tuple[Pull, Capacity]:
@@ -51,6 +51,7 @@ class Puller:
             advance_since=None if offer.due is None else self._advanced_until,
             lacking=lacking,
             count_to=node.settings.cache_size if counts else 0,
+            routing=node.settings.routing,
         )
         return pull, Capacity(offer.tokens, offer.group_tokens, busy)
 
@@ -70,7 +71,13 @@ class Puller:
             directory = self._node.directory
             directory.passed_over.update(directory.busy.intersection(dispatch.passed_over))
             more |= not directory.busy.issuperset(dispatch.passed_over)
-        progress = self._learnt_of_unfit_rows() or bool(commit.steps or commit.failed_steps)
+        learnt = len(self._node.gateway.code.lacking.ids) > len(self._lacking.ids)
+        # Limits have used the pull up, if they have parked rows and tokens are still free.
+        crowded = dispatch is not None and dispatch.parked > 0 and len(groups) < offer.tokens
+        self._extra_rows = (
+            min(2 * self._extra_rows + 10, MAX_EXTRA_ROWS) if learnt or crowded else 0
+        )
+        progress = learnt or bool(commit.steps or commit.failed_steps)
         if pulled.more and offer.tokens and not (progress or more or pulled.next_at <= pull.by):
             self._wake_at(pull.by + RETRY_SOON)  # asking again at once would spin
         else:
@@ -78,11 +85,11 @@ class Puller:
         self._look_ahead(pull, pulled)
         self._node.limiter.send(Taken(groups, more))
 
-    def follow(self, summary: Summary, *, dispatched: bool) -> None:
+    def follow(self, summary: Summary) -> None:
         """Take note of what this node has written itself."""
         node = self._node
         node.store_status.waiting += summary.ready - summary.were_ready
-        if summary.ready and not dispatched:
+        if summary.ready:
             node.limiter.send(Ready())
         if summary.wake_at is not FOREVER:
             self._wake_at(summary.wake_at)
@@ -94,11 +101,6 @@ class Puller:
         until = self._node.clock.now() + (RETRY_SOON if error is None else RETRY_REFUSED)
         self._set_aside[task_id] = until
         self._wake_at(until)
-
-    def _learnt_of_unfit_rows(self) -> bool:
-        learnt = len(self._node.gateway.code.lacking.ids) > len(self._lacking.ids)
-        self._extra_rows = min(2 * self._extra_rows + 10, MAX_EXTRA_ROWS) if learnt else 0
-        return learnt
 
     def _look_ahead(self, pull: Pull, pulled: Pulled) -> None:
         if pulled.waiting is not None:

@@ -14,6 +14,7 @@ from actors import _values as values
 from actors._clock import Clock
 from actors._loops.bridge import Loop, LoopName
 from actors._model.reports import Event
+from actors._model.routing import ALL_GROUPS, Routing
 from actors._run.host import Middleware
 from actors._tasks.options import checked
 from actors._tasks.spec import TaskSpec
@@ -81,6 +82,8 @@ class SchedulerOptions(TypedDict, total=False):
     keep: Duration
     setup: str | None
     loop: LoopName | None
+    only_groups: Iterable[str] | None
+    except_groups: Iterable[str]
 
 
 def _instance_of(kind: Any, wanted: str) -> Callable[[object, str], object]:
@@ -104,6 +107,12 @@ def _list_of(items: Any, option: str, fits: Callable[[Any], bool], wanted: str) 
     if isinstance(items, Iterable) and all(map(fits, listed := tuple(items))):
         return listed
     raise TypeError(f"{option} must be a list of {wanted}, not {items!r}")
+
+
+def _group_names(names: Iterable[str], option: str) -> frozenset[str]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise TypeError(f"{option} must be a list of groups' names, not {names!r}")
+    return frozenset(values.name(name, f"a name in {option}") for name in names)
 
 
 def _listener(listener: object, option: str) -> object:
@@ -158,6 +167,17 @@ class Settings:
     keep: timedelta = checked(values.duration, default="7d")
     setup: str | None = checked(values.name, default=None, optional=True)
     loop: Loop | None = checked(functools.partial(values.choice, Loop), default=None, optional=True)
+    only_groups: frozenset[str] | None = checked(_group_names, default=None, optional=True)
+    except_groups: frozenset[str] = checked(_group_names, default=())
+
+    def __attrs_post_init__(self) -> None:
+        if both := self.except_groups & (self.only_groups or frozenset()):
+            raise ValueError(f"the group {min(both)!r} is in both only_groups and except_groups")
+
+    @functools.cached_property
+    def routing(self) -> Routing:
+        routing = Routing(self.only_groups, self.except_groups)
+        return ALL_GROUPS if routing == ALL_GROUPS else routing
 
     @classmethod
     def of(cls, options: SchedulerOptions) -> "Settings":

@@ -68,6 +68,8 @@ class TaskActor(Actor[object]):
             self._holder = self._holder or InstanceHolder(self._node, self)
             instance = self._holder.instance_for_run(row)
         attempt = Attempt(self._node.host, row, run, instance)
+        if start.inputs is not None:
+            attempt.inputs = start.inputs
         self._attempts += (attempt,)
         attempt.scope = self.mailbox._spawn_in_slot(TaskActor._run, attempt, start.group)
         if self._holder is not None:

@@ -6,14 +6,16 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from datetime import UTC, datetime, timedelta
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import attrs
 
 from actors._codec.lane import lane_of
 from actors._errors import StoreError
-from actors._model.enums import Outcome, Status
+from actors._model.enums import Dropped, Outcome, Status
+from actors._model.parking import FindParked, ParkedQuery, best_parked
 from actors._model.reports import Page, RunRecord, Stats
+from actors._model.routing import ALL_GROUPS, ENTRY_GROUP, Routing
 from actors._model.row import Row
 from actors._model.transaction import Selection
 from actors._values import EARLIEST, FOREVER
@@ -34,6 +36,15 @@ class Wanted:
     wait: bool = True  # for those of `ids` that another transaction has locked
 
 
+class Locker(Protocol):
+    """How a built-in store reads more inside an update."""
+
+    def lock(self, ids: Collection[str]) -> tuple[Collection[Row], Set[str]]:
+        """Add the rows to `Found.rows`. Return them, and the ids of those that are busy."""
+
+    def parked(self, queues: Mapping[str, ParkedQuery]) -> Mapping[str, Sequence[str]]: ...
+
+
 @attrs.define
 class Found:
     rows: Mapping[str, Row]  # at least the wanted ones that exist and are not busy
@@ -42,6 +53,8 @@ class Found:
     due: Collection[str] = ()  # in `update_due`: the ids of the rows that the pull has found
     _truncated: Set[Selection] = frozenset()
     _ranked: bool = True  # if not, better rows than these may be due, and none must start yet
+    _more: Locker | None = None
+    _all_rows_with: FindParked | None = None  # from a store whose `rows` are all that it has
 
 
 @attrs.define
@@ -51,6 +64,7 @@ class Writes:
     runs: Sequence[RunRecord]
     paused_groups: Set[str]
     news: Collection[str] = ()  # the ids among these that other nodes should hear of at once
+    _dropped: Sequence[RunRecord] = ()
 
 
 @attrs.frozen
@@ -108,6 +122,11 @@ class Pull:
     lacking: Lacking = Lacking()
     count_to: int = 0  # how far to count the rows that wait
     _localize: Callable[[Collection[Row]], Lacking] | None = None
+    _routing: Routing = ALL_GROUPS
+
+    def runs_group(self, group: str) -> bool:
+        """Whether the node runs that group's tasks at all."""
+        return self._routing.runs(group)
 
     def _lay_code_over(self, rows: Collection[Row]) -> None:
         """Give rows the group and priority that their classes have on the asking node."""
@@ -131,6 +150,8 @@ class HistoryQuery:
     since: datetime | None = None  # by finished_at, inclusive
     before: int | None = None  # the cursor of the last page
     limit: int | None = None
+    _dropped: Set[Dropped] = frozenset()  # the kinds of dropped occurrence to list too
+    _runs: bool = True
 
 
 @attrs.frozen
@@ -149,6 +170,8 @@ class Member:
     last_seen: datetime
     expires_at: datetime
     lacks: Sequence[str] = ()  # the code that it could not import
+    only_groups: Sequence[str] | None = None
+    except_groups: Sequence[str] = ()
 
 
 class WriteRefused(StoreError):
@@ -207,17 +230,21 @@ class Store(ABC):
         full = [group for group, limit in pull.group_limits.items() if not limit]
         query = DueQuery(by=pull.by, lacking=pull.lacking, except_groups=full)
         window = pull.limit + DUE_WINDOW
-        rows = self.due(attrs.evolve(query, limit=window)) if pull.limit else []
-        more = len(rows) == window
+        rows = self._due_for(pull, attrs.evolve(query, limit=window)) if pull.limit else []
+        more = len(rows) >= window
         complete = not (more or full or not pull.limit)
         if pull.advance_since is not None and not complete:
             # Any due row may be one to advance, or have the next time at which to do that.
-            rows, more, complete = self.due(attrs.evolve(query, except_groups=())), False, True
+            rows, more, complete = (
+                self._due_for(pull, DueQuery(by=pull.by, lacking=pull.lacking)),
+                False,
+                True,
+            )
         upcoming = self.upcoming(
             pull.by, pull.lacking, 100 if pull.advance_since is EARLIEST else 1
         )
         pull._lay_code_over([*rows, *upcoming])
-        rows = [row for row in rows if not pull.lacking.covers(row)]
+        rows = [row for row in rows if pull.runs_group(row.group) and not pull.lacking.covers(row)]
         best = _best(rows, pull)
         advancing = [row.id for row in rows if row.advance_at <= pull.by]
         if (due := {*best, *advancing}) or wanted.ids or wanted.selections:
@@ -226,6 +253,15 @@ class Store(ABC):
         times = [*(row.available_at for row in upcoming), *(row.advance_at for row in rows)]
         next_at = min((time for time in times if time > pull.by), default=FOREVER)
         return Pulled(more or len(best) >= pull.limit, next_at, len(rows) if complete else None)
+
+    def _due_for(self, pull: Pull, query: DueQuery) -> list[Row]:
+        only, excepted = pull._routing.only, pull._routing.excepted
+        query = attrs.evolve(query, except_groups=[*query.except_groups, *excepted])
+        groups = [None] if only is None else [*only, ENTRY_GROUP]
+        return [row for group in groups for row in self.due(attrs.evolve(query, group=group))]
+
+    def _find_parked(self, queues: Mapping[str, ParkedQuery]) -> Mapping[str, Sequence[str]]:
+        return best_parked(self.upcoming(EARLIEST, Lacking(), None), queues)
 
     def _list_unfinished(self, limit: int) -> list[tuple[str, str]]:
         """The ids and groups of the tasks that are next due."""
@@ -267,7 +303,7 @@ class Store(ABC):
     def activity(self, since: datetime, step: timedelta) -> Mapping[tuple[int, Outcome], int]:
         """Counts of runs, by the number of steps from `since` to their end, and by outcome."""
         runs = self.history(HistoryQuery(since=since))
-        return Counter(((run.finished_at - since) // step, run.outcome) for run in runs)
+        return Counter(((run.finished_at - since) // step, Outcome(run.outcome)) for run in runs)
 
     @abstractmethod
     def count(self, now: datetime, lacking: Lacking) -> Stats:

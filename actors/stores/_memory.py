@@ -11,6 +11,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from actors._model.entries import FIRST_TASK_ID
+from actors._model.enums import Outcome
 from actors._model.reports import Page, RunRecord, Stats
 from actors._model.row import Row
 from actors.stores._contract import (
@@ -28,7 +29,7 @@ from actors.stores._contract import (
     Wanted,
     Writes,
 )
-from actors.stores._memory_index import DueIndex
+from actors.stores._memory_index import DueIndex, ParkedIndex
 
 MAX_KEPT = 10_000
 """Of runs, of finished tasks, and of results."""
@@ -53,16 +54,20 @@ class MemoryStore(Store):
     def __init__(self) -> None:
         self._rows: dict[str, Row] = {}
         self._index = DueIndex(self._rows)
+        self._parked = ParkedIndex(self._rows)
         self._paused_groups: Set[str] = frozenset()
         self._finished: OrderedDict[str, datetime] = OrderedDict()  # those that may be pruned
         self._finished_entries: OrderedDict[str, datetime] = OrderedDict()
         self._numbers = itertools.count(1)
         self._runs: deque[Numbered] = deque(maxlen=MAX_KEPT)
+        self._dropped: deque[Numbered] = deque(maxlen=MAX_KEPT)
         self._kept_runs: dict[str, tuple[Numbered, ...]] = {}
         self._members: dict[str, Member] = {}
 
     def update(self, wanted: Wanted, decide: Callable[[Found], Writes]) -> None:
-        self._write(decide(Found(self._rows, self._paused_groups)))
+        self._write(
+            decide(Found(self._rows, self._paused_groups, all_rows_with=self._parked.parked))
+        )
 
     def update_due(self, pull: Pull, wanted: Wanted, decide: Callable[[Found], Writes]) -> Pulled:
         index = self._index
@@ -70,7 +75,17 @@ class MemoryStore(Store):
         best, waiting = index.pop_best(pull) if complete else [], index.waiting
         try:
             due = [entry[3] for entry in best] + advancing
-            self._write(decide(Found(self._rows, self._paused_groups, due=due, ranked=complete)))
+            self._write(
+                decide(
+                    Found(
+                        self._rows,
+                        self._paused_groups,
+                        due=due,
+                        ranked=complete,
+                        all_rows_with=self._parked.parked,
+                    )
+                )
+            )
         finally:
             index.put_back(best)
         if not complete:
@@ -84,9 +99,13 @@ class MemoryStore(Store):
             self._runs.append(run := Numbered(next(self._numbers), record))
             kept = kept_runs.get(task_id := record.task_id)
             kept_runs[task_id] = (run,) if kept is None else (*kept[1 - KEPT_RUNS :], run)
+        for record in writes._dropped:
+            self._dropped.append(Numbered(next(self._numbers), record))
         for row in writes.saved:
             rows[row.id] = row
             index.save(row)
+            if row.extras.parked is not None:
+                self._parked.save(row)
             finished = self._finished if row.id >= FIRST_TASK_ID else self._finished_entries
             if row.finished_at is not None and not row.definition.lasting:
                 finished[row.id] = row.finished_at
@@ -95,6 +114,7 @@ class MemoryStore(Store):
         for task_id in writes.deleted:
             self._delete(task_id)
         self._index.compact()
+        self._parked.compact()
 
     def get(self, ids: Collection[str]) -> dict[str, Row]:
         return {row.id: row for row in map(self._rows.get, ids) if row is not None}
@@ -140,9 +160,18 @@ class MemoryStore(Store):
         return self._paused_groups
 
     def history(self, query: HistoryQuery) -> Page[RunRecord]:
+        found = self._newest_first(query.task_id) if query._runs else ()
+        if query._dropped:
+            dropped = [
+                each
+                for each in reversed(list(self._dropped))
+                if each.record.outcome in query._dropped
+                and query.task_id in (None, each.record.task_id)
+            ]
+            found = heapq.merge(found, dropped, key=lambda run: -run.number)
         matches = (
             run
-            for run in self._newest_first(query.task_id)
+            for run in found
             if (query.before is None or run.number < query.before)
             and query.outcome in (None, run.record.outcome)
             and (query.since is None or run.record.finished_at >= query.since)
@@ -155,12 +184,13 @@ class MemoryStore(Store):
         rows = (row for row in self._all_rows() if not row.removed)
         return Stats(
             Counter(row.status(now, missing=lacking.covers(row)) for row in rows),
-            Counter(run.record.outcome for run in self._newest_first(None)),
+            Counter(Outcome(run.record.outcome) for run in self._newest_first(None)),
         )
 
     def prune(self, before: datetime) -> Pruned:
-        while self._runs and self._runs[0].record.finished_at < before:
-            self._runs.popleft()
+        for records in (self._runs, self._dropped):
+            while records and records[0].record.finished_at < before:
+                records.popleft()
         return Pruned(
             [*self._expire(self._finished, before), *self._expire(self._finished_entries, before)]
         )

@@ -2,12 +2,14 @@
 
 import heapq
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from actors._model.parking import ParkedQuery, Place, place_of
+from actors._model.routing import ALL_GROUPS
 from actors._model.row import Row
 from actors._values import FOREVER
 from actors.stores._contract import Lacking, Pull
@@ -113,7 +115,7 @@ class DueIndex:
     def pop_best(self, pull: Pull) -> list[Ranked]:
         """The best of each queue. Call `put_back` with them once they have been decided on."""
         best, lacked, lacks = list[Ranked](), list[Ranked](), pull.lacking != Lacking()
-        rows, limited = self._rows, pull.group_limits
+        rows, limited, routed = self._rows, pull.group_limits, pull._routing is not ALL_GROUPS
         for group in limited.keys() - self._queues.keys():
             self._queues[group] = PriorityQueue()
         for name, queue in self._queues.items():  # the common queue first, which feeds the others
@@ -124,6 +126,8 @@ class DueIndex:
                 if entry[1] > pull.by:  # the clock has been set back
                     del self._due[task_id]
                     self._times.push(Time(*entry[1:]))
+                elif routed and not pull.runs_group(rows[task_id].group):
+                    del self._due[task_id]  # no other node has this store
                 elif limited and name is None and rows[task_id]._token_group in limited:
                     self._queues[rows[task_id]._token_group].push(entry)
                 elif lacks and pull.lacking.covers(rows[task_id]):
@@ -154,3 +158,41 @@ class DueIndex:
             self._clear()
             for row in self._rows.values():
                 self.save(row)
+
+
+class ParkedIndex:
+    """The rows that limits hold back, in a heap for each queue."""
+
+    def __init__(self, rows: Mapping[str, Row]) -> None:
+        self._rows = rows
+        self._queues: dict[str, list[Place]] = {}
+        self._emptying: set[str] = set()
+
+    def save(self, row: Row) -> None:
+        assert row.extras.parked is not None
+        heapq.heappush(self._queues.setdefault(row.extras.parked.queue, []), place_of(row))
+
+    def parked(self, queues: Mapping[str, ParkedQuery]) -> Mapping[str, Sequence[str]]:
+        return {queue: self._best(queue, query.limit) for queue, query in queues.items()}
+
+    def _best(self, queue: str, limit: int) -> list[str]:
+        heap, best = self._queues.get(queue, []), dict[str, Place]()
+        while heap and len(best) < limit:
+            place = heapq.heappop(heap)
+            row = self._rows.get(place[3])
+            parked = row and row.extras.parked
+            if row and parked and parked.queue == queue and place_of(row) == place:
+                best[row.id] = place
+        for place in best.values():  # they are dropped once they have been woken
+            heapq.heappush(heap, place)
+        if len(best) < limit:  # all of them are being woken
+            self._emptying.add(queue)
+        return list(best)
+
+    def compact(self) -> None:
+        """Forget the queues that have been emptied."""
+        while self._emptying:
+            queue = self._emptying.pop()
+            if not self._best(queue, 1):
+                self._queues.pop(queue, None)
+            self._emptying.discard(queue)

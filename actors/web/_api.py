@@ -73,7 +73,7 @@ class Api:
     async def runs(self, request: Request) -> Response:
         given = parameters(request, "task_id", "outcome", "since", "limit", "cursor")
         id, size = given.pop("task_id", None), limit(given.pop("limit", None))
-        page = await self._scheduler.history(id, size, **given)
+        page = await self._scheduler.history(id, size, dropped=False, **given)
         return _page(map(documents.run, page), page.next)
 
     async def nodes(self, request: Request) -> Response:

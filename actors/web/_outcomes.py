@@ -23,7 +23,9 @@ class LastOutcomes:
         as_of, outcomes = self._known.pop(task.id, (None, []))
         if as_of != task.last_run:
             with contextlib.suppress(UnknownTask):  # removed meanwhile
-                outcomes = [run.outcome for run in await self._scheduler.history(task.id, SHOWN)]
+                outcomes = [
+                    Outcome(run.outcome) for run in await self._scheduler.history(task.id, SHOWN)
+                ]
         self._known[task.id] = (task.last_run, outcomes)
         if len(self._known) > MOST_REMEMBERED:
             del self._known[next(iter(self._known))]

@@ -80,7 +80,7 @@ def test_a_default_id_does_not_replace_other_code():
 
 def test_a_follow_up_is_never_refused():
     tx = transaction(row("job", task=other_job))
-    add_quietly(tx, addition(None, OVER))
+    add_quietly(tx, [addition(None, OVER)])
     [new] = tx.drafts.values()
     assert (new.id[:4], new.next_at) == ("job-", None)
 

@@ -39,7 +39,7 @@ def test_a_task_is_finished_when_it_will_never_run_again(task, finished_at):
 )
 def test_what_is_written_and_deleted(task, written, deleted):
     tx, _ = closed(task)
-    assert (list(tx.drafts), tx.deleted) == (written, deleted)
+    assert (list(tx.drafts), list(tx.deleted)) == (written, deleted)
 
 
 @pytest.mark.parametrize(

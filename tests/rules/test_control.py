@@ -9,8 +9,8 @@ from actors._model.rules.control import (
     PauseGroup,
     Resume,
     ResumeGroup,
-    RunNow,
 )
+from actors._model.rules.extra_runs import RunNow
 from tests.rules.helpers import (
     MINUTELY,
     applied,
@@ -26,7 +26,7 @@ from tests.rules.helpers import (
 )
 
 
-@pytest.mark.parametrize("change", [Interrupt, Pause, Resume, RunNow])
+@pytest.mark.parametrize("change", [Interrupt, Pause, Resume])
 @pytest.mark.parametrize("task", [row("other"), row(holds=[Hold.REMOVED])])
 def test_a_task_that_is_gone_is_unknown(change, task):
     with pytest.raises(UnknownTask):

@@ -3,20 +3,23 @@
 import contextlib
 import functools
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 import attrs
 from msgspec.structs import replace
 
 from actors._model.row import Hold, Occurrence, Pinned, Row
-from actors._model.rules.endings import end, end_reserved, reserve, swap
+from actors._model.rules.endings import REPLACED, end, end_own_time, reserve, swap
 from actors._model.rules.holds import follow_group, lift, place
+from actors._model.rules.links import link, unlink
 from actors._model.transaction import Change, Selection, TaskChange, Transaction
-from actors._schedules import Once, OnDemand, Schedule
+from actors._schedules import After, Once, OnDemand, Schedule
+from actors._schedules.triggers import mail_triggers
 from actors._tasks.code import UNREADABLE, Code
 from actors._tasks.keys import OccurrenceId
 from actors._tasks.packing import Packed
+from actors._tasks.policies import Overlap
 from actors._tasks.spec import Addition, counts_from_call, unique_id
 from actors._values import EARLIEST, FOREVER, instant
 
@@ -37,6 +40,7 @@ class Add(Change, frozen=True):
     def apply(self, tx: Transaction) -> None:
         for addition, start in [(each, _plan(tx, each)) for each in self.additions]:
             _put(tx, addition, start)
+        _link_followers(tx, self.additions)
 
 
 class Submit(Add, frozen=True):
@@ -45,6 +49,8 @@ class Submit(Add, frozen=True):
     def apply(self, tx: Transaction) -> OccurrenceId:  # type: ignore[override]
         Add.apply(self, tx)
         row = tx.require(self.additions[0].id)
+        if not row.one_shot:
+            raise ValueError(f"a call runs once, but {row.id!r} would repeat: use add")
         return OccurrenceId(row.id, row.order, row.extras.own)
 
 
@@ -75,16 +81,24 @@ class Reschedule(TaskChange, frozen=True):
             start = _start(tx, self.schedule, self.task_id)
             row = tx.edit(row)
             # A call that is only put off stays the call that its handle follows.
-            postponed = row._reserved and type(self.schedule) is Once
+            postponed = row._reserved and type(self.schedule) is type(row.schedule) is Once
             _set_schedule(tx, row, self.schedule, start, same_call=bool(postponed))
+            if row.definition.options.overlap is Overlap.ALLOW and mail_triggers(self.schedule):
+                raise ValueError(f"{row.id!r} has overlap='allow', and so takes no stored mail")
+            if type(self.schedule) is After:
+                link(tx, [row])
             if row.definition.options.keep_result:
                 reserve(row)
             given = row.definition.given | {"schedule"}
             row.definition = attrs.evolve(row.definition, given=given)
 
 
-def add_quietly(tx: Transaction, addition: Addition) -> None:
-    """Add a follow-up or an alert. Nobody is there to hear a refusal, and it must not be lost."""
+def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> None:
+    """Add follow-ups or an alert. Nobody is there to hear of a conflict, and none must be lost."""
+    _link_followers(tx, [_add_quietly(tx, addition) for addition in additions])
+
+
+def _add_quietly(tx: Transaction, addition: Addition) -> Addition:
     try:
         start = _start(tx, addition.schedule, addition.id)
     except Exception:  # it was checked when it was asked for, so it has run out since
@@ -93,13 +107,19 @@ def add_quietly(tx: Transaction, addition: Addition) -> None:
     if existing and not existing.removed and _conflict(tx, existing, addition):
         addition = attrs.evolve(addition, id=unique_id(addition.id))
     _put(tx, addition, start)
+    return addition
+
+
+def _link_followers(tx: Transaction, additions: Iterable[Addition]) -> None:
+    if ids := [each.id for each in additions if type(each.schedule) is After]:
+        link(tx, [tx.edit(row) for row in map(tx.require, ids) if type(row.schedule) is After])
 
 
 def first_time(schedule: Schedule, task_id: str, now: datetime, may_be_over: bool = False) -> Start:
     first = schedule._anchored(now, task_id)._first(now)
     if first is not None:
         return now, instant(first, "the result of next_after")
-    if may_be_over or isinstance(schedule, OnDemand):
+    if may_be_over or isinstance(schedule, OnDemand | After) or mail_triggers(schedule):
         return now, None
     raise ValueError(f"{schedule!r} never fires after {now.isoformat()}, so {task_id!r} cannot run")
 
@@ -118,6 +138,9 @@ def _plan(tx: Transaction, addition: Addition) -> Start:
                 f"the id {addition.id!r} {conflict}. Pass id=... to add another task, "
                 f"or id={addition.id!r} to replace that one"
             )
+        allows = addition.definition.options.overlap is Overlap.ALLOW
+        if allows and existing.extras.mail and not addition.keeps_existing:
+            raise ValueError(f"{addition.id!r} has mail waiting, so it cannot get overlap='allow'")
         if addition.keeps_existing or not _changes_schedule(tx, existing, addition):
             return tx.now, None
     # A declared task whose end has passed must not keep its app from starting.
@@ -154,10 +177,14 @@ def _put(tx: Transaction, addition: Addition, start: Start) -> None:
     row = tx.get(addition.id)
     if row is None or row.removed:
         # A run of the removed task may still be ending, and the new one must not overlap it.
-        ending = () if row is None else _last_runs_of(row)
-        row = tx.create(
-            Row(addition.id, _next_order(), definition, schedule, data, None, *start, ending)
+        removed, row = (
+            row,
+            Row(addition.id, _next_order(), definition, schedule, data, None, *start),
         )
+        if removed is not None:
+            row.occurrences = _last_runs_of(removed)
+            row._set(links=removed.extras.links)
+        tx.create(row)
         was_enabled = True
     elif addition.keeps_existing:
         lift(tx, row, Hold.RETIRED)
@@ -192,10 +219,12 @@ def _set_schedule(
             if each.lease and not each.manual:
                 swap(row, each, replace(each, superseded=True))
             elif not each.manual:
-                end(tx, row, each, "was replaced")
+                end(tx, row, each, REPLACED)
+        row._set(given_up=None)
     if row.extras.own and not same_call:
-        end_reserved(tx, row, "was replaced")
-        row.extras = replace(row.extras, own=0)
+        end_own_time(tx, row, REPLACED)
+        row._set(own=0)
+    unlink(tx, row)
     row.schedule, (row.anchor, row.next_at) = schedule, start
 
 

@@ -30,4 +30,4 @@ def alert(tx: Transaction, row: Row, error: str) -> None:
             definition = define_alert(Code(code.name))
         data = tx.node.packing.pack({"task_id": row.id, "error": error}, "data")
         task_id = unique_id(code.short_name)
-        add_quietly(tx, Addition(task_id, definition, Once(), data, False, False, True))
+        add_quietly(tx, [Addition(task_id, definition, Once(), data, False, False, True)])

@@ -4,11 +4,21 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from actors._model.enums import EventKind
+from actors._model.enums import Dropped, EventKind
 from actors._model.row import Ending, Hold, Occurrence, Row
-from actors._model.rules.endings import end, end_reserved, swap
+from actors._model.rules import mail
+from actors._model.rules.backlog import take_all
+from actors._model.rules.endings import (
+    CANCELLED,
+    INTERRUPTED,
+    conclude,
+    end,
+    end_own_time,
+    record_dropped,
+    swap,
+)
 from actors._model.rules.holds import follow_group, lift, place
-from actors._model.rules.start import offer
+from actors._model.rules.links import unlink
 from actors._model.transaction import Change, Purpose, Selection, TaskChange, Transaction
 from actors._tasks.keys import OccurrenceId
 
@@ -19,9 +29,14 @@ class Cancel(TaskChange, frozen=True):
             return False
         row = tx.edit(row)
         row.holds |= {Hold.REMOVED}
-        end_reserved(tx, row, "was cancelled")
+        end_own_time(tx, row, CANCELLED)
+        for each in take_all(tx, row):
+            conclude(tx, row, each, CANCELLED)
         for each in row.occurrences:
             _call_off(tx, row, each, Ending.REMOVED)
+        row.next_at = None
+        mail.drop_all(tx, row)
+        unlink(tx, row)
         return True
 
 
@@ -46,7 +61,7 @@ def _call_off(tx: Transaction, row: Row, occurrence: Occurrence, ending: Ending)
     if occurrence.lease:
         swap(row, occurrence, replace(occurrence, ending=ending))
     else:
-        end(tx, row, occurrence, "was cancelled")
+        end(tx, row, occurrence, CANCELLED if ending is Ending.REMOVED else INTERRUPTED)
 
 
 class Interrupt(TaskChange, frozen=True):
@@ -57,7 +72,8 @@ class Interrupt(TaskChange, frozen=True):
         if not row.occurrences:
             if row.one_shot and row.due_at <= tx.now:  # it is no occurrence before its claim
                 tx.tell(EventKind.CANCELLED, row, row.due_at)
-                end_reserved(tx, tx.edit(row), "was interrupted")
+                record_dropped(tx, row, row.due_at, Dropped.SKIPPED, f"it {INTERRUPTED}")
+                end_own_time(tx, tx.edit(row), INTERRUPTED)
             return
         row = tx.edit(row)
         if row.running:
@@ -67,7 +83,10 @@ class Interrupt(TaskChange, frozen=True):
             )
         else:
             tx.tell(EventKind.CANCELLED, row, row.occurrences[0])
-            end(tx, row, row.occurrences[0], "was interrupted")
+            if not row.occurrences[0].attempt:
+                record_dropped(tx, row, row.occurrences[0], Dropped.SKIPPED, f"it {INTERRUPTED}")
+            end(tx, row, row.occurrences[0], INTERRUPTED)
+            mail.stand_down(row)
 
 
 class Pause(TaskChange, frozen=True):
@@ -79,15 +98,6 @@ class Resume(TaskChange, frozen=True):
     def apply(self, tx: Transaction) -> None:
         lift(tx, tx.require(self.task_id), Hold.PAUSED, Hold.DISABLED, Hold.SUSPENDED)
         follow_group(tx, tx.require(self.task_id))
-
-
-class RunNow(TaskChange, frozen=True):
-    def apply(self, tx: Transaction) -> str | None:
-        row = tx.require(self.task_id)
-        if Hold.RETIRED in row.holds:
-            raise ValueError(f"{row.id!r} is retired: declare or add it again before running it")
-        occurrence = offer(tx, tx.edit(row), tx.now, manual=True)
-        return None if occurrence is None else row._key(occurrence)
 
 
 class PauseGroup(Change, frozen=True):

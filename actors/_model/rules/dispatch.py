@@ -8,6 +8,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from actors._model.row import Lease, Row
+from actors._model.rules import limits
 from actors._model.rules.start import Advance, Claim, Reindex
 from actors._model.transaction import Step, Transaction
 
@@ -36,6 +37,8 @@ class Dispatch:
         self._cannot_run = cannot_run
         self.passed_over: list[str] = []  # they would have started, but their actors are busy
         self.left_over = False  # some rows still wait for a token
+        self.parked = 0
+        self.without_code: list[str] = []
 
     def steps(self, pulled: Collection[str]) -> Iterator[Step]:
         """What this transaction has made due, such as a follow-up, competes with the `pulled`."""
@@ -43,9 +46,13 @@ class Dispatch:
         drafts, stored, due_by = tx.drafts, tx.stored, tx.due_by
         full = {group for group, tokens in self._capacity.group_tokens.items() if not tokens}
         changed = [row.id for row in drafts.values() if row.next_at or row.occurrences]
+        limited: list[Row] = []
         for task_id in dict.fromkeys((*pulled, *changed)):
             row = drafts.get(task_id) or stored.get(task_id)
             if row is None or (cannot_run is not None and cannot_run(row)):
+                continue
+            if row.extras.wakes is not None:
+                yield limits.Review(task_id)
                 continue
             ready_at, advance_at = row._times()
             if advance_at <= due_by:
@@ -55,10 +62,23 @@ class Dispatch:
                 yield Reindex(task_id)  # or the store would hand it over again and again
             if ready_at <= due_by:
                 queue.append(_entry(row, ready_at))
+                if row.definition.options.limit:
+                    limited.append(row)
+        if limited or tx.counts:
+            queue += self._woken(limited)
         heapq.heapify(queue)
         yield from self._claims(queue)
 
-    def _claims(self, queue: list[Entry]) -> Iterator[Claim]:
+    def _woken(self, limited: list[Row]) -> list[Entry]:
+        """Parked tasks compete with the due ones for whatever room their limits have."""
+        tx, cannot_run = self._tx, self._cannot_run
+        limits.look_at(tx, limited)
+        ready = [row for row in limits.wake(tx) if row.ready_at <= tx.due_by]
+        ready = [row for row in ready if cannot_run is None or not cannot_run(row)]
+        limits.look_at(tx, ready)
+        return [_entry(row, row.ready_at) for row in ready]
+
+    def _claims(self, queue: list[Entry]) -> Iterator[Step]:
         tx, capacity = self._tx, self._capacity
         tokens, group_tokens = capacity.tokens, dict(capacity.group_tokens)
         while queue and tokens:
@@ -68,11 +88,19 @@ class Dispatch:
             if task_id in capacity.busy:
                 self.passed_over.append(task_id)
                 continue
+            row = tx.drafts.get(task_id) or tx.stored[task_id]
+            if row.definition.options.limit:
+                yield limits.Admit(task_id)
+                if (row := tx.drafts.get(task_id) or row).extras.parked:
+                    self.parked += 1
+                    continue
             if task_id in tx.stored:
                 lease = Lease(tx.node.identity, next(_lease_tokens), tx.node.name)
                 yield Claim(task_id, lease, group)
-                row = tx.drafts.get(task_id)
-                if row is None or row.run_under(lease) is None:
+                row = tx.drafts.get(task_id) or row
+                if row.run_under(lease) is None:
+                    if row.definition.code.target is None:
+                        self.without_code.append(task_id)
                     self.left_over = True  # the token has not been used after all
                     continue
                 more = row.next_at or len(row.occurrences) > 1

@@ -11,9 +11,10 @@ from actors._model.enums import EventKind, Outcome
 from actors._model.failure import MAX_ERROR_LENGTH, describe, storable
 from actors._model.reports import RunRecord
 from actors._model.row import Ending, Lease, Occurrence, Row
+from actors._model.rules import limits, mail
 from actors._model.rules.add import add_quietly
 from actors._model.rules.alerts import alert, suspend
-from actors._model.rules.endings import end, succeed, swap
+from actors._model.rules.endings import CANCELLED, INTERRUPTED, end, swap
 from actors._model.transaction import Purpose, Selection, Step, TaskChange, Transaction
 from actors._tasks.packing import Packed
 from actors._tasks.retry import retry_delay
@@ -45,6 +46,7 @@ class Effects(Struct, frozen=True):
     state: Packed
     follow_ups: Sequence[Addition]
     result: str | None = None  # as JSON
+    letters: Sequence[tuple[str, str]] = ()
 
 
 class Suspension(Struct, frozen=True):
@@ -82,7 +84,8 @@ class Finish(Step, frozen=True):
     def ids(self) -> Collection[str]:
         if self.effects is None:
             return (self.task_id,)
-        return (self.task_id, *(addition.id for addition in self.effects.follow_ups))
+        follow_ups = (addition.id for addition in self.effects.follow_ups)
+        return (self.task_id, *follow_ups, *(task_id for task_id, _ in self.effects.letters))
 
     def selection(self) -> Selection | None:
         return None if self.suspension is None else self.suspension.selection()
@@ -98,7 +101,8 @@ class Finish(Step, frozen=True):
         cause = error if isinstance(error, StoreError) else describe(error)
         reason = f"the run's result could not be stored: {cause}"
         if self.effects is not None:  # a success without them would be a false one
-            fault = Fault(storable(reason, MAX_ERROR_LENGTH), None, StoreError(reason))
+            raised = StoreError(reason) if isinstance(error, StoreError) else error
+            fault = Fault(storable(reason, MAX_ERROR_LENGTH), None, raised)
             return UnstorableSuccess(
                 self.task_id, self.lease, Outcome.FAILED, self.at, fault, output=self.output
             )
@@ -124,6 +128,8 @@ class Finish(Step, frozen=True):
             row._key(run),
         )
         tx.runs.append(record)
+        if run.places:
+            limits.release(tx, run.places)
         snooze = self.delay if outcome is _SNOOZED else None
         tx.tell(_EVENTS[outcome], row, run, fault.exception, snooze)
         removed = run.ending is _REMOVED
@@ -131,13 +137,17 @@ class Finish(Step, frozen=True):
             self._remember(row, run)
         if outcome is _SUCCEEDED or run.ending:
             if outcome is _SUCCEEDED:
-                succeed(tx, row, run, effects.result if effects else None)
+                end(tx, row, run, None, effects.result if effects else None)
             else:
-                end(tx, row, run, "was cancelled")
+                end(tx, row, run, CANCELLED if removed else INTERRUPTED)
+            if outcome is _SUCCEEDED and row.extras.mail is not None:
+                mail.consume(tx, row, run)
             if not removed or row.removed:
                 tx.last_runs.append(record)
-            for follow_up in effects.follow_ups if effects else ():
-                add_quietly(tx, follow_up)
+            if effects is not None:
+                add_quietly(tx, effects.follow_ups)
+                for receiver, message in effects.letters:
+                    mail.post(tx, receiver, message)
             return
         delay = self.delay
         if delay is None and outcome is not Outcome.FAILED and row.definition.options.rerun:
@@ -151,6 +161,8 @@ class Finish(Step, frozen=True):
 
     def _remember(self, row: Row, run: Occurrence) -> None:
         row.last_run, row.last_outcome, row.gave_up = run.started_at, self.outcome, False
+        if row.extras.given_up is not None:
+            row._set(given_up=None)
         if self.outcome is _SUCCEEDED:
             row.losses = row.failures = 0
             if self.effects and self.effects.saves_state:
@@ -165,21 +177,15 @@ class Finish(Step, frozen=True):
         failed = self.outcome is Outcome.FAILED
         # A run that was cut off keeps its place in the queue.
         at = self.at + delay if delay or failed else run.available_at
-        again = replace(
-            run,
-            available_at=at,
-            retries=run.retries + failed,
-            lease=None,
-            started_at=None,
-            progress=None,
-        )
-        swap(row, run, again)
+        swap(row, run, replace(_at_rest(run), available_at=at, retries=run.retries + failed))
         if failed:
             tx.tell(EventKind.RETRIED, row, run, self.fault.exception, delay)
 
     def _give_up(self, tx: Transaction, row: Row, run: Occurrence) -> None:
         end(tx, row, run, "was given up")
         row.gave_up = True
+        if not run.superseded:
+            row._set(given_up=_at_rest(run))
         tx.tell(EventKind.GAVE_UP, row, run, self.fault.exception)
         if self.alerts:
             alert(tx, row, self.fault.text or f"its run was {self.outcome}")
@@ -192,8 +198,12 @@ class Finish(Step, frozen=True):
             verdict.impose(tx, row, self.fault.exception, alerted=row.gave_up or not self.alerts)
 
 
+def _at_rest(run: Occurrence) -> Occurrence:
+    return replace(run, lease=None, started_at=None, progress=None, places=())
+
+
 class UnstorableSuccess(Finish, frozen=True):
-    """The failure that is recorded when the store refuses a run's state or follow-ups."""
+    """The failure that is recorded when a run's state, follow-ups or letters are refused."""
 
     def _finish(self, tx: Transaction, row: Row, run: Occurrence) -> None:
         assert self.fault.exception is not None

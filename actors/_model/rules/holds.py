@@ -3,7 +3,9 @@
 import contextlib
 import functools
 
+from actors._model.enums import Dropped
 from actors._model.row import Hold, Row
+from actors._model.rules.endings import record_dropped
 from actors._model.transaction import Transaction
 from actors._schedules.search import following
 from actors._values import FOREVER, TICK
@@ -37,4 +39,7 @@ def lift(tx: Transaction, row: Row, *holds: Hold) -> None:
     # due, and that is where it gets reported.
     with contextlib.suppress(Exception):
         ask = functools.partial(following, row.timetable, now - TICK)
-        row.next_at = tx.consult(row.schedule, ("resume", row.id, row.next_at), ask, FOREVER)
+        first = row.next_at
+        row.next_at = tx.consult(row.schedule, ("resume", row.id, first), ask, FOREVER)
+        why = f"the task was on hold until {now:%Y-%m-%d %H:%M:%S} UTC"
+        record_dropped(tx, row, first, Dropped.SKIPPED, why)

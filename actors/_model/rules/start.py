@@ -5,21 +5,28 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from actors._model.enums import EventKind, Outcome
+from actors._model.enums import Dropped, EventKind, Outcome
 from actors._model.failure import describe
-from actors._model.row import Lease, Occurrence, Row
+from actors._model.row import NO_EXTRAS, Lease, Occurrence, Row
+from actors._model.rules import limits
 from actors._model.rules.alerts import suspend
-from actors._model.rules.endings import end, end_reserved, reserve, swap
+from actors._model.rules.endings import drop_times, end, end_own_time, record_dropped, reserve, swap
+from actors._model.rules.firing import results_for
 from actors._model.rules.holds import follow_group
+from actors._model.rules.mail import read_inbox
 from actors._model.transaction import Step, Transaction
 from actors._schedules import Once, Schedule
 from actors._schedules.search import following, latest
+from actors._tasks.context import Inputs
 from actors._tasks.policies import CatchUp, Overlap
-from actors._values import FOREVER
+from actors._values import FOREVER, TICK
 
 MAX_OCCURRENCES = 1000
 STALE = timedelta(minutes=1)
 """An occurrence that is noticed later than this has passed unattended."""
+
+_OVERLAPS = "an earlier occurrence was still under way"
+_UNATTENDED = "no node was there to run it in time"
 
 _STARTED = EventKind.STARTED
 _CAPACITY = {Overlap.SKIP: 1, Overlap.QUEUE: 2, Overlap.ALLOW: MAX_OCCURRENCES}
@@ -29,7 +36,7 @@ class Advance(Step, frozen=True):
     """The schedule's next time has come."""
 
     def apply(self, tx: Transaction) -> None:
-        if (row := tx.get(self.task_id)) and row.due_at <= tx.due_by:
+        if (row := tx.get(self.task_id)) and min(row.due_at, row._mail_at) <= tx.due_by:
             _advance(tx, tx.edit(row))
 
 
@@ -53,7 +60,9 @@ class Claim(Step, frozen=True, gc=False):
             return None
         # The lease is there already if this is sent again after a commit of unknown result.
         started = row.run_under(self.lease) if row.occurrences else None
-        if started is None and (started := self._start(tx, row)) is None:
+        if started is not None:
+            _read_inputs(tx, row, started, self.lease)
+        elif (started := self._start(tx, row)) is None:
             return None
         tx.tell(_STARTED, row, started)
         return started
@@ -64,7 +73,9 @@ class Claim(Step, frozen=True, gc=False):
         if definition.code.target is None or ready_at > tx.due_by:
             return None
         options, row = definition.options, tx.edit(row)
-        plain = options.max_late is None and not (options.keep_result or row.extras.own)
+        plain = row.extras is NO_EXTRAS and not (
+            options.max_late or options.keep_result or options.limit
+        )
         if advance_at is FOREVER and not row.occurrences and plain:
             # A plain one-shot, which nothing can drop: its time becomes its one run.
             if options.group != self.group or options.group in tx.paused_groups:
@@ -77,8 +88,12 @@ class Claim(Step, frozen=True, gc=False):
         waiting = row.next_up
         if waiting is None or waiting.available_at > tx.due_by or row._token_group != self.group:
             return None
+        if (places := limits.take(tx, row) if options.limit else ()) is None:
+            return None
         started = replace(
             waiting,
+            places=places,
+            inbox=_read_inputs(tx, row, waiting, self.lease),
             attempt=waiting.attempt + 1,
             lease=self.lease,
             started_at=tx.now,
@@ -86,6 +101,16 @@ class Claim(Step, frozen=True, gc=False):
         )
         swap(row, waiting, started)
         return started
+
+
+def _read_inputs(tx: Transaction, row: Row, occurrence: Occurrence, lease: Lease) -> int | None:
+    """Read what the run is given, and return the size of its inbox."""
+    if row.extras.mail is None and row.extras.join is None:
+        return None
+    inputs = tx.inputs[lease] = Inputs(
+        results_for(tx, row, occurrence), read_inbox(tx, row, occurrence)
+    )
+    return len(inputs.inbox) or None
 
 
 def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> Occurrence | None:
@@ -99,6 +124,10 @@ def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> 
     ):
         return _append(row, due, manual=manual)
     tx.tell(EventKind.SKIPPED, row, due)
+    if manual:  # its caller is told, and the tasks that come after it were not waiting for it
+        record_dropped(tx, row, due, Dropped.SKIPPED, _OVERLAPS)
+    else:
+        drop_times(tx, row, due, Dropped.SKIPPED, _OVERLAPS)
     return None
 
 
@@ -107,14 +136,12 @@ def _advance(tx: Transaction, row: Row) -> None:
         follow_group(tx, row)
     if (max_late := row.definition.options.max_late) is not None:
         _drop_late(tx, row, max_late)
-    if (first := row.due_at) > tx.due_by:
-        return
-    if row.one_shot:
-        _advance_one_shot(tx, row, first)
-    else:
-        _advance_repeating(tx, row, first)
-    if max_late is not None:
-        _drop_late(tx, row, max_late)
+    if (first := row.due_at) <= tx.due_by:
+        (_advance_one_shot if row.one_shot else _advance_repeating)(tx, row, first)
+        if max_late is not None:
+            _drop_late(tx, row, max_late)
+    if row.extras.mail is not None and (due := row._mail_at) <= tx.due_by:
+        swap(row, made := _append(row, due), replace(made, available_at=tx.due_by, extra=True))
 
 
 def _advance_one_shot(tx: Transaction, row: Row, due: datetime) -> None:
@@ -124,7 +151,8 @@ def _advance_one_shot(tx: Transaction, row: Row, due: datetime) -> None:
     # One that was added for a time in the past did not pass: it is due now.
     if options.catch_up is CatchUp.SKIP and due >= row.anchor and tx.now - due > STALE:
         tx.tell(EventKind.MISSED, row, due)
-        end_reserved(tx, row, "was missed")
+        record_dropped(tx, row, due, Dropped.MISSED, _UNATTENDED)
+        end_own_time(tx, row, "was missed")
         return
     row.next_at = None
     if own := row.extras.own:
@@ -180,16 +208,23 @@ def _catch_up(
         times = []
     elif policy is CatchUp.ALL:
         times = times[max(0, len(row.occurrences) + len(times) - MAX_OCCURRENCES - 1) :]
-    if policy is not CatchUp.ONCE and times[:1] != [first]:
-        tx.tell(EventKind.MISSED, row, first)
+    if times[:1] != [first]:
+        if policy is not CatchUp.ONCE:
+            tx.tell(EventKind.MISSED, row, first)
+        until = times[0] - TICK if times else tx.due_by
+        why = f"{_UNATTENDED}, nor any other before {until + TICK:%Y-%m-%d %H:%M:%S} UTC"
+        drop_times(tx, row, first, Dropped.MISSED, why, until=until)
     if row.under_way and not (unattended and _waits_its_turn(tx, row)):
         for due in times:
             offer(tx, row, due)
         return
     full = len(row.occurrences) >= _CAPACITY[row.definition.options.overlap]
-    unstarted = [each for each in row.occurrences if not (each.attempt or each.manual)]
+    unstarted = [
+        each for each in row.occurrences if not (each.attempt or each.manual or each.extra)
+    ]
     if times and full and unstarted and policy is not CatchUp.ALL:  # the latest takes its place
         kind = EventKind.MISSED if policy is CatchUp.SKIP else EventKind.SKIPPED
+        record_dropped(tx, row, unstarted[-1], Dropped(kind), "a later occurrence took its place")
         end(tx, row, unstarted[-1], f"was {kind}")
         tx.tell(kind, row, unstarted[-1])
     for due in times:
@@ -217,7 +252,9 @@ def _append(row: Row, due: datetime, *, manual: bool = False) -> Occurrence:
 
 def _drop_late(tx: Transaction, row: Row, max_late: timedelta) -> None:
     for occurrence in row.under_way:
-        if not occurrence.attempt and tx.now - occurrence.scheduled_for > max_late:
+        if not occurrence.attempt and tx.now - occurrence.available_at > max_late:
+            why = f"it could not start within its max_late of {max_late.total_seconds():g} s"
+            record_dropped(tx, row, occurrence, Dropped.MISSED, why)
             end(tx, row, occurrence, "was missed")
             row.gave_up = False
             tx.tell(EventKind.MISSED, row, occurrence)

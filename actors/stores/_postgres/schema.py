@@ -72,6 +72,7 @@ DROP INDEX actors_tasks_by_rank;
 DROP INDEX actors_tasks_by_group;
 ALTER TABLE actors_runs ADD COLUMN run_key TEXT;
 ALTER TABLE actors_tasks ADD COLUMN lane BIGINT;
+ALTER TABLE actors_tasks ADD COLUMN parked TEXT COLLATE "C";
 ALTER TABLE actors_tasks ADD COLUMN advance_at BIGINT;
 ALTER TABLE actors_tasks ADD COLUMN manual_at BIGINT
 """
@@ -86,12 +87,15 @@ CREATE INDEX actors_tasks_by_time ON actors_tasks (available_at, added)
 CREATE INDEX actors_tasks_by_rank ON actors_tasks (priority DESC, available_at, added)
     WHERE priority <> 0 AND available_at <> {NEVER};
 CREATE INDEX actors_tasks_to_advance ON actors_tasks (advance_at) WHERE advance_at IS NOT NULL;
+CREATE INDEX actors_tasks_parked ON actors_tasks (parked) WHERE parked IS NOT NULL;
 CREATE INDEX actors_tasks_manual ON actors_tasks (manual_at) WHERE manual_at IS NOT NULL;
 CREATE INDEX actors_tasks_by_group ON actors_tasks (task_group) WHERE task_group <> 'default'
 """
 
 # A node of format 1 gives no `format`. So its check-ins fail, and it gives up its runs.
 _FORMAT_2_NODES = """
+ALTER TABLE actors_nodes ADD COLUMN only_groups TEXT;
+ALTER TABLE actors_nodes ADD COLUMN except_groups TEXT;
 ALTER TABLE actors_nodes ADD COLUMN format INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE actors_nodes ALTER COLUMN format DROP DEFAULT
 """

@@ -1,6 +1,7 @@
 """Statements as PostgreSQL writes them, for any driver."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
@@ -50,6 +51,16 @@ class Statements(Session):
             f"UPDATE actors_tasks SET {changes} "
             f"FROM json_populate_recordset(NULL::actors_tasks, {objects}) AS new "
             f"WHERE actors_tasks.id = new.id AND {among}",
+            query,
+        )
+
+    def first_parked(self, limits: Mapping[str, int]) -> list[Any]:
+        query = self.query()
+        queues = f"json_each_text({_as_json(query, msgspec.json.encode(limits).decode())})"
+        return self.fetch(
+            f"SELECT parked, id FROM {queues} AS queue, LATERAL ("
+            "SELECT parked, id FROM actors_tasks WHERE parked > queue.key "
+            "AND parked < queue.key || '!' ORDER BY parked LIMIT queue.value::int) AS first",
             query,
         )
 

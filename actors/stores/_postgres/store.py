@@ -11,7 +11,7 @@ import psycopg
 from actors._errors import StoreError
 from actors._model.transaction import Purpose
 from actors.stores._contract import Pull, Pulled, Wanted
-from actors.stores._postgres.base import MIGRATION_LOCK, PULL_LOCK, BasePostgresStore
+from actors.stores._postgres.base import MIGRATION_LOCK, PULL_LOCK, STORE_KEY, BasePostgresStore
 from actors.stores._postgres.connection import Address, explaining_errors
 from actors.stores._postgres.listener import Listener
 from actors.stores._postgres.locks import FOR_A_SELECTION, Update
@@ -101,6 +101,18 @@ class PostgresStore(BasePostgresStore):
         if any(each._purpose is Purpose.PAUSE for each in wanted.selections):
             with contextlib.suppress(StoreError):  # the pause itself has been committed
                 self._read(self._wait_for_pulls)
+
+    def _queue_for_counts(self, session: Session) -> None:
+        # One lock for all limits, so that no order of taking them can deadlock. The rows have
+        # their own locks too, so going on without it is safe.
+        try:
+            session.execute(
+                f"SAVEPOINT counts; SET LOCAL lock_timeout = '{FOR_A_SELECTION} s'; "
+                f"SELECT pg_advisory_xact_lock({STORE_KEY}, -2); "
+                f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT} s'; RELEASE counts"
+            )
+        except psycopg.errors.LockNotAvailable:  # its holder may be frozen
+            session.execute("ROLLBACK TO counts; RELEASE counts")
 
     def _wait_for_pulls(self, session: Session) -> None:
         """So that none claims a task of a group after `pause_group` has returned."""

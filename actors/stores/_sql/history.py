@@ -7,13 +7,16 @@ from typing import Any
 import attrs
 
 from actors._codec.record import micros, moment
-from actors._model.enums import Outcome
+from actors._model.enums import Dropped, Outcome
 from actors._model.reports import Page, RunRecord
 from actors._values import TICK
 from actors.stores._contract import HistoryQuery
 from actors.stores._sql.session import Session, at_most, readable
 
 RUN_COLUMNS = tuple("run_key" if name == "key" else name for name in attrs.fields_dict(RunRecord))
+
+IS_RUN = "attempt > 0"
+"""The others are occurrences that were dropped."""
 
 
 def record(session: Session, runs: Iterable[RunRecord]) -> None:
@@ -26,6 +29,10 @@ def page(session: Session, wanted: HistoryQuery) -> Page[RunRecord]:
     # With a task, its own index is the one to use, and the || keeps the other out.
     outcome = "outcome" if wanted.task_id is None else "outcome || ''"
     query.compare(outcome, "=", wanted.outcome and wanted.outcome.value)
+    if not wanted._runs:
+        query.also(query.among(outcome, wanted._dropped))
+    elif not wanted._dropped:
+        query.also(IS_RUN)
     query.compare("finished_at", ">=", wanted.since and micros(wanted.since))
     runs = session.fetch(
         f"SELECT number, {', '.join(RUN_COLUMNS)} FROM actors_runs {query.where} "
@@ -73,4 +80,6 @@ def _load_run(
     task_id: str, due: int, attempt: int, started: int, finished: int, outcome: str, *texts: Any
 ) -> RunRecord:
     times = moment(started), moment(finished)
-    return RunRecord(task_id, moment(due), attempt, *times, Outcome(outcome), *texts)
+    return RunRecord(
+        task_id, moment(due), attempt, *times, (Outcome if attempt else Dropped)(outcome), *texts
+    )

@@ -1,6 +1,7 @@
 """The table of nodes."""
 
 import json
+from typing import Any
 
 import attrs
 
@@ -13,7 +14,9 @@ _COLUMNS = ", ".join(attrs.fields_dict(Member))
 
 def check_in(session: Session, member: Member, store_format: int) -> None:
     query, times = session.query(), (member.started_at, member.last_seen, member.expires_at)
-    values = (member.identity, member.name, *map(micros, times), listed(member.lacks), store_format)
+    only = None if member.only_groups is None else listed(member.only_groups)
+    lists = listed(member.lacks), only, listed(member.except_groups)
+    values = (member.identity, member.name, *map(micros, times), *lists, store_format)
     session.execute(
         f"INSERT INTO actors_nodes ({_COLUMNS}, format) "
         f"VALUES ({', '.join(map(query.value, values))}) "
@@ -32,6 +35,7 @@ def members(session: Session) -> list[Member]:
     return list(readable(_load, session.fetch(f"SELECT {_COLUMNS} FROM actors_nodes")))
 
 
-def _load(identity: str, name: str, started: int, seen: int, expires: int, lacks: str) -> Member:
+def _load(identity: str, name: str, started: int, seen: int, expires: int, *lists: Any) -> Member:
     times = moment(started), moment(seen), moment(expires)
-    return Member(str(identity), str(name), *times, list(map(str, json.loads(lacks))))
+    lacks, only, excepted = (each and list(map(str, json.loads(each))) for each in lists)
+    return Member(str(identity), str(name), *times, list(lacks), only, tuple(excepted or ()))

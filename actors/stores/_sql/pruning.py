@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from actors.stores._contract import KEPT_RUNS, Pruned
+from actors.stores._sql.history import IS_RUN
 from actors.stores._sql.session import Query, Session, firsts
 
 STEP = 500
@@ -21,6 +22,8 @@ def take_step(session: Session, cutoff: int, lock: str) -> Pruned:
         f"UPDATE actors_runs SET expired = 1 WHERE number IN ({_old_runs(cutoff)} {lock}) "
         "RETURNING CAST(task_id AS TEXT), number"
     )
+    query = session.query().also(f"NOT {IS_RUN}")
+    _delete_runs(session, query.also(query.among_numbers("number", (n for _, n in marked))), lock)
     _delete_expired_runs(session, marked, lock)
     return Pruned(ids, STEP in (len(ids), len(marked)))
 
@@ -63,7 +66,7 @@ def _delete_expired_runs(session: Session, marked: Iterable[tuple[str, int]], lo
     oldest_kept = dict(
         session.fetch(
             "SELECT id, (SELECT number FROM actors_runs WHERE task_id = actors_tasks.id "
-            f"ORDER BY number DESC LIMIT 1 OFFSET {KEPT_RUNS - 1}) "
+            f"AND {IS_RUN} ORDER BY number DESC LIMIT 1 OFFSET {KEPT_RUNS - 1}) "
             f"FROM actors_tasks WHERE {query.among('id', newest)}",
             query,
         )

@@ -17,7 +17,7 @@ from actors._values import EARLIEST
 from actors.stores._contract import DueQuery, Pull, Pulled
 from actors.stores._sql.queries import Reading
 from actors.stores._sql.session import Query, Session
-from actors.stores._sql.tasks import NEVER, TASKS, TIMED, load_rows, runnable
+from actors.stores._sql.tasks import NEVER, TASKS, TIMED, load_rows, routed, runnable
 
 MAX_LANES = 500
 """With more, visiting each costs more than passing over rows, and one query ranks them all."""
@@ -102,7 +102,8 @@ class Pulling(ABC):
                 if row.definition.code.name in lacking.code or lane.number in lacking._lanes:
                     continue
                 lane = Lane(lane.number, row.group, row._token_group, row.priority, lane.first_due)
-            if lane.first_due <= self._by and lane.group not in self._paused:
+            runs = lane.group not in self._paused and self._pull.runs_group(lane.group)
+            if runs and lane.first_due <= self._by:
                 lanes.append(lane)
         return lanes
 
@@ -144,7 +145,8 @@ class Pulling(ABC):
             query = DueQuery(
                 by=pull.by, lacking=pull.lacking, group=group, except_groups=others, limit=limit
             )
-            return self._keep(Reading(self._session, self._paused).due(query, self.SKIP_LOCKED))
+            reading = Reading(self._session, self._paused)
+            return self._keep(reading.due(query, self.SKIP_LOCKED, pull._routing))
         pool = [
             lane
             for lane in lanes
@@ -199,7 +201,7 @@ class Pulling(ABC):
         return query.also(f"NOT {query.among('id', ids)}") if ids else query
 
     def _runnable(self) -> Query:
-        return runnable(self._session.query(), self._pull.lacking)
+        return routed(runnable(self._session.query(), self._pull.lacking), self._pull._routing)
 
     def _lock(self, query: Query, ending: str) -> list[Row]:
         records = self._session.fetch(f"{TASKS} {query.where} {ending} {self.SKIP_LOCKED}", query)

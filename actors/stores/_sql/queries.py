@@ -7,6 +7,7 @@ from datetime import datetime
 from actors._codec.record import REMOVED, micros
 from actors._model.entries import FIRST_TASK_ID
 from actors._model.enums import Status
+from actors._model.routing import ALL_GROUPS, Routing
 from actors._model.row import Row
 from actors.stores._contract import DueQuery, Lacking, TaskQuery
 from actors.stores._sql.session import Query, Session, at_most
@@ -19,12 +20,15 @@ from actors.stores._sql.tasks import (
     lacked,
     load_rows,
     paused_groups,
+    routed,
     runnable,
 )
 
-_PENDING = "phase IN ('waiting', 'retrying')"
+_PENDING = "phase IN ('waiting', 'queued', 'retrying')"
+_TASK = f"phase <> '{HIDDEN}'"
 _UNTIMED = (
-    f"phase IN ('waiting', 'running', 'paused', 'suspended', 'retired', '{REMOVED}') "
+    f"phase IN ('waiting', 'queued', 'retrying', 'running', 'paused', 'suspended', 'retired', "
+    f"'{REMOVED}') "
     f"AND available_at = {NEVER}"
 )
 
@@ -77,9 +81,9 @@ class Reading:
             counts[status] += phases.total()
         return {status: counts[status] for status in Status}
 
-    def due(self, wanted: DueQuery, lock: str = "") -> list[Row]:
+    def due(self, wanted: DueQuery, lock: str = "", routing: Routing = ALL_GROUPS) -> list[Row]:
         def matching() -> Query:
-            query = self._with_time("<=", wanted.by, wanted.lacking)
+            query = routed(self._with_time("<=", wanted.by, wanted.lacking), routing)
             if wanted.except_groups:
                 query.also(f"NOT {query.among('task_group', wanted.except_groups)}")
             return query.compare("task_group", "=", wanted.group)
@@ -98,7 +102,7 @@ class Reading:
 
     def upcoming(self, after: datetime, lacking: Lacking, limit: int | None) -> list[Row]:
         soonest = f"ORDER BY available_at {at_most(limit)}"
-        rows = self._rows(self._with_time(">", after, lacking), soonest)
+        rows = self._rows(self._with_time(">", after, lacking).also(_TASK), soonest)
         if (left := limit and limit - len(rows)) != 0:
             untimed = runnable(self._session.query(), lacking).also(_UNTIMED)
             rows += self._rows(untimed, at_most(left))
@@ -118,8 +122,8 @@ class Reading:
             case Status.MISSING:
                 query.also(_PENDING).also(lacked(query, lacking))
             case Status.QUEUED:  # the || keeps to the index by time, since few rows are due
-                runnable(query, lacking).also(f"phase || '' = 'waiting' AND {TIMED}")
-                query.compare("available_at", "<=", micros(now))
+                due = f"phase || '' = 'waiting' AND {TIMED} AND available_at <= {micros(now)}"
+                runnable(query, lacking).also(f"({due} OR phase = 'queued')")
             case Status.WAITING:  # most rows match, so the + 0 keeps to the order of ids
                 runnable(query, lacking).also("phase = 'waiting'")
                 query.compare("available_at + 0", ">", micros(now))
@@ -142,7 +146,9 @@ class Reading:
 
 def list_unfinished(session: Session, limit: int) -> list[tuple[str, str]]:
     select = "SELECT id, task_group FROM actors_tasks"
-    found = session.fetch(f"{select} WHERE {TIMED} ORDER BY available_at {at_most(limit)}")
+    found = session.fetch(
+        f"{select} WHERE {TIMED} AND {_TASK} ORDER BY available_at {at_most(limit)}"
+    )
     if left := limit - len(found):
         found += session.fetch(f"{select} WHERE {_UNTIMED} AND phase <> '{REMOVED}' LIMIT {left}")
     return [(str(task_id), str(group)) for task_id, group in found]

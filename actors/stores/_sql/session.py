@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -63,6 +63,17 @@ class Session(ABC):
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
+
+    def first_parked(self, limits: Mapping[str, int]) -> list[Any]:
+        """The place and the id of the first rows in each queue, without locking them."""
+        found = []
+        for queue, limit in limits.items():
+            query = self.query().compare("parked", ">", queue).compare("parked", "<", f"{queue}!")
+            ending = f"ORDER BY parked LIMIT {query.value(limit)}"
+            found += self.fetch(
+                f"SELECT parked, id FROM actors_tasks {query.where} {ending}", query
+            )
+        return found
 
 
 def listed(items: Iterable[object]) -> str:

@@ -25,6 +25,7 @@ from actors.stores._contract import (
     Writes,
 )
 from actors.stores._sql import history, nodes, pruning, tasks
+from actors.stores._sql.locking import LockedRows
 from actors.stores._sql.migration import Schema
 from actors.stores._sql.pulling import KnownLanes, Pulling
 from actors.stores._sql.queries import Reading, list_unfinished
@@ -79,15 +80,25 @@ class SqlStore(Store):
         self, session: Session, wanted: Wanted, decide: Decide, pull: Pull | None
     ) -> Pulled:
         paused = self._paused_groups(session, self.BEFORE_PULL if pull else "")
-        rows, pulled, due = self._lock(session, wanted, paused), Pulled(), dict[str, Row]()
+        lock = f"ORDER BY id {self.LOCK}" if wanted.wait else self.PULLING.SKIP_LOCKED
+        skips = bool(lock) and not wanted.wait
+        locked = LockedRows(
+            session, paused, lock, skips=skips, before_counts=self._queue_for_counts
+        )
+        # Selections first and in order: they wait, and must hold nothing that others wait for.
+        truncated = self._lock_selections(session, wanted, paused, locked)
+        busy = locked.lock(wanted.ids)[1] if wanted.ids else frozenset()
+        pulled, due = Pulled(), dict[str, Row]()
         if pull is not None:
             (pulling := self.PULLING(session, pull, paused, self._lanes)).run()
             pulled, due = pulling.pulled, pulling.rows
-        found = Found(due | dict(rows.rows), paused, rows.busy, due.keys(), rows._truncated)
-        # Taken now, because `decide` gives the rows that it reads this node's code.
-        settled = {task_id: tasks.settled_part(row) for task_id, row in found.rows.items()}
-        self._save(session, settled, paused, decide(found))
+            locked.add([row for row in due.values() if row.id not in locked.rows])
+        writes = decide(Found(locked.rows, paused, busy, due.keys(), truncated, more=locked))
+        self._save(session, locked.settled, paused, writes)
         return pulled
+
+    def _queue_for_counts(self, session: Session) -> None:
+        """Wait a while for other nodes to be done with limits, rather than find their rows busy."""
 
     def _paused_groups(self, session: Session, first: str) -> frozenset[str]:
         found = session.fetch(
@@ -96,23 +107,17 @@ class SqlStore(Store):
         self._schema.check(found[0][1], self._name)  # a newer node may have upgraded it
         return firsts(found) - {None}
 
-    def _lock(self, session: Session, wanted: Wanted, paused: Set[str]) -> Found:
-        records, truncated, busy = [], set(), []
-        # Selections first and in order: they wait, and must hold nothing that others wait for.
+    def _lock_selections(
+        self, session: Session, wanted: Wanted, paused: Set[str], locked: LockedRows
+    ) -> set[Selection]:
+        """Return those of which only a part has been locked."""
+        truncated = set()
         for selection in wanted.selections:
-            records += (selected := self._lock_selection(session, selection, paused))
-            if selection._purpose is Purpose.RESUME and len(selected) >= RESUME_STEP:
+            records = self._lock_selection(session, selection, paused)
+            locked.add(tasks.load_rows(records, paused))
+            if selection._purpose is Purpose.RESUME and len(records) >= RESUME_STEP:
                 truncated.add(selection)
-        lock = f"ORDER BY id {self.LOCK}" if wanted.wait else self.PULLING.SKIP_LOCKED
-        if wanted.ids:
-            query = session.query()
-            records += session.fetch(f"{TASKS} WHERE {query.among('id', wanted.ids)} {lock}", query)
-        rows = {row.id: row for row in tasks.load_rows(records, paused)}
-        if lock and not wanted.wait and (absent := set(wanted.ids) - rows.keys()):
-            query = session.query()
-            sql = f"SELECT id FROM actors_tasks WHERE {query.among('id', absent)}"
-            busy = session.fetch(sql, query)
-        return Found(rows, paused, firsts(busy), (), truncated)
+        return truncated
 
     def _lock_selection(
         self, session: Session, selection: Selection, paused: Set[str]
@@ -140,8 +145,8 @@ class SqlStore(Store):
         self, session: Session, settled: Mapping[str, object], paused: Set[str], writes: Writes
     ) -> None:
         tasks.save(session, writes.saved, settled, writes.paused_groups)
-        if writes.runs:
-            history.record(session, writes.runs)
+        if writes.runs or writes._dropped:
+            history.record(session, [*writes.runs, *writes._dropped])
         if writes.deleted:
             pruning.delete_tasks(session, writes.deleted, self.PULLING.SKIP_LOCKED)
         for name in writes.paused_groups - paused:

@@ -22,6 +22,8 @@ from actors._codec.record import (
     to_record,
 )
 from actors._model.enums import Status
+from actors._model.parking import place_of
+from actors._model.routing import ENTRY_GROUP, Routing
 from actors._model.row import Hold, Row, with_group_paused
 from actors._values import FOREVER
 from actors.stores._contract import Lacking
@@ -40,10 +42,10 @@ SUSPENDED = """phase IN ('suspended', 'running', 'retired') AND progress LIKE '%
 
 TASKS = f"SELECT {', '.join(CONTENT)} FROM actors_tasks"
 
-DISPATCH = ("lane", "advance_at", "manual_at")
+DISPATCH = ("lane", "advance_at", "manual_at", "parked")
 COLUMNS = (*Record._fields, *DISPATCH)
 
-_PENDING = (Status.WAITING.value, Status.RETRYING.value)
+_PENDING = (Status.WAITING.value, Status.QUEUED.value, Status.RETRYING.value)
 
 
 def paused_groups(session: Session) -> frozenset[str]:
@@ -76,6 +78,14 @@ def lacked(query: Query, lacking: Lacking) -> str:
 
 def runnable(query: Query, lacking: Lacking) -> Query:
     return query if lacking == Lacking() else query.also(f"NOT {lacked(query, lacking)}")
+
+
+def routed(query: Query, routing: Routing) -> Query:
+    if routing.only is not None:
+        query.also(query.among("task_group", [*routing.only, ENTRY_GROUP]))
+    if routing.excepted:
+        query.also(f"NOT {query.among('task_group', routing.excepted)}")
+    return query
 
 
 def settled_part(row: Row) -> object:
@@ -111,22 +121,22 @@ def without_group_pause(row: Row) -> Row:
 
 def all_columns(row: Row) -> tuple[Any, ...]:
     record = to_record(row)
-    if record.phase == REMOVED and record.available_at is None:
+    if record.phase == REMOVED and not row.occurrences:
         record = record._replace(phase=HIDDEN)
     return (*record, *_dispatch_part(row, record.phase, record.available_at))
 
 
 def moving_columns(row: Row) -> tuple[Any, ...]:
     moving = moving_part(row)
-    if moving[2] is None and moving[1] == REMOVED:
+    if moving[1] == REMOVED and not row.occurrences:
         moving = (moving[0], HIDDEN, *moving[2:])
     return (row.id, *moving, *_dispatch_part(row, moving[1], moving[2]))
 
 
-def _dispatch_part(row: Row, phase: str, available_at: int | None) -> tuple[int | None, ...]:
+def _dispatch_part(row: Row, phase: str, available_at: int | None) -> tuple[object, ...]:
     """Each is null where it can be, which keeps the row out of that column's index."""
     if available_at is None or (available_at == NEVER and phase not in _PENDING):
-        return None, None, None
+        return None, None, None, row.extras.parked and _place_in_queue(row)
     advance_at, manual_at = row.advance_at, FOREVER
     if row.occurrences and any(each.manual for each in row.occurrences):
         manual_at = with_group_paused(row).ready_at  # when it could start, were its group paused
@@ -134,4 +144,13 @@ def _dispatch_part(row: Row, phase: str, available_at: int | None) -> tuple[int 
         lane_of(row),
         None if advance_at is FOREVER else micros(advance_at),
         None if manual_at is FOREVER else micros(manual_at),
+        row.extras.parked and _place_in_queue(row),
     )
+
+
+def _place_in_queue(row: Row) -> str:
+    """Text that sorts by queue, and within one by rank."""
+    assert row.extras.parked is not None
+    rank, since, order, _ = place_of(row)
+    numbers = "".join(f"{number + 2**63:016x}" for number in (rank, micros(since), order))
+    return f"{row.extras.parked.queue} {numbers}"

@@ -70,6 +70,7 @@ DROP INDEX actors_tasks_by_rank;
 DROP INDEX actors_tasks_by_group;
 ALTER TABLE actors_runs ADD COLUMN run_key TEXT;
 ALTER TABLE actors_tasks ADD COLUMN lane BIGINT;
+ALTER TABLE actors_tasks ADD COLUMN parked TEXT;
 ALTER TABLE actors_tasks ADD COLUMN advance_at BIGINT;
 ALTER TABLE actors_tasks ADD COLUMN manual_at BIGINT
 """
@@ -83,6 +84,7 @@ CREATE INDEX actors_tasks_by_time ON actors_tasks (available_at, added)
 CREATE INDEX actors_tasks_by_rank ON actors_tasks (priority DESC, available_at, added)
     WHERE priority <> 0 AND available_at <> {NEVER};
 CREATE INDEX actors_tasks_to_advance ON actors_tasks (advance_at) WHERE advance_at IS NOT NULL;
+CREATE INDEX actors_tasks_parked ON actors_tasks (parked) WHERE parked IS NOT NULL;
 CREATE INDEX actors_tasks_manual ON actors_tasks (manual_at) WHERE manual_at IS NOT NULL;
 CREATE INDEX actors_tasks_by_group ON actors_tasks (task_group, id) WHERE task_group <> 'default'
 """
@@ -98,9 +100,11 @@ CREATE TABLE actors_nodes (
     last_seen BIGINT NOT NULL,
     expires_at BIGINT NOT NULL,
     lacks TEXT NOT NULL,
+    only_groups TEXT,
+    except_groups TEXT,
     format INTEGER NOT NULL
 );
-INSERT INTO actors_nodes SELECT *, 1 FROM actors_nodes_1;
+INSERT INTO actors_nodes SELECT *, NULL, NULL, 1 FROM actors_nodes_1;
 DROP TABLE actors_nodes_1
 """
 

@@ -1,0 +1,99 @@
+"""The count of one limit, or of one value of its `per`. Times are seconds since 1970."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+MARGIN = 1.03
+"""A start counts for this multiple of a span, since a run begins a little after its claim."""
+
+STEPS = 40
+"""Starts within this fraction of a span are kept as one, at the time of the last."""
+
+MAX_GROUPS = 128
+
+
+class Numbers(Struct, frozen=True, array_like=True):
+    """What one `Limit` allows."""
+
+    concurrency: int | None
+    starts: int | None
+    span: float
+
+
+class Starts(Struct, array_like=True):
+    first: float
+    last: float
+    count: int
+
+
+class Queue(Struct, omit_defaults=True):
+    """The parked tasks that have the same limits. The rows themselves say that they are in it."""
+
+    id: str
+    numbers: Sequence[Numbers]
+    version: int = 0
+    woken: int = 0  # back in the due index, and not yet started
+    surplus: int = 0  # to wake beyond the room, since the last ones have not used it
+    recheck_at: float | None = None  # when those are given up on
+
+
+class Count(Struct, omit_defaults=True):
+    name: str
+    value: str | None = None  # in words
+    running: int = 0
+    starts: list[Starts] = []
+    shortest: float = 0  # of the spans of the rates that use it
+    longest: float = 0
+    queues: list[Queue] = []
+
+    def room(self, numbers: Sequence[Numbers], now: float) -> int:
+        """How many more runs may start."""
+        room = math.inf
+        for each in numbers:
+            if each.concurrency is not None:
+                room = min(room, each.concurrency - self.running)
+            if each.starts is not None:
+                since = now - each.span * MARGIN
+                room = min(room, each.starts - sum(s.count for s in self.starts if s.last > since))
+        return max(0, int(room))
+
+    def opens_at(self, numbers: Sequence[Numbers], now: float) -> float | None:
+        """When the rates allow a start again, unless they do now."""
+        times = []
+        for each in numbers:
+            left = each.starts or math.inf
+            for starts in reversed(self.starts):
+                if (left := left - starts.count) <= 0:
+                    times.append(starts.last + each.span * MARGIN + 1e-5)  # past any rounding
+                    break
+        return latest if times and (latest := max(times)) > now else None
+
+    def start(self, numbers: Sequence[Numbers], now: float) -> None:
+        self.running += 1
+        for span in (each.span for each in numbers if each.starts):
+            self.shortest, self.longest = min(self.shortest or span, span), max(self.longest, span)
+        if not self.longest:
+            return
+        if self.starts and now - self.starts[-1].first <= self.shortest / STEPS:
+            self.starts[-1].last = max(now, self.starts[-1].last)
+            self.starts[-1].count += 1
+        else:
+            self.starts.append(Starts(now, now, 1))
+
+    def forget_old(self, now: float) -> None:
+        """Old starts matter to long spans alone, and so can be kept more coarsely."""
+        since = now - self.longest * MARGIN
+        self.starts = [each for each in self.starts if each.last > since]
+        if len(self.starts) > MAX_GROUPS:
+            merged = self.starts[:1]
+            for each in self.starts[1:]:
+                if each.last - merged[-1].first <= (now - each.last) / STEPS:
+                    merged[-1] = Starts(merged[-1].first, each.last, merged[-1].count + each.count)
+                else:
+                    merged.append(each)
+            self.starts = merged
+
+    def queue(self, queue_id: str) -> Queue | None:
+        return next((queue for queue in self.queues if queue.id == queue_id), None)

@@ -1,0 +1,91 @@
+"""Which counts a task's next run has to fit in."""
+
+import enum
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from actors._model.counts import Numbers
+from actors._model.entries import entry_id
+from actors._model.row import Row
+from actors._tasks.limit import Limit, parse_rate
+from actors._tasks.packing import Packing
+
+COUNT_PREFIX = entry_id("limit")
+MAX_VALUE_SHOWN = 100
+
+
+class Need(NamedTuple):
+    entry: str
+    queue: str  # in which it waits for that
+    name: str
+    per: str | None
+    value: str | None  # in words
+    numbers: tuple[Numbers, ...]
+
+    def __str__(self) -> str:
+        return f"the limit {self.name!r}" + (f" for {self.value}" if self.value else "")
+
+
+def needs_of(row: Row, packing: Packing) -> tuple[Need, ...]:
+    """Those with a `per` come first."""
+    limits = row.definition.options.limit
+    if not (keys := _keys(limits)):
+        return _needs(limits, ())
+    pinned = row.occurrences and (upcoming := row.next_up) and upcoming.pinned
+    try:
+        data: Mapping[str, Any] = packing.unpack(pinned.data if pinned else row.data)
+    except ValueError:  # its run reports the damage
+        data = {}
+    code = row.definition.code
+    values = (data[key] if key in data else code.parameter_defaults.get(key) for key in keys)
+    return _needs(limits, tuple(map(_as_text, values)))
+
+
+@functools.lru_cache(maxsize=256)
+def _keys(limits: tuple[Limit, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(limit.per for limit in limits if limit.per))
+
+
+@functools.lru_cache(maxsize=8192)
+def _needs(limits: tuple[Limit, ...], values: tuple[str, ...]) -> tuple[Need, ...]:
+    value_of = dict[str | None, str](zip(_keys(limits), values, strict=True))
+    signature = [(each.name, each.concurrency, each.rate, each.per) for each in limits]
+    needs: dict[str, Need] = {}
+    for limit in sorted(limits, key=lambda limit: limit.per is None):
+        value = value_of.get(limit.per)
+        entry = COUNT_PREFIX + _digest(limit.name, value)
+        shown = value and f"{limit.per}={value[:MAX_VALUE_SHOWN]}"
+        need = needs.get(entry) or Need(
+            entry, _digest(entry, signature), limit.name, limit.per, shown, ()
+        )
+        needs[entry] = need._replace(numbers=(*need.numbers, _numbers(limit)))
+    return tuple(needs.values())
+
+
+def _numbers(limit: Limit) -> Numbers:
+    if limit.rate is None:
+        return Numbers(limit.concurrency, None, 0)
+    starts, span = parse_rate(limit.rate)
+    return Numbers(limit.concurrency, starts, span.total_seconds())
+
+
+def _as_text(value: object) -> str:
+    """The same for values that are stored alike, such as a `StrEnum` and its text."""
+    if type(value) is int:
+        return str(value)
+    try:
+        text = json.dumps(value, sort_keys=True, ensure_ascii=False, default=_stand_in)
+    except (TypeError, ValueError):  # in memory it can be anything
+        text = repr(value)
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _stand_in(value: object) -> object:
+    return value.value if isinstance(value, enum.Enum) else str(value)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.blake2b(json.dumps(parts).encode(), digest_size=12).hexdigest()

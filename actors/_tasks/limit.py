@@ -1,0 +1,89 @@
+"""A limit that is counted in the store, and so over all nodes."""
+
+import functools
+import re
+from datetime import timedelta
+
+import attrs
+
+from actors import _values as values
+
+MAX_LIMITS = 20
+"""Of one task."""
+
+_UNITS = {
+    **dict.fromkeys(["sec", "second"], "s"),
+    **dict.fromkeys(["min", "minute"], "m"),
+    **dict.fromkeys(["hr", "hour"], "h"),
+    "day": "d",
+    "week": "w",
+}
+
+
+@attrs.frozen(init=False)
+class Limit:
+    """At most `concurrency` runs at once, and `rate` starts, such as `"100/m"` or `"5/10s"`.
+
+    Tasks that use one `name` share one count. With `per`, each value of that key of their `data`
+    has a count of its own.
+    """
+
+    name: str
+    concurrency: int | None
+    rate: str | None
+    per: str | None
+
+    def __init__(
+        self,
+        name: str,
+        concurrency: int | None = None,
+        rate: str | None = None,
+        per: str | None = None,
+    ) -> None:
+        values.name(name, "a limit's name")
+        if concurrency is None and rate is None:
+            raise ValueError(f"the limit {name!r} needs concurrency=..., rate=... or both")
+        if rate is not None:
+            if not isinstance(rate, str):
+                raise TypeError(f"rate must be text such as '100/m' or '5/10s', not {rate!r}")
+            parse_rate(rate)
+        self.__attrs_init__(
+            name,
+            None if concurrency is None else values.integer(concurrency, "concurrency", 1),
+            rate and "".join(rate.lower().split()),
+            None if per is None else values.name(per, "per"),
+        )
+
+
+@functools.lru_cache(maxsize=256)
+def parse_rate(rate: str) -> tuple[int, timedelta]:
+    count, _, span = "".join(rate.lower().split()).partition("/")
+    if unit := re.fullmatch(r"([\d.]*)([a-z]+)", span):
+        word = _UNITS.get(unit[2].removesuffix("s"), unit[2])
+        span = f"{unit[1] or 1}{word}"
+    try:
+        if not span[-1:].isalpha() or rate.rstrip().endswith("M"):  # a minute, or a month?
+            raise ValueError
+        return values.integer(int(count), "rate", 1), values.duration(span, "rate")
+    except ValueError:
+        raise ValueError(
+            "rate must be a count of starts and a span of time in s, m, h, d or w, "
+            f"such as '100/m' or '5/10s', not {rate!r}"
+        ) from None
+
+
+def are_limits(value: object) -> bool:
+    several = isinstance(value, list | tuple) and all(isinstance(each, Limit) for each in value)
+    return several or isinstance(value, Limit)
+
+
+def checked_limits(value: object, option: str) -> tuple[Limit, ...]:
+    if value is None:
+        return ()
+    if isinstance(value, Limit):
+        return (value,)
+    if not (isinstance(value, list | tuple) and are_limits(value)):
+        raise TypeError(f"{option} must be a Limit(...) or a list of them, not {value!r}")
+    if len(value) > MAX_LIMITS:
+        raise ValueError(f"a task can have at most {MAX_LIMITS} limits, not {len(value)}")
+    return tuple(value)
