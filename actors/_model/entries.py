@@ -40,6 +40,11 @@ def entry_id(kind: str, *parts: object) -> str:
     return f"\x01{kind} {' '.join(map(str, parts))}"
 
 
+def kind_of(row_id: str) -> str:
+    """Empty for a task."""
+    return row_id.partition(" ")[0] if is_entry(row_id) else ""
+
+
 def result_id(which: OccurrenceId) -> str:
     """That entry has the result as its data, or else as its state the reason why there is none."""
     return entry_id("result", f"{which.order:x}.{which.number}", which.task_id)

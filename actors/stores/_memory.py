@@ -4,13 +4,13 @@ import heapq
 import itertools
 import operator
 import sys
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Set
 from datetime import datetime
 
 from msgspec import Struct
 
-from actors._model.entries import FIRST_TASK_ID
+from actors._model.entries import FIRST_TASK_ID, kind_of
 from actors._model.enums import Outcome
 from actors._model.reports import Page, RunRecord, Stats
 from actors._model.row import Row
@@ -32,7 +32,7 @@ from actors.stores._contract import (
 from actors.stores._memory_index import DueIndex, ParkedIndex
 
 MAX_KEPT = 10_000
-"""Of runs, of finished tasks, and of results."""
+"""Of runs, of finished tasks, and of each kind of entry, such as results."""
 
 QUICK_SCAN = 2000
 """Rows and runs that a query can go through in a few milliseconds."""
@@ -56,8 +56,8 @@ class MemoryStore(Store):
         self._index = DueIndex(self._rows)
         self._parked = ParkedIndex(self._rows)
         self._paused_groups: Set[str] = frozenset()
-        self._finished: OrderedDict[str, datetime] = OrderedDict()  # those that may be pruned
-        self._finished_entries: OrderedDict[str, datetime] = OrderedDict()
+        # The rows that may be pruned, by their kind.
+        self._finished: defaultdict[str, OrderedDict[str, datetime]] = defaultdict(OrderedDict)
         self._numbers = itertools.count(1)
         self._runs: deque[Numbered] = deque(maxlen=MAX_KEPT)
         self._dropped: deque[Numbered] = deque(maxlen=MAX_KEPT)
@@ -95,6 +95,7 @@ class MemoryStore(Store):
     def _write(self, writes: Writes) -> None:
         self._paused_groups = writes.paused_groups
         rows, kept_runs, index = self._rows, self._kept_runs, self._index
+        tasks = self._finished[""]
         for record in writes.runs:
             self._runs.append(run := Numbered(next(self._numbers), record))
             kept = kept_runs.get(task_id := record.task_id)
@@ -106,7 +107,7 @@ class MemoryStore(Store):
             index.save(row)
             if row.extras.parked is not None:
                 self._parked.save(row)
-            finished = self._finished if row.id >= FIRST_TASK_ID else self._finished_entries
+            finished = tasks if row.id >= FIRST_TASK_ID else self._finished[kind_of(row.id)]
             if row.finished_at is not None and not row.definition.lasting:
                 finished[row.id] = row.finished_at
             elif row.id in finished:
@@ -192,7 +193,7 @@ class MemoryStore(Store):
             while records and records[0].record.finished_at < before:
                 records.popleft()
         return Pruned(
-            [*self._expire(self._finished, before), *self._expire(self._finished_entries, before)]
+            [each for kind in self._finished.values() for each in self._expire(kind, before)]
         )
 
     def _expire(self, finished: dict[str, datetime], before: datetime) -> list[str]:
@@ -229,8 +230,7 @@ class MemoryStore(Store):
     def _delete(self, task_id: str) -> None:
         self._rows.pop(task_id, None)
         self._index.delete(task_id)
-        self._finished.pop(task_id, None)
-        self._finished_entries.pop(task_id, None)
+        self._finished[kind_of(task_id)].pop(task_id, None)
         self._kept_runs.pop(task_id, None)
 
     def _unfinished(self, lacking: Lacking) -> Iterable[Row]:
