@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 from actors._model.counts import Numbers
 from actors._model.entries import entry_id
 from actors._model.row import Row
+from actors._model.transaction import Transaction
+from actors._tasks.definition import Definition
 from actors._tasks.limit import Limit, parse_rate
-from actors._tasks.packing import Packing
+from actors._tasks.packing import Packed, Packing
 
 COUNT_PREFIX = entry_id("limit")
 MAX_VALUE_SHOWN = 100
@@ -29,29 +31,38 @@ class Need(NamedTuple):
         return f"the limit {self.name!r}" + (f" for {self.value}" if self.value else "")
 
 
-def needs_of(row: Row, packing: Packing) -> tuple[Need, ...]:
+def needs_of(tx: Transaction, row: Row) -> tuple[Need, ...]:
     """Those with a `per` come first."""
-    limits = row.definition.options.limit
-    if not (keys := _keys(limits)):
-        return _needs(limits, ())
     pinned = row.occurrences and (upcoming := row.next_up) and upcoming.pinned
+    definition, packed = row.definition, pinned.data if pinned else row.data
+    known = tx.needs.get(row.id)
+    if known is None or known[0] is not definition or known[1] is not packed:
+        needs = _needs(definition, _values(definition, packed, tx.node.packing))
+        known = tx.needs[row.id] = definition, packed, needs
+    return known[2]  # type: ignore[no-any-return]
+
+
+def _values(definition: Definition, packed: Packed, packing: Packing) -> tuple[str, ...]:
+    if not (keys := _keys(definition)):
+        return ()
     try:
-        data: Mapping[str, Any] = packing.unpack(pinned.data if pinned else row.data)
+        data: Mapping[str, Any] = packing.unpack(packed)
     except ValueError:  # its run reports the damage
         data = {}
-    code = row.definition.code
-    values = (data[key] if key in data else code.parameter_defaults.get(key) for key in keys)
-    return _needs(limits, tuple(map(_as_text, values)))
+    if not data.keys() >= keys.keys():
+        data = {**definition.code.parameter_defaults, **data}
+    return tuple([_as_text(data.get(key)) for key in keys])
 
 
-@functools.lru_cache(maxsize=256)
-def _keys(limits: tuple[Limit, ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(limit.per for limit in limits if limit.per))
+@functools.lru_cache(maxsize=1024)
+def _keys(definition: Definition) -> dict[str, None]:
+    return dict.fromkeys(limit.per for limit in definition.options.limit if limit.per)
 
 
 @functools.lru_cache(maxsize=8192)
-def _needs(limits: tuple[Limit, ...], values: tuple[str, ...]) -> tuple[Need, ...]:
-    value_of = dict[str | None, str](zip(_keys(limits), values, strict=True))
+def _needs(definition: Definition, values: tuple[str, ...]) -> tuple[Need, ...]:
+    limits = definition.options.limit
+    value_of = dict[str | None, str](zip(_keys(definition), values, strict=True))
     signature = [(each.name, each.concurrency, each.rate, each.per) for each in limits]
     needs: dict[str, Need] = {}
     for limit in sorted(limits, key=lambda limit: limit.per is None):
@@ -77,7 +88,7 @@ def _as_text(value: object) -> str:
     if type(value) is int:
         return str(value)
     try:
-        text = json.dumps(value, sort_keys=True, ensure_ascii=False, default=_stand_in)
+        text = _encode(value)
     except (TypeError, ValueError):  # in memory it can be anything
         text = repr(value)
     return text.encode(errors="backslashreplace").decode()
@@ -85,6 +96,9 @@ def _as_text(value: object) -> str:
 
 def _stand_in(value: object) -> object:
     return value.value if isinstance(value, enum.Enum) else str(value)
+
+
+_encode = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=_stand_in).encode
 
 
 def _digest(*parts: object) -> str:

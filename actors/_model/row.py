@@ -243,9 +243,9 @@ class Row(Struct, gc=False):
         """When the schedule next makes an occurrence."""
         return FOREVER if self.holds or self.next_at is None else self.next_at
 
-    def _times(self) -> tuple[datetime, datetime]:
+    def _times(self, with_extras: bool = True) -> tuple[datetime, datetime]:
         """`ready_at` and `advance_at`, which every run needs several times."""
-        if self.extras is not NO_EXTRAS:
+        if self.extras is not NO_EXTRAS and with_extras:
             return self._times_with_extras()
         due_at, occurrences = FOREVER if self.holds else self.next_at or FOREVER, self.occurrences
         if not occurrences:
@@ -266,7 +266,7 @@ class Row(Struct, gc=False):
         extras = self.extras
         if extras.wakes is not None:
             return extras.wakes[0] or FOREVER, extras.wakes[1] or FOREVER
-        ready_at, advance_at = replace(self, extras=NO_EXTRAS)._times()
+        ready_at, advance_at = self._times(False)
         if extras.mail is not None:
             mail_at = self._mail_at
             ready_at, advance_at = min(ready_at, mail_at), min(advance_at, mail_at)

@@ -143,6 +143,7 @@ class Transaction:
         "incomplete",
         "inputs",
         "last_runs",
+        "needs",
         "node",
         "notices",
         "now",
@@ -185,6 +186,7 @@ class Transaction:
         self.notices: list[Notice] = []
         self.inputs: dict[Lease, Inputs] = {}
         self.counts: dict[str, Any] = {}  # of limits, while the rules work on them
+        self.needs: dict[str, Any] = {}  # which of them each task needs, once worked out
         # What the current change means for followers
         self.endings: list[Ending] = []
         self.followed: dict[str, None] = {}  # edited tasks that have some

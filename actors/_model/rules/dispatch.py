@@ -89,7 +89,7 @@ class Dispatch:
                 self.passed_over.append(task_id)
                 continue
             row = tx.drafts.get(task_id) or tx.stored[task_id]
-            if row.definition.options.limit:
+            if row.definition.options.limit and not limits.fits(tx, row):
                 yield limits.Admit(task_id)
                 if (row := tx.drafts.get(task_id) or row).extras.parked:
                     self.parked += 1

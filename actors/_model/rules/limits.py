@@ -31,7 +31,7 @@ class Admit(Step, frozen=True):
 
     def apply(self, tx: Transaction) -> None:
         if (row := tx.get(self.task_id)) and (ready_at := row.ready_at) <= tx.due_by:
-            needs = needs_of(row, tx.node.packing)
+            needs = needs_of(tx, row)
             if blocker := _blocker(tx, needs):
                 tx.edit(row)._set(parked=Parked(blocker.queue, ready_at, str(blocker)))
                 _note_parking(tx, needs, blocker)
@@ -49,10 +49,20 @@ class Review(Step, frozen=True):
                 queue.surplus = min(2 * queue.surplus + 1, MAX_WOKEN)
 
 
+def fits(tx: Transaction, row: Row) -> bool:
+    """By the counts at hand. If one is not, `Admit` finds out."""
+    now = tx.now.timestamp()
+    for need in needs_of(tx, row):
+        count: Count | None = tx.counts.get(need.entry)
+        if count is None or not count.room(need.numbers, now):
+            return False
+    return True
+
+
 def take(tx: Transaction, row: Row) -> tuple[str, ...] | None:
     """Count a start in all the task's limits, or return `None` if one has no room."""
-    needs = needs_of(row, tx.node.packing)
-    if _blocker(tx, needs):
+    needs = needs_of(tx, row)
+    if not fits(tx, row) and _blocker(tx, needs):
         return None
     tx.edits += 1
     for need in needs:
@@ -72,7 +82,7 @@ def release(tx: Transaction, places: Iterable[str]) -> None:
 
 def look_at(tx: Transaction, rows: Iterable[Row]) -> None:
     """Read the counts of tasks that are about to start, so that `wake` covers them."""
-    needs = {need.entry: need for row in rows for need in needs_of(row, tx.node.packing)}
+    needs = {need.entry: need for row in rows for need in needs_of(tx, row)}
     tx.prefetch(needs)
     for need in needs.values():
         with contextlib.suppress(RowBusy):
@@ -192,4 +202,4 @@ def _likely_needed(tx: Transaction) -> Iterable[str]:
         for occurrence in row.occurrences:
             yield from occurrence.places
         if row.definition.options.limit and row.ready_at <= tx.due_by:
-            yield from (need.entry for need in needs_of(row, tx.node.packing))
+            yield from (need.entry for need in needs_of(tx, row))

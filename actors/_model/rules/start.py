@@ -73,15 +73,17 @@ class Claim(Step, frozen=True, gc=False):
         if definition.code.target is None or ready_at > tx.due_by:
             return None
         options, row = definition.options, tx.edit(row)
-        plain = row.extras is NO_EXTRAS and not (
-            options.max_late or options.keep_result or options.limit
-        )
+        plain = row.extras is NO_EXTRAS and not (options.max_late or options.keep_result)
         if advance_at is FOREVER and not row.occurrences and plain:
             # A plain one-shot, which nothing can drop: its time becomes its one run.
             if options.group != self.group or options.group in tx.paused_groups:
                 return None
+            if (places := limits.take(tx, row) if options.limit else ()) is None:
+                return None
             row.next_at, row.numbered = None, row.numbered + 1
-            started = Occurrence(ready_at, row.numbered, ready_at, False, 1, 0, self.lease, tx.now)
+            started = Occurrence(
+                ready_at, row.numbered, ready_at, False, 1, 0, self.lease, tx.now, places=places
+            )
             row.occurrences = (started,)
             return started
         _advance(tx, row)

@@ -37,7 +37,7 @@ WORKLOADS = on_each_store(
     measure,
     [
         Figure("seconds", "Time", "s"),
-        Figure("growth", "Beside one of a tenth the size", "×", Target(10)),
+        Figure("growth", "Beside one of a tenth the size", "times", Target(10)),
     ],
     rounds=1,
 )

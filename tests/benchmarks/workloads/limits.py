@@ -110,7 +110,7 @@ def on_each_store(title, size, function, figures, rounds):
 
 
 def share(key, label):
-    return Figure(key, label, "× the unlimited rate", Target(0.5), higher_is_better=True)
+    return Figure(key, label, "times the unlimited rate", Target(0.5), higher_is_better=True)
 
 
 WORKLOADS = [
@@ -120,7 +120,7 @@ WORKLOADS = [
         held_back,
         [
             Figure(
-                "delay", "From add to start for another key", "× on an empty store", Target(1.5)
+                "delay", "From add to start for another key", "times on an empty store", Target(1.5)
             ),
             Figure("idle", "CPU while nothing can start", "% of a core", Target(0.5)),
             Figure("parking", "Parking them, if they all fall due at once", "s"),
