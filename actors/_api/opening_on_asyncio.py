@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from typing import Any
@@ -22,7 +23,10 @@ async def opened_on_asyncio(
     try:
         holder = _Holder(joined, on_trio)
         try:
-            yield await holder.open()
+            # With Python's own handler, as under `run_forever`, even the first Ctrl+C raises.
+            raises = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            with interrupts_deferred() if raises else contextlib.nullcontext():
+                yield await holder.open()
         except asyncio.CancelledError:
             holder.cancels += 1
             raise

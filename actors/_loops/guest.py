@@ -81,6 +81,8 @@ class Job(Generic[T]):
             if not self.future.done():
                 self.future.set_exception(error)
         self.future.cancel()  # unless it has been settled
+        # The caller's next call then finds trio awake. Waking it takes two hops between threads.
+        await trio.lowlevel.cancel_shielded_checkpoint()
 
 
 def host_loop() -> asyncio.AbstractEventLoop | None:

@@ -39,7 +39,7 @@ def needs_of(tx: Transaction, row: Row) -> tuple[Need, ...]:
     if known is None or known[0] is not definition or known[1] is not packed:
         needs = _needs(definition, _values(definition, packed, tx.node.packing))
         known = tx.needs[row.id] = definition, packed, needs
-    return known[2]  # type: ignore[no-any-return]
+    return known[2]
 
 
 def _values(definition: Definition, packed: Packed, packing: Packing) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The block on asyncio: how it is entered, left and cancelled, and what it leaves behind."""
 
 import asyncio
+import contextlib
 import signal
 import sys
 import threading
@@ -227,3 +228,24 @@ def test_the_option_loop_must_name_the_loop_that_opens(run):
     run(main)
     with pytest.raises(ValueError, match="asyncio"):
         open_scheduler(loop="asincio")
+
+
+def test_ctrl_c_on_a_bare_loop_is_raised_between_its_callbacks():
+    steps = []
+
+    def on_event(event):
+        if event.kind == "started":
+            signal.raise_signal(signal.SIGINT)
+        steps.append(event.kind)
+
+    async def main():
+        async with open_scheduler(on_event=on_event) as scheduler:
+            await scheduler.wait(await scheduler.add(noop, Once()))
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        task = loop.create_task(main())
+        with pytest.raises(KeyboardInterrupt):
+            loop.run_until_complete(task)
+        loop.run_until_complete(task)
+    assert steps == ["started", "succeeded"]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
