@@ -88,7 +88,10 @@ def _known_part(stored: dict[str, Any]) -> dict[str, Any]:
     known["occurrences"] = [_only(Occurrence, each) for each in stored.get("occurrences", ())]
     for each in known["occurrences"]:
         each["lease"] = each.get("lease") and _only(Lease, each["lease"])
-    return known | {"extras": _only(Extras, stored.get("extras", {}))}
+    extras = known["extras"] = _only(Extras, stored.get("extras", {}))
+    if given_up := extras.get("given_up"):
+        extras["given_up"] = _only(Occurrence, given_up)
+    return known
 
 
 def _with_unknown(new: dict[str, Any], source: str) -> dict[str, Any]:

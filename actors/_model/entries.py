@@ -67,8 +67,10 @@ def encode(value: object) -> str:
 def put(
     tx: Transaction, entry: str, data: str | None, *, lasting: bool, state: str | None = None
 ) -> Row:
-    """If it may exist already, it must have been read."""
-    tx.deleted.pop(entry, None)
+    """If it may exist already, it must have been read or deleted."""
+    if entry in tx.deleted:
+        tx.get(entry)  # the store still has it, and would refuse it as a new row
+        del tx.deleted[entry]
     return tx.create(_row(entry, tx.now, data, state, lasting))
 
 

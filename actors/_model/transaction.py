@@ -189,7 +189,7 @@ class Transaction:
         self.needs: dict[str, Any] = {}  # which of them each task needs, once worked out
         # What the current change means for followers
         self.endings: list[Ending] = []
-        self.followed: dict[str, None] = {}  # edited tasks that have some
+        self.followed: dict[str, None] = {}  # edited tasks that have some, or entries to keep
 
     @property
     def at_once(self) -> datetime:
@@ -239,7 +239,7 @@ class Transaction:
         if draft.extras is not NO_EXTRAS:
             if draft.extras.parked:  # whatever changes, its limits judge it afresh
                 draft._set(parked=None)
-            if draft.extras.links:
+            if draft.extras.links or draft.extras.once or draft.extras.mail:
                 self.followed[row.id] = None
         return draft
 

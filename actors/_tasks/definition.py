@@ -48,7 +48,7 @@ class Definition:
 
     @functools.cached_property
     def lasting(self) -> bool:
-        """Whether its finished row has to stay, for the next start-up or for a follower."""
+        """Whether its finished row has to stay, for the next start-up, a follower or letters."""
         return self.app is not None or "schedule" not in self.given or FOLLOWED in self.given
 
 

@@ -179,3 +179,18 @@ async def test_what_post_refuses(memory_lab, monkeypatch):
         for schedule in (OnMail(), Every(5)):
             with pytest.raises(ValueError, match="overlap"):
                 await scheduler.add(Account, schedule, overlap="allow")
+
+
+async def count_down(ctx):
+    [left] = ctx.inbox
+    ctx.shared["notes"].append(left)
+    if left:
+        ctx.post(ctx.task_id, left - 1)
+
+
+async def test_a_task_can_post_to_itself(lab):
+    async with lab.open() as scheduler:
+        await scheduler.add(count_down, OnMail(), id="a")
+        await scheduler.post("a", 3)
+        await lab.until(1)
+    assert lab.notes == [3, 2, 1, 0]

@@ -32,12 +32,18 @@ def refill(tx: Transaction, row: Row) -> None:
         row.occurrences += _take_page(tx, row, row.extras.backlog)
 
 
+def read_all(tx: Transaction, row: Row) -> list[Occurrence]:
+    if (backlog := row.extras.backlog) is None:
+        return []
+    pages = range(backlog.first_page, backlog.last_page + 1)
+    tx.prefetch(_page_id(row, page) for page in pages)
+    return [each for page in pages for each in _read_page(tx, row, page)]
+
+
 def take_all(tx: Transaction, row: Row) -> list[Occurrence]:
-    taken: list[Occurrence] = []
-    if backlog := row.extras.backlog:
-        tx.prefetch(_page_id(row, n) for n in range(backlog.first_page, backlog.last_page + 1))
+    taken = read_all(tx, row)
     while backlog := row.extras.backlog:
-        taken += _take_page(tx, row, backlog)
+        _take_page(tx, row, backlog)
     return taken
 
 

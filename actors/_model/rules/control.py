@@ -30,13 +30,13 @@ class Cancel(TaskChange, frozen=True):
         row = tx.edit(row)
         row.holds |= {Hold.REMOVED}
         end_own_time(tx, row, CANCELLED)
+        unlink(tx, row)
         for each in take_all(tx, row):
             conclude(tx, row, each, CANCELLED)
         for each in row.occurrences:
             _call_off(tx, row, each, Ending.REMOVED)
         row.next_at = None
         mail.drop_all(tx, row)
-        unlink(tx, row)
         return True
 
 

@@ -45,7 +45,9 @@ class Dispatch:
         tx, cannot_run, queue = self._tx, self._cannot_run, list[Entry]()
         drafts, stored, due_by = tx.drafts, tx.stored, tx.due_by
         full = {group for group, tokens in self._capacity.group_tokens.items() if not tokens}
-        changed = [row.id for row in drafts.values() if row.next_at or row.occurrences]
+        changed = [
+            row.id for row in drafts.values() if row.next_at or row.occurrences or row.extras.mail
+        ]
         limited: list[Row] = []
         for task_id in dict.fromkeys((*pulled, *changed)):
             row = drafts.get(task_id) or stored.get(task_id)

@@ -7,7 +7,7 @@ from actors._model import entries
 from actors._model.enums import Dropped, EventKind
 from actors._model.join import Firing, Join, read_join
 from actors._model.row import Occurrence, Row
-from actors._model.rules.backlog import enqueue
+from actors._model.rules.backlog import enqueue, read_all
 from actors._model.rules.endings import drop_times, end_own_time, record_dropped, reserve
 from actors._model.transaction import Transaction
 from actors._schedules import After
@@ -27,14 +27,14 @@ def fire(tx: Transaction, join: Join, firing: Firing) -> None:
         return
     row = tx.edit(row)
     if row.one_shot and row.next_at is None and (row.extras.waits or not row.occurrences):
-        join.done, row.anchor, row.next_at = False, tx.at_once, tx.at_once
+        row.anchor = row.next_at = tx.at_once
         row._set(waits=False, own=row.extras.own if row.extras.waits else 0)
         if row.definition.options.keep_result:
             reserve(row)
     elif row.holds and not row.one_shot:
         tx.tell(EventKind.SKIPPED, row, firing.due)
         drop_times(tx, row, firing.due, Dropped.SKIPPED, f"the task was {row.phase}")
-        keep_inputs(tx, join, row, firing, lasting=False)
+        release_inputs(tx, join, row, firing)
     else:
         row.numbered += 1
         keeps_result = row.definition.options.keep_result
@@ -47,7 +47,7 @@ def fire(tx: Transaction, join: Join, firing: Firing) -> None:
             matched=firing.matched,
         )
         enqueue(tx, row, [made])
-        keep_inputs(tx, join, row, firing, lasting=True)
+        keep_inputs(tx, join, row, firing)
 
 
 def skip(tx: Transaction, join: Join, due: datetime, cause: str) -> None:
@@ -77,13 +77,38 @@ def results_for(tx: Transaction, row: Row, occurrence: Occurrence) -> dict[str, 
     return results
 
 
-def keep_inputs(tx: Transaction, join: Join, row: Row, firing: Firing, *, lasting: bool) -> None:
-    entries.set_lasting(tx, (entry for _, entry in _timed_inputs(join, row, firing)), lasting)
+def keep_inputs(tx: Transaction, join: Join, row: Row, firing: Firing) -> None:
+    entries.set_lasting(tx, _input_entries(join, row, [firing]), True)
 
 
-def release_one_shot_inputs(tx: Transaction, join: Join, row: Row) -> None:
+def release_inputs(tx: Transaction, join: Join, row: Row, firing: Firing) -> None:
+    """Let pruning take the results that only this firing was waiting for."""
+    if join.has_inputs:
+        waiting = _waiting(join, row.occurrences)
+        near = (each for each in waiting if abs(each.due - firing.due) <= join.within)
+        unused = _input_entries(join, row, [firing]) - _input_entries(join, row, near)
+        entries.set_lasting(tx, unused, False)
+
+
+def release_all_inputs(tx: Transaction, join: Join, row: Row) -> None:
+    if join.has_inputs:
+        waiting = _waiting(join, (*row.occurrences, *read_all(tx, row)))
+        entries.set_lasting(tx, _input_entries(join, row, waiting), False)
+        keep_one_shot_inputs(tx, join, row, lasting=False)
+
+
+def keep_one_shot_inputs(tx: Transaction, join: Join, row: Row, *, lasting: bool) -> None:
     if join.has_inputs and join.one_shots:
-        entries.set_lasting(tx, (join.input_entry(each, None) for each in followed_ids(row)), False)
+        inputs = (join.input_entry(each, None) for each in followed_ids(row))
+        entries.set_lasting(tx, inputs, lasting)
+
+
+def _waiting(join: Join, occurrences: Iterable[Occurrence]) -> list[Firing]:
+    return [*join.held, *(Firing(each.scheduled_for, each.matched) for each in occurrences)]
+
+
+def _input_entries(join: Join, row: Row, firings: Iterable[Firing]) -> set[str]:
+    return {entry for firing in firings for _, entry in _timed_inputs(join, row, firing)}
 
 
 def _timed_inputs(join: Join, row: Row, firing: Firing) -> Iterable[tuple[str, str]]:

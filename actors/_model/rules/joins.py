@@ -13,7 +13,8 @@ from actors._model.rules.firing import (
     followed_ids,
     follower_of,
     keep_inputs,
-    release_one_shot_inputs,
+    keep_one_shot_inputs,
+    release_inputs,
     skip,
 )
 from actors._model.transaction import Ending, Transaction
@@ -31,12 +32,14 @@ def propagate(tx: Transaction) -> None:
         for ending in endings:
             row = tx.drafts[ending.task_id]
             _pass_on(tx, row, ending)
-            if row.extras.join is not None and ending.occurrence is not None:
-                _after_own_run(tx, row, Firing(ending.due, ending.occurrence.matched))
+            if ending.occurrence and not row.one_shot and (join := read_join(tx, row.extras.join)):
+                release_inputs(tx, join, row, Firing(ending.due, ending.occurrence.matched))
+            tx.followed[row.id] = None
         if not tx.endings:
             followed, tx.followed = tx.followed, {}
             for task_id in followed:
                 _pass_on(tx, tx.drafts[task_id], None)
+                _keep_or_release(tx, tx.drafts[task_id])
 
 
 def absence_of(row: Row) -> str | None:
@@ -64,6 +67,8 @@ def after_one_shots(tx: Transaction, join: Join, cause: str | None) -> None:
 
 def _pass_on(tx: Transaction, row: Row, ending: Ending | None) -> None:
     """Without an `ending`, the task itself may have gone or come back."""
+    if not row.extras.links:
+        return
     links = list[Link]()
     news = [link for link in row.extras.links if ending or _state_of(row, link) != link.state]
     tx.prefetch(join_entry(link.join) for link in news)
@@ -77,7 +82,6 @@ def _pass_on(tx: Transaction, row: Row, ending: Ending | None) -> None:
             )
             join.save(tx)
     row._set(links=tuple(links))
-    row.definition = with_followers(row.definition, any(link.lasting for link in links))
 
 
 def _state_of(row: Row, link: Link) -> str | None:
@@ -94,11 +98,12 @@ def _tell_once(tx: Transaction, join: Join, row: Row, link: Link, ending: Ending
     join.pending += (state is None) - (link.state is None)
     join.failed += bool(state) - bool(link.state)
     join.cause = state or join.cause
+    if state is None:  # its last result stays, for a firing that has not started
+        return replace(link, state=None)
     result = None if ending is None else ending.result
     if result or link.has_input:
         _set_input(tx, join, join.input_entry(row.id, None), result, may_exist=link.has_input)
-    if state is not None:
-        after_one_shots(tx, join, state or None)
+    after_one_shots(tx, join, state or None)
     return replace(link, state=state, has_input=bool(result))
 
 
@@ -166,11 +171,11 @@ def _on_complete(
         fire(tx, join, firing)
     elif row := follower_of(tx, join):
         join.held.append(firing)
-        keep_inputs(tx, join, row, firing, lasting=True)
+        keep_inputs(tx, join, row, firing)
         if join.failed and not join.always:
             skip(tx, join, firing.due, join.cause or "")
         if len(join.held) > MAX_HELD:
-            keep_inputs(tx, join, row, oldest := join.held.pop(0), lasting=False)
+            release_inputs(tx, join, row, oldest := join.held.pop(0))
             if not join.failed:
                 skip(tx, join, oldest.due, f"{MAX_HELD} later ones wait for a one-shot")
 
@@ -186,14 +191,14 @@ def _set_input(
         entries.delete(tx, entry)
 
 
-def _after_own_run(tx: Transaction, row: Row, firing: Firing) -> None:
-    """Let pruning take what only this occurrence was waiting for."""
-    if (join := read_join(tx, row.extras.join)) is None:
-        return
-    if not row.one_shot:
-        if all(each.scheduled_for != firing.due for each in row.occurrences):
-            keep_inputs(tx, join, row, firing, lasting=False)
-    elif row.spent and not row.definition.lasting:
-        release_one_shot_inputs(tx, join, row)
-        join.done = True
-        join.save(tx)
+def _keep_or_release(tx: Transaction, row: Row) -> None:
+    """A finished task stays for its followers and its letters, and its join for as long as it."""
+    has_letters = row.extras.mail is not None and row.spent
+    needed = has_letters or any(link.lasting for link in row.extras.links)
+    row.definition = with_followers(row.definition, needed)
+    if row.extras.once and (join := read_join(tx, row.extras.join)):
+        done = row.spent and not row.definition.lasting
+        if done != join.done:
+            join.done = done
+            keep_one_shot_inputs(tx, join, row, lasting=not done)
+            join.save(tx)

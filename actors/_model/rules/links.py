@@ -7,15 +7,14 @@ from collections.abc import Mapping, Sequence
 from actors._errors import UnknownTask
 from actors._model import entries
 from actors._model.enums import Outcome
-from actors._model.join import Absence, Firing, Join, join_entry, read_join
+from actors._model.join import Absence, Join, join_entry, read_join
 from actors._model.row import Link, Row
 from actors._model.rules import rounds
-from actors._model.rules.endings import reserve
-from actors._model.rules.firing import followed_ids, keep_inputs, release_one_shot_inputs
+from actors._model.rules.endings import REPLACED, end_own_time, reserve
+from actors._model.rules.firing import followed_ids, release_all_inputs
 from actors._model.rules.joins import SUCCEEDED, absence_of, after_one_shots, is_to_come
 from actors._model.transaction import Transaction
 from actors._schedules import After
-from actors._tasks.definition import with_followers
 from actors._tasks.keys import OccurrenceId
 from actors._values import EARLIEST, FOREVER
 
@@ -28,22 +27,22 @@ def link(tx: Transaction, followers: Sequence[Row]) -> None:
     tx.prefetch(task_id for row in followers for task_id in followed_ids(row))
     for task_id in _upstream_first(tx, by_id):
         row = by_id[task_id]
-        if row.extras.join is None or _has_changed_kind(tx, row):
+        if row.extras.join is not None and _has_changed_kind(tx, row):
+            end_own_time(tx, row, REPLACED)
+            row._set(own=0)
             unlink(tx, row)
+        if row.extras.join is None:
             _link(tx, row)
 
 
 def unlink(tx: Transaction, row: Row) -> None:
-    """Call it while the row still has its `After`."""
+    """Call it while the row still has its `After` and its occurrences."""
     if (join_id := row.extras.join) is None:
         return
     join, ids = read_join(tx, join_id), followed_ids(row)
     if join is not None:
         rounds.close_until(tx, join, ids, FOREVER)
-        release_one_shot_inputs(tx, join, row)
-        queued = [Firing(each.scheduled_for, each.matched) for each in row.occurrences]
-        for firing in (*join.held, *queued):
-            keep_inputs(tx, join, row, firing, lasting=False)
+        release_all_inputs(tx, join, row)
         entries.delete(tx, join_entry(join_id))
     if not row.one_shot:  # a one-shot's links are dropped when they are next used
         tx.prefetch(ids)
@@ -118,10 +117,7 @@ def _live_links(tx: Transaction, upstream: Row) -> tuple[Link, ...]:
 def _set_links(tx: Transaction, upstream: Row, links: tuple[Link, ...]) -> None:
     upstream = tx.edit(upstream)
     upstream._set(links=links)
-    if not links:
-        upstream.definition = with_followers(upstream.definition, False)
-    else:
-        tx.followed[upstream.id] = None
+    tx.followed[upstream.id] = None
 
 
 def _has_changed_kind(tx: Transaction, row: Row) -> bool:

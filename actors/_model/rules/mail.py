@@ -54,6 +54,7 @@ def post(tx: Transaction, task_id: str, message: str) -> None:
     entries.put(tx, _letter_id(row, number), message, lasting=True)
     largest, oldest_at = max(mail.largest, _size(message)), mail.oldest_at if mail.fires else tx.now
     tx.edit(row)._set(mail=Mail((*older, (start, number + 1)), largest, oldest_at, tx.now, True))
+    tx.followed[row.id] = None
 
 
 def read_inbox(tx: Transaction, row: Row, occurrence: Occurrence) -> list[str]:
