@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import click
 import trio
 
-from actors import ActorsError, Clock, Scheduler, open_scheduler
+from actors import ActorsError, Clock, Scheduler, Status, open_scheduler
 from demo.console import Console
-from demo.tasks import Backup, Heartbeat, Report, Upload
+from demo.tasks import Backup, Extract, Heartbeat, Orders, Publish, Report, Upload, Users
 
 if TYPE_CHECKING:
     from actors.web import Dashboard
@@ -29,7 +29,7 @@ async def run_demo(
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with (
             open_scheduler(
-                tasks=[Heartbeat, Report, Upload, Backup],
+                tasks=[Heartbeat, Report, Upload, Backup, Extract, Orders, Users, Publish],
                 concurrency=CONCURRENCY,
                 grace=GRACE,
                 plugins=[dashboard] if dashboard else [],
@@ -44,6 +44,7 @@ async def run_demo(
             nursery.start_soon(stop_when_asked, scheduler, console, signals, seconds)
             async for event in events:  # it ends when the scheduler has shut down
                 console.log(event)
+                console.log_held(await scheduler.tasks(status=Status.QUEUED), event.at)
             nursery.cancel_scope.cancel()
         console.summarize(await scheduler.tasks())
 
@@ -80,7 +81,7 @@ def dashboard_on(port: int) -> "Dashboard":
 @click.option("--web", is_flag=True, help="Serve the dashboard on loopback.")
 @click.option("--port", default=8080, type=click.IntRange(0, 65535), help="Its port; 0 for any.")
 def main(seconds: float, web: bool, port: int) -> None:
-    """Watch four tasks being scheduled, limited, retried and shut down."""
+    """Watch tasks being scheduled, limited, chained, retried and shut down."""
     # The console shows the events, so the log need not repeat them.
     logging.getLogger("actors").addFilter(lambda record: not hasattr(record, "kind"))
     try:

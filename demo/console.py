@@ -6,7 +6,7 @@ from datetime import datetime
 
 import click
 
-from actors import Event, EventKind, TaskInfo
+from actors import After, Event, EventKind, TaskInfo
 
 COLOURS = {
     EventKind.STARTED: "blue",
@@ -37,10 +37,14 @@ class Console:
         self._last_full: datetime | None = None
         self._counts: Counter[tuple[str, EventKind]] = Counter()
         self._stopping = False
+        self._followers: dict[str, After] = {}
+        self._held: set[str] = set()
 
     def introduce(self, tasks: Sequence[TaskInfo]) -> None:
         click.secho(f"{len(tasks)} tasks, {self._concurrency} at a time. Ctrl+C stops.", bold=True)
         for task in tasks:
+            if isinstance(task.schedule, After):
+                self._followers[task.id] = task.schedule
             click.echo(f"  {task.id:{COLUMN}}{task.description}")
             click.secho(f"  {'':{COLUMN}}{task.schedule}, priority {task.priority}", dim=True)
         click.secho(f"\n{'time':12}{'busy':6}{'task':{COLUMN}}event", bold=True)
@@ -48,11 +52,14 @@ class Console:
     def log(self, event: Event) -> None:
         detail = self._detail(event)
         self._track(event)
-        time = f"{event.at.astimezone():%H:%M:%S.%f}"[:10]
-        busy = f"{len(self._running)}/{self._concurrency}"
-        kind = click.style(f"{event.kind:{COLUMN}}", fg=COLOURS.get(event.kind))
-        margin = click.style(f"{time:12}{busy:6}", dim=True)
-        click.echo(f"{margin}{event.task_id:{COLUMN}}{kind}{detail}")
+        self._line(event.at, event.task_id, event.kind, COLOURS.get(event.kind), detail)
+
+    def log_held(self, queued: Sequence[TaskInfo], now: datetime) -> None:
+        """Being held back is no event, so this goes by what each task says it is waiting for."""
+        for task in queued:
+            if task.id not in self._held and (task.waiting_for or "").startswith("the limit"):
+                self._held.add(task.id)
+                self._line(now, task.id, "held", "yellow", f"waiting for {task.waiting_for}")
 
     def announce_stop(self, grace: float) -> None:
         self._stopping = True
@@ -69,6 +76,13 @@ class Console:
             counts = "".join(f"{self._counts[task.id, kind]:{COLUMN}}" for kind in SUMMARY_KINDS)
             click.echo(f"{task.id:{COLUMN}}{counts}")
 
+    def _line(self, at: datetime, task_id: str, word: str, colour: str | None, detail: str) -> None:
+        time = f"{at.astimezone():%H:%M:%S.%f}"[:10]
+        busy = f"{len(self._running)}/{self._concurrency}"
+        margin = click.style(f"{time:12}{busy:6}", dim=True)
+        kind = click.style(f"{word:{COLUMN}}", fg=colour)
+        click.echo(f"{margin}{task_id:{COLUMN}}{kind}{detail}")
+
     def _announce(self, text: str) -> None:
         click.secho(f"\n{text}", bold=True)  # on a new line, since a terminal has just echoed ^C
 
@@ -78,6 +92,7 @@ class Console:
             self._last_full = event.at
         if event.kind is EventKind.STARTED:
             self._running[event.task_id] = event.at
+            self._held.discard(event.task_id)
         elif event.kind in (EventKind.SUCCEEDED, EventKind.FAILED, EventKind.CANCELLED):
             self._running.pop(event.task_id, None)
 
@@ -85,6 +100,8 @@ class Console:
         match event.kind:
             case EventKind.STARTED if event.attempt != 1:
                 return f"attempt {event.attempt}"
+            case EventKind.STARTED if event.task_id in self._followers:
+                return str(self._followers[event.task_id])
             case EventKind.STARTED if waited := self._wait_for_capacity(event):
                 return click.style(f"waited {waited:.1f} s for capacity", fg="yellow")
             case EventKind.SUCCEEDED:

@@ -5,7 +5,7 @@ import time
 
 import trio
 
-from actors import Context, DailyAt, Every, Retry, Task
+from actors import After, Context, DailyAt, Every, Limit, Retry, Task
 
 
 class Heartbeat(Task):
@@ -57,3 +57,35 @@ class Backup(Task):
             if ctx.cancelled:  # a thread cannot be interrupted, so it asks
                 return
             time.sleep(0.02)
+
+
+class Extract(Task):
+    """The start of a pipeline."""
+
+    schedule = Every("5s")
+
+    async def run(self, ctx: Context) -> None:
+        await trio.sleep(0.2)
+
+
+class Orders(Task):
+    """Follows Extract, and calls an API that has a rate limit."""
+
+    schedule = After("Extract")
+    limit = Limit("api", rate="1/2s")
+
+    async def run(self, ctx: Context) -> None:
+        await trio.sleep(0.2)
+
+
+class Users(Orders):
+    """The same, so one of the two is held back."""
+
+
+class Publish(Task):
+    """The end of the pipeline: it waits for both."""
+
+    schedule = After("Orders", "Users")
+
+    async def run(self, ctx: Context) -> None:
+        await trio.sleep(0.2)

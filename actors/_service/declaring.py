@@ -1,13 +1,18 @@
 """Declaring the tasks of several files, so that a mistake in one holds up no other."""
 
+import contextlib
+import graphlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import attrs
 
-from actors import Scheduler, Status, TaskSpec
+from actors import After, Scheduler, Status, TaskSpec, UnknownTask
 from actors._service.problems import Problem, place
+from actors._tasks.code import code_of
+from actors._tasks.spec import unimported_names
+from actors._values import suggestion
 
 logger = logging.getLogger("actors.service")
 
@@ -67,9 +72,12 @@ class Owners:
 
 async def declare(scheduler: Scheduler, plan: Plan, also: Sequence[TaskSpec]) -> list[Problem]:
     """Return the problems of the tasks that were refused. Those stay as they were."""
-    problems = await _declare_what_fits(scheduler, plan.entries, also)
-    kept = {entry.id for entry in plan.entries} | plan.held_ids
-    kept |= await _tasks_of(scheduler, plan.unread_modules)
+    entries, problems = _upstream_first(plan.entries)
+    ids = {entry.id for entry in plan.entries} | plan.held_ids
+    for entry, error in await _declare_what_fits(scheduler, entries, also):
+        why = await _unknown_upstream(scheduler, entry, ids) or error
+        problems.append(entry.problem(f"the task {entry.id!r}: {why}"))
+    kept = ids | await _tasks_of(scheduler, plan.unread_modules)
     retired_before = await _retired(scheduler)
     await scheduler.declare(also, spare=kept)
     for task_id in sorted(await _retired(scheduler) - retired_before):
@@ -77,16 +85,56 @@ async def declare(scheduler: Scheduler, plan: Plan, also: Sequence[TaskSpec]) ->
     return problems
 
 
+def _upstream_first(entries: list[Entry]) -> tuple[list[Entry], list[Problem]]:
+    """So that any part of them can be declared after those before it. Cycles are left out."""
+    left, problems = {entry.id: entry for entry in entries}, list[Problem]()
+    graph = {entry.id: ids for entry in entries if (ids := _upstream_ids(entry.spec))}
+    while True:
+        try:
+            order = list(graphlib.TopologicalSorter(graph).static_order())
+        except graphlib.CycleError as error:
+            cycle = " after ".join(map(repr, reversed(error.args[1])))
+            for task_id in error.args[1][1:]:
+                del graph[task_id]
+                message = f"the task {task_id!r}: it would wait in a cycle: {cycle}"
+                problems.append(left.pop(task_id).problem(message))
+        else:
+            followers = [left.pop(task_id) for task_id in order if task_id in graph]
+            return [*left.values(), *followers], problems
+
+
+def _upstream_ids(spec: TaskSpec) -> tuple[str, ...]:
+    schedule = spec.schedule
+    if schedule is None and not unimported_names(spec.task, {}):
+        with contextlib.suppress(TypeError, ValueError):  # declaring it reports that
+            defaults = code_of(spec.task, imports=True).defaults
+            schedule = defaults.schedule if defaults else None
+    return schedule.ids if isinstance(schedule, After) else ()
+
+
+async def _unknown_upstream(scheduler: Scheduler, entry: Entry, ids: Collection[str]) -> str | None:
+    for task_id in _upstream_ids(entry.spec):
+        try:
+            await scheduler.get(task_id)
+        except UnknownTask:
+            if task_id in ids:
+                return f"it comes after {task_id!r}, which could not be declared"
+            advice = suggestion(task_id, [each for each in ids if each != entry.id])
+            return f"it comes after {task_id!r}, but no task has that id.{advice}"
+    return None
+
+
 async def _declare_what_fits(
     scheduler: Scheduler, entries: list[Entry], also: Sequence[TaskSpec]
-) -> list[Problem]:
+) -> list[tuple[Entry, Exception]]:
     """A declaration is all or nothing, so halve it until each refusal has one cause."""
     try:
         await scheduler.declare([*also, *(entry.spec for entry in entries)], spare=None)
     except (TypeError, ValueError) as error:
         if len(entries) <= 1:
-            return [entry.problem(f"the task {entry.id!r}: {error}") for entry in entries]
+            return [(entry, error) for entry in entries]
         half = len(entries) // 2
+        also = [spec for spec in also if not _upstream_ids(spec)]  # they may follow either half
         first = await _declare_what_fits(scheduler, entries[:half], also)
         return first + await _declare_what_fits(scheduler, entries[half:], also)
     return []

@@ -22,6 +22,17 @@ async def test_the_first_seconds_show_a_wait_a_skip_and_a_retry(luck, monkeypatc
     assert re.search(r"Upload +retried +next attempt in \d\.\d s", before_stop)
 
 
+async def test_a_pipeline_is_held_back_by_a_limit_and_ends(capsys):
+    await run_demo(12, clock=VirtualClock(NOON))
+    steps = [
+        r"Extract +succeeded",
+        r"Users +held +waiting for the limit 'api'",
+        r"Users +started +after 'Extract'",
+        r"Publish +started +after 'Orders' and 'Users'",
+    ]
+    assert re.search(".*".join(steps), capsys.readouterr().out, re.DOTALL)
+
+
 async def test_a_stop_at_nearly_any_moment_finds_a_task_to_finish(capsys):
     moments = [0.05 + 0.37 * step for step in range(40)]
     shown = 0

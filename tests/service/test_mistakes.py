@@ -32,6 +32,15 @@ TASK_TABLES = {
     'command = "x"\nevery = 5\nretry = { retrys = 3 }': ".retry: unknown key 'retrys'",
     'command = "x"\nevery = 5\nonly = "nights"': ".only: there is no [calendars.nights]",
     'command = "x"\nevery = 5\non_give_up = "./page-me"': ".on_give_up: write { command",
+    'command = "x"\nafter = []': ".after: the list is empty",
+    'command = "x"\nafter = "Godo"': "': it comes after 'Godo', but no task has that id. Did you",
+    'command = "x"\nafter = "Good"\ncron = "@daily"': ": it has after and cron",
+    'command = "x"\nevery = 5\nwithin = 5': ".within: this has no effect with every",
+    'command = "x"\non_mail = true': ".on_mail: a command takes no mail",
+    'task = "os:getpid"\non_mail = "5s"': ".on_mail: write true, or a table",
+    'command = "x"\nevery = 5\nlimit = 2': ".limit: write a table such as",
+    'command = "x"\nevery = 5\nlimit = { rate = "1/s" }': ".limit: it needs a name",
+    'command = "x"\nevery = 5\nlimit = { name = "a", rate = "fast" }': ".limit: rate must be",
     'task = "no.such:Thing"\nevery = 5': "': cannot import 'no.such:Thing'",
 }
 
@@ -41,10 +50,12 @@ def test_check_reports_every_mistake_at_once_and_runs_nothing(site):
         "actors.toml: concurency: unknown key. Did you mean 'concurrency'?",
         "actors.toml: grace: grace must be",
         "actors.toml: plugins: cannot import 'no_such:plugin'",
+        "actors.toml: except_groups: the group 'a' is in both",
         "actors.toml: groups.nightly.strategy: strategy must be",
         "actors.toml: the id 'Good' is taken by schedules/schedule_good.py:3",
     ]
     config = 'concurency = 2\ngrace = "soon"\nplugins = ["no_such:plugin"]\n'
+    config += 'only_groups = ["a"]\nexcept_groups = "a, b"\n'
     config += '[groups.nightly]\nstrategy = "all"\n[tasks.Good]\ncommand = "touch ran"\nevery = 1\n'
     for number, (table, message) in enumerate(TASK_TABLES.items()):
         config += f"[tasks.t{number}]\n{table}\n"

@@ -3,7 +3,19 @@ from decimal import Decimal
 
 import pytest
 
-from actors import Command, DailyAt, Every, Group, Once, OnDemand, Retry, TaskSpec
+from actors import (
+    After,
+    Command,
+    DailyAt,
+    Every,
+    Group,
+    Limit,
+    Once,
+    OnDemand,
+    OnMail,
+    Retry,
+    TaskSpec,
+)
 from tests.web.jobs import fail, hang, succeed
 from tests.web.site import AWKWARD_IDS, open_site, path_of
 
@@ -23,6 +35,18 @@ def test_a_task_has_its_options_data_and_next_times(store):
     assert task["data"] == {"price": "1.50", "sizes": [1, 2]}
     first, second, *_ = map(datetime.fromisoformat, task["next_times"])
     assert first == datetime.fromisoformat(task["next_run"]) == second - timedelta(days=1)
+
+
+def test_tasks_with_limits_or_without_times_are_shown(store):
+    with open_site(store=store) as site:
+        site.scheduler.add(fail, OnMail(), id="a", limit=Limit("api", rate="1/h"))
+        site.scheduler.add(succeed, After("a"), id="b")
+        site.scheduler.wait("a", site.scheduler.run_now("a"))
+        first, second = site.json("/api/tasks")["items"]
+        assert site.json("/api/tasks/b")["next_times"] == []
+        assert site.json("/api/overview")
+    assert (first["schedule"], first["limit"][0]["rate"]) == ("on mail", "1/h")
+    assert (second["schedule"], second["waiting_for"]) == ("after 'a'", "'a'")
 
 
 def test_any_data_in_memory_is_shown(site):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import click
 
-from actors import Client, Outcome, Status
+from actors import Client, Dropped, Outcome, Status
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import json_flag
 from actors._service.output.as_json import print_json
@@ -44,7 +44,7 @@ def list_tasks(
 @click.argument("task_id", metavar="[ID]", required=False)
 @click.option(
     "--outcome",
-    type=click.Choice([each.value for each in Outcome], False),
+    type=click.Choice([each.value for each in (*Outcome, *Dropped)], False),
     metavar="OUTCOME",
     help="Only runs that ended so, such as failed.",
 )
@@ -56,13 +56,19 @@ def list_tasks(
     show_default=True,
     help="How many runs to show.",
 )
+@click.option("--dropped", is_flag=True, help="Also the occurrences that were skipped or missed.")
 @json_flag
 @with_client
 def history(
-    client: Client, task_id: str | None, outcome: str | None, limit: int, as_json: bool
+    client: Client,
+    task_id: str | None,
+    outcome: str | None,
+    limit: int,
+    dropped: bool,
+    as_json: bool,
 ) -> None:
     """List the runs that have ended, newest first."""
-    runs = client.history(task_id, limit, outcome=outcome)
+    runs = client.history(task_id, limit, outcome=outcome, dropped=dropped)
     if as_json:
         print_json(runs)
         return
@@ -70,8 +76,8 @@ def history(
         (
             run.task_id,
             relative(run.started_at),
-            length(run.finished_at - run.started_at),
-            run.attempt,
+            length(run.finished_at - run.started_at) if run.attempt else None,
+            run.attempt or None,
             run.outcome,
             _shortened(run.error),
         )

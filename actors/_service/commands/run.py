@@ -11,7 +11,7 @@ from actors import _values as values
 from actors._loops.bridge import Loop, run_on
 from actors._service import logs
 from actors._service.commands.flags import config_and_store, folder_and_prefix, setting
-from actors._service.config.converters import address
+from actors._service.config.converters import address, names
 from actors._service.problems import ConfigError
 from actors._service.reading import Wait
 from actors._service.reloading import Reloader
@@ -29,6 +29,8 @@ def _grace(text: str) -> object:
 @folder_and_prefix
 @config_and_store
 @setting("--concurrency", "N", "Runs at once; by default 10.", type=click.IntRange(1))
+@setting("--only-groups", "A,B", "Run only the tasks of these groups.", type=names)
+@setting("--except-groups", "A,B", "Leave these groups to other nodes.", type=names)
 @setting("--grace", "DURATION", "How long runs get at shutdown; by default 25s.", type=_grace)
 @click.option("--once", is_flag=True, help="Run what is already due, and exit.")
 @setting("--web", "HOST:PORT", "Serve the dashboard. ACTORS_TOKEN holds its token.", type=address)

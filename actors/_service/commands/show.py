@@ -5,14 +5,16 @@ from datetime import datetime
 
 import click
 
-from actors import Client, Progress, Retry, RunRecord, Status, TaskInfo
+from actors import Client, Dropped, Limit, Progress, Retry, RunRecord, Status, TaskInfo
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import json_flag, task_id_argument
 from actors._service.output.as_json import print_json, to_json
 from actors._service.output.tables import print_fields
-from actors._service.output.text import lines
+from actors._service.output.text import counted, lines
 from actors._service.output.times import exact, length, relative
 from actors._service.output.tracebacks import users_part
+
+DROPPED_SHOWN = 5
 
 _HELD = (Status.PAUSED, Status.SUSPENDED, Status.RETIRED)
 
@@ -22,14 +24,15 @@ _HELD = (Status.PAUSED, Status.SUSPENDED, Status.RETIRED)
 @json_flag
 @with_client
 def show(client: Client, task_id: str, as_json: bool) -> None:
-    """Show a task's options, next times and last run."""
+    """Show a task's options, next times and last run, and what it waits for."""
     task = client.get(task_id)
     if as_json:
         print_json(task)
         return
     times = [] if task.status in _HELD else client.next_times(task_id, 3)
     last = next(iter(client.history(task_id, 1)), None)
-    fields = [*_state(task, times), *(_last_run(last) if last else ()), *_options(task)]
+    fields = [*_state(task, times), *(_last_run(last) if last else ())]
+    fields += [*_dropped(client, task_id), *_options(task)]
     print_fields([(name, value) for name, value in fields if value is not None])
     if last is not None:
         trace = last.traceback and users_part(last.traceback)
@@ -45,6 +48,8 @@ def _state(task: TaskInfo, times: list[datetime]) -> Iterator[tuple[str, object]
     yield "declared by", task.app and f"the app {task.app}"
     yield "owner", task.owner
     yield "status", task.status
+    yield "waiting for", task.waiting_for
+    yield "mail", f"{counted(task.mail, 'letter')} waiting" if task.mail else None
     yield "running since", task.started_at and f"{_when(task.started_at)}, on {task.node}"
     yield "progress", task.progress and _progress(task.progress)
     yield "next attempt", _when(task.next_run) if task.status is Status.RETRYING else None
@@ -61,16 +66,27 @@ def _last_run(run: RunRecord) -> Iterator[tuple[str, object]]:
     yield "error", run.error
 
 
+def _dropped(client: Client, task_id: str) -> Iterator[tuple[str, object]]:
+    found = [
+        each for kind in Dropped for each in client.history(task_id, DROPPED_SHOWN, outcome=kind)
+    ]
+    found.sort(key=lambda each: each.finished_at, reverse=True)
+    for each in found[:DROPPED_SHOWN]:
+        yield each.outcome, f"{_when(each.scheduled_for)}: {each.error}"
+
+
 def _options(task: TaskInfo) -> Iterator[tuple[str, object]]:
     yield "group", task.group
     yield "priority", task.priority
+    for limit in task.limit:
+        yield "limit", _limit(limit)
     yield "timeout", task.timeout and length(task.timeout)
     yield "retry", _retry(task.retry)
     yield "on_give_up", task.on_give_up
     yield "overlap", task.overlap
     yield "catch_up", task.catch_up
     yield "max_late", task.max_late and length(task.max_late)
-    for flag in ("rerun", "fresh", "process"):
+    for flag in ("rerun", "fresh", "process", "keep_result"):
         yield flag, "yes" if getattr(task, flag) else "no"
     yield "data", to_json(task.data, for_people=True) if task.data else None
     yield "state", to_json(task.state, for_people=True) if task.state else None
@@ -84,6 +100,15 @@ def _progress(progress: Progress) -> str:
     amounts = [progress.done] if progress.total is None else [progress.done, progress.total]
     count = " of ".join(f"{each:,.2f}".rstrip("0").rstrip(".") for each in amounts)
     return f"{count}: {progress.text}" if progress.text else count
+
+
+def _limit(limit: Limit) -> str:
+    parts = [
+        limit.concurrency and f"{limit.concurrency} at once",
+        limit.rate and f"at a rate of {limit.rate}",
+        limit.per and f"for each {limit.per}",
+    ]
+    return f"{limit.name}: {', '.join(part for part in parts if part)}"
 
 
 def _retry(retry: Retry) -> str:

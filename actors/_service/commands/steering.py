@@ -4,10 +4,10 @@ import shlex
 
 import click
 
-from actors import Client, Once, Status
+from actors import Client, Status
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import task_id_argument
-from actors._service.output.text import one_line
+from actors._service.output.text import say
 
 
 @click.command()
@@ -16,7 +16,7 @@ from actors._service.output.text import one_line
 def pause(client: Client, task_id: str) -> None:
     """Hold a task until it is resumed. A run under way goes on."""
     client.pause(task_id)
-    _say(f"Paused {task_id}.")
+    say(f"Paused {task_id}.")
 
 
 @click.command()
@@ -27,23 +27,7 @@ def resume(client: Client, task_id: str) -> None:
     client.resume(task_id)
     task = client.get(task_id)
     still = {Status.PAUSED: f"its group {task.group} is paused", Status.RETIRED: "it is retired"}
-    _say(f"Resumed {task_id}" + (f", but {still[task.status]}." if task.status in still else "."))
-
-
-@click.command("run-now")
-@task_id_argument
-@with_client
-def run_now(client: Client, task_id: str) -> None:
-    """Have the service run a task one extra time, even a paused one."""
-    before = client.get(task_id)
-    client.run_now(task_id)
-    skips = before.overlap == "skip" and not isinstance(before.schedule, Once)
-    if skips and before.status in (Status.RUNNING, Status.RETRYING):
-        _say(f"{task_id} is {before.status} already, and its overlap is skip: no run is added.")
-    elif client.nodes():
-        _say(f"Asked for a run of {task_id}.")
-    else:
-        _say(f"Asked for a run of {task_id}. It waits, because no node is running.")
+    say(f"Resumed {task_id}" + (f", but {still[task.status]}." if task.status in still else "."))
 
 
 @click.command()
@@ -54,7 +38,7 @@ def interrupt(client: Client, task_id: str) -> None:
     status = client.get(task_id).status
     client.interrupt(task_id)
     idle = status in (Status.WAITING, Status.DONE, Status.FAILED)
-    _say(f"{task_id} is not running." if idle else f"Interrupted {task_id}.")
+    say(f"{task_id} is not running." if idle else f"Interrupted {task_id}.")
 
 
 @click.command()
@@ -69,8 +53,4 @@ def remove(client: Client, task_id: str) -> None:
             f"there, or hold it with: actors pause {shlex.quote(task_id)}"
         )
     client.cancel(task_id)
-    _say(f"Removed {task_id}.")
-
-
-def _say(message: str) -> None:
-    click.echo(one_line(message))
+    say(f"Removed {task_id}.")

@@ -29,6 +29,15 @@ def choice(choices: Collection[str], value: object) -> str:
     return word
 
 
+def names(value: object) -> list[str]:
+    """A list, or text with commas."""
+    if isinstance(value, list):
+        return [text(each) for each in value]
+    if not (found := [name for each in text(value).split(",") if (name := each.strip())]):
+        raise ValueError(f"this needs a name, or several as in mail,video, not {value!r}")
+    return found
+
+
 def imported(value: object) -> Any:
     if ":" not in (name := text(value).strip()):
         raise ValueError(f"an import name looks like 'shop.boot:configure', not {name!r}")

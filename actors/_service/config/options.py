@@ -14,6 +14,7 @@ from actors._service.config.converters import (
     as_list,
     choice,
     imported,
+    names,
     text,
 )
 from actors._service.config.file import SCHEDULER_KEYS, TOP_KEYS, path_from, store_from
@@ -49,14 +50,16 @@ def scheduler_options(top: Table) -> dict[str, Any]:
         "middleware": lambda value: [imported(name) for name in as_list(value)],
         "plugins": lambda value: [_plugin(each) for each in as_list(value)],
         "groups": lambda _: [group for table in top.tables("groups") for group in _group(table)],
+        "only_groups": names,
+        "except_groups": names,
     }
     options: dict[str, Any] = {}
     for key in sorted(top.content, key=lambda key: key != "setup"):
         if key in SCHEDULER_KEYS:
             with top.checking(key):
-                option = {key: converters.get(key, as_is)(top.content[key])}
-                open_scheduler(**option)  # which checks it, and opens nothing until it is entered
-                options |= option
+                more = options | {key: converters.get(key, as_is)(top.content[key])}
+                open_scheduler(**more)  # which checks them, and opens nothing until it is entered
+                options = more
     return options
 
 

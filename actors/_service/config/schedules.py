@@ -7,12 +7,27 @@ from datetime import date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from actors import Calendar, Cron, DailyAt, Every, Once, OnDemand, Schedule, _values as values
+from actors import (
+    After,
+    Calendar,
+    Cron,
+    DailyAt,
+    Every,
+    Once,
+    OnDemand,
+    OnMail,
+    Schedule,
+    _values as values,
+)
 from actors._service.config.calendars import Calendars
 from actors._service.config.converters import Convert, as_list, text
+from actors._service.config.table import inline
 from actors._service.import_names import StillImporting
 
-KINDS = ("cron", "every", "daily_at", "once", "quartz", "on_demand")
+KINDS = ("cron", "every", "daily_at", "once", "quartz", "on_demand", "after", "on_mail")
+REPEATING = ("cron", "every", "daily_at", "quartz")
+WITHOUT_TIMES = ("on_demand", "after", "on_mail", None)
+ONLY_FOR_AFTER = ("within", "always")
 ONLY_FOR_EVERY = ("immediately", "spread", "times")
 
 
@@ -25,19 +40,29 @@ def modifiers(calendars: Calendars) -> dict[str, Convert]:
         "immediately": functools.partial(values.flag, option="immediately"),
         "spread": functools.partial(values.flag, option="spread"),
         "times": functools.partial(values.integer, option="times", least=1),
+        "within": functools.partial(values.duration, option="within", zero=True),
+        "always": functools.partial(values.flag, option="always"),
         "excluding": named,
         "only": named,
     }
 
 
+def exclusive_kinds(keys: Mapping[str, Any]) -> list[str]:
+    """Those of which a task takes one. `on_mail` can also stand beside a repeating kind."""
+    repeats = any(kind in keys for kind in REPEATING)
+    return [kind for kind in KINDS if not (repeats and kind == "on_mail")]
+
+
 def unused_modifiers(kind: str | None, keys: Mapping[str, Any]) -> list[str]:
     """Those of `keys` that would do nothing, which their writer cannot have meant."""
-    if kind == "every":
-        return []
-    unused = [*ONLY_FOR_EVERY]
-    if kind in ("once", "on_demand", None):
+    unused: list[str] = []
+    if kind != "every":
+        unused += ONLY_FOR_EVERY
+    if kind != "after":
+        unused += ONLY_FOR_AFTER
+    if kind in ("once", *WITHOUT_TIMES):
         unused += ["start", "end", "excluding", "only"]
-    if kind in ("on_demand", None):
+    if kind in WITHOUT_TIMES:
         unused += ["tz"]
     return [key for key in keys if key in unused]
 
@@ -50,8 +75,13 @@ def make_schedule(kind: str, keys: Mapping[str, Any]) -> Schedule:
         return OnDemand()
     if kind == "once":
         return Once() if value is True else Once(_instant(_moment(value), "once", tz))
+    if kind == "on_mail":
+        return _on_mail(value)
     if value == []:
         raise ValueError("the list is empty")
+    if kind == "after":
+        options = {key: keys[key] for key in ONLY_FOR_AFTER if key in keys}
+        return After(*map(text, as_list(value)), **options)
     parts = (_repeating(kind, each, keys) for each in as_list(value))
     schedule: Schedule = functools.reduce(operator.or_, parts)
     if keys.get("only"):
@@ -59,6 +89,14 @@ def make_schedule(kind: str, keys: Mapping[str, Any]) -> Schedule:
     if keys.get("excluding"):
         schedule = schedule.excluding(*keys["excluding"], tz=tz)
     return schedule
+
+
+def _on_mail(value: object) -> OnMail:
+    if isinstance(value, dict):
+        return OnMail(**inline(value, ("quiet", "max_wait")))
+    if value is not True:
+        raise ValueError(f'write true, or a table such as {{ quiet = "30s" }}, not {value!r}')
+    return OnMail()
 
 
 def _repeating(kind: str, value: Any, keys: Mapping[str, Any]) -> Schedule:

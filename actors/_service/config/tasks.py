@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from actors import Command, OnDemand, Retry, TaskSpec
+from actors import Command, Limit, OnDemand, Retry, TaskSpec
 from actors._service.config import schedules
 from actors._service.config.calendars import read_calendars
 from actors._service.config.converters import Convert, as_is, as_list, text
@@ -21,9 +21,10 @@ CODE_KEYS = ("command", "task")
 COMMAND_KEYS = ("cwd", "env")
 OPTION_KEYS = ("data", *OPTION_NAMES)
 RETRY_KEYS = ("retries", "delay", "factor", "max_delay", "jitter", "on")
+LIMIT_KEYS = ("name", "concurrency", "rate", "per")
 
 # TOML has no null, so `false` is how a task turns one of these defaults off.
-OPTIONAL_KEYS = ("timeout", "max_late", "on_give_up")
+OPTIONAL_KEYS = ("timeout", "max_late", "on_give_up", "limit")
 
 
 def read_tasks(top: Table, imported: Convert) -> Plan:
@@ -63,7 +64,7 @@ def _task(
     # An unknown key may be the one that seems to be missing, and is reason enough.
     complete = table.content.keys() <= converters.keys()
     code_key = table.one_of(CODE_KEYS, required=complete)
-    kind = table.one_of(schedules.KINDS, required=complete and code_key == "command")
+    kind = table.one_of(schedules.exclusive_kinds(own), required=complete and code_key == "command")
     if len(table.problems) == known:
         _refuse_unused(table, code_key, kind)
     keys = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
@@ -74,6 +75,9 @@ def _task(
     if kind is not None:
         with table.checking(kind):
             schedule = schedules.make_schedule(kind, keys)
+    if schedule is not None and kind != "on_mail" and "on_mail" in keys:
+        with table.checking("on_mail"):
+            schedule |= schedules.make_schedule("on_mail", keys)
     if code is not None and len(table.problems) == known:
         with table.checking():
             options = {key: keys[key] for key in OPTION_KEYS if key in keys}
@@ -87,6 +91,8 @@ def _refuse_unused(table: Table, code_key: str | None, kind: str | None) -> None
     for key in COMMAND_KEYS:
         if key in table.content and code_key == "task":
             table.complain("this has an effect only with command", key)
+    if "on_mail" in table.content and code_key == "command":
+        table.complain("a command takes no mail: this needs a Python task", "on_mail")
 
 
 def _code(base: Path, keys: Mapping[str, Any]) -> Command | str:
@@ -101,6 +107,8 @@ def _option(base: Path, imported: Convert, key: str, value: Any) -> Any:
         return None
     if isinstance(value, dict) and key == "retry":
         value = _retry(value, imported)
+    elif key == "limit":
+        value = [_limit(each) for each in as_list(value)]
     elif isinstance(value, dict) and key == "on_give_up":
         value = _alert(base, value)
     elif isinstance(value, str) and key == "on_give_up" and ":" not in value:
@@ -117,6 +125,15 @@ def _retry(table: Mapping[str, Any], imported: Convert) -> Retry:
         names = map(text, as_list(options["on"]))
         options["on"] = tuple(getattr(builtins, name, None) or imported(name) for name in names)
     return Retry(**options)
+
+
+def _limit(value: object) -> Limit:
+    example = '{ name = "api", rate = "100/m" } or { name = "db", concurrency = 2 }'
+    if not isinstance(value, dict):
+        raise TypeError(f"write a table such as {example}, not {value!r}")
+    if "name" not in (options := inline(value, LIMIT_KEYS)):
+        raise ValueError(f"it needs a name, as in {example}")
+    return Limit(**options)
 
 
 def _alert(base: Path, table: Mapping[str, Any]) -> Command | str:

@@ -2,6 +2,8 @@
 
 import re
 
+import click
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -13,6 +15,10 @@ def one_line(text: object) -> str:
 def lines(text: object) -> str:
     """Like `one_line`, but line breaks and tabs keep their meaning."""
     return "\n".join(one_line(line.expandtabs()) for line in re.split(r"\r?\n", str(text).rstrip()))
+
+
+def say(message: str) -> None:
+    click.echo(one_line(message))
 
 
 def counted(count: int, noun: str) -> str:
