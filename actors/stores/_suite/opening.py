@@ -53,7 +53,10 @@ class Opening:
     def test_nodes_are_listed_from_check_in_to_check_out(self, store: Store) -> None:
         def members() -> list[Member]:
             listed = sorted(store.members(), key=lambda member: member.identity)
-            return [attrs.evolve(member, lacks=list(member.lacks)) for member in listed]
+            return [
+                attrs.evolve(each, lacks=list(each.lacks), except_groups=tuple(each.except_groups))
+                for each in listed
+            ]
 
         one = Member("1", "web", EARLIEST, NOW, at(30), [])
         namesake = Member("2", "web", at(-99), at(-99), at(-69), [])  # long expired
