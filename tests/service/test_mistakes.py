@@ -32,6 +32,7 @@ TASK_TABLES = {
     'command = "x"\nevery = 5\nretry = { retrys = 3 }': ".retry: unknown key 'retrys'",
     'command = "x"\nevery = 5\nonly = "nights"': ".only: there is no [calendars.nights]",
     'command = "x"\nevery = 5\non_give_up = "./page-me"': ".on_give_up: write { command",
+    'command = "x"\nafter = "t0"': "': it comes after 't0', which could not be declared",
     'command = "x"\nafter = []': ".after: the list is empty",
     'command = "x"\nafter = "Godo"': "': it comes after 'Godo', but no task has that id. Did you",
     'command = "x"\nafter = "Good"\ncron = "@daily"': ": it has after and cron",

@@ -50,6 +50,8 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
         try:
             if (spec := _task(table, own, defaults)) is not None:
                 plan.entries.append(Entry(table.name, spec, top.path))
+            else:
+                plan.held_ids.add(table.name)
         except StillImporting as error:
             plan.problems.append(Problem(top.path, f"the task {table.name!r}: {error}"))
             plan.held_ids.add(table.name)
