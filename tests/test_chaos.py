@@ -12,7 +12,21 @@ from datetime import timedelta
 import pytest
 import trio
 
-from actors import Every, Group, Once, OnDemand, Retry, Snooze, Task, UnknownTask, open_scheduler
+from actors import (
+    After,
+    Every,
+    Group,
+    Limit,
+    Once,
+    OnDemand,
+    OnMail,
+    Retry,
+    Snooze,
+    Task,
+    TaskSpec,
+    UnknownTask,
+    open_scheduler,
+)
 from actors._tree.messages import Due, Reread
 from actors.testing import VirtualClock, crash
 
@@ -20,6 +34,10 @@ CONCURRENCY = 3
 GROUPS = [Group("narrow", concurrency=1), Group("linked", strategy="one_for_all")]
 PARTS = ["timer", "limiter", "store", "events", "leases", "groups", "default", "narrow", "linked"]
 SEEDS = int(os.environ.get("CHAOS_SEEDS", "0"))
+
+A, B = Limit("a", concurrency=2), Limit("b", concurrency=1, per="group")
+RELAYS = {"ping": "pong", "pong": "ping"}
+LIMITS = {f"once-{n}": [[], [A], [A, B], [B, A]][n % 4] for n in range(12)}
 
 
 class Planned(Exception):
@@ -47,6 +65,13 @@ class World:
         groups = [each for place, _, each in self.running if place == node]
         if len(groups) > CONCURRENCY or groups.count("narrow") > 1:
             self.violations.append(f"over the limit: {self.running}")
+        places = Counter(
+            (limit, limit.per and each)
+            for _, other, each in self.running
+            for limit in LIMITS.get(other, ())
+        )
+        if any(count > limit.concurrency for (limit, _), count in places.items()):
+            self.violations.append(f"over a limit of the cluster: {self.running}")
         try:
             yield
         finally:
@@ -94,6 +119,17 @@ async def follow(ctx, key):
     ctx.shared["world"].followed[key] += 1
 
 
+async def relay(ctx, to):
+    """Keeps its letters, and sends those that came from a node on to the other relay."""
+    for sender, number in ctx.inbox:
+        ctx.state.setdefault(sender, []).append(number)
+        if sender.startswith("node"):
+            ctx.post(to, [f"relayed {sender}", number])
+    await trio.sleep(0.3)
+    if ctx.attempt == 1 and len(ctx.inbox) % 2 == 0:
+        raise Planned
+
+
 def send_news(scheduler):
     """What a node does when it hears of a change. Under a virtual clock it does not listen."""
     scheduler._node.limiter.send(Due())
@@ -108,11 +144,13 @@ class Program:
         self.one_shots, self.moved, self.dropped = set(), set(), set()
         self.grids = {}  # repeating tasks that nothing steers, and all their due times
         self.sent = defaultdict(list)  # by node
+        self.posted = {task_id: defaultdict(list) for task_id in RELAYS}  # and by sender
+        self.joins = {}  # the ids that each task with `After` names
 
     async def step(self):
         steps = [self.add, self.add, self.repeat, self.crash, self.crash, self.steer, self.steer]
         self.scheduler = self.random.choice(self.nodes)
-        await self.random.choice([*steps, self.tell, self.hold])()
+        await self.random.choice([*steps, self.tell, self.hold, self.post, self.post, self.join])()
         for other in self.nodes:
             if other is not self.scheduler and self.random.random() < 0.7:
                 send_news(other)
@@ -139,17 +177,39 @@ class Program:
         self.one_shots.add(task_id)
         self.dropped.discard(task_id)
         when = Once(after=self.random.choice([0, 0, 0.5, 2]))
-        await self.scheduler.add(Job, when, id=task_id, **self.options())
+        await self.scheduler.add(Job, when, id=task_id, limit=LIMITS[task_id], **self.options())
 
     async def repeat(self):
         start = self.clock.now() + timedelta(seconds=2)  # the store may be restarting until then
         interval = timedelta(seconds=self.random.choice([1, 3]))
-        task_id = f"every-{len(self.grids)}"
-        self.grids[task_id] = [start + interval * count for count in range(4)]
-        schedule = Every(interval, start=start, times=4)
-        overlap = self.random.choice(["skip", "queue"])
-        options = {"id": task_id, "overlap": overlap, "catch_up": "all", **self.options()}
-        await self.scheduler.add(Job, schedule, **options)
+        schedule, specs = Every(interval, start=start, times=4), {}
+        for _ in range(self.random.choice([1, 2])):
+            task_id = f"every-{len(self.grids)}"
+            self.grids[task_id] = [start + interval * count for count in range(4)]
+            overlap = self.random.choice(["skip", "queue"])
+            options = {"id": task_id, "overlap": overlap, "catch_up": "all", **self.options()}
+            specs[task_id] = TaskSpec(Job, schedule, **options)
+        await self.add_with_follower(specs)
+
+    async def join(self):
+        ids = [f"part-{len(self.joins)}-{n}" for n in range(3)]
+        await self.add_with_follower(
+            {each: TaskSpec(Job, Once(), id=each, **self.options()) for each in ids}
+        )
+
+    async def add_with_follower(self, specs):
+        self.joins[task_id := f"after-{len(self.joins)}"] = list(specs)
+        follower = TaskSpec(Job, After(*specs), id=task_id, **self.options())
+        await self.scheduler.add_many([*specs.values(), follower])
+
+    async def post(self):
+        receiver = self.random.choice(list(RELAYS))
+        sender = f"node-{self.nodes.index(self.scheduler)}"
+        for _ in range(self.random.randint(1, 3)):
+            number = len(self.posted[receiver][sender])
+            await self.scheduler.post(receiver, [sender, number])
+            self.posted[receiver][sender].append(number)
+            self.posted[RELAYS[receiver]][f"relayed {sender}"].append(number)
 
     async def crash(self):
         with contextlib.suppress(ValueError):  # a task that has no actor just now
@@ -186,6 +246,15 @@ class Program:
         await trio.sleep(1000)
 
 
+def check_joins(program, world):
+    for task_id, ids in program.joins.items():
+        if ids[0] in program.grids:
+            complete = set.intersection(*(set(world.done[each]) for each in ids))
+            assert sorted(world.done[task_id]) == sorted(complete), task_id
+        else:
+            assert [len(world.done[each]) for each in (task_id, *ids)] == [1] * 4, task_id
+
+
 async def check_program(seed, store, caplog, nodes=1, **options):
     random.seed(seed)  # the jitter
     trio._core._run._r.seed(seed)  # the order in which trio runs its tasks
@@ -206,18 +275,26 @@ async def check_program(seed, store, caplog, nodes=1, **options):
             schedulers.append(scheduler := await stack.enter_async_context(opening))
         program = Program(seed, schedulers, clock)
         await scheduler.add(Job, OnDemand(), id="inbox", **program.options())
-        for _ in range(50):
+        for task_id, other in RELAYS.items():
+            options = {"data": {"to": other}, "retry": Job.retry}
+            await scheduler.add(relay, OnMail(), id=task_id, **options)
+        for _ in range(60):
             await program.step()
         await program.let_everything_run()
         loads, tasks = [each.load() for each in schedulers], await scheduler.tasks()
         successes = await scheduler.history(limit=None, outcome="succeeded")
+        successes = [run for run in successes if run.task_id not in RELAYS]
 
     for event in events:  # shown when the test fails
         print(event.at.time(), event.task_id, event.kind, event.scheduled_for)
     assert world.violations == []
     assert [load.in_use for load in loads] == [0] * nodes, "a token has leaked"
     assert [load.waiting for load in loads] == [0] * nodes
-    assert {task.status for task in tasks if task.id != "inbox"} <= {"done"}
+    repeating = [task_id for task_id, ids in program.joins.items() if ids[0] in program.grids]
+    endless = {"inbox", *RELAYS, *repeating}
+    assert all(task.status == ("waiting" if task.id in endless else "done") for task in tasks)
+    assert {task.id: task.state for task in tasks if task.id in RELAYS} == program.posted
+    check_joins(program, world)
     assert set(world.commits.values()) <= {1}, "an occurrence has succeeded twice"
     assert len(successes) == world.commits.total() + world.followed.total()
     for task_id in program.one_shots - program.dropped:

@@ -33,12 +33,12 @@ def outcomes(client, task_id):
 
 
 class Process:
-    def __init__(self, folder, options):
-        self.name = options["node"]
+    def __init__(self, folder, name, module, *arguments):
+        self.name = name
         self._log = folder / f"{self.name}.log"
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "tests.cluster.node", folder, json.dumps(options)],
+                [sys.executable, "-m", f"tests.cluster.{module}", *map(str, arguments)],
                 cwd=ROOT,
                 env=environment(),
                 stdin=subprocess.PIPE,
@@ -100,7 +100,10 @@ class Cluster:
     def process(self, name, *, via=None, **options):
         """Start a node as a process. It takes the options of `node.main`."""
         options = {"node": name, "store": self.url_via(via)} | options
-        self._processes.append(process := Process(self.folder, options))
+        return self.program(name, "node", self.folder, json.dumps(options))
+
+    def program(self, name, module, *arguments):
+        self._processes.append(process := Process(self.folder, name, module, *arguments))
         return process
 
     def thread(self, name, *, via=None, **options):

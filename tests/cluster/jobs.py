@@ -53,3 +53,20 @@ async def fail_at_first(ctx):
     with noted(ctx):
         if ctx.attempt == 1:
             raise OSError("not yet: \0 \udcff é")  # text that a database may refuse
+
+
+async def count(ctx):
+    """Keeps the numbers that each sender's letters have, as stretches without a gap."""
+    for sender, number in ctx.inbox:
+        stretches = ctx.state.setdefault(sender, [[0, 0]])
+        if stretches[-1][1] != number:
+            stretches.append([number, number])
+        stretches[-1][1] += 1
+
+
+async def bounce(ctx, to):
+    """Each letter says how many more times it is to go back."""
+    for left in ctx.inbox:
+        ctx.state["got"] = ctx.state.get("got", 0) + 1
+        if left:
+            ctx.post(to, left - 1)

@@ -1,4 +1,4 @@
-"""Three processes under a seeded series of faults.
+"""Three processes under a seeded series of faults, with limits, joins and stored mail.
 
 Each fault strikes once. With SOAK_MINUTES set they go on for that long, under a new seed, which
 SOAK_SEED repeats. A seed fixes the faults and the tasks, but not the timing of the processes.
@@ -11,10 +11,11 @@ import random
 import time
 from collections import Counter
 
+import psycopg
 import pytest
 
-from actors import Every, Once, StoreError, TaskSpec
-from tests.cluster import jobs
+from actors import After, Every, Limit, Once, OnMail, StoreError, TaskSpec
+from tests.cluster import jobs, sender
 from tests.cluster.harness import SHORT_LEASE, until
 
 MINUTES = float(os.environ.get("SOAK_MINUTES") or 0)
@@ -23,16 +24,41 @@ SEED = int(os.environ.get("SOAK_SEED") or (random.randrange(10**6) if MINUTES el
 REPEATING, TIMES, INTERVAL = 3, 8, 0.25
 ONE_SHOTS = 40
 
+A, B, RATE = Limit("a", concurrency=2), Limit("b", concurrency=3), Limit("rate", rate="8/s")
+LIMITS = [[A, B], [B, A], [B, RATE], [RATE], []]
+
+SENDERS = 4 if MINUTES else 2
+LETTERS = 2500 if MINUTES else 100
+"""From each sender."""
+BOUNCES = 10
+MAIL = [
+    TaskSpec(jobs.count, OnMail(), id="counter"),
+    TaskSpec(jobs.bounce, OnMail(), id="ping", data={"to": "pong"}),
+    TaskSpec(jobs.bounce, OnMail(), id="pong", data={"to": "ping"}),
+]
+
 
 class Storm:
     def __init__(self, cluster, server, seed):
         self.cluster, self.server, self.random = cluster, server, random.Random(seed)
         self.expected = {}  # occurrences by task
+        self.limited = {A: set(), B: set(), RATE: set()}  # the tasks of each
+        self.followed = {}  # the ids that each task with `After` names
+        self.bounces = 0  # that each of the two tasks is to get
         self._numbers = itertools.count()
         self.proxies = [cluster.proxy() for _ in range(3)]
         self.nodes = [self._start(place) for place in range(3)]
         for node in self.nodes:
             node.up()
+        self.senders = self._start_senders()
+
+    def _start_senders(self):
+        url, seconds = self.cluster.url, 50 * MINUTES or 8
+        self.cluster.client.add_many(MAIL)
+        with psycopg.connect(url) as connection:
+            connection.execute(sender.TABLE)
+        names = [f"sender-{n}" for n in range(SENDERS)]
+        return [self.cluster.program(name, "sender", url, name, LETTERS, seconds) for name in names]
 
     def _start(self, place):
         name = f"node-{next(self._numbers)}"
@@ -48,14 +74,25 @@ class Storm:
         for n in range(ONE_SHOTS):
             data = {"seconds": self.random.choice([0, 0.05, 0.5])}
             when = Once(after=self.random.choice([0, self.random.uniform(0, 2)]))
-            specs.append(TaskSpec(jobs.work, when, id=f"once-{wave}-{n}", data=data))
-            self.expected[f"once-{wave}-{n}"] = 1
+            task_id, limits = f"once-{wave}-{n}", self.random.choice(LIMITS) if n < 15 else []
+            specs.append(TaskSpec(jobs.work, when, id=task_id, data=data, limit=limits))
+            self.expected[task_id] = 1
+            for limit in limits:
+                self.limited[limit].add(task_id)
         for n in range(REPEATING):
             options = {"data": {"seconds": 0.1}, "overlap": "allow", "catch_up": "all"}
             when = Every(INTERVAL, times=TIMES)
             specs.append(TaskSpec(jobs.work, when, id=f"every-{wave}-{n}", **options))
             self.expected[f"every-{wave}-{n}"] = TIMES
+        for kind, count, runs in ("once", ONE_SHOTS, 1), ("every", REPEATING, TIMES):
+            task_id = f"after-{kind}-{wave}"
+            ids = self.followed[task_id] = [f"{kind}-{wave}-{n}" for n in range(count)]
+            specs.append(TaskSpec(jobs.work, After(*ids), id=task_id))
+            self.expected[task_id] = runs
         self.cluster.client.add_many(specs)
+        for task_id in "ping", "pong":
+            self.cluster.client.post(task_id, BOUNCES - 1)
+        self.bounces += BOUNCES
 
     def _wait_until_busy(self, place):
         ledger, name = self.cluster.ledger, self.nodes[place].name
@@ -104,9 +141,27 @@ class Storm:
 
 def all_done(storm):
     with contextlib.suppress(StoreError):
-        counts = storm.cluster.client.stats().tasks
-        return counts["done"] + counts["suspended"] == len(storm.expected)
+        client = storm.cluster.client
+        counts = client.stats().tasks
+        waiting = sum(task_id.startswith("after-every") for task_id in storm.followed) + len(MAIL)
+        if counts["done"] + counts["suspended"] + waiting < len(storm.expected) + len(MAIL):
+            return False
+        # One query, since a letter may go from one task to the other between two.
+        idle = [task for task in client.tasks(status="waiting") if not task.mail]
+        return len(idle) + counts["suspended"] >= waiting
     return False
+
+
+def no_place_has_leaked(storm):
+    cluster = storm.cluster
+    for limit in A, B:
+        ids = [f"place-{limit.name}-{n}" for n in range(limit.concurrency)]
+        cluster.client.add_many(TaskSpec(jobs.hold, Once(), id=each, limit=limit) for each in ids)
+        for task_id in ids:
+            cluster.seen("start", task_id)
+        for task_id in ids:
+            cluster.ledger.release(task_id)
+            storm.expected[task_id] = 1
 
 
 def every_node_works(storm):
@@ -130,10 +185,15 @@ def test_no_occurrence_is_lost_and_each_has_one_success(server, cluster, capsys)
         storm.strike(fault, place)
         struck[fault.__name__] += 1
     every_node_works(storm)
+    until(lambda: not any(each.alive for each in storm.senders), patience=90)
+    for each in storm.senders:
+        each.finish()
     until(lambda: all_done(storm), patience=90)
+    no_place_has_leaked(storm)
+    until(lambda: all_done(storm))
     cluster.stop(*storm.nodes)
 
-    runs = cluster.client.history(limit=None)
+    runs = [run for run in cluster.client.history(limit=None) if run.task_id in storm.expected]
     with capsys.disabled() if MINUTES else contextlib.nullcontext():
         print(dict(struck), dict(Counter(str(run.outcome) for run in runs)))
     assert cluster.client.tasks(status="suspended") == []
@@ -150,6 +210,42 @@ def test_no_occurrence_is_lost_and_each_has_one_success(server, cluster, capsys)
     assert {(s.task, s.due, s.attempt, s.node) for s in starts} <= set(map(attempt_of, runs))
     winners = {(task, due): attempt for task, due, attempt, _ in map(attempt_of, successes)}
     assert all(start.attempt <= winners[start.task, start.due] for start in starts)
+    check_limits(storm, runs)
+    check_joins(storm, successes)
+    check_mail(storm)
+
+
+def check_limits(storm, runs):
+    """A run that was lost may have gone on, in a frozen node, after its place was given away."""
+    ledger = storm.cluster.ledger
+    live = {attempt_of(run) for run in runs if run.outcome != "lost"}
+    steps = sorted(
+        (entry.at, 1 if kind == "start" else -1, entry.task)
+        for kind in ("start", "end", "cut")
+        for entry in ledger.find(kind)
+        if (entry.task, entry.due, entry.attempt, entry.node) in live
+    )
+    for limit in A, B:
+        own = (step for _, step, task_id in steps if task_id in storm.limited[limit])
+        assert 0 < max(itertools.accumulate(own)) <= limit.concurrency
+    times = sorted(run.started_at for run in runs if run.task_id in storm.limited[RATE])
+    assert all((b - a).total_seconds() > 1 for a, b in zip(times, times[8:], strict=False))
+
+
+def check_joins(storm, successes):
+    ends = {(run.task_id, run.scheduled_for): run.finished_at for run in successes}
+    last_ends = {task_id: end for (task_id, _), end in ends.items()}
+    for run in successes:
+        for task_id in storm.followed.get(run.task_id, ()):
+            repeats = storm.expected[task_id] > 1
+            end = ends[task_id, run.scheduled_for] if repeats else last_ends[task_id]
+            assert (end - run.started_at).total_seconds() < 0.1  # nodes' clocks differ a little
+
+
+def check_mail(storm):
+    client = storm.cluster.client
+    assert client.get("counter").state == {each.name: [[0, LETTERS]] for each in storm.senders}
+    assert client.get("ping").state == client.get("pong").state == {"got": storm.bounces}
 
 
 def attempt_of(run):

@@ -8,7 +8,7 @@ import pytest
 from psycopg.rows import dict_row
 
 import actors
-from actors import Every, Once, OnDemand, StoreError, TaskSpec, UnknownTask
+from actors import After, Every, Once, OnDemand, OnMail, StoreError, TaskSpec, UnknownTask
 from tests.cluster import jobs
 from tests.cluster.harness import outcomes, until
 
@@ -239,3 +239,30 @@ def test_a_long_transaction_that_removes_old_history_holds_up_no_pruning_node(cl
     with psycopg.connect(cluster.url) as connection:
         actors.connect(connection).cancel("rare")
         other_work_goes_on(cluster.thread("pruner", keep=0.001))
+
+
+@pytest.mark.parametrize("ending", ["commit", "rollback"])
+def test_a_follower_added_during_a_run_holds_up_only_that_result(cluster, node, connection, ending):
+    node.add(jobs.hold, Once(), id="first")
+    cluster.seen("start", "first")
+    actors.connect(connection).add(jobs.work, After("first"), id="second")
+    cluster.ledger.release("first")
+    cluster.seen("end", "first")
+    other_work_goes_on(node)
+    getattr(connection, ending)()
+    cluster.reaches("first", "done")
+    if ending == "commit":
+        cluster.reaches("second", "done")
+    assert len(cluster.ledger.find("start", "second")) == (ending == "commit")
+
+
+@pytest.mark.parametrize("ending", ["commit", "rollback"])
+def test_a_letter_in_an_open_transaction_holds_up_only_other_letters(node, connection, ending):
+    node.add(jobs.bounce, OnMail(), id="ping", data={"to": "pong"})
+    node.add(jobs.bounce, OnMail(), id="pong", data={"to": "ping"})
+    actors.connect(connection).post("pong", 0)
+    node.post("ping", 1)
+    other_work_goes_on(node)
+    getattr(connection, ending)()
+    until(lambda: node.get("pong").state == {"got": 1 + (ending == "commit")})
+    assert outcomes(node, "ping") == [("succeeded", "a")]

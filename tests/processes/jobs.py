@@ -74,3 +74,12 @@ def set_up():
 
 def show_set_up():
     print(os.environ["SET_UP"])
+
+
+def pass_on(ctx):
+    ctx.post("box", [list(ctx.inbox), dict(ctx.results)])
+    return Decimal(2)
+
+
+async def keep_mail(ctx):
+    ctx.state["mail"] = [*ctx.state.get("mail", ()), *ctx.inbox]

@@ -6,8 +6,8 @@ from decimal import Decimal
 import anyio
 import pytest
 
-from actors import Once, OnDemand, open_scheduler
-from tests.processes.jobs import Count, Flaky, Hang, die, show_set_up
+from actors import After, Once, OnDemand, open_scheduler
+from tests.processes.jobs import Count, Flaky, Hang, die, keep_mail, pass_on, show_set_up
 
 pytestmark = pytest.mark.real_time
 
@@ -96,3 +96,18 @@ def test_a_task_in_the_main_script(tmp_path, start, expected):
     (script := tmp_path / "program.py").write_text(SCRIPT + start)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert expected in done.stdout
+
+
+async def test_a_process_has_its_inbox_and_results_and_can_post(store):
+    async with open_scheduler(store=store) as scheduler:
+        await scheduler.add(keep_mail, OnDemand(), id="box")
+        await scheduler.add(pass_on, OnDemand(), id="first", keep_result=True)
+        await scheduler.add(pass_on, After("first"), id="second", process=True)
+        await scheduler.add(keep_mail, After("second"), id="last")
+        await scheduler.post("second", Decimal(1))
+        async with scheduler.events("last") as events:
+            await scheduler.run_now("first")
+            await anext(events)
+        await scheduler.wait("box", await scheduler.run_now("box"))
+        state = (await scheduler.get("box")).state
+    assert state["mail"] == [[[], {}], [[Decimal(1)], {"first": Decimal(2)}]]

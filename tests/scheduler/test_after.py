@@ -5,7 +5,7 @@ import re
 import anyio
 import pytest
 
-from actors import After, Every, Once, OnDemand, Store, TaskFailed, TaskSpec
+from actors import After, Every, Limit, Once, OnDemand, Store, TaskFailed, TaskSpec
 from tests.scheduler.helpers import DAY, Boom, alert, at, fail, hang, noop, offset, status, steady
 
 
@@ -286,3 +286,15 @@ def test_after_combines_with_nothing():
             make()
     assert str(After("a", "b", within="1h")) == "after 'a' and 'b', due within 1 hour"
     assert repr(After("a", always=True)) == "After('a', always=True)"
+
+
+async def test_run_due_runs_a_whole_pipeline_through_its_limit(lab):
+    limit = Limit("one", concurrency=1)
+    specs = [spec(each, After("first"), limit=limit) for each in "ab"]
+    specs += [spec("first", Every(100)), spec("last", After("a", "b"), limit=limit)]
+    async with lab.open(tasks=specs, standby=True) as scheduler, anyio.create_task_group() as group:
+        await lab.until(101)
+        group.start_soon(scheduler.run_due)
+        await lab.until(110)
+    assert lab.starts() == [101, 102, 103, 104]
+    assert runs(lab, "last") == [(100, {"a": "a@100", "b": "b@100"})]

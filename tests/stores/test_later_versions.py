@@ -93,3 +93,16 @@ async def test_an_unknown_field_of_an_occurrence_lasts_as_long_as_that(lab, url)
         assert (occurrence["attempt"], occurrence["later"]) == (2, NEW)
         await lab.until(25)
         assert await status(scheduler, "job") == "done"
+
+
+async def test_an_unknown_field_of_an_occurrence_that_was_given_up_does_no_harm(lab, url):
+    async with lab.open() as scheduler:
+        await scheduler.add(work, Once(), id="job", data={"fails": 1})
+        await lab.until(1)
+    progress = stored(url, "progress")
+    progress["extras"]["given_up"]["later"] = NEW
+    store_as(url, "progress", progress)
+    async with lab.open() as scheduler:
+        assert await scheduler.retry_now("job") is True
+        await lab.until(2)
+        assert await status(scheduler, "job") == "done"
