@@ -6,7 +6,8 @@ import json
 import pytest
 from hypothesis import given, strategies as st
 
-from actors import After, Every, Once, OnDemand, Outcome
+from actors import After, Every, Once, OnDemand, OnMail, Outcome
+from actors._model.rules import mail
 from actors._model.rules.add import Reschedule
 from actors._model.rules.control import Cancel, Interrupt, Pause, Resume
 from actors._model.rules.extra_runs import RetryNow, RunNow
@@ -184,3 +185,16 @@ def test_a_task_that_is_a_one_shot_once_more_has_a_new_result():
         bench.add("last", After("a"), keep_result=True)
         finish_all(bench)
     assert [run.task_id for run in bench.started] == ["a", "last"] * 2
+
+
+def test_each_inbox_of_a_heap_of_mail_hands_on_its_own_result(monkeypatch):
+    monkeypatch.setattr(mail, "MAX_INBOX", 1)
+    bench = Bench()
+    bench.add("a", OnMail(), keep_result=True)
+    bench.add("last", After("a"))
+    bench.commit(*[mail.Post("a", letter) for letter in "123"])
+    for _ in range(3):
+        bench.now += 1
+        [run] = [run for run in bench.pull() if run.task_id == "a"]
+        bench.commit(run.end(result=run.inputs.inbox[0]))
+    assert [results["a"] for _, results in finish_all(bench)] == ["1", "2", "3"]

@@ -143,7 +143,9 @@ def _advance(tx: Transaction, row: Row) -> None:
         if max_late is not None:
             _drop_late(tx, row, max_late)
     if row.extras.mail is not None and (due := row._mail_at) <= tx.due_by:
-        swap(row, made := _append(row, due), replace(made, available_at=tx.due_by, extra=True))
+        # Mail that fills several inboxes gives each its own time, by which followers match runs.
+        made = _append(row, max(due, row.last_run or due))
+        swap(row, made, replace(made, available_at=tx.due_by, extra=True))
 
 
 def _advance_one_shot(tx: Transaction, row: Row, due: datetime) -> None:
