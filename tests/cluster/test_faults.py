@@ -205,9 +205,9 @@ def test_no_occurrence_is_lost_and_each_has_one_success(server, cluster, capsys)
     assert len({start.key for start in starts}) == len(successes)
     assert len({(start.key, start.attempt) for start in starts}) == len(starts)
     assert all(start.at >= start.due for start in starts)
-    assert set(map(attempt_of, successes)) <= {(e.task, e.due, e.attempt, e.node) for e in ends}
+    assert set(map(attempt_of, successes)) <= set(map(attempt_in, ends))
     # Every start is accounted for, and none follows the success.
-    assert {(s.task, s.due, s.attempt, s.node) for s in starts} <= set(map(attempt_of, runs))
+    assert set(map(attempt_in, starts)) <= set(map(attempt_of, runs))
     winners = {(task, due): attempt for task, due, attempt, _ in map(attempt_of, successes)}
     assert all(start.attempt <= winners[start.task, start.due] for start in starts)
     check_limits(storm, runs)
@@ -223,7 +223,7 @@ def check_limits(storm, runs):
         (entry.at, 1 if kind == "start" else -1, entry.task)
         for kind in ("start", "end", "cut")
         for entry in ledger.find(kind)
-        if (entry.task, entry.due, entry.attempt, entry.node) in live
+        if attempt_in(entry) in live
     )
     for limit in A, B:
         own = (step for _, step, task_id in steps if task_id in storm.limited[limit])
@@ -233,13 +233,13 @@ def check_limits(storm, runs):
 
 
 def check_joins(storm, successes):
-    ends = {(run.task_id, run.scheduled_for): run.finished_at for run in successes}
-    last_ends = {task_id: end for (task_id, _), end in ends.items()}
-    for run in successes:
-        for task_id in storm.followed.get(run.task_id, ()):
+    ledger, winners = storm.cluster.ledger, set(map(attempt_of, successes))
+    ends = {(e.task, e.due): e.at for e in ledger.find("end") if attempt_in(e) in winners}
+    only_ends = {task_id: at for (task_id, _), at in ends.items()}
+    for start in ledger.find("start"):
+        for task_id in storm.followed.get(start.task, ()):
             repeats = storm.expected[task_id] > 1
-            end = ends[task_id, run.scheduled_for] if repeats else last_ends[task_id]
-            assert (end - run.started_at).total_seconds() < 0.1  # nodes' clocks differ a little
+            assert start.at > (ends[task_id, start.due] if repeats else only_ends[task_id])
 
 
 def check_mail(storm):
@@ -250,3 +250,7 @@ def check_mail(storm):
 
 def attempt_of(run):
     return run.task_id, run.scheduled_for.timestamp(), run.attempt, run.node
+
+
+def attempt_in(entry):
+    return entry.task, entry.due, entry.attempt, entry.node

@@ -53,6 +53,28 @@ def test_it_fires_for_each_ending_that_completes_a_set(ids, always, program):
     bench.check_nothing_is_left()
 
 
+RUNS = [(task_id, night) for task_id in "abc" for night in range(3)]
+
+
+@seeded
+@given(st.permutations(RUNS), st.tuples(*[st.integers(0, 5)] * len(RUNS)), st.integers(1, 5))
+def test_runs_within_reach_of_each_other_fire_once_in_whatever_order(order, delays, within):
+    dues = {run: 11 * run[1] - 100 + delay for run, delay in zip(RUNS, delays, strict=True)}
+    bench, expected, seen = Bench(), [], []
+    for task_id in "abc":
+        bench.add(task_id, OnDemand(), keep_result=True)
+    bench.add("last", After(*"abc", within=within))
+    for run in order:
+        run_once(bench, run[0], dues[run], str(dues[run]))
+        seen += finish_all(bench)
+    for night in range(3):
+        times = {task_id: dues[task_id, night] for task_id in "abc"}
+        if (latest := max(times.values())) - min(times.values()) <= within:
+            expected.append((latest, {task_id: str(due) for task_id, due in times.items()}))
+    assert sorted(seen) == expected
+    bench.check_nothing_is_left()
+
+
 @seeded
 @given(st.permutations("abcd"), st.sets(st.sampled_from("abcd")), st.integers(0, 4), st.booleans())
 def test_after_one_shots_it_fires_once_whenever_it_was_added(order, failing, added_at, always):
