@@ -3,7 +3,7 @@ UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen --all-extras
 READY := .venv/.ready
 
-.PHONY: demo test check bench soak
+.PHONY: demo test check bench soak deployments
 
 # exec, so that Ctrl+C reaches the demo once and not also through a wrapper.
 demo: $(READY)
@@ -23,6 +23,22 @@ bench: $(READY)
 
 soak: $(READY)
 	SOAK_MINUTES=$${SOAK_MINUTES:-5} $(RUN) pytest --timeout=0 -s tests/cluster/test_faults.py
+
+# The oldest and the newest PostgreSQL, then a pooler and a failover. It needs micromamba.
+POSTGRES_VERSIONS ?= 13 18
+POSTGRES_TESTS ?= tests/cluster tests/stores tests/scheduler -k "not (sqlite or memory or example)"
+# The servers refuse to run as root, so for root this must be a folder that anyone can read.
+POSTGRES_FOLDER ?= .tools
+
+deployments: $(READY) $(POSTGRES_VERSIONS:%=$(POSTGRES_FOLDER)/postgresql-%)
+	for version in $(POSTGRES_VERSIONS); do \
+		POSTGRES_PROGRAMS=$(POSTGRES_FOLDER)/postgresql-$$version/bin \
+			$(RUN) pytest $(POSTGRES_TESTS) || exit; \
+	done
+	$(RUN) pytest tests/cluster/deployments.py
+
+$(POSTGRES_FOLDER)/postgresql-%:
+	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge postgresql=$*
 
 $(READY): $(UV) pyproject.toml uv.lock
 	$(UV) sync --quiet --frozen --all-extras --python $(PYTHON)

@@ -18,7 +18,9 @@ USER = "nobody" if os.geteuid() == 0 else None  # the server and the pooler refu
 
 
 def find_programs():
-    """The folder of the server's programs, or None."""
+    """The folder of the server's programs, or None. `POSTGRES_PROGRAMS` may name it."""
+    if chosen := os.environ.get("POSTGRES_PROGRAMS"):
+        return Path(chosen).resolve()
     folders = [Path(found).resolve().parent for found in [shutil.which("initdb")] if found]
     if shutil.which("pg_config"):
         folders.append(Path(subprocess.check_output(["pg_config", "--bindir"], text=True).strip()))
@@ -85,6 +87,25 @@ class Server:
         self.stop()
         self.start()
 
+    def follow(self, primary):
+        """Start anew as the synchronous standby of `primary`."""
+        self.stop()
+        shutil.rmtree(self._folder / "data")
+        self._run(
+            "pg_basebackup", "-d", primary.url(), *["-D", "data", "-R", "-c", "fast", "--no-sync"]
+        )
+        self.start()
+        primary.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        primary.execute("SELECT pg_reload_conf()")
+        while primary.execute("SELECT sync_state FROM pg_stat_replication") != [("sync",)]:
+            time.sleep(0.01)
+
+    def promote(self):
+        """It takes commits alone, until another follows it."""
+        self.execute("ALTER SYSTEM RESET synchronous_standby_names")
+        self.execute("SELECT pg_reload_conf()")
+        self._run("pg_ctl", "promote", "-w", "-D", "data")
+
     def crash_a_backend(self):
         """The server then recovers as after any crash, but its main process stays."""
         import psycopg
@@ -123,7 +144,7 @@ def find_pooler():
 
 
 @contextlib.contextmanager
-def running_pooler(server):
+def running_pooler(server, *, pool_size=POOL_SIZE):
     """PgBouncer in transaction mode, in front of `server`. Yields its port."""
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="actors-pooler-") as name:
@@ -133,7 +154,8 @@ def running_pooler(server):
             f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
             "auth_type = plain\nauth_file = users\n"
-            f"pool_mode = transaction\ndefault_pool_size = {POOL_SIZE}\nserver_round_robin = 1\n"
+            f"pool_mode = transaction\ndefault_pool_size = {pool_size}\nserver_round_robin = 1\n"
+            "server_login_retry = 1\n"
         )
         if USER:
             shutil.chown(folder, USER)

@@ -39,6 +39,9 @@ class Address:
                 "parameters that libpq knows"
             )
         self._parameters: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "utf8"}
+        if "," in given.get("host", "") + given.get("hostaddr", ""):
+            # libpq would take the first that answers, even a standby.
+            self._parameters.setdefault("target_session_attrs", "read-write")
         port = f":{given['port']}" if given.get("port") else ""
         self.name = f"the PostgreSQL store {given.get('host', '')}{port}/{given.get('dbname', '')}"
 

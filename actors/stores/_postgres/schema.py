@@ -65,8 +65,10 @@ CREATE TABLE actors_nodes (
 """
 
 # Every update reads actors_meta first, so none of format 1 can be under way past its lock.
+# A table that is published for logical replication cannot be updated without a primary key.
 _FORMAT_2_COLUMNS = """
 LOCK TABLE actors_meta;
+ALTER TABLE actors_meta ADD PRIMARY KEY (format);
 DROP INDEX actors_tasks_by_time;
 DROP INDEX actors_tasks_by_rank;
 DROP INDEX actors_tasks_by_group;

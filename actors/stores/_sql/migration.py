@@ -1,6 +1,7 @@
 """Bringing a database to today's format, step by step."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 from actors._codec.record import MOVING
@@ -49,10 +50,10 @@ class Schema:
 
     def migrate(self, session: Session, name: str) -> None:
         """Call it in a transaction that keeps other migrations out: it reads the format again."""
-        for step in self.steps[self.stored_format(session, name) :]:
-            for part in step:
+        if steps := self.steps[self.stored_format(session, name) :]:
+            for part in itertools.chain(*steps):
                 session.execute(part) if isinstance(part, str) else part(session)
-            session.execute("UPDATE actors_meta SET format = format + 1")
+            session.execute(f"UPDATE actors_meta SET format = {len(self.steps)}")
 
 
 def index_for_pulling(session: Session) -> None:
