@@ -3,6 +3,7 @@ from ._api.background import background as background
 from ._api.blocking import BlockingScheduler as BlockingScheduler
 from ._api.blocking_calls import BlockingHandle as BlockingHandle
 from ._api.client import Client as Client, connect as connect
+from ._api.copying import copy_store as copy_store
 from ._api.opening import open_scheduler as open_scheduler
 from ._api.program import run as run
 from ._api.scheduler import Scheduler as Scheduler

@@ -23,6 +23,7 @@ SUBCOMMANDS = {
     "backfill": "extra_runs:backfill",
     "interrupt": "steering:interrupt",
     "remove": "steering:remove",
+    "copy": "copy:copy",
     "next": "next_times:next_times",
 }
 

@@ -4,7 +4,7 @@ import operator
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar, Protocol
 
@@ -193,6 +193,10 @@ class Store(ABC):
     def open(self) -> None:  # noqa: B027
         """Connect, and create or upgrade whatever the store needs."""
 
+    def _open_unchanged(self) -> None:
+        """Connect to a store that exists, and do not upgrade it."""
+        self.open()
+
     def close(self) -> None:  # noqa: B027
         """Let go of idle resources. Reading still works afterwards."""
 
@@ -279,6 +283,10 @@ class Store(ABC):
     @abstractmethod
     def find(self, query: TaskQuery) -> list[Row]:
         """Rows that are not `removed`, in the order of their ids."""
+
+    def removed_rows(self) -> Iterable[Row] | None:
+        """All the rows that `find` leaves out, for `copy_store`. `None` if it cannot list them."""
+        return None
 
     @abstractmethod
     def due(self, query: DueQuery) -> list[Row]:

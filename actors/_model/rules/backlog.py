@@ -36,8 +36,14 @@ def read_all(tx: Transaction, row: Row) -> list[Occurrence]:
     if (backlog := row.extras.backlog) is None:
         return []
     pages = range(backlog.first_page, backlog.last_page + 1)
-    tx.prefetch(_page_id(row, page) for page in pages)
+    tx.prefetch(page_ids(row))
     return [each for page in pages for each in _read_page(tx, row, page)]
+
+
+def page_ids(row: Row) -> list[str]:
+    if (backlog := row.extras.backlog) is None:
+        return []
+    return [_page_id(row, page) for page in range(backlog.first_page, backlog.last_page + 1)]
 
 
 def take_all(tx: Transaction, row: Row) -> list[Occurrence]:

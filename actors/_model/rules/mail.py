@@ -64,7 +64,7 @@ def read_inbox(tx: Transaction, row: Row, occurrence: Occurrence) -> list[str]:
         return []
     if not occurrence.attempt and any(each.inbox for each in row.own_occurrences):
         return []  # they are another's
-    ids = list(itertools.islice(_letter_ids(row), occurrence.inbox or MAX_INBOX))
+    ids = list(itertools.islice(letter_ids(row), occurrence.inbox or MAX_INBOX))
     letters, room, at_once = [], MAX_INBOX_BYTES, max(1, MAX_INBOX_BYTES // mail.largest)
     for index, letter in enumerate(ids):
         if index % at_once == 0:
@@ -115,7 +115,7 @@ def _drop(tx: Transaction, row: Row, skip: int, count: int) -> None:
     row._set(mail=left if left.count else None)
 
 
-def _letter_ids(row: Row) -> Iterator[str]:
+def letter_ids(row: Row) -> Iterator[str]:
     spans = row.extras.mail.spans if row.extras.mail else ()
     return (_letter_id(row, number) for start, end in spans for number in range(start, end))
 

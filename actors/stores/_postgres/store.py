@@ -50,6 +50,11 @@ class PostgresStore(BasePostgresStore):
         if not self._schema.is_current(found):
             self._write(self._upgrade, size=UPGRADE_SIZE if found else 0)
 
+    def _open_unchanged(self) -> None:
+        self._pool.open()
+        if not self._read(self._inspect):
+            raise StoreError(f"{self._name} is a database, but holds no tasks yet")
+
     def close(self) -> None:
         self._listener.close()
         self._pool.close()

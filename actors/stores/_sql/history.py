@@ -20,7 +20,7 @@ IS_RUN = "attempt > 0"
 
 
 def record(session: Session, runs: Iterable[RunRecord]) -> None:
-    session.insert("actors_runs", RUN_COLUMNS, [_dump_run(run) for run in runs])
+    session.insert("actors_runs", RUN_COLUMNS, [dump_run(run) for run in runs])
 
 
 def page(session: Session, wanted: HistoryQuery) -> Page[RunRecord]:
@@ -41,7 +41,7 @@ def page(session: Session, wanted: HistoryQuery) -> Page[RunRecord]:
     )
     shown = runs[: wanted.limit]
     cursor = str(shown[-1][0]) if len(runs) > len(shown) else None
-    return Page(readable(_load_run, (run[1:] for run in shown)), cursor)
+    return Page(readable(load_run, (run[1:] for run in shown)), cursor)
 
 
 def count(session: Session) -> dict[Outcome, int]:
@@ -60,7 +60,7 @@ def activity(
     return dict(readable(lambda slot, kind, n: ((int(slot), Outcome(kind)), n), counts))
 
 
-def _dump_run(run: RunRecord) -> tuple[object, ...]:
+def dump_run(run: RunRecord) -> tuple[object, ...]:
     return (
         run.task_id,
         micros(run.scheduled_for),
@@ -76,7 +76,7 @@ def _dump_run(run: RunRecord) -> tuple[object, ...]:
     )
 
 
-def _load_run(
+def load_run(
     task_id: str, due: int, attempt: int, started: int, finished: int, outcome: str, *texts: Any
 ) -> RunRecord:
     times = moment(started), moment(finished)

@@ -58,6 +58,15 @@ class SqliteStore(BaseSqliteStore):
             self._pool.drop_idle()  # or their log and its index would stay beside a refused file
             raise
 
+    def _open_unchanged(self) -> None:
+        self._pool.open()
+        with self._explaining_errors():
+            if not self._path.is_file():
+                problem = file.why_unusable(self._path, create=False)
+                raise StoreError(f"{self._name} cannot be opened: {problem}")
+        if not self._read(self._format):
+            raise StoreError(f"{self._name} is a database, but holds no tasks yet")
+
     def _prepare(self) -> None:
         with self._explaining_errors():
             if problem := file.why_unusable(self._path, create=self._create):
