@@ -110,11 +110,14 @@ class Commit:
         if find_parked is None:
             source = MoreRows(found, self._growing, self._attach, gateway.now)
             find_parked = source.parked
+        drawn = None if gateway.store._built_in else self._growing.drawn
+        # Ids of entries can have the time in them too.
+        now = gateway.now() if drawn is None else drawn.setdefault("now", gateway.now())
         # Rules never touch the rows that were read, so starting afresh undoes a failed change.
         while True:
             self._spoilt = False
             tx = Transaction(
-                gateway.now(),
+                now,
                 self._view,
                 found.rows,
                 found.paused_groups,
@@ -122,6 +125,7 @@ class Commit:
                 None if requests is None else requests.result,
                 source,
                 find_parked,
+                drawn,
             )
             self._apply_changes(tx, found, failed)
             if requests is not None and self.changes:
@@ -135,6 +139,7 @@ class Commit:
                 requests.check()
             if not self._spoilt:
                 break
+            now = tx.now
         self.tx, self.summary, self.steps, self.step_results = tx, close(tx), steps, results
         news = self._news(tx) if gateway.store.durable else ()
         return Writes(tx.drafts.values(), tx.deleted, tx.runs, tx.paused_groups, news, tx.dropped)

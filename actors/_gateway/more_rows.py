@@ -1,7 +1,8 @@
 """Rows that the rules turn out to need once a transaction is under way."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from datetime import datetime
+from typing import Any
 
 from actors._model.parking import ParkedQuery
 from actors._model.row import Row
@@ -26,6 +27,7 @@ class Growing:
         self.wanted = wanted
         self.parked: dict[str, tuple[ParkedQuery, Sequence[str]]] = {}
         self.queries: Mapping[str, ParkedQuery] = {}
+        self.drawn: dict[Hashable, Any] = {}
 
     def add(self, ids: Collection[str]) -> None:
         self.wanted = Wanted({*self.wanted.ids, *ids}, self.wanted.selections, self.wanted.wait)

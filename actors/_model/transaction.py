@@ -130,6 +130,8 @@ class Ending(Struct, frozen=True):
 class Transaction:
     __slots__ = (
         "_defer",
+        "_drawn",
+        "_draws",
         "awaited",
         "counts",
         "deleted",
@@ -164,6 +166,7 @@ class Transaction:
         defer: Defer | None = None,
         source: RowSource | None = None,
         find_parked: FindParked | None = None,
+        drawn: dict[Hashable, Any] | None = None,
     ) -> None:
         """Without a `source`, `stored` has all the rows that there are."""
         self.now = now
@@ -175,6 +178,7 @@ class Transaction:
         self.paused_groups = paused_groups
         self.truncated = truncated  # selections of which the store has handed over only a part
         self._defer = defer
+        self._drawn, self._draws = drawn, 0
         self.drafts: dict[str, Row] = {}
         self.edits = 0  # a change that raised has done no harm if this has not moved
         self.incomplete = False  # the current change has used a placeholder
@@ -249,6 +253,19 @@ class Transaction:
         if row.extras.links:
             self.followed[row.id] = None
         return row
+
+    def draw(self, make: Callable[[], T]) -> T:
+        """A new value, such as a random id, which is the same when an update is made again.
+
+        Otherwise each try would want rows under other ids, and the tries would never end.
+        """
+        if self._drawn is None:
+            return make()
+        self._draws += 1
+        if (key := (make, self._draws)) not in self._drawn:
+            self._drawn[key] = make()
+        value: T = self._drawn[key]
+        return value
 
     def consult(
         self, schedule: Schedule, key: Hashable, ask: Callable[[], T], placeholder: Any

@@ -127,8 +127,12 @@ def unimported_names(task: object, options: Mapping[str, object]) -> list[str]:
     return [name for name in names if not loaded_module(name.partition(":")[0].strip())]
 
 
-def unique_id(stem: str) -> str:
-    return f"{stem[: values.MAX_NAME_LENGTH - 17]}-{os.urandom(8).hex()}"
+def unique_id(stem: str, suffix: str | None = None) -> str:
+    return f"{stem[: values.MAX_NAME_LENGTH - 17]}-{suffix or random_suffix()}"
+
+
+def random_suffix() -> str:
+    return os.urandom(8).hex()
 
 
 def counts_from_call(schedule: Schedule) -> bool:

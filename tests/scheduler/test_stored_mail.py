@@ -194,3 +194,14 @@ async def test_a_task_can_post_to_itself(lab):
         await scheduler.post("a", 3)
         await lab.until(1)
     assert lab.notes == [3, 2, 1, 0]
+
+
+async def starts_an_account(ctx):
+    ctx.post(ctx.then(Account), 1)
+
+
+async def test_a_run_can_post_to_its_own_follow_up(lab):
+    async with lab.open() as scheduler:
+        await scheduler.add(starts_an_account, Once())
+        await lab.until(5)
+    assert lab.notes == [[1]]

@@ -20,7 +20,7 @@ from actors._tasks.code import UNREADABLE, Code
 from actors._tasks.keys import OccurrenceId
 from actors._tasks.packing import Packed
 from actors._tasks.policies import Overlap
-from actors._tasks.spec import Addition, counts_from_call, unique_id
+from actors._tasks.spec import Addition, counts_from_call, random_suffix, unique_id
 from actors._values import EARLIEST, FOREVER, instant
 
 Start = tuple[datetime, datetime | None]
@@ -105,7 +105,7 @@ def _add_quietly(tx: Transaction, addition: Addition) -> Addition:
         start = tx.now, None
     existing = tx.get(addition.id)
     if existing and not existing.removed and _conflict(tx, existing, addition):
-        addition = attrs.evolve(addition, id=unique_id(addition.id))
+        addition = attrs.evolve(addition, id=unique_id(addition.id, tx.draw(random_suffix)))
     _put(tx, addition, start)
     return addition
 
@@ -179,7 +179,7 @@ def _put(tx: Transaction, addition: Addition, start: Start) -> None:
         # A run of the removed task may still be ending, and the new one must not overlap it.
         removed, row = (
             row,
-            Row(addition.id, _next_order(), definition, schedule, data, None, *start),
+            Row(addition.id, tx.draw(_next_order), definition, schedule, data, None, *start),
         )
         if removed is not None:
             row.occurrences = _last_runs_of(removed)

@@ -8,7 +8,7 @@ from actors._model.transaction import Transaction
 from actors._schedules import Once
 from actors._tasks.code import Code
 from actors._tasks.definition import define_alert
-from actors._tasks.spec import Addition, unique_id
+from actors._tasks.spec import Addition, random_suffix, unique_id
 
 
 def suspend(
@@ -29,5 +29,5 @@ def alert(tx: Transaction, row: Row, error: str) -> None:
         except (TypeError, ValueError):  # its class is unusable here, so it waits as `missing`
             definition = define_alert(Code(code.name))
         data = tx.node.packing.pack({"task_id": row.id, "error": error}, "data")
-        task_id = unique_id(code.short_name)
+        task_id = unique_id(code.short_name, tx.draw(random_suffix))
         add_quietly(tx, [Addition(task_id, definition, Once(), data, False, False, True)])

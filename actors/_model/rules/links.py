@@ -1,7 +1,6 @@
 """The rules for linking a task that has `After` to the tasks that it names, and unlinking it."""
 
 import graphlib
-import os
 from collections.abc import Mapping, Sequence
 
 from actors._errors import UnknownTask
@@ -16,6 +15,7 @@ from actors._model.rules.joins import SUCCEEDED, absence_of, after_one_shots, is
 from actors._model.transaction import Transaction
 from actors._schedules import After
 from actors._tasks.keys import OccurrenceId
+from actors._tasks.spec import random_suffix
 from actors._values import EARLIEST, FOREVER
 
 MAX_FOLLOWERS = 10_000
@@ -55,7 +55,7 @@ def unlink(tx: Transaction, row: Row) -> None:
 def _link(tx: Transaction, row: Row) -> None:
     assert isinstance(row.schedule, After)
     upstreams = [_named(tx, row, task_id) for task_id in row.schedule.ids]
-    join = Join(os.urandom(8).hex(), row.id, row.schedule.within, row.schedule.always)
+    join = Join(tx.draw(random_suffix), row.id, row.schedule.within, row.schedule.always)
     join.one_shots = sum(each.one_shot for each in upstreams)
     join.repeating = len(upstreams) - join.one_shots
     tx.prefetch(_own_result(each) for each in upstreams if each.finished_at and each.extras.own)
