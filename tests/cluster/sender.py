@@ -15,15 +15,20 @@ import actors
 from tests.cluster.node import die_with_the_test
 
 TABLE = "CREATE TABLE sent (sender text, number int)"
+LOCK = "SELECT pg_advisory_xact_lock(hashtext(%s))"
+
+# For a transaction pooler, and for a URL that names a standby too.
+OPTIONS = {"prepare_threshold": None, "target_session_attrs": "read-write"}
 
 
 def send_rest(connection, name, count, seconds):
     client = actors.connect(connection)
     # A commit whose answer was lost may still be under way.
-    connection.execute("SELECT pg_advisory_lock(hashtext(%s))", [name])
+    connection.execute(LOCK, [name])
     [sent] = connection.execute("SELECT count(*) FROM sent WHERE sender = %s", [name]).fetchone()
     while sent < count:
         numbers = range(sent, sent := min(count, sent + random.randint(1, 10)))
+        connection.execute(LOCK, [name])
         for number in numbers:
             client.post("counter", [name, number])
             connection.execute("INSERT INTO sent VALUES (%s, %s)", [name, number])
@@ -35,7 +40,7 @@ def main(url, name, count, seconds):
     threading.Thread(target=die_with_the_test, daemon=True).start()
     while True:
         try:
-            with contextlib.closing(psycopg.connect(url)) as connection:
+            with contextlib.closing(psycopg.connect(url, **OPTIONS)) as connection:
                 return send_rest(connection, name, int(count), float(seconds))
         except (psycopg.OperationalError, actors.StoreError):
             time.sleep(0.1)
