@@ -5,6 +5,7 @@ import os
 import anyio
 import pytest
 
+from tests import mysql as mysql_servers
 from tests.installed import require
 from tests.loops import run_on_asyncio, run_on_asyncio_in_virtual_time, run_on_trio_in_virtual_time
 from tests.postgres import find_programs, running_server
@@ -23,6 +24,18 @@ ON_THE_EXAMPLE_STORE = {
     "test_steering.py",
 }
 """The files that run on the example store of the docs too. With `EXAMPLE_STORE=all`, all do."""
+
+ON_MYSQL = {
+    "mysql": set(),
+    "mariadb": {
+        "test_after.py",
+        "test_limits.py",
+        "test_results.py",
+        "test_steering.py",
+        "test_stored_mail.py",
+    },
+}
+"""The files of `scheduler` that run there, beside the contract. With `MYSQL_STORES=all`, all do."""
 
 ON_BOTH_LOOPS = {"scheduler", "processes"}
 """The folders whose async tests run on asyncio too. Other tests ask for it with `both_loops`."""
@@ -59,6 +72,10 @@ def is_wanted(item):
     on_asyncio = parameter(item, "loop") == "asyncio"
     if on_asyncio and item.get_closest_marker("trio_only"):
         return False
+    if (kind := store or parameter(item, "url")) in mysql_servers.KINDS:
+        everywhere = os.environ.get("MYSQL_STORES") == "all"
+        chosen = item.path.parent.name == "scheduler" and (everywhere or file in ON_MYSQL[kind])
+        return not on_asyncio and (chosen or file == "test_contract.py")
     if on_asyncio and os.environ.get("ASYNCIO_STORES") != "all":
         return store in (None, "memory") or (store == "sqlite" and file in ON_ASYNCIO_WITH_SQLITE)
     everywhere = os.environ.get("EXAMPLE_STORE") == "all"
@@ -92,21 +109,35 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def mysql():
+    require(mysql_servers.find_server("mysql"), "MySQL")
+    with mysql_servers.running_server("mysql") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    require(mysql_servers.find_server("mariadb"), "MariaDB")
+    with mysql_servers.running_server("mariadb") as server:
+        yield server
+
+
 def new_store(kind, request):
     if kind == "example":
         return example_store_class()(request.getfixturevalue("tmp_path") / "tasks.json")
     if kind == "sqlite":
         return f"sqlite:///{request.getfixturevalue('tmp_path') / 'tasks.db'}"
-    return request.getfixturevalue("postgres").new_store() if kind == "postgres" else None
+    return None if kind == "memory" else request.getfixturevalue(kind).new_store()
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres", "example"])
+@pytest.fixture(params=["memory", "sqlite", "postgres", *mysql_servers.KINDS, "example"])
 def store(request):
     """What to pass as `store=`. A test that takes it runs on every kind of store."""
     return new_store(request.param, request)
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", *mysql_servers.KINDS])
 def url(request):
     """The URL of an empty durable store."""
     return new_store(request.param, request)

@@ -23,7 +23,9 @@ from actors.stores._urls import store_for, store_on
 T = TypeVar("T")
 
 _CONNECTIONS = {
-    "connect": "a connection of sqlite3 or psycopg, or a Session or Connection of SQLAlchemy",
+    "connect": (
+        "a connection of sqlite3, psycopg or PyMySQL, or a Session or Connection of SQLAlchemy"
+    ),
     "connect_async": (
         "a connection of asyncpg, psycopg or aiosqlite, "
         "or an AsyncSession or AsyncConnection of SQLAlchemy"

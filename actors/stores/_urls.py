@@ -1,5 +1,6 @@
 """The store that a URL or a connection stands for. Each kind is imported only when it is used."""
 
+import importlib
 import os
 from pathlib import Path
 
@@ -7,7 +8,10 @@ from actors._errors import StoreError
 from actors.stores._borrowed.callers import Caller
 from actors.stores._contract import Store
 
-_FORMS = "'sqlite:///jobs.db' (four slashes for an absolute path) or 'postgresql://host/database'"
+_FORMS = (
+    "'sqlite:///jobs.db' (four slashes for an absolute path), 'postgresql://host/database' "
+    "or 'mysql://host/database'"
+)
 
 _SSL_MODES = {"true": "require", "1": "require", "false": "disable", "0": "disable"}
 _DRIVER_PARAMETERS = ("async_fallback", "prepared_statement_cache_size", "statement_cache_size")
@@ -24,10 +28,15 @@ def store_for(store: object, *, create: bool = True) -> Store:
         case "sqlite" if driver in ("", "pysqlite", "aiosqlite"):
             return _sqlite(rest, create=create)
         case "postgresql" | "postgres":
-            _need_psycopg()
+            _need("psycopg", "a PostgreSQL store needs psycopg 3", extra="postgres")
             from actors.stores._postgres.store import PostgresStore
 
             return PostgresStore(_for_libpq(rest, from_sqlalchemy=bool(driver)), create=create)
+        case "mysql" | "mariadb":
+            _need("pymysql", "a MySQL or MariaDB store needs PyMySQL", extra="mysql")
+            from actors.stores._mysql.store import MysqlStore
+
+            return MysqlStore(f"{database}://{rest}", create=create)
     # The rest is not shown, since it may hold a password.
     found = f"{scheme}://..." if separator and scheme.replace("+", "").isalnum() else "no URL"
     if not separator and store.isprintable() and not {"@", "="} & set(store):
@@ -46,8 +55,13 @@ def store_on(caller: Caller, *, create: bool, notify: bool) -> Store:
             from actors.stores._postgres.borrowed import BorrowedPostgres
 
             return BorrowedPostgres(caller.borrow, create=create, notify=notify)
+        case "mysql" | "mariadb":
+            from actors.stores._mysql.borrowed import BorrowedMysql
+
+            return BorrowedMysql(caller.borrow, create=create)
     raise ValueError(
-        f"tasks can be kept in SQLite or PostgreSQL, but the connection is to {database}"
+        "tasks can be kept in SQLite, PostgreSQL, MySQL or MariaDB, "
+        f"but the connection is to {database}"
     )
 
 
@@ -80,10 +94,8 @@ def _sqlite(rest: str, *, create: bool) -> Store:
     return SqliteStore(Path(os.path.expanduser(rest[1:])), create=create)
 
 
-def _need_psycopg() -> None:
+def _need(driver: str, why: str, *, extra: str) -> None:
     try:
-        import psycopg  # noqa: F401
+        importlib.import_module(driver)
     except ImportError as error:
-        raise StoreError(
-            f"a PostgreSQL store needs psycopg 3: install trio-actors[postgres] ({error})"
-        ) from error
+        raise StoreError(f"{why}: install trio-actors[{extra}] ({error})") from error

@@ -98,7 +98,7 @@ def test_a_bad_config_keeps_the_service_from_starting(site, config, message):
         ("check", 1, "nothing to run"),
         ("run nowhere", 1, "nowhere: this folder does not exist"),
         ("run --config nowhere.toml", 1, "nowhere.toml: this file does not exist"),
-        ("run --store mysql://host/db", 1, "store must be"),
+        ("run --store oracle://host/db", 1, "store must be"),
         ("run --store sqlite:///no/such/folder.db", 1, "no/such"),
         ("run . --grace soon", 2, "--grace"),
         ("run . --web everywhere", 2, "write HOST:PORT"),

@@ -113,7 +113,7 @@ def test_a_read_only_folder_is_named():
         ("sqlite:///:memory:", "leave store out"),
         ("sqlite:///", "needs a file"),
         ("sqlite:///a\0b", "NUL"),
-        ("mysql://me:secret@host/db", r"is mysql://\.\.\.$"),
+        ("oracle://me:secret@host/db", r"is oracle://\.\.\.$"),
     ],
 )
 def test_a_bad_url_is_refused_with_the_right_form(url, advice):

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from actors.stores._borrowed.link import Link, State, driver_errors
+from actors.stores._borrowed.mysql_drivers import MysqlLink
 from actors.stores._borrowed.postgres_drivers import (
     AsyncpgLink,
     AsyncPsycopgLink,
@@ -22,6 +23,8 @@ _LINKS: dict[str, type[Link]] = {
     "psycopg.AsyncConnection": AsyncPsycopgLink,
     "psycopg2.extensions.connection": Psycopg2Link,
     "asyncpg.Connection": AsyncpgLink,  # also one from a pool
+    "pymysql.connections.Connection": MysqlLink,
+    "MySQLdb.connections.Connection": MysqlLink,
 }
 
 _SESSION = "sqlalchemy.orm.Session"
@@ -64,7 +67,7 @@ class SqlAlchemyCaller(Caller):
             connection, driver = self._synchronously(_begun)
         link = _link(driver)
         link.two_phase |= hasattr(connection.get_transaction(), "xid")
-        if link.state() is State.AUTOCOMMIT and link.database != "sqlite":
+        if link.database == "postgresql" and link.state() is State.AUTOCOMMIT:
             with driver_errors():  # on asyncpg, SQLAlchemy sends BEGIN with its first statement
                 self._synchronously(lambda _: connection.exec_driver_sql("SELECT 1").close())
         return link

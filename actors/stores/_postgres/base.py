@@ -7,9 +7,9 @@ from collections.abc import Collection
 from datetime import datetime
 
 from actors._model.transaction import Selection
-from actors.stores._postgres.clock import ServerClock
 from actors.stores._postgres.pulling import PostgresPulling
 from actors.stores._postgres.schema import SCHEMA
+from actors.stores._sql.clock import ServerClock
 from actors.stores._sql.session import Session
 from actors.stores._sql.store import SqlStore
 
@@ -32,7 +32,7 @@ class BasePostgresStore(SqlStore):
 
     def __init__(self, name: str) -> None:
         super().__init__(name, SCHEMA)
-        self._clock = ServerClock()
+        self._clock = ServerClock("SELECT extract(epoch FROM clock_timestamp())::float8")
         self._sender = os.urandom(8).hex()  # to know its own notices
 
     def now(self) -> datetime:

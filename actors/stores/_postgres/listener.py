@@ -13,9 +13,9 @@ import psycopg
 
 from actors._forks import reset_after_fork
 from actors.stores._postgres.base import CHANNEL
-from actors.stores._postgres.clock import ServerClock
 from actors.stores._postgres.connection import Address
 from actors.stores._postgres.session import END_STALLED, PostgresSession
+from actors.stores._sql.clock import ServerClock
 from actors.stores._sql.session import Session
 
 END_STALLED_EVERY = 2

@@ -26,8 +26,8 @@ def record(session: Session, runs: Iterable[RunRecord]) -> None:
 def page(session: Session, wanted: HistoryQuery) -> Page[RunRecord]:
     query = session.query().compare("task_id", "=", wanted.task_id)
     query.compare("number", "<", wanted.before)
-    # With a task, its own index is the one to use, and the || keeps the other out.
-    outcome = "outcome" if wanted.task_id is None else "outcome || ''"
+    # With a task, its own index is the one to use, so the other is kept out.
+    outcome = "outcome" if wanted.task_id is None else query.unindexed("outcome")
     query.compare(outcome, "=", wanted.outcome and wanted.outcome.value)
     if not wanted._runs:
         query.also(query.among(outcome, wanted._dropped))
@@ -53,8 +53,9 @@ def activity(
     session: Session, since: datetime, step: timedelta
 ) -> Mapping[tuple[int, Outcome], int]:
     start = micros(since)
+    slot = session.query().quotient(f"finished_at - {start}", step // TICK)
     counts = session.fetch(
-        f"SELECT (finished_at - {start}) / {step // TICK}, outcome, count(*) FROM actors_runs "
+        f"SELECT {slot}, outcome, count(*) FROM actors_runs "
         f"WHERE expired = 0 AND finished_at >= {start} GROUP BY 1, 2"
     )
     return dict(readable(lambda slot, kind, n: ((int(slot), Outcome(kind)), n), counts))

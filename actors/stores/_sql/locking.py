@@ -6,8 +6,7 @@ from actors._model.needs import COUNT_PREFIX
 from actors._model.parking import ParkedQuery
 from actors._model.row import Row
 from actors.stores._sql import tasks
-from actors.stores._sql.session import Session, firsts
-from actors.stores._sql.tasks import TASKS
+from actors.stores._sql.session import Session
 
 
 class LockedRows:
@@ -41,14 +40,11 @@ class LockedRows:
         if self._before_counts and any(each.startswith(COUNT_PREFIX) for each in ids):
             self._before_counts(session)
             self._before_counts = None
-        query = session.query()
-        records = session.fetch(f"{TASKS} WHERE {query.among('id', ids)} {self._lock}", query)
+        records = session.lock_tasks(tasks.CONTENT_COLUMNS, ids, self._lock)
         self.add(rows := tasks.load_rows(records, self._paused))
         if not (self._skips and (absent := [each for each in ids if each not in self.rows])):
             return rows, frozenset()
-        query = session.query()
-        sql = f"SELECT id FROM actors_tasks WHERE {query.among('id', absent)}"
-        return rows, firsts(session.fetch(sql, query))
+        return rows, session.busy_tasks(absent)
 
     def parked(self, queues: Mapping[str, ParkedQuery]) -> Mapping[str, Sequence[str]]:
         found: dict[str, list[str]] = {queue: [] for queue in queues}

@@ -17,11 +17,10 @@ def check_in(session: Session, member: Member, store_format: int) -> None:
     only = None if member.only_groups is None else listed(member.only_groups)
     lists = listed(member.lacks), only, listed(member.except_groups)
     values = (member.identity, member.name, *map(micros, times), *lists, store_format)
+    renewed = {"last_seen": micros(times[1]), "expires_at": micros(times[2]), "lacks": lists[0]}
     session.execute(
         f"INSERT INTO actors_nodes ({_COLUMNS}, format) "
-        f"VALUES ({', '.join(map(query.value, values))}) "
-        "ON CONFLICT (identity) DO UPDATE SET last_seen = excluded.last_seen, "
-        "expires_at = excluded.expires_at, lacks = excluded.lacks",
+        f"VALUES ({', '.join(map(query.value, values))}) {query.or_update('identity', renewed)}",
         query,
     )
 

@@ -1,6 +1,7 @@
 """Deleting old tasks and runs, in small steps. `lock` ends a query, to skip the locked rows."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from actors.stores._contract import KEPT_RUNS, Pruned
 from actors.stores._sql.history import IS_RUN
@@ -10,43 +11,36 @@ STEP = 500
 
 
 def is_needed(session: Session, cutoff: int) -> bool:
-    sql = f"SELECT EXISTS ({_old_tasks(cutoff)}) OR EXISTS ({_old_runs(cutoff)})"
-    return bool(session.fetch(sql)[0][0])
+    return bool(_old_tasks(session, cutoff, 1, "") or _old_runs(session, cutoff, 1, ""))
 
 
 def take_step(session: Session, cutoff: int, lock: str) -> Pruned:
-    ids = list(firsts(session.fetch(f"{_old_tasks(cutoff)} {lock}")))
+    ids = list(firsts(_old_tasks(session, cutoff, STEP, lock)))
     delete_tasks(session, ids, lock)
     # A run that its task keeps is marked, so that no later step has to pass over it.
-    marked = session.fetch(
-        f"UPDATE actors_runs SET expired = 1 WHERE number IN ({_old_runs(cutoff)} {lock}) "
-        "RETURNING CAST(task_id AS TEXT), number"
-    )
-    query = session.query().also(f"NOT {IS_RUN}")
-    _delete_runs(session, query.also(query.among_numbers("number", (n for _, n in marked))), lock)
-    _delete_expired_runs(session, marked, lock)
+    marked = dict(_old_runs(session, cutoff, STEP, lock))
+    session.expire_runs(marked)
+    query = session.query().also(f"NOT ({IS_RUN})")
+    _delete_runs(session, query.also(query.among_numbers("number", marked)), lock)
+    _delete_expired_runs(session, [(task_id, n) for n, task_id in marked.items()], lock)
     return Pruned(ids, STEP in (len(ids), len(marked)))
 
 
 def delete_tasks(session: Session, ids: Collection[str], lock: str) -> None:
-    query = session.query()
-    session.execute(f"DELETE FROM actors_tasks WHERE {query.among('id', ids)}", query)
+    session.delete_tasks(ids)
     _delete_runs_of(session, ids, lock)
 
 
-def _old_tasks(cutoff: int) -> str:
-    # The cast keeps one id that is damaged into bytes from failing every step.
-    return (
-        f"SELECT CAST(id AS TEXT) FROM actors_tasks WHERE prunable_at < {cutoff} "
-        f"ORDER BY prunable_at LIMIT {STEP}"
-    )
+def _old_tasks(session: Session, cutoff: int, limit: int, lock: str) -> list[Any]:
+    query = session.query().also(f"prunable_at < {cutoff}")
+    # As text, so that one id that is damaged into bytes does not fail every step.
+    return session.select("actors_tasks", query.as_text("id"), query, "prunable_at", limit, lock)
 
 
-def _old_runs(cutoff: int) -> str:
-    return (
-        f"SELECT number FROM actors_runs WHERE expired = 0 AND finished_at < {cutoff} "
-        f"ORDER BY finished_at LIMIT {STEP}"
-    )
+def _old_runs(session: Session, cutoff: int, limit: int, lock: str) -> list[Any]:
+    query = session.query().also(f"expired = 0 AND finished_at < {cutoff}")
+    columns = f"number, {query.as_text('task_id')}"
+    return session.select("actors_runs", columns, query, "finished_at", limit, lock)
 
 
 def _delete_runs_of(session: Session, ids: Iterable[str], lock: str) -> None:
@@ -56,8 +50,7 @@ def _delete_runs_of(session: Session, ids: Iterable[str], lock: str) -> None:
 
 def _delete_runs(session: Session, query: Query, lock: str) -> None:
     """The expired ones. Any that is locked is being deleted by another, who may take long."""
-    runs = f"SELECT number FROM actors_runs {query.where} AND expired = 1 {lock}"
-    session.execute(f"DELETE FROM actors_runs WHERE number IN ({runs})", query)
+    session.delete_runs(query.also("expired = 1"), lock)
 
 
 def _delete_expired_runs(session: Session, marked: Iterable[tuple[str, int]], lock: str) -> None:

@@ -17,7 +17,7 @@ from actors._values import EARLIEST
 from actors.stores._contract import DueQuery, Pull, Pulled
 from actors.stores._sql.queries import Reading
 from actors.stores._sql.session import Query, Session
-from actors.stores._sql.tasks import NEVER, TASKS, TIMED, load_rows, routed, runnable
+from actors.stores._sql.tasks import NEVER, TIMED, load_rows, routed, runnable, select
 
 MAX_LANES = 500
 """With more, visiting each costs more than passing over rows, and one query ranks them all."""
@@ -44,6 +44,7 @@ class KnownLanes:
 
     def __init__(self) -> None:
         self.samples: dict[int, Sequence[Any]] = {}  # a record of each, without data and state
+        self.numbers: Sequence[int] = ()  # for a database that walks them faster if it knows them
         self.too_many_until = -math.inf
 
 
@@ -159,14 +160,14 @@ class Pulling(ABC):
         if self._paused:
             query.also(f"NOT {query.among('task_group', self._paused)}")
         query.compare("advance_at", "<=", self._by)
-        return self._lock(query, f"ORDER BY advance_at LIMIT {MAX_ADVANCES}")
+        return self._lock(query, "advance_at", MAX_ADVANCES)
 
     def _lock_manual(self) -> list[Row]:
         """`run_now` starts a task although its group is paused."""
         query = self._runnable().compare("manual_at", "<=", self._by)
         if full := [group for group, limit in self._pull.group_limits.items() if not limit]:
             query.also(f"NOT {query.among('task_group', full)}")
-        return self._lock(query, f"ORDER BY manual_at LIMIT {self._pull.limit}")
+        return self._lock(query, "manual_at", self._pull.limit)
 
     def _look_ahead(self, lanes: list[Lane] | None) -> None:
         pull, pulled, query = self._pull, self.pulled, self._runnable()
@@ -177,8 +178,8 @@ class Pulling(ABC):
         by, count_to = query.value(self._by), max(pull.count_to, len(self.rows) + 1)
         due = f"{query.where} AND available_at <= {by} LIMIT {query.value(count_to)}"
         soonest = ", ".join(
-            f"(SELECT min({column}) FROM actors_tasks "
-            f"WHERE {column} > {by} AND {column} < {NEVER} AND {column} <> {NEVER})"
+            f"(SELECT {column} FROM actors_tasks WHERE {column} > {by} AND {column} < {NEVER} "
+            f"AND {column} <> {NEVER} ORDER BY {column} LIMIT 1)"
             for column in ("available_at", "advance_at", "manual_at")
         )
         [(waiting, *times)] = self._session.fetch(
@@ -203,8 +204,8 @@ class Pulling(ABC):
     def _runnable(self) -> Query:
         return routed(runnable(self._session.query(), self._pull.lacking), self._pull._routing)
 
-    def _lock(self, query: Query, ending: str) -> list[Row]:
-        records = self._session.fetch(f"{TASKS} {query.where} {ending} {self.SKIP_LOCKED}", query)
+    def _lock(self, query: Query, order: str, limit: int) -> list[Row]:
+        records = select(self._session, query, order, limit, self.SKIP_LOCKED)
         return self._keep(load_rows(records, self._paused))
 
     def _keep(self, rows: list[Row]) -> list[Row]:

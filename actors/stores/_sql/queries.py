@@ -14,7 +14,6 @@ from actors.stores._sql.session import Query, Session, at_most
 from actors.stores._sql.tasks import (
     HIDDEN,
     NEVER,
-    TASKS,
     TIMED,
     in_group,
     lacked,
@@ -22,6 +21,7 @@ from actors.stores._sql.tasks import (
     paused_groups,
     routed,
     runnable,
+    select,
 )
 
 _PENDING = "phase IN ('waiting', 'queued', 'retrying')"
@@ -58,7 +58,7 @@ class Reading:
             query.also("failures > 0")
         if wanted.status is not None:
             self._with_status(query, wanted.status, wanted.now, wanted.lacking)
-        return self._rows(query, f"ORDER BY id {at_most(wanted.limit)}")
+        return self._rows(query, "id", wanted.limit)
 
     def count(self, now: datetime, lacking: Lacking) -> dict[Status, int]:
         def by_phase(query: Query) -> Counter[str]:
@@ -96,16 +96,14 @@ class Reading:
             ("priority <> 0 AND priority < 0", "priority DESC, available_at, added"),
         ]:
             if (left := None if wanted.limit is None else wanted.limit - len(rows)) != 0:
-                ending = f"ORDER BY {order} {at_most(left)} {lock}"
-                rows += self._rows(matching().also(priorities), ending)
+                rows += self._rows(matching().also(priorities), order, left, lock)
         return rows
 
     def upcoming(self, after: datetime, lacking: Lacking, limit: int | None) -> list[Row]:
-        soonest = f"ORDER BY available_at {at_most(limit)}"
-        rows = self._rows(self._with_time(">", after, lacking).also(_TASK), soonest)
+        rows = self._rows(self._with_time(">", after, lacking).also(_TASK), "available_at", limit)
         if (left := limit and limit - len(rows)) != 0:
             untimed = runnable(self._session.query(), lacking).also(_UNTIMED)
-            rows += self._rows(untimed, at_most(left))
+            rows += self._rows(untimed, limit=left)
         return rows
 
     def _with_time(self, operator: str, time: datetime, lacking: Lacking) -> Query:
@@ -121,8 +119,9 @@ class Reading:
                 return query.also(f"(phase = 'paused' OR {self._paused_with_group(query)})")
             case Status.MISSING:
                 query.also(_PENDING).also(lacked(query, lacking))
-            case Status.QUEUED:  # the || keeps to the index by time, since few rows are due
-                due = f"phase || '' = 'waiting' AND {TIMED} AND available_at <= {micros(now)}"
+            case Status.QUEUED:  # it keeps to the index by time, since few rows are due
+                phase = query.unindexed("phase")
+                due = f"{phase} = 'waiting' AND {TIMED} AND available_at <= {micros(now)}"
                 runnable(query, lacking).also(f"({due} OR phase = 'queued')")
             case Status.WAITING:  # most rows match, so the + 0 keeps to the order of ids
                 runnable(query, lacking).also("phase = 'waiting'")
@@ -138,19 +137,19 @@ class Reading:
     def _paused_with_group(self, query: Query) -> str:
         return f"({_PENDING} AND {query.among('task_group', self._paused)})"
 
-    def _rows(self, query: Query, ending: str = "") -> list[Row]:
-        return load_rows(
-            self._session.fetch(f"{TASKS} {query.where} {ending}", query), self._paused
-        )
+    def _rows(
+        self, query: Query, order: str = "", limit: int | None = None, lock: str = ""
+    ) -> list[Row]:
+        return load_rows(select(self._session, query, order, limit, lock), self._paused)
 
 
 def list_unfinished(session: Session, limit: int) -> list[tuple[str, str]]:
-    select = "SELECT id, task_group FROM actors_tasks"
+    names = "SELECT id, task_group FROM actors_tasks"
     found = session.fetch(
-        f"{select} WHERE {TIMED} AND {_TASK} ORDER BY available_at {at_most(limit)}"
+        f"{names} WHERE {TIMED} AND {_TASK} ORDER BY available_at {at_most(limit)}"
     )
     if left := limit - len(found):
-        found += session.fetch(f"{select} WHERE {_UNTIMED} AND phase <> '{REMOVED}' LIMIT {left}")
+        found += session.fetch(f"{names} WHERE {_UNTIMED} AND phase <> '{REMOVED}' LIMIT {left}")
     return [(str(task_id), str(group)) for task_id, group in found]
 
 

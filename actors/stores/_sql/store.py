@@ -30,7 +30,6 @@ from actors.stores._sql.migration import Schema
 from actors.stores._sql.pulling import KnownLanes, Pulling
 from actors.stores._sql.queries import Reading, list_unfinished
 from actors.stores._sql.session import Session, firsts
-from actors.stores._sql.tasks import TASKS
 
 T = TypeVar("T")
 Decide = Callable[[Found], Writes]
@@ -70,16 +69,18 @@ class SqlStore(Store):
     # Changing tasks
 
     def update(self, wanted: Wanted, decide: Decide) -> None:
-        self._write(lambda session: self._update(session, wanted, decide, None), size=_size(wanted))
+        self._write(
+            lambda session: self._update(session, wanted, decide, None), size=size_of(wanted, None)
+        )
 
     def update_due(self, pull: Pull, wanted: Wanted, decide: Decide) -> Pulled:
-        size = _size(wanted) + pull.limit
+        size = size_of(wanted, pull)
         return self._write(lambda session: self._update(session, wanted, decide, pull), size=size)
 
     def _update(
         self, session: Session, wanted: Wanted, decide: Decide, pull: Pull | None
     ) -> Pulled:
-        paused = self._paused_groups(session, self.BEFORE_PULL if pull else "")
+        paused = self._paused_groups(session, wanted, pull)
         lock = f"ORDER BY id {self.LOCK}" if wanted.wait else self.PULLING.SKIP_LOCKED
         skips = bool(lock) and not wanted.wait
         locked = LockedRows(
@@ -100,7 +101,8 @@ class SqlStore(Store):
     def _queue_for_counts(self, session: Session) -> None:
         """Wait a while for other nodes to be done with limits, rather than find their rows busy."""
 
-    def _paused_groups(self, session: Session, first: str) -> frozenset[str]:
+    def _paused_groups(self, session: Session, wanted: Wanted, pull: Pull | None) -> frozenset[str]:
+        first = self.BEFORE_PULL if pull else ""
         found = session.fetch(
             f"{first}SELECT name, format FROM actors_meta LEFT JOIN actors_paused_groups ON TRUE"
         )
@@ -122,24 +124,24 @@ class SqlStore(Store):
     def _lock_selection(
         self, session: Session, selection: Selection, paused: Set[str]
     ) -> list[Any]:
-        def lock(condition: str, ending: str) -> list[Any]:
+        def lock(condition: str, limit: int | None = None) -> list[Any]:
             query = session.query().also(condition).compare("app", "=", selection.app)
             if selection._purpose is Purpose.RESUME:  # the condition's own index is the one to use
                 query.compare("task_group", "=", selection.group)
             else:
                 tasks.in_group(query, selection.group)
-            return session.fetch(f"{TASKS} {query.where} {ending} {self.LOCK}", query)
+            return tasks.select(session, query, "" if limit else "id", limit, self.LOCK)
 
         match selection._purpose:
             case Purpose.PAUSE:
                 return []
             case Purpose.SUSPEND:
-                return lock("available_at IS NOT NULL", "ORDER BY id")
+                return lock("available_at IS NOT NULL")
             case Purpose.RESUME:
-                step, overdue = f"LIMIT {RESUME_STEP}", micros(selection._resumed_at)
+                step, overdue = RESUME_STEP, micros(selection._resumed_at)
                 passed = lock(f"advance_at < {overdue}", step) if selection.group in paused else []
                 return passed + lock(tasks.SUSPENDED, step)
-        return lock("TRUE", "ORDER BY id")
+        return lock("TRUE")
 
     def _save(
         self, session: Session, settled: Mapping[str, object], paused: Set[str], writes: Writes
@@ -220,5 +222,5 @@ class SqlStore(Store):
         return self._read(nodes.members)
 
 
-def _size(wanted: Wanted) -> int:
-    return len(wanted.ids) + 100_000 * len(wanted.selections)
+def size_of(wanted: Wanted, pull: Pull | None) -> int:
+    return len(wanted.ids) + 100_000 * len(wanted.selections) + (pull.limit if pull else 0)

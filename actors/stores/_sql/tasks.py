@@ -40,7 +40,8 @@ HIDDEN = "hidden"
 
 SUSPENDED = """phase IN ('suspended', 'running', 'retired') AND progress LIKE '%"suspended"%'"""
 
-TASKS = f"SELECT {', '.join(CONTENT)} FROM actors_tasks"
+CONTENT_COLUMNS = ", ".join(CONTENT)
+TASKS = f"SELECT {CONTENT_COLUMNS} FROM actors_tasks"
 
 DISPATCH = ("lane", "advance_at", "manual_at", "parked")
 COLUMNS = (*Record._fields, *DISPATCH)
@@ -50,6 +51,12 @@ _PENDING = (Status.WAITING.value, Status.QUEUED.value, Status.RETRYING.value)
 
 def paused_groups(session: Session) -> frozenset[str]:
     return firsts(session.fetch("SELECT name FROM actors_paused_groups"))
+
+
+def select(
+    session: Session, query: Query, order: str = "", limit: int | None = None, lock: str = ""
+) -> list[Any]:
+    return session.select("actors_tasks", CONTENT_COLUMNS, query, order, limit, lock)
 
 
 def load_rows(records: Iterable[Sequence[Any]], paused: Set[str]) -> list[Row]:

@@ -9,7 +9,8 @@ from actors.stores._sql.session import Session
 class ServerClock:
     """The server's time, from this machine's monotonic clock and samples of the server's."""
 
-    def __init__(self) -> None:
+    def __init__(self, select_seconds: str) -> None:
+        self._select_seconds = select_seconds  # since 1970
         self._origin: datetime | None = None  # the server's time when the monotonic clock read 0
 
     def now(self) -> datetime:
@@ -19,7 +20,7 @@ class ServerClock:
 
     def sample(self, session: Session) -> None:
         sent = time.monotonic()
-        [(seconds,)] = session.fetch("SELECT extract(epoch FROM clock_timestamp())::float8")
+        seconds = float(session.fetch(self._select_seconds)[0][0])
         earliest = datetime.fromtimestamp(seconds - time.monotonic(), UTC)
         latest = datetime.fromtimestamp(seconds - sent, UTC)
         # It errs on the late side, so nothing fires early, and moves only if a sample rules it out.

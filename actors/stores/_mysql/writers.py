@@ -1,0 +1,55 @@
+"""The table of writers, which stands in for notices and for asking after a transaction.
+
+Each connection that writes has a row of its own, so that none waits for another. Its transactions
+put random numbers there: one that tells this commit from the last, and one if tasks have changed.
+"""
+
+import secrets
+
+from actors.stores._mysql.statements import SKIP_LOCKED, WAIT, Statements
+
+NOW = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
+
+KEPT_FOR = 120
+"""Seconds for which the row of a connection outlasts its last write."""
+
+CALLER = "CONNECTION_ID()"
+"""The key of a caller's connection. Those of the store's own are random, and negative."""
+
+
+def random_number() -> int:
+    return secrets.randbits(62) + 1
+
+
+def sign(session: Statements, writer: int | str, sender: int, *, changed: bool) -> int:
+    """Return the number that `last_commit` gives if this transaction commits."""
+    number = random_number()
+    change = number if changed else 0
+    session.execute(
+        f"INSERT INTO actors_writers VALUES ({writer}, {sender}, {number}, {change}, {NOW}) "
+        f"ON DUPLICATE KEY UPDATE last_commit = {number}, written_at = {NOW}"
+        + (f", last_change = {number}" if changed else "")
+    )
+    return number
+
+
+def last_commit(session: Statements, writer: int) -> int | None:
+    """It waits for the end of the writer's transaction."""
+    found = session.lock_keys("actors_writers", "last_commit", [writer], WAIT)
+    return int(found[0][0]) if found else None
+
+
+def digest(session: Statements, sender: int) -> object:
+    """It differs whenever another than `sender` has changed tasks."""
+    return session.fetch(
+        "SELECT (SELECT revision FROM actors_meta), BIT_XOR(last_change) "
+        f"FROM actors_writers WHERE sender <> {sender}"
+    )
+
+
+def forget_old(session: Statements) -> None:
+    old = session.query().also(f"written_at < {NOW} - {KEPT_FOR * 1_000_000}")
+    if found := session.select("actors_writers", "writer", old, "", None, SKIP_LOCKED):
+        session.delete_keys("actors_writers", [writer for (writer,) in found])
+        # A node may not have seen them yet.
+        session.execute("UPDATE actors_meta SET revision = revision + 1")
