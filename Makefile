@@ -26,7 +26,7 @@ soak: $(READY)
 
 # The oldest and the newest PostgreSQL, then a pooler and a failover. It needs micromamba.
 POSTGRES_VERSIONS ?= 13 18
-POSTGRES_TESTS ?= tests/cluster tests/stores tests/scheduler -k "not (sqlite or memory or example)"
+POSTGRES_TESTS ?= tests/cluster tests/stores tests/scheduler -k "not (sqlite or memory or example or mysql or maria)"
 # The servers refuse to run as root, so for root this must be a folder that anyone can read.
 POSTGRES_FOLDER ?= .tools
 

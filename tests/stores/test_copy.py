@@ -1,5 +1,6 @@
 """Moving from one store to another."""
 
+import itertools
 import shutil
 import signal
 import subprocess
@@ -22,7 +23,14 @@ from tests.stores.databases import execute, refusing
 from tests.stores.example import example_store_class
 from tests.stores.helpers import contents
 
+SQL_KINDS = ["sqlite", "postgres", "mysql", "mariadb"]
 KINDS = ["sqlite", "postgres", "custom"]
+PAIRS = [
+    *itertools.product(KINDS, KINDS),
+    ("sqlite", "mysql"),
+    ("mysql", "mariadb"),
+    ("mariadb", "postgres"),
+]
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
 
@@ -114,8 +122,7 @@ def assert_goes_on(target, *, joins=True):
         assert node.history(limit=1)[0].task_id in ("join", "held")
 
 
-@pytest.mark.parametrize("to", KINDS)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "to"), PAIRS)
 def test_work_goes_on_in_the_copy(make, kind, to):
     source, target = work_in(make(kind, "from")), make(to, "to")
     before = view(source)
@@ -135,7 +142,9 @@ def test_a_store_that_cannot_list_hidden_rows_gives_those_that_its_tasks_name(ma
         copy_store(work_in(make("unlisting", "joins")), make("sqlite", "other"))
 
 
-def test_rows_come_back_as_they_were_even_if_they_cannot_be_read(make, url):
+@pytest.mark.parametrize("kind", SQL_KINDS)
+def test_rows_come_back_as_they_were_even_if_they_cannot_be_read(make, kind):
+    url = make(kind, "between")
     source, back = work_in(make("sqlite", "from")), make("sqlite", "back")
     execute(source, "UPDATE actors_tasks SET progress = '{', schedule = '?' WHERE id = 'paused'")
     execute(source, "UPDATE actors_runs SET attempt = 0, outcome = 'missed' WHERE number = 2")
@@ -157,7 +166,7 @@ def test_a_live_node_on_either_side_is_refused(make, url):
     assert view(url) == ([], [])
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*SQL_KINDS, "custom"])
 def test_a_target_that_is_not_empty_is_refused(make, kind):
     source, target = add_some(make("sqlite", "from")), add_some(make(kind, "to"), 1)
     for occupied in (target, source):
@@ -199,7 +208,7 @@ def test_a_refused_row_leaves_the_target_empty(make, url):
     assert view(url) == ([], [])
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "custom"])
+@pytest.mark.parametrize("kind", SQL_KINDS)
 def test_a_killed_copy_leaves_the_target_empty_and_can_be_repeated(make, kind):
     source, target = add_some(make("sqlite", "from")), make(kind, "to")
     program = (
