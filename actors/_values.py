@@ -58,6 +58,8 @@ def _as_timedelta(value: Duration) -> timedelta:
 
 def instant(value: Instant, option: str, tz: ZoneInfo | None = None) -> datetime:
     """An aware UTC time. A naive value is a wall time in `tz`, and is refused without one."""
+    if type(value) is datetime and value.tzinfo is UTC:
+        return value
     if isinstance(value, str):
         try:
             moment = datetime.fromisoformat(value.strip().upper())

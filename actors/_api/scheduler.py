@@ -330,8 +330,8 @@ class Scheduler(Commands):
         except ActorStopped:
             raise SchedulerClosed from None
 
-    async def _change(self, change: Change) -> Any:
-        return await self._ask(self._node.store, change)
+    def _change(self, change: Change) -> Coroutine[Any, Any, Any]:
+        return self._ask(self._node.store, change)
 
     @_on_trio
     async def _import(self, names: list[str]) -> None:

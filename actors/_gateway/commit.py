@@ -1,7 +1,7 @@
 """One transaction: the rules applied to locked rows, each change whole or not at all."""
 
 from collections.abc import Collection, Sequence
-from typing import Final
+from typing import Any, Final
 
 import attrs
 
@@ -15,6 +15,7 @@ from actors._model.rules import limits
 from actors._model.rules.close import Summary, close
 from actors._model.rules.dispatch import Capacity, Dispatch
 from actors._model.rules.joins import propagate
+from actors._model.run import as_record
 from actors._model.transaction import Change, NodeView, RowBusy, Step, Transaction
 from actors.stores._contract import Found, Lacking, Pull, Pulled, Wanted, Writes
 
@@ -142,7 +143,8 @@ class Commit:
             now = tx.now
         self.tx, self.summary, self.steps, self.step_results = tx, close(tx), steps, results
         news = self._news(tx) if gateway.store.durable else ()
-        return Writes(tx.drafts.values(), tx.deleted, tx.runs, tx.paused_groups, news, tx.dropped)
+        runs: Any = tx.runs if gateway.store._built_in else list(map(as_record, tx.runs))
+        return Writes(tx.drafts.values(), tx.deleted, runs, tx.paused_groups, news, tx.dropped)
 
     def _attach(self, rows: Collection[Row]) -> None:
         if self._requests is not None:

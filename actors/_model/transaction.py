@@ -21,6 +21,7 @@ from actors._model.enums import EventKind
 from actors._model.parking import FindParked
 from actors._model.reports import Event, RunRecord
 from actors._model.row import NO_EXTRAS, Lease, Occurrence, Row
+from actors._model.run import Run
 from actors._schedules import Schedule
 from actors._schedules.origin import is_built_in
 from actors._tasks.context import Inputs
@@ -184,8 +185,8 @@ class Transaction:
         self.incomplete = False  # the current change has used a placeholder
         self.deleted: dict[str, None] = {}
         self.awaited: set[str] = set()  # tasks with a new result, for which others may be waiting
-        self.runs: list[RunRecord] = []
-        self.last_runs: list[RunRecord] = []  # those of the runs that ended their occurrence
+        self.runs: list[Run] = []
+        self.last_runs: list[Run] = []  # those of the runs that ended their occurrence
         self.dropped: list[RunRecord] = []
         self.notices: list[Notice] = []
         self.inputs: dict[Lease, Inputs] = {}

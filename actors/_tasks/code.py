@@ -4,7 +4,7 @@ import difflib
 import functools
 import inspect
 from collections.abc import Mapping
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import attrs
@@ -111,6 +111,8 @@ def defaults_of(task: object) -> type[Task] | None:
 
 def code_of(task: object, *, imports: bool = True) -> Code:
     """Check a task as a user gave it. An import name is left as it is unless `imports`."""
+    if type(task) is FunctionType:
+        return _inspect(task)
     if isinstance(task, str):
         return code_of(find(task)) if imports else Code(_import_name(task))
     if isinstance(task, type | functools.partial) or inspect.isroutine(task):

@@ -5,6 +5,7 @@ import trio
 from actors._model.enums import EventKind
 from actors._model.failure import describe
 from actors._model.reports import Event
+from actors._model.run import as_record
 from actors._run.errors import is_interrupt
 from actors._run.host import logger
 from actors._tree.messages import Flush, News
@@ -26,7 +27,7 @@ class Events(Actor[News | Flush]):
         # After the events, so that whoever waited for a run finds its events delivered.
         for record in message.last_runs:
             for watch in subscribers.watches.get(record.task_id, ()):
-                watch.record = watch.record or record
+                watch.record = watch.record or as_record(record)
         for task_id, row in message.changed.items():
             for watch in subscribers.watches.get(task_id, ()):
                 watch.notify(row and row._version)

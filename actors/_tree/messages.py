@@ -11,8 +11,9 @@ from datetime import datetime
 from msgspec import Struct
 
 from actors._model.enums import EventKind
-from actors._model.reports import Event, RunRecord
+from actors._model.reports import Event
 from actors._model.row import Occurrence, Row
+from actors._model.run import Run
 from actors._model.transaction import TaskChange, Transaction
 from actors._tasks.context import Context, Inputs
 from actors.core import Question
@@ -159,5 +160,5 @@ class CodeChanged(Struct, frozen=True):
 
 class News(Struct, frozen=True):
     events: Sequence[Event]
-    last_runs: Sequence[RunRecord]
+    last_runs: Sequence[Run]
     changed: Mapping[str, Row | None]  # the rows of the tasks that somebody waits for

@@ -14,6 +14,7 @@ from actors._model.entries import FIRST_TASK_ID, kind_of
 from actors._model.enums import Outcome
 from actors._model.reports import Page, RunRecord, Stats
 from actors._model.row import Row
+from actors._model.run import as_record
 from actors.stores._contract import (
     KEPT_RUNS,
     DueQuery,
@@ -179,7 +180,7 @@ class MemoryStore(Store):
         )
         runs = list(itertools.islice(matches, query.limit))
         cursor = None if next(matches, None) is None else str(runs[-1].number)
-        return Page((run.record for run in runs), cursor)
+        return Page((as_record(run.record) for run in runs), cursor)
 
     def count(self, now: datetime, lacking: Lacking) -> Stats:
         rows = (row for row in self._all_rows() if not row.removed)

@@ -11,9 +11,10 @@ from actors._model.row import Lease, Row
 from actors._model.rules import limits
 from actors._model.rules.start import Advance, Claim, Reindex
 from actors._model.transaction import Step, Transaction
+from actors._tasks.limit import Limit
 
-Entry = tuple[int, datetime, int, str, str]
-"""A row's rank, and then its id and its group."""
+Entry = tuple[int, datetime, int, str, str, tuple[Limit, ...]]
+"""A row's rank, and then its id, its group and its limits."""
 
 _lease_tokens = itertools.count(1)
 
@@ -48,7 +49,6 @@ class Dispatch:
         changed = [
             row.id for row in drafts.values() if row.next_at or row.occurrences or row.extras.mail
         ]
-        limited: list[Row] = []
         for task_id in dict.fromkeys((*pulled, *changed)):
             row = drafts.get(task_id) or stored.get(task_id)
             if row is None or (cannot_run is not None and cannot_run(row)):
@@ -64,8 +64,7 @@ class Dispatch:
                 yield Reindex(task_id)  # or the store would hand it over again and again
             if ready_at <= due_by:
                 queue.append(_entry(row, ready_at))
-                if row.definition.options.limit:
-                    limited.append(row)
+        limited = [tx.require(entry[3]) for entry in queue if entry[5]]
         if limited or tx.counts:
             queue += self._woken(limited)
         heapq.heapify(queue)
@@ -83,23 +82,23 @@ class Dispatch:
     def _claims(self, queue: list[Entry]) -> Iterator[Step]:
         tx, capacity = self._tx, self._capacity
         tokens, group_tokens = capacity.tokens, dict(capacity.group_tokens)
+        drafts, stored, identity, name = tx.drafts, tx.stored, tx.node.identity, tx.node.name
         while queue and tokens:
-            _, _, _, task_id, group = heapq.heappop(queue)
+            _, _, _, task_id, group, limited = heapq.heappop(queue)
             if group_tokens and group_tokens.get(group) == 0:
                 continue
             if task_id in capacity.busy:
                 self.passed_over.append(task_id)
                 continue
-            row = tx.drafts.get(task_id) or tx.stored[task_id]
-            if row.definition.options.limit and not limits.fits(tx, row):
+            if limited and not limits.fits(tx, tx.require(task_id)):
                 yield limits.Admit(task_id)
-                if (row := tx.drafts.get(task_id) or row).extras.parked:
+                if tx.require(task_id).extras.parked:
                     self.parked += 1
                     continue
-            if task_id in tx.stored:
-                lease = Lease(tx.node.identity, next(_lease_tokens), tx.node.name)
+            if task_id in stored:
+                lease = Lease(identity, next(_lease_tokens), name)
                 yield Claim(task_id, lease, group)
-                row = tx.drafts.get(task_id) or row
+                row = drafts.get(task_id) or stored[task_id]
                 if row.run_under(lease) is None:
                     if row.definition.code.target is None:
                         self.without_code.append(task_id)
@@ -121,4 +120,4 @@ class Dispatch:
 def _entry(row: Row, ready_at: datetime) -> Entry:
     options = row.definition.options
     group = row._token_group if row.occurrences else options.group
-    return -options.priority, ready_at, row.order, row.id, group
+    return -options.priority, ready_at, row.order, row.id, group, options.limit

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from actors._errors import StoreError
 from actors._model.enums import EventKind, Outcome
 from actors._model.failure import MAX_ERROR_LENGTH, describe, storable
-from actors._model.reports import RunRecord
 from actors._model.row import Ending, Lease, Occurrence, Row
 from actors._model.rules import limits, mail
 from actors._model.rules.add import add_quietly
 from actors._model.rules.alerts import alert, suspend
 from actors._model.rules.endings import CANCELLED, INTERRUPTED, end, swap
+from actors._model.run import Run
 from actors._model.transaction import Purpose, Selection, Step, TaskChange, Transaction
 from actors._tasks.packing import Packed
 from actors._tasks.retry import retry_delay
@@ -114,7 +114,7 @@ class Finish(Step, frozen=True):
     def _finish(self, tx: Transaction, row: Row, run: Occurrence) -> None:
         outcome, fault, effects = self.outcome, self.fault, self.effects
         assert run.started_at is not None
-        record = RunRecord(
+        record = Run(
             self.task_id,
             run.scheduled_for,
             run.attempt,
@@ -125,7 +125,8 @@ class Finish(Step, frozen=True):
             fault.text,
             fault.traceback,
             self.output,
-            row._key(run),
+            run.order or row.order,
+            run.number,
         )
         tx.runs.append(record)
         if run.places:
