@@ -11,7 +11,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.postgres import PASSWORD, free_port
-from tests.programs import ROOT
+
+ROOT = Path(__file__).parents[1]
 
 KINDS = ("mysql", "mariadb")
 
@@ -93,10 +94,13 @@ class Server:
         return f"{self.kind}://actors:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
     def new_store(self):
-        """The URL of an empty database."""
+        return self.url(self.new_database())
+
+    def new_database(self):
+        """The name of an empty database."""
         name = f"test{next(self._names)}"
         self.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+        return name
 
     def execute(self, sql):
         with connect(self.url(), autocommit=True) as connection:

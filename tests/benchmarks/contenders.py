@@ -46,6 +46,9 @@ OUR_SIDE = (OURS, OURS_ON_ASYNCIO, OUR_CLIENT)
 
 BARE_TRIO = Contender("bare trio")
 APSCHEDULER_3 = Contender("APScheduler 3", ("apscheduler==3.11.4", "sqlalchemy==2.1.10"))
+APSCHEDULER_3_ON_MYSQL = Contender(
+    "APScheduler 3 with PyMySQL", (*APSCHEDULER_3.packages, "pymysql", "cryptography")
+)
 APSCHEDULER_4 = Contender("APScheduler 4", ("apscheduler==4.0.0a6", "anyio==4.16.0", "trio"))
 HUEY = Contender("huey", ("huey==3.5.5",))
 PGQUEUER = Contender("pgqueuer", ("pgqueuer==1.6.0", "asyncpg==0.32.0", "uvloop==0.24.0"))

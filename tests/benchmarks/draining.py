@@ -9,11 +9,15 @@ PROCESSES = 2
 
 
 def drain_ours(node, size, url):
-    from actors import connect
-
     execute(url, *EMPTY)
     fill(url, range(size), due=True)
     execute(url, *SETTLE)
+    return drain_filled(node, size, url)
+
+
+def drain_filled(node, size, url):
+    from actors import connect
+
     figures = drain(node, size, url)
     with connect(url) as client:
         tally.expect("successes in the history", client.stats().runs["succeeded"], size)

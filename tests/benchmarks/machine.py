@@ -8,6 +8,7 @@ import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
+from tests.mysql import find_server
 from tests.postgres import find_programs
 
 
@@ -18,6 +19,7 @@ def describe(contenders):
         *(f"{name} {version(name)}" for name in ("trio-actors", "trio", "psycopg")),
         f"SQLite {sqlite3.sqlite_version}",
         *_postgres(),
+        *_mysql(),
     ]
     lines = [
         f"Hardware: {_processor()}, {os.cpu_count()} cores, {memory:.0f} GiB",
@@ -34,6 +36,12 @@ def _processor():
     info = Path("/proc/cpuinfo")
     found = info.exists() and re.search(r"model name\s*: (.+)", info.read_text())
     return found[1] if found else platform.processor() or platform.machine()
+
+
+def _mysql():
+    if (program := find_server("mysql")) is None:
+        return []
+    return [f"MySQL {subprocess.check_output([program, '--version'], text=True).split()[2]}"]
 
 
 def _postgres():

@@ -1,7 +1,8 @@
-"""The PostgreSQL server of a workload."""
+"""The database server of a workload."""
 
 import contextlib
 
+from tests import mysql
 from tests.benchmarks.processes import Failed
 from tests.postgres import find_programs, running_server
 
@@ -13,6 +14,15 @@ def durable_server(size):
         raise Failed("PostgreSQL is not installed")
     with running_server(fsync=True) as server:
         yield {"url": server.url(server.new_database())}
+
+
+@contextlib.contextmanager
+def mysql_server(size):
+    """A `setup` that gives the `url` of a throwaway MySQL server, with no database."""
+    if mysql.find_server("mysql") is None:
+        raise Failed("MySQL is not installed")
+    with mysql.running_server("mysql", fsync=True) as server:
+        yield {"url": server.url()}
 
 
 EMPTY = ("DROP SCHEMA IF EXISTS public, dbos CASCADE", "CREATE SCHEMA public")

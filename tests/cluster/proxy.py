@@ -132,7 +132,7 @@ class Proxy:
         if (trap := self._trap) is None:
             return None
         link.transaction = data if b"BEGIN" in data else link.transaction + data
-        if b"COMMIT\0" in data and trap.statement in link.transaction:
+        if (b"COMMIT\0" in data or data.endswith(b"COMMIT")) and trap.statement in link.transaction:
             self._trap = None
             return trap
         return None

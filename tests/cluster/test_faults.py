@@ -176,6 +176,7 @@ def every_node_works(storm):
 
 
 @pytest.mark.timeout(0 if MINUTES else 180)
+@pytest.mark.on_mysql_too(slow=True)
 def test_no_occurrence_is_lost_and_each_has_one_success(server, cluster, capsys):
     with capsys.disabled() if MINUTES else contextlib.nullcontext():
         print(f"\nSOAK_SEED={SEED}")

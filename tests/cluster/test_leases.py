@@ -3,12 +3,14 @@
 from datetime import UTC, datetime, timedelta
 
 import psycopg
+import pytest
 
 from actors import Every, Once, OnDemand
 from tests.cluster import jobs
 from tests.cluster.harness import SHORT_LEASE, outcomes, until
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_the_runs_of_a_killed_node_are_taken_over(cluster):
     client = cluster.client
     victim = cluster.process("victim", lease=SHORT_LEASE)
@@ -28,6 +30,7 @@ def test_the_runs_of_a_killed_node_are_taken_over(cluster):
     until(lambda: [node.name for node in client.nodes()] == ["heir"])
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_one_death_does_not_suspend_a_task_with_many_runs(cluster):
     victim = cluster.process("victim", lease=SHORT_LEASE)
     cluster.client.add(jobs.hold, OnDemand(), id="wide", overlap="allow")
@@ -40,6 +43,7 @@ def test_one_death_does_not_suspend_a_task_with_many_runs(cluster):
     assert cluster.client.get("wide").status == "queued"
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_the_result_of_a_woken_node_is_refused(cluster):
     client, ledger = cluster.client, cluster.ledger
     sleeper = cluster.process("sleeper", lease=SHORT_LEASE)
@@ -64,6 +68,7 @@ def test_the_result_of_a_woken_node_is_refused(cluster):
     assert client.get("job").state == {"node": "heir"}
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_a_node_that_is_cut_off_ends_its_run_by_itself_and_comes_back(cluster):
     client, proxy = cluster.client, cluster.proxy()
     cluster.thread("island", via=proxy, lease=SHORT_LEASE)
@@ -84,6 +89,7 @@ def test_a_node_that_is_cut_off_ends_its_run_by_itself_and_comes_back(cluster):
     assert outcomes(client, "job") == [("lost", "island"), ("succeeded", "heir")]
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_a_blocked_loop_keeps_its_runs(cluster):
     client = cluster.client
     cluster.process("blocked", lease=SHORT_LEASE)
@@ -102,6 +108,7 @@ def test_a_blocked_loop_keeps_its_runs(cluster):
         assert outcomes(client, task_id) == [("succeeded", "blocked")]
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_wrong_clocks_fire_nothing_early_and_take_no_live_lease(cluster):
     client = cluster.client
     behind = cluster.process("behind", skew=-600, concurrency=1)
@@ -138,6 +145,7 @@ def test_a_held_row_of_a_dead_node_keeps_no_node_from_opening(cluster):
     cluster.seen("start", "held", "heir")
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_a_run_that_shutdown_cuts_off_moves_on_without_waiting_for_the_lease(cluster):
     leaver = cluster.thread("leaver", lease="1h")
     cluster.client.add(jobs.hold, Once(), id="job")

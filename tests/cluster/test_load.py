@@ -10,6 +10,7 @@ from tests.cluster.harness import Cluster, until
 
 
 @pytest.mark.timeout(240)
+@pytest.mark.on_mysql_too(slow=True)
 def test_every_occurrence_runs_exactly_once_and_all_nodes_take_part(cluster):
     nodes = [cluster.process(name, concurrency=50) for name in "abc"]
     expected = {f"once-{n}": 1 for n in range(10_000)} | {f"every-{n}": 5 for n in range(100)}
@@ -43,8 +44,9 @@ def all_runs(cluster):
 
 
 @pytest.mark.timeout(120)
-def test_ten_nodes_start_at_once_on_an_empty_database(postgres, tmp_path):
-    cluster = Cluster(postgres.url(postgres.new_database()), tmp_path)
+@pytest.mark.on_mysql_too(slow=True)
+def test_ten_nodes_start_at_once_on_an_empty_database(server, tmp_path):
+    cluster = Cluster(server.url(server.new_database()), tmp_path)
     try:
         go, declared = tmp_path / "go", [f"task-{n}" for n in range(20)]
         nodes = [cluster.process(f"n{n}", wait_for=str(go), declares=declared) for n in range(10)]

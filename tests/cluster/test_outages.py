@@ -14,6 +14,7 @@ from tests.cluster.harness import SHORT_LEASE, outcomes, until
 CLAIM, FINISH, ADD = "UPDATE actors_tasks", "INSERT INTO actors_runs", "INSERT INTO actors_tasks"
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_a_node_outlives_an_outage_and_catches_up_once(server, cluster, caplog):
     node, interval = cluster.thread("a", lease=SHORT_LEASE), 0.2
     node.add(jobs.work, Every(interval), id="tick")
@@ -34,6 +35,7 @@ def test_a_node_outlives_an_outage_and_catches_up_once(server, cluster, caplog):
     until(lambda: node.health() is None)
 
 
+@pytest.mark.on_mysql_too
 def test_a_restart_within_the_lease_disturbs_no_run_and_no_client(server, cluster):
     cluster.thread("a", lease="5m")
     cluster.client.add(jobs.hold, Once(), id="job")
@@ -46,6 +48,7 @@ def test_a_restart_within_the_lease_disturbs_no_run_and_no_client(server, cluste
     assert outcomes(cluster.client, "job") == [("succeeded", "a")]
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_shutdown_ends_on_time_while_the_server_is_unreachable(cluster):
     proxies = {"cut": cluster.proxy(), "silent": cluster.proxy()}
     nodes = [
@@ -68,6 +71,7 @@ def test_shutdown_ends_on_time_while_the_server_is_unreachable(cluster):
 @pytest.mark.parametrize("stay_cut", [False, True], ids=["can ask", "cannot ask"])
 @pytest.mark.parametrize("fate", ["lost", "unanswered"])
 @pytest.mark.parametrize("statement", [CLAIM, FINISH], ids=["claim", "finish"])
+@pytest.mark.on_mysql_too
 def test_a_cut_at_the_commit_neither_loses_nor_doubles_a_run(
     cluster, caplog, statement, fate, stay_cut
 ):
@@ -86,6 +90,7 @@ def test_a_cut_at_the_commit_neither_loses_nor_doubles_a_run(
     assert outcomes(cluster.client, "job") == [("succeeded", "a")]
 
 
+@pytest.mark.on_mysql_too
 def test_a_claim_that_commits_after_its_node_has_given_up_on_it_still_runs(cluster, caplog):
     proxy = cluster.proxy()
     cluster.thread("a", via=proxy)
@@ -111,6 +116,7 @@ def test_a_claim_of_unknown_result_still_runs_if_its_row_is_then_locked(cluster,
     assert outcomes(cluster.client, "job") == [("succeeded", "a")]
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_nodes_that_vanish_within_a_transaction_keep_no_row_locked(cluster):
     """The server hears nothing more from them, not even that they have gone."""
     for name, midway in {"between": False, "midway": True}.items():
@@ -135,6 +141,7 @@ def test_a_node_that_hardly_polls_listens_again_after_a_restart(server, cluster,
 
 
 @pytest.mark.parametrize("fate", ["lost", "unanswered"])
+@pytest.mark.on_mysql_too
 def test_a_client_whose_commit_is_cut_changes_things_once(cluster, fate):
     proxy = cluster.proxy()
     cluster.client.add(jobs.work, OnDemand(), id="job", overlap="allow")
@@ -146,6 +153,7 @@ def test_a_client_whose_commit_is_cut_changes_things_once(cluster, fate):
     assert len(cluster.ledger.find("start")) == 1
 
 
+@pytest.mark.on_mysql_too
 def test_a_client_that_cannot_learn_what_became_of_its_commit_says_so(cluster):
     proxy = cluster.proxy()
     proxy.cut_at_commit(ADD, "unanswered", stay_cut=True)

@@ -72,6 +72,7 @@ def test_a_batch_too_large_for_a_notice_reaches_another_node(cluster, desk):
     cluster.seen("end", count=20)
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_wait_follows_a_run_on_another_node_through_its_retry(cluster):
     heard = []
     cluster.thread("worker")
@@ -93,6 +94,7 @@ def test_wait_follows_a_repeating_task_on_another_node(cluster):
 
 
 @pytest.mark.parametrize(("overlap", "runs"), [("skip", 1), ("queue", 2)])
+@pytest.mark.on_mysql_too(slow=True)
 def test_overlap_holds_across_nodes(cluster, overlap, runs):
     nodes = [cluster.thread(name) for name in "abc"]
     nodes[0].add(jobs.hold, OnDemand(), id="job", overlap=overlap)
@@ -117,6 +119,7 @@ def test_runs_that_may_overlap_spread_over_nodes_each_within_its_own_limit(clust
     assert len({start.key for start in cluster.ledger.find("start")}) == 4
 
 
+@pytest.mark.on_mysql_too(slow=True)
 def test_nodes_that_all_add_one_task_run_each_occurrence_once(cluster):
     nodes = [cluster.thread(None) for _ in range(3)]
     every_second = Cron("* * * * * *", "UTC")

@@ -1,7 +1,7 @@
 """Statements as MySQL and MariaDB write them, for any driver. They fail with `DriverError`.
 
 InnoDB locks what a statement passes on its way, not only what it finds. So whatever locks or
-changes rows here names them by their keys, few enough at once for the server to look each one up.
+changes rows here names them by their keys, in a way that has the server look each one up.
 """
 
 from abc import abstractmethod
@@ -118,11 +118,11 @@ class Statements(Session):
         self, table: str, columns: str, keys: Iterable[Any], lock: str, still: Query | None = None
     ) -> list[Any]:
         """In the order of the keys. With `still`, only the rows that match it once they are had."""
-        select = f"SELECT {columns} FROM {_by_key(table)} {(still or self.query()).where}"
+        where = (still or self.query()).where
         return [
             record
-            for among in self._among_keys(table, keys)
-            for record in self.fetch(f"{select} AND {among} {lock}")
+            for rows in _rows_by_key(table, keys)
+            for record in self.fetch(f"SELECT {columns} FROM {rows} {where} {lock}")
         ]
 
     # Writing
@@ -154,21 +154,16 @@ class Statements(Session):
         self.delete_keys("actors_tasks", ids)
 
     def expire_runs(self, numbers: Collection[int]) -> None:
-        for among in self._among_keys("actors_runs", numbers):
-            self.execute(f"UPDATE {_by_key('actors_runs')} SET expired = 1 WHERE {among}")
+        for rows in _rows_by_key("actors_runs", numbers):
+            self.execute(f"UPDATE {rows} SET expired = 1")
 
     def delete_runs(self, query: Query, lock: str) -> None:
         runs = self.select("actors_runs", "number", query, "", None, lock)
         self.delete_keys("actors_runs", [number for (number,) in runs])
 
     def delete_keys(self, table: str, keys: Iterable[Any]) -> None:
-        for among in self._among_keys(table, keys):
-            self.execute(f"DELETE {table} FROM {_by_key(table)} WHERE {among}")
-
-    def _among_keys(self, table: str, keys: Iterable[Any]) -> Iterator[str]:
-        ordered = sorted(keys)
-        for first in range(0, len(ordered), ROWS_AT_ONCE):
-            yield self.query().among(_KEYS[table], ordered[first : first + ROWS_AT_ONCE])
+        for rows in _rows_by_key(table, keys):
+            self.execute(f"DELETE {table} FROM {rows}")
 
 
 def lock_first(
@@ -206,6 +201,13 @@ def _check_ids(ids: Iterable[str]) -> None:
 
 def _by_key(table: str) -> str:
     return f"{table} FORCE INDEX (PRIMARY)"
+
+
+def _rows_by_key(table: str, keys: Iterable[Any]) -> Iterator[str]:
+    """Joins that give these rows, some at a time. For IN, a small table would be scanned whole."""
+    for first, *others in _batches([key] for key in sorted(set(keys))):
+        wanted = " UNION ALL SELECT ".join([f"SELECT {first} AS wanted_key", *others])
+        yield f"({wanted}) AS wanted STRAIGHT_JOIN {_by_key(table)} ON {_KEYS[table]} = wanted_key"
 
 
 def _batches(rows: Iterable[Sequence[object]]) -> Iterator[list[str]]:

@@ -1,0 +1,69 @@
+"""A drain of MySQL. APScheduler 3 gets one process, since two cannot share its store."""
+
+import time
+from datetime import UTC, datetime
+
+from tests import mysql
+from tests.benchmarks import tally
+from tests.benchmarks.contenders import APSCHEDULER_3_ON_MYSQL, OURS
+from tests.benchmarks.draining import drain_filled
+from tests.benchmarks.filling import fill
+from tests.benchmarks.server import mysql_server
+from tests.benchmarks.workload import Figure, Target, Workload
+from tests.benchmarks.workloads.postgres import our_node
+
+
+def ours(size, url):
+    fill(url := _empty_database(url), range(size), due=True)
+    _execute(url, "ANALYZE TABLE actors_tasks")
+    return {"rate": drain_filled(our_node, size, url)["rate"]}
+
+
+def apscheduler_3(size, url):
+    from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
+
+    from tests.benchmarks.drivers.apscheduler3 import opened, run
+
+    url = _empty_database(url)
+
+    async def main():
+        stores = {"default": SQLAlchemyJobStore(url.replace("mysql:", "mysql+pymysql:", 1))}
+        async with opened(paused=True, jobstores=stores) as driver:
+            for number in range(size):
+                await driver.add_once(number, datetime.now(UTC))
+            _execute(url, "ANALYZE TABLE apscheduler_jobs")
+            # From here, since it takes every due job out of its store before the first body runs.
+            began = time.time()
+            driver.scheduler.resume()
+            await driver.wait_for(size)
+        return began
+
+    began = run(main)
+    tally.check(size)
+    return {"rate": size / (tally.times[-1] - began)}
+
+
+def _empty_database(url):
+    _execute(url, "DROP DATABASE IF EXISTS bench", "CREATE DATABASE bench")
+    return f"{url}bench"
+
+
+def _execute(url, *statements):
+    with mysql.connect(url, autocommit=True) as connection:
+        for statement in statements:
+            mysql.execute(connection, statement)
+
+
+WORKLOADS = [
+    Workload(
+        "{size} tasks on MySQL, two processes",
+        20_000,
+        {OURS: ours, APSCHEDULER_3_ON_MYSQL: apscheduler_3},
+        [
+            Figure(
+                "rate", "Drain", "runs/s", Target(3, APSCHEDULER_3_ON_MYSQL), higher_is_better=True
+            )
+        ],
+        setup=mysql_server,
+    )
+]
