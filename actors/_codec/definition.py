@@ -160,7 +160,10 @@ def check_names(definition: Definition) -> None:
 
 
 def _dump_code(code: Code) -> Any:
-    return attrs.asdict(code.target) if code.is_command else code.name
+    if not code.is_command:
+        return code.name
+    # Fields that have a default came later, and a command without them is written as it was.
+    return attrs.asdict(code.target, filter=lambda field, value: value != field.default)
 
 
 def _load_code(stored: Any) -> Code:

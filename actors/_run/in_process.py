@@ -16,6 +16,7 @@ from actors._codec.definition import load_definition, with_local_code
 from actors._codec.packing import DURABLE, has_typed_values
 from actors._codec.schedule import load_schedule
 from actors._errors import ProcessFailed, Snooze
+from actors._run.command import run_command
 from actors._run.host import Host
 from actors._run.process_group import Output, describe_exit, run_in_group
 from actors._run.progress import read_from_pipe
@@ -33,25 +34,9 @@ async def run_outside(
 ) -> str | None:
     """Return the result as JSON, if there is one to keep."""
     if isinstance(code.target, Command):
-        await _run_command(host, code.target, ctx, output)
+        await run_command(host, code.target, ctx, output)
         return None
     return await _run_task_process(host, code, ctx, output, keeps_result)
-
-
-async def _run_command(host: Host, command: Command, ctx: Context, output: Output) -> None:
-    # Data travels in variables, so that no shell ever reads it as code.
-    told = {"task_id": ctx.task_id, "key": ctx.key, "attempt": ctx.attempt, **ctx.data}
-    variables = {f"ACTORS_{name.upper()}": str(value) for name, value in told.items()}
-    words = command.command
-    status = await run_in_group(
-        host,
-        ["/bin/sh", "-c", words] if isinstance(words, str) else words,
-        output,
-        cwd=command.cwd,
-        env={**os.environ, **(command.env or {}), **variables},
-    )
-    if status:
-        raise ProcessFailed(describe_exit(status), status)
 
 
 async def _run_task_process(

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import IO, Any
 
 import trio
 
@@ -51,6 +51,7 @@ async def run_in_group(
     command: Sequence[str],
     output: Output,
     beside: Callable[[], Awaitable[None]] | None = None,
+    stdin: IO[bytes] | int = subprocess.DEVNULL,
     **options: Any,
 ) -> int:
     """Return the exit status. Whatever the program leaves running in its group is ended.
@@ -66,7 +67,7 @@ async def run_in_group(
             try:
                 process = await trio.lowlevel.open_process(
                     command,
-                    stdin=subprocess.DEVNULL,
+                    stdin=stdin,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     process_group=guard.pid,

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import attrs
 
@@ -13,18 +13,30 @@ Path = str | os.PathLike[str]
 class Command:
     """Text is run by the shell; a list is a program and its arguments.
 
-    `env` is laid over the scheduler's environment. Any exit status but 0 fails the attempt.
+    `shell` is `/bin/sh` unless given, and may have options, as `"bash -o pipefail"` has.
+    `env_file` is read at each run, from `cwd`, and laid over the scheduler's environment, and `env`
+    over both. An exit status that is not in `ok_codes` fails the attempt. `stdin` is the text that
+    the program reads.
     """
 
     command: str | tuple[str, ...]
     cwd: str | None
     env: Mapping[str, str] | None = attrs.field(hash=False, repr=False)  # it may hold secrets
+    shell: str | None = None
+    env_file: str | None = None
+    ok_codes: tuple[int, ...] = (0,)
+    stdin: str | None = attrs.field(default=None, repr=False)
 
     def __init__(
         self,
         command: str | Sequence[Path],
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
+        *,
+        shell: Path | None = None,
+        env_file: Path | None = None,
+        ok_codes: Collection[int] = (0,),
+        stdin: str | None = None,
     ) -> None:
         if isinstance(command, list | tuple):
             checked: str | tuple[str, ...] = tuple(_text(word, "command") for word in command)
@@ -36,10 +48,27 @@ class Command:
             if not isinstance(env, Mapping):
                 raise TypeError(f"env must be a dict of text, not a {type(env).__name__}")
             env = {_variable(name): _text(value, f"env[{name!r}]") for name, value in env.items()}
-        self.__attrs_init__(checked, None if cwd is None else _text(cwd, "cwd"), env)
+        if shell is not None and isinstance(checked, tuple):
+            raise ValueError("a list is run by no shell: give the command as text, or no shell")
+        self.__attrs_init__(
+            checked,
+            None if cwd is None else _text(cwd, "cwd"),
+            env,
+            None if shell is None else _shell(shell),
+            None if env_file is None else _filled(env_file, "env_file"),
+            _exit_codes(ok_codes),
+            None if stdin is None else _text(stdin, "stdin"),
+        )
 
     def __str__(self) -> str:
         return self.command if isinstance(self.command, str) else shlex.join(self.command)
+
+
+def arguments_of(command: Command) -> Sequence[str]:
+    """The program to start, which for text is the shell, and its arguments."""
+    if isinstance(command.command, str):
+        return [*shlex.split(command.shell or "/bin/sh"), "-c", command.command]
+    return command.command
 
 
 def program_of(command: Command) -> str:
@@ -56,6 +85,29 @@ def _text(value: object, option: str, wanted: str = "text") -> str:
     if "\0" in text:
         raise ValueError(f"{option} must have no NUL character")
     return text
+
+
+def _filled(value: object, option: str) -> str:
+    if not (text := _text(value, option)).strip():
+        raise ValueError(f"{option} is empty")
+    return text
+
+
+def _shell(value: object) -> str:
+    text = _filled(value, "shell")
+    try:
+        words = [text] if isinstance(value, os.PathLike) else shlex.split(text)
+    except ValueError as error:
+        raise ValueError(f"shell {text!r} cannot be split into words: {error}") from None
+    return shlex.join(words[:-1] if words[1:][-1:] == ["-c"] else words)
+
+
+def _exit_codes(codes: Collection[int]) -> tuple[int, ...]:
+    if not isinstance(codes, Collection) or any(type(code) is not int for code in codes):
+        raise TypeError(f"ok_codes must be a list of numbers, such as [0, 24], not {codes!r}")
+    if not codes or not all(0 <= code <= 255 for code in codes):
+        raise ValueError(f"ok_codes must have one or more of the numbers 0 to 255, not {codes!r}")
+    return tuple(sorted(set(codes)))
 
 
 def _variable(name: str) -> str:

@@ -38,6 +38,22 @@ async def test_cwd_env_and_data_reach_the_command(store, tmp_path):
     assert record.output == f"{tmp_path.resolve()}\n1 $(exit 1) it\n"
 
 
+async def test_shell_stdin_ok_codes_and_env_file_are_stored_and_used(tmp_path):
+    (tmp_path / ".env").write_text("A=hunter2\nB=lost\n")
+    command = Command(
+        'cat; echo "${A^^} $B"; (exit 24) | true',
+        tmp_path,
+        {"B": "kept"},
+        shell="bash -o pipefail",
+        env_file=".env",
+        ok_codes=[24],
+        stdin="50%\n",
+    )
+    record = await run(command, f"sqlite:///{tmp_path}/actors.db")
+    assert (record.outcome, record.output) == ("succeeded", "50%\nHUNTER2 kept\n")
+    assert b"hunter2" not in (tmp_path / "actors.db").read_bytes()
+
+
 async def test_only_the_tail_of_the_output_is_kept_and_any_bytes_can_be_stored(store):
     record = await run(Command(r"seq 100000; printf 'end \0\377'"), store)
     assert len(record.output) < 17_000

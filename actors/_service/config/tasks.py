@@ -18,13 +18,13 @@ from actors._service.problems import Problem
 from actors._tasks.options import OPTION_NAMES
 
 CODE_KEYS = ("command", "task")
-COMMAND_KEYS = ("cwd", "env")
+COMMAND_KEYS = ("cwd", "env", "shell", "env_file", "ok_codes", "stdin")
 OPTION_KEYS = ("data", *OPTION_NAMES)
 RETRY_KEYS = ("retries", "delay", "factor", "max_delay", "jitter", "on")
 LIMIT_KEYS = ("name", "concurrency", "rate", "per")
 
 # TOML has no null, so `false` is how a task turns one of these defaults off.
-OPTIONAL_KEYS = ("timeout", "max_late", "on_give_up", "limit")
+OPTIONAL_KEYS = ("timeout", "max_late", "on_give_up", "limit", "shell", "env_file", "stdin")
 
 
 def read_tasks(top: Table, imported: Convert) -> Plan:
@@ -36,8 +36,7 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
     shared: dict[str, Convert] = {
         **schedules.modifiers(read_calendars(top, imported)),
         **{key: functools.partial(_option, base, imported, key) for key in OPTION_KEYS},
-        "cwd": lambda value: path_from(base, text(value)),
-        "env": _environment,
+        **{key: functools.partial(_command_key, base, key) for key in COMMAND_KEYS},
     }
     own = shared | dict.fromkeys((*CODE_KEYS, *schedules.KINDS), as_is)
     try:
@@ -70,6 +69,8 @@ def _task(
     if len(table.problems) == known:
         _refuse_unused(table, code_key, kind)
     keys = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
+    if isinstance(keys.get("command"), list) and "shell" not in own:
+        keys.pop("shell", None)  # the default is for those that need a shell
     code = schedule = None
     if code_key is not None:
         with table.checking(code_key):
@@ -99,9 +100,21 @@ def _refuse_unused(table: Table, code_key: str | None, kind: str | None) -> None
 
 def _code(base: Path, keys: Mapping[str, Any]) -> Command | str:
     if "command" in keys:
-        return Command(keys["command"], keys.get("cwd", base), keys.get("env") or None)
+        given = {key: keys[key] for key in COMMAND_KEYS if keys.get(key) not in (None, {})}
+        return Command(keys["command"], given.pop("cwd", base), **given)
     TaskSpec(name := text(keys["task"]))  # which checks its form
     return name
+
+
+def _command_key(base: Path, key: str, value: Any) -> Any:
+    if value is False and key in OPTIONAL_KEYS:
+        return None
+    if key == "env":
+        return _environment(value)
+    if key in ("cwd", "env_file"):
+        return path_from(base, text(value))
+    Command("any", **{key: value})  # which checks the value
+    return value
 
 
 def _option(base: Path, imported: Convert, key: str, value: Any) -> Any:
@@ -142,8 +155,7 @@ def _alert(base: Path, table: Mapping[str, Any]) -> Command | str:
     keys = inline(table, (*CODE_KEYS, *COMMAND_KEYS))
     if ("command" in keys) == ("task" in keys):
         raise ValueError("it needs either command or task")
-    keys["cwd"] = path_from(base, text(keys.get("cwd", ".")))
-    keys["env"] = _environment(keys.get("env", {}))
+    keys |= {key: _command_key(base, key, keys[key]) for key in COMMAND_KEYS if key in keys}
     return _code(base, keys)
 
 
