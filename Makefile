@@ -22,7 +22,7 @@ bench: $(READY)
 	$(RUN) python -m tests.benchmarks $(ARGS)
 
 soak: $(READY)
-	SOAK_MINUTES=$${SOAK_MINUTES:-5} $(RUN) pytest --timeout=0 -s tests/cluster/test_faults.py
+	SOAK_MINUTES=$${SOAK_MINUTES:-5} $(RUN) pytest --timeout=0 -s tests/cluster/test_faults.py $(ARGS)
 
 # The oldest and the newest PostgreSQL, then a pooler and a failover. It needs micromamba.
 POSTGRES_VERSIONS ?= 13 18

@@ -11,7 +11,6 @@ import random
 import time
 from collections import Counter
 
-import psycopg
 import pytest
 
 from actors import After, Every, Limit, Once, OnMail, StoreError, TaskSpec
@@ -55,9 +54,8 @@ class Storm:
     def _start_senders(self):
         url, seconds = self.cluster.url, 50 * MINUTES or 8
         self.cluster.client.add_many(MAIL)
-        with psycopg.connect(url) as connection:
-            connection.execute(sender.TABLE)
         names = [f"sender-{n}" for n in range(SENDERS)]
+        sender.create_table(url, names)
         return [self.cluster.program(name, "sender", url, name, LETTERS, seconds) for name in names]
 
     def _start(self, place):

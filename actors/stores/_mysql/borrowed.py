@@ -74,7 +74,7 @@ class BorrowedMysql(BaseMysqlStore):
             raise StoreError(
                 f"{self._name} is to a database whose tables for tasks have yet to be "
                 f"{'upgraded' if found else 'created'}, and that would commit your transaction. "
-                "Start a scheduler on it first, or call actors.connect(url).close() with its URL"
+                "Start a scheduler on it first, or call actors.connect(url).stats() with its URL"
             )
         self._migrate(session)
         return session
