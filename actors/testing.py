@@ -4,6 +4,7 @@ from typing import Any
 
 import trio
 
+from actors._api.running_due import run_due
 from actors._api.scheduler import Scheduler
 from actors._clock import VirtualClock
 from actors._errors import SchedulerClosed
@@ -11,7 +12,7 @@ from actors._loops.bridge import on_trio
 from actors.core import Child
 from actors.stores._suite import StoreContract
 
-__all__ = ["StoreContract", "VirtualClock", "crash"]
+__all__ = ["StoreContract", "VirtualClock", "crash", "run_due"]
 
 
 async def crash(scheduler: Scheduler, name: str) -> None:

@@ -51,12 +51,16 @@ class Client(BlockingCommands):
         self._async._close()
 
     def _call(self, call: Call[T]) -> T:
-        # The methods are written once, as async ones. Here none of them ever has to wait.
-        try:
-            call().send(None)
-        except StopIteration as done:
-            return done.value  # type: ignore[no-any-return]
-        raise AssertionError("a client's method has tried to wait")
+        return without_waiting(call)
+
+
+def without_waiting(call: Call[T]) -> T:
+    """The methods are written once, as async ones. In the store's thread none has to wait."""
+    try:
+        call().send(None)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+    raise AssertionError("a client's method has tried to wait")
 
 
 class _Direct(StoreCommands):

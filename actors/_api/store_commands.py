@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from datetime import datetime
 from typing import Any, TypeVar
 
 from actors import _values as values
@@ -21,6 +23,9 @@ from actors.stores._contract import Lacking, Store
 from actors.stores._urls import store_for, store_on
 
 T = TypeVar("T")
+
+simulated_now: ContextVar[Callable[[], datetime]] = ContextVar("simulated_now")
+"""Set by `testing.run_due`, so that every client that its tasks use goes by its time."""
 
 _CONNECTIONS = {
     "connect": (
@@ -39,7 +44,7 @@ class StoreCommands(Commands, ABC):
     def __init__(self, store: Store, caller: Caller | None = None) -> None:
         self._store = store
         self._caller = caller
-        self._gateway = StoreGateway(store, store.now)
+        self._gateway = StoreGateway(store, lambda: simulated_now.get(store.now)())
         self._intake = Intake(self._gateway.packing, imports=False)
         self._opening = _Opening(store)
         self._watcher = Watcher(store, self._opening.open)

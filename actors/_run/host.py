@@ -15,6 +15,7 @@ from actors._model.rules.add import first_time
 from actors._run.executor import Executor
 from actors._run.on_trio import TrioExecutor
 from actors._run.shutdown import Shutdown
+from actors._run.worker import Post
 from actors._schedules import Schedule
 from actors._tasks.context import Context
 from actors._tasks.options import TaskOptions
@@ -42,6 +43,7 @@ class Host:
     shared: Mapping[str, Any] = attrs.Factory(dict)
     middleware: Sequence[Middleware] = ()
     setup: str | None = None
+    lent_thread: Post | None = None  # for all plain code, in place of a thread for each run
     executor: Executor = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:

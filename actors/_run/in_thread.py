@@ -11,7 +11,7 @@ import trio
 from actors._clock import thread_at_work
 from actors._run.executor import Owner
 from actors._run.host import Host
-from actors._run.worker import Call, Worker
+from actors._run.worker import Call, LentWorker, Worker
 
 THREAD_PAST_GRACE = 0.25
 """Seconds past the grace period for a thread to notice `ctx.cancelled` and roll back."""
@@ -25,7 +25,7 @@ class Caller:
         self._nursery = nursery
         self._owner = owner
         self.loop_task = host.executor.open_task(owner)
-        self._worker = Worker()
+        self._worker = Worker() if host.lent_thread is None else LentWorker(host.lent_thread)
         self._thread_scope: trio.CancelScope | None = None
 
     @trio.lowlevel.disable_ki_protection
@@ -39,7 +39,7 @@ class Caller:
     @trio.lowlevel.enable_ki_protection
     async def in_thread(self, function: Callable[..., object], *args: object) -> Any:
         """A thread cannot be killed, so when this is cancelled it still waits for the call."""
-        if self._thread_scope is None:
+        if self._thread_scope is None and self._host.lent_thread is None:
             self._thread_scope = trio.CancelScope(shield=True)
             self._nursery.start_soon(self._hold_thread, self._thread_scope)
         call = self._worker.submit(function, *args)

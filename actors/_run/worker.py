@@ -1,6 +1,8 @@
 """A thread that makes calls for the loop, one after another."""
 
 import contextlib
+import contextvars
+import functools
 import queue
 from collections.abc import Callable
 
@@ -9,6 +11,9 @@ import trio
 from actors.core import Question
 
 Call = Question[tuple[Callable[..., object], tuple[object, ...]]]
+
+Post = Callable[[Callable[[], None]], object]
+"""Has a function called in a thread that is there already."""
 
 
 class Worker:
@@ -32,6 +37,10 @@ class Worker:
     def _serve_one(self) -> bool:
         if (call := self._calls.get()) is None:
             return False
+        self._make(call)
+        return True
+
+    def _make(self, call: Call) -> None:
         function, args = call.message
         with contextlib.suppress(trio.RunFinishedError):
             try:
@@ -40,4 +49,19 @@ class Worker:
                 self._token.run_sync_soon(call.refuse, error)
             else:
                 self._token.run_sync_soon(call.answer, result)
-        return True
+
+
+class LentWorker(Worker):
+    """Makes its calls in a thread that others use too, so it needs no `serve`."""
+
+    def __init__(self, post: Post) -> None:
+        super().__init__()
+        self._post = post
+        self._context: contextvars.Context | None = None
+
+    def submit(self, function: Callable[..., object], *args: object) -> Call:
+        if self._context is None:  # its calls share one, as in a thread of their own
+            self._context = contextvars.copy_context()
+        call: Call = Question((function, args))
+        self._post(functools.partial(self._context.run, self._make, call))
+        return call

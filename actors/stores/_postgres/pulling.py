@@ -37,9 +37,10 @@ SELECT * FROM lanes LIMIT {limit}
 
 class PostgresPulling(Pulling):
     SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
+    BEFORE_HEADS = f"{PLANNER_SETTINGS}; "
 
     def _heads(self, limit: int) -> list[tuple[Any, Any]]:
-        return self._session.fetch(f"{PLANNER_SETTINGS}; {_HEADS.format(limit=limit)}")
+        return self._session.fetch(self.BEFORE_HEADS + _HEADS.format(limit=limit))
 
     def _lock_best(self, lanes: Sequence[Lane], limit: int) -> list[Any]:
         """Share the limit out among the lanes without locking, and then lock each one's share.

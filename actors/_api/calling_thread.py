@@ -1,0 +1,62 @@
+"""An event loop in another thread, for which the calling thread makes the plain calls."""
+
+import contextvars
+import functools
+import queue
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from actors._api.either_loop import running_loop
+from actors._loops.bridge import Loop, host_loop, on_trio, run_on
+from actors._run.worker import Post
+
+T = TypeVar("T")
+Main = Callable[[Post], Awaitable[T]]
+
+
+def run_beside(loop: Loop, main: Main[T]) -> T:
+    """Run the trio function `main`, which is given a way to have this thread call a function."""
+    if loop is Loop.ASYNCIO and "asgiref.sync" in sys.modules and not running_loop():
+        return _through_asgiref(main)
+    calls = queue.SimpleQueue[Callable[[], None] | None]()
+    outcome = Future[T]()
+
+    def run_loop() -> None:
+        try:
+            outcome.set_result(run_on(loop, main, calls.put))
+        except BaseException as error:
+            outcome.set_exception(error)
+        calls.put(None)
+
+    run = functools.partial(contextvars.copy_context().run, run_loop)
+    (thread := threading.Thread(target=run, name="actors loop", daemon=True)).start()
+    for call in iter(calls.get, None):
+        call()
+    thread.join()
+    return outcome.result()
+
+
+def _through_asgiref(main: Main[T]) -> T:
+    """Django's async ORM finds the thread that has the connection only under `async_to_sync`."""
+    import asyncio
+
+    from asgiref.sync import async_to_sync, sync_to_async
+
+    under_way = set[asyncio.Task[Any]]()
+
+    def post(call: Callable[[], None]) -> None:
+        event_loop = host_loop()
+        assert event_loop is not None
+        under_way.add(task := event_loop.create_task(sync_to_async(call)()))
+        task.add_done_callback(under_way.discard)
+
+    async def run() -> T:
+        try:
+            return await on_trio(main, post)
+        finally:
+            await asyncio.gather(*under_way)
+
+    return async_to_sync(run)()
