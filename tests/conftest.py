@@ -17,6 +17,7 @@ ON_THE_EXAMPLE_STORE = {
     "test_limits.py",
     "test_stored_mail.py",
     "test_crashes.py",
+    "test_edits.py",
     "test_follow_ups.py",
     "test_overlap.py",
     "test_results.py",

@@ -10,7 +10,7 @@ from actors._api.queries import checked_id
 from actors._api.submitting import Calls
 from actors._codec.typed import dump_message
 from actors._model.row import Row
-from actors._model.rules.add import Add, Reschedule
+from actors._model.rules.add import Add
 from actors._model.rules.control import (
     Cancel,
     Interrupt,
@@ -19,12 +19,13 @@ from actors._model.rules.control import (
     Resume,
     ResumeGroup,
 )
+from actors._model.rules.edit import Edit, Reschedule, Reset
 from actors._model.rules.extra_runs import Backfill, RetryNow, RunNow
 from actors._model.rules.mail import ClearMail, Post
 from actors._schedules import After, OnDemand, OnMail, Schedule
 from actors._schedules.search import following
 from actors._tasks.code import ANY_CODE
-from actors._tasks.options import TaskOptions
+from actors._tasks.options import Edits, TaskOptions
 from actors._tasks.spec import Addition, TaskSpec, checked_data, checked_schedule, unimported_names
 from actors._tasks.task import TaskLike
 from actors._values import TICK, Instant
@@ -71,6 +72,24 @@ class Commands(Calls, ABC):
         """Change a task's schedule and nothing else."""
         self._gateway.packing.check(None, checked_schedule(schedule))
         await self._change(Reschedule(checked_id(id), schedule))
+
+    async def edit(
+        self, id: str, schedule: Schedule | None = None, **options: Unpack[Edits]
+    ) -> None:
+        """Change only what is named, from the next occurrence on. `None` clears an option.
+
+        On a declared task this outlasts restarts, until `reset`, or until the declaration itself
+        changes that option.
+        """
+        values.refuse_unknown(options, Edits.__annotations__, "edit")
+        if names := unimported_names(None, options):
+            await self._import(names)
+        code = (await self._read(lambda: self._row(checked_id(id)))).definition.code
+        await self._change(Edit(id, schedule, *self._intake.take_edits(code, schedule, options)))
+
+    async def reset(self, id: str) -> None:
+        """Undo the edits of a declared task."""
+        await self._change(Reset(checked_id(id)))
 
     async def cancel(self, id: str) -> bool:
         """Remove a task and cancel its current run. Return whether there was such a task."""

@@ -27,6 +27,7 @@ from actors._model.reports import (
 )
 from actors._model.routing import Routing
 from actors._model.row import Row
+from actors._model.rules.overdue import is_overdue
 from actors._schedules.search import following
 from actors._tasks.packing import Packed
 from actors._values import FOREVER, Duration, Instant
@@ -62,13 +63,14 @@ class Queries(ABC):
         status: Status | str | None = None,
         search: str | None = None,
         failing: bool = False,
+        declared: bool = False,
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Page[TaskInfo]:
         """Tasks in the order of their ids.
 
         `search` is a part of the id or of the import name. `failing` leaves only the tasks that
-        have failed since they last succeeded.
+        have failed since they last succeeded, and `declared` those that an app has declared.
         """
         filters = functools.partial(
             TaskQuery,
@@ -76,15 +78,14 @@ class Queries(ABC):
             status=None if status is None else values.choice(Status, status, "status"),
             search=values.name(search, "search").strip().lower() if search else None,
             failing=values.flag(failing, "failing"),
+            declared=values.flag(declared, "declared"),
             after=None if cursor is None else values.name(cursor, "cursor"),
             limit=None if limit is None else values.integer(limit, "limit", 1) + 1,
         )
 
         def query() -> Page[TaskInfo]:
             gateway, now = self._gateway, self._gateway.now()
-            rows = gateway.scan(
-                lambda: gateway.store.find(filters(now=now, lacking=self._lacking()))
-            )
+            rows = gateway.scan(lambda: self._find(filters(now=now, lacking=self._lacking())))
             more = limit is not None and len(rows) > limit
             rows = rows[:limit]
             return Page(self._describe(rows, now, self._lacking()), rows[-1].id if more else None)
@@ -198,6 +199,13 @@ class Queries(ABC):
         )
         return sorted(infos, key=lambda info: (info.started_at, info.name))
 
+    def _find(self, query: TaskQuery) -> list[Row]:
+        store = self._gateway.store
+        if store._built_in or not query._declared:
+            return store.find(query)
+        rows = store.find(attrs.evolve(query, limit=None))  # a user's own store lacks that filter
+        return [row for row in rows if row.definition.app is not None][: query.limit]
+
     def _row(self, task_id: str) -> Row:
         row = self._gateway.get([task_id]).get(task_id)
         if row is None or row.removed:
@@ -233,6 +241,9 @@ class Queries(ABC):
             task=row.definition.code.name,
             status=status,
             waiting_for=reasons.waiting_for(row, status),
+            last_success=row._last_success,
+            overdue=is_overdue(row, now),
+            edited=row.extras.declared.edited if row.extras.declared else (),
             mail=row.extras.mail.count if row.extras.mail else 0,
             schedule=row.schedule,
             next_run=None if next_run == FOREVER else next_run,

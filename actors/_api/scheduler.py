@@ -20,7 +20,7 @@ from actors._errors import ActorsError, SchedulerClosed, StoreError
 from actors._loops.bridge import on_trio
 from actors._model.reports import GroupInfo, Load, TreeNode
 from actors._model.routing import Routing
-from actors._model.rules.add import Declare
+from actors._model.rules.edit import Declare
 from actors._model.transaction import Change
 from actors._tasks.current import activity
 from actors._tasks.names import find, without_imports

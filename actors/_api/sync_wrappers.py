@@ -45,6 +45,8 @@ class BlockingCommands(BlockingSubmits, ABC):
     add = blocks(Commands.add)
     add_many = blocks(Commands.add_many)
     reschedule = blocks(Commands.reschedule)
+    edit = blocks(Commands.edit)
+    reset = blocks(Commands.reset)
     cancel = blocks(Commands.cancel)
     interrupt = blocks(Commands.interrupt)
     pause = blocks(Commands.pause)

@@ -43,6 +43,7 @@ STORED_DEFAULTS: dict[str, Any] = {
     "owner": None,
     "keep_result": False,
     "limit": [],
+    "overdue_after": None,
 }
 
 
@@ -64,7 +65,7 @@ def dump_definition(definition: Definition) -> str:
     if definition.problem is None:
         stored |= {
             "code": _dump_code(definition.code),
-            "options": _dump_options(definition.options),
+            "options": dump_options(definition.options),
         }
     stored |= {"given": sorted(definition.given), "app": definition.app}
     return json.dumps(stored, separators=(",", ":"))
@@ -90,10 +91,11 @@ def has_unknown_option(definition: Definition) -> bool:
     return (definition.problem or "").endswith(_UNKNOWN_OPTION)
 
 
-def _dump_options(options: Options) -> dict[str, Any]:
+def dump_options(options: Options) -> dict[str, Any]:
     plain = attrs.asdict(options, recurse=False) | {
         "timeout": options.timeout and options.timeout.total_seconds(),
         "max_late": options.max_late and options.max_late.total_seconds(),
+        "overdue_after": options.overdue_after and options.overdue_after.total_seconds(),
         "on_give_up": options.on_give_up and _dump_code(options.on_give_up),
         "limit": [attrs.asdict(limit) for limit in options.limit],
         "retry": attrs.asdict(options.retry)

@@ -3,8 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from actors._codec.definition import check_names
-from actors._codec.schedule import SIMPLE, dump_new_schedule, dump_schedule, load_schedule
+from actors._codec.definition import check_names, dump_definition, dump_options, load_definition
+from actors._codec.schedule import (
+    SIMPLE,
+    dump_new_schedule,
+    dump_schedule,
+    load_schedule,
+    read_schedule,
+)
 from actors._codec.typed import MARK, dump_data, merge_data, rebuild_arguments
 from actors._codec.values import Json
 from actors._schedules import After, Schedule
@@ -57,6 +63,15 @@ class MemoryPacking(Packing):
     def same(self, one: Schedule, other: Schedule) -> bool:
         return one == other
 
+    def same_option(self, one: Definition, other: Definition, name: str) -> bool:
+        return bool(getattr(one.options, name) == getattr(other.options, name))
+
+    def pack_task(self, definition: Definition, schedule: Schedule) -> Packed:
+        return definition, schedule
+
+    def unpack_task(self, packed: Packed) -> tuple[Definition, Schedule]:
+        return packed[0], packed[1]
+
 
 class DurablePacking(Packing):
     """Values stay JSON text until a run needs them, so a claim or a finish never parses them."""
@@ -99,6 +114,15 @@ class DurablePacking(Packing):
 
     def same(self, one: Schedule, other: Schedule) -> bool:
         return one == other or dump_schedule(one) == dump_schedule(other)
+
+    def same_option(self, one: Definition, other: Definition, name: str) -> bool:
+        return dump_options(one.options).get(name) == dump_options(other.options).get(name)
+
+    def pack_task(self, definition: Definition, schedule: Schedule) -> Packed:
+        return dump_definition(definition), dump_schedule(schedule)
+
+    def unpack_task(self, packed: Packed) -> tuple[Definition, Schedule]:
+        return load_definition(packed[0]), read_schedule(packed[1])
 
 
 DURABLE = DurablePacking()

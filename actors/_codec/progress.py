@@ -30,6 +30,7 @@ class StoredProgress(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=T
     gave_up: bool = False
     finished_at: datetime | None = None
     extras: Extras = NO_EXTRAS
+    _succeeded_at: datetime | None = msgspec.field(default=None, name="succeeded_at")
 
 
 def dump_progress(row: Row) -> str:
@@ -38,10 +39,10 @@ def dump_progress(row: Row) -> str:
         if each.pinned is not None:
             progress.occurrences = convert_pinned(row.occurrences, dump_definition)
             break
-    encoded = _encode(progress)
-    if row._source is not None:
-        encoded = _encode(_with_unknown(msgspec.json.decode(encoded), row._source))
-    return encoded.decode()
+    if (source := row.extras.source) is None:
+        return _encode(progress).decode()
+    progress.extras = replace(row.extras, source=None)
+    return _encode(_with_unknown(msgspec.json.decode(_encode(progress)), source)).decode()
 
 
 def load_progress(text: str) -> tuple[Any, ...]:
@@ -51,7 +52,9 @@ def load_progress(text: str) -> tuple[Any, ...]:
     except Exception:
         with contextlib.suppress(Exception):
             known = _known_part(msgspec.json.decode(text))
-            return (*astuple(_checked(_decode(_encode(known)))), text)
+            progress = _checked(_decode(_encode(known)))
+            progress.extras = replace(progress.extras, source=text)
+            return astuple(progress)
     return EARLIEST, EARLIEST
 
 
@@ -59,6 +62,7 @@ def _checked(progress: StoredProgress) -> StoredProgress:
     if progress.anchor == EARLIEST:
         raise ValueError("format 1 wrote this in place of damaged progress")
     times = [progress.anchor, progress.next_at, progress.last_run, progress.finished_at]
+    times.append(progress._succeeded_at)
     pinned = False
     for each in progress.occurrences:
         times += each.scheduled_for, each.available_at, each.started_at
@@ -103,17 +107,19 @@ def _with_unknown(new: dict[str, Any], source: str) -> dict[str, Any]:
         each |= _all_but(Occurrence, before)
         if (lease := before.get("lease")) and _only(Lease, lease) == each.get("lease"):
             each["lease"] = lease
-    if unknown := _all_but(Extras, old.get("extras", {})):
-        new["extras"] = new.get("extras", {}) | unknown
+    if extras := new.pop("extras", {}) | _all_but(Extras, old.get("extras", {})):
+        new["extras"] = extras
     return new | _all_but(StoredProgress, old)
 
 
 def _only(kind: type[msgspec.Struct], stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in stored.items() if name in kind.__struct_fields__}
+    return {name: value for name, value in stored.items() if name in kind.__struct_encode_fields__}
 
 
 def _all_but(kind: type[msgspec.Struct], stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in stored.items() if name not in kind.__struct_fields__}
+    return {
+        name: value for name, value in stored.items() if name not in kind.__struct_encode_fields__
+    }
 
 
 _progress_of = operator.attrgetter(*StoredProgress.__struct_fields__)

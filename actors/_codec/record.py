@@ -8,8 +8,7 @@ import attrs
 
 from actors._codec.definition import dump_definition, load_definition
 from actors._codec.progress import dump_progress, load_progress
-from actors._codec.schedule import Unreadable, dump_schedule, load_schedule
-from actors._model.failure import describe
+from actors._codec.schedule import Unreadable, dump_schedule, read_schedule
 from actors._model.row import Row
 from actors._values import EARLIEST, TICK
 
@@ -88,10 +87,7 @@ def from_record(record: Sequence[Any]) -> Row:
     """The row, from the first seven fields of a record. A damaged one comes back as `missing`."""
     task_id, order, stored_definition, stored_schedule, data, state, progress = record[:7]
     definition = load_definition(str(stored_definition))
-    try:
-        schedule = load_schedule(stored_schedule)
-    except Exception as error:
-        schedule = Unreadable(str(stored_schedule), describe(error))
+    schedule = read_schedule(stored_schedule)
     if type(task_id) is not str:
         problem = "its id is damaged"
         definition = attrs.evolve(definition, source=dump_definition(definition), problem=problem)

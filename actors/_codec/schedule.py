@@ -12,6 +12,7 @@ import attrs
 
 from actors import _schedules
 from actors._codec.values import Json, compact, place, tagged
+from actors._model.failure import describe
 from actors._schedules import After, Calendar, Every, Once, Schedule
 from actors._schedules.filtered import Filtered
 from actors._schedules.union import AnyOf
@@ -121,6 +122,14 @@ def load_schedule(text: str) -> Schedule:
     if not isinstance(schedule, Schedule):
         raise TypeError(f"{schedule!r} is not a schedule")
     return schedule
+
+
+def read_schedule(text: str) -> Schedule:
+    """Like `load_schedule`, but it never raises."""
+    try:
+        return load_schedule(text)
+    except Exception as error:
+        return Unreadable(str(text), describe(error))
 
 
 def class_names(schedule: Schedule) -> frozenset[str]:

@@ -1,19 +1,19 @@
 """Checking what users add against what the store, and a task's own process, can take."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
 
 from actors._codec.packing import DURABLE
 from actors._schedules import Once, Schedule
-from actors._tasks.code import Code
-from actors._tasks.definition import define_alert
+from actors._tasks.code import ANY_CODE, Code
+from actors._tasks.definition import define, define_alert
 from actors._tasks.names import stored_name
 from actors._tasks.options import TaskOptions
-from actors._tasks.packing import Packing
-from actors._tasks.spec import Addition, prepare
+from actors._tasks.packing import Packed, Packing
+from actors._tasks.spec import Addition, checked_data, checked_schedule, prepare
 from actors._tasks.task import TaskLike
 
 
@@ -73,6 +73,22 @@ class Intake:
             if additions.setdefault(addition.id, addition) is not addition:
                 raise ValueError(f"two tasks have the id {addition.id!r}: give each its own id=...")
         return list(additions.values())
+
+    def take_edits(
+        self, code: Code, schedule: Schedule | None, edits: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], tuple[Packed] | None]:
+        """The options as checked, with `None` for those that are cleared, and the data if given."""
+        given = {name: value for name, value in edits.items() if value is not None}
+        data = checked_data(given.pop("data", {}))
+        checked = define(ANY_CODE, given, schedule=True, data=False, imports=self.imports)
+        self._packing.check(checked, Once() if schedule is None else checked_schedule(schedule))
+        if checked.options.on_give_up is not None:
+            self._check_alert(checked.options.on_give_up)
+        if checked.options.process:
+            _check_outside(code)
+        options = dict.fromkeys(edits.keys() - {"data"})
+        options |= {name: getattr(checked.options, name) for name in given}
+        return options, (self._packing.pack_data(data, code),) if "data" in edits else None
 
     def _check_alert(self, code: Code) -> None:
         try:

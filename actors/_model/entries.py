@@ -74,6 +74,21 @@ def put(
     return tx.create(_row(entry, tx.now, data, state, lasting))
 
 
+def put_timer(
+    tx: Transaction,
+    entry: str,
+    data: str,
+    at: datetime | None,
+    *,
+    with_token: datetime | None = None,
+) -> None:
+    """A node looks at it `at` that time, and at the other if it has a free token."""
+    row = put(tx, entry, data, lasting=True)
+    if at or with_token:
+        row._set(wakes=(with_token, at))
+        row.finished_at = None
+
+
 def delete(tx: Transaction, entry: str) -> None:
     tx.edits += 1
     tx.drafts.pop(entry, None)

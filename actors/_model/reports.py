@@ -93,6 +93,12 @@ class TaskInfo:
     owner: str | None
     keep_result: bool = False
     limit: tuple[Limit, ...] = ()
+    overdue_after: timedelta | None = None
+    last_success: datetime | None = None
+    """When its last successful run ended."""
+    overdue: bool = False
+    edited: tuple[str, ...] = ()
+    """What `edit` has changed of a declared task: options' names, `schedule` and `data`."""
     progress: Progress | None = None
     """Of the run under way."""
     mail: int = 0

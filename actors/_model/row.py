@@ -123,6 +123,14 @@ class Link(Struct, frozen=True, gc=False, omit_defaults=True):
     has_input: bool = False
 
 
+class Declared(Struct, frozen=True, gc=False):
+    """A declared task as its app has it, while `edit` has changed it."""
+
+    edited: tuple[str, ...]  # names of options, "schedule" and "data"
+    task: Packed
+    data: Packed
+
+
 class Extras(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
     """The parts of a row that few tasks have. The others share one empty value."""
 
@@ -136,6 +144,10 @@ class Extras(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_f
     once: bool = False  # it comes after one-shots alone
     waits: bool = False  # and they have not all ended
     wakes: tuple[datetime | None, datetime | None] | None = None  # an entry's `_times`
+    declared: Declared | None = None
+    watched_since: datetime | None = None  # from when `overdue_after` counts until a success
+    alerted: tuple[str, ...] = ()  # the kinds of alert since the last success
+    source: str | None = None  # the stored progress, if it has fields of a later version
 
 
 NO_EXTRAS = Extras()
@@ -165,7 +177,7 @@ class Row(Struct, gc=False):
     gave_up: bool = False  # on the last occurrence
     finished_at: datetime | None = None
     extras: Extras = NO_EXTRAS
-    _source: str | None = None  # the stored progress, if it has fields of a later version
+    _succeeded_at: datetime | None = None
 
     @property
     def group(self) -> str:
@@ -174,6 +186,12 @@ class Row(Struct, gc=False):
     @property
     def priority(self) -> int:
         return self.definition.options.priority
+
+    @property
+    def _last_success(self) -> datetime | None:
+        if self._succeeded_at is None and self.last_outcome is Outcome.SUCCEEDED:
+            return self.last_run  # format 1 knows only when it began
+        return self._succeeded_at
 
     @property
     def timetable(self) -> Schedule:

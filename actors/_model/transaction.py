@@ -7,6 +7,7 @@ from collections.abc import (
     Hashable,
     Iterable,
     Mapping,
+    Sequence,
     Set,
 )
 from datetime import datetime, timedelta
@@ -42,6 +43,7 @@ class NodeView(Struct, frozen=True):
     awake_since: datetime = EARLIEST  # what fell due earlier did so during downtime
     identity: str = ""
     name: str = ""
+    sends_alerts: bool = False
 
 
 class Purpose(Enum):
@@ -150,6 +152,7 @@ class Transaction:
         "node",
         "notices",
         "now",
+        "outboxes",
         "paused_groups",
         "runs",
         "source",
@@ -188,6 +191,7 @@ class Transaction:
         self.runs: list[Run] = []
         self.last_runs: list[Run] = []  # those of the runs that ended their occurrence
         self.dropped: list[RunRecord] = []
+        self.outboxes: Sequence[Any] = ()  # of alerts, which this node is to send
         self.notices: list[Notice] = []
         self.inputs: dict[Lease, Inputs] = {}
         self.counts: dict[str, Any] = {}  # of limits, while the rules work on them

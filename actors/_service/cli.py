@@ -21,6 +21,8 @@ SUBCOMMANDS = {
     "run-now": "extra_runs:run_now",
     "retry-now": "extra_runs:retry_now",
     "backfill": "extra_runs:backfill",
+    "edit": "edit:edit",
+    "reset": "edit:reset",
     "interrupt": "steering:interrupt",
     "remove": "steering:remove",
     "copy": "copy:copy",

@@ -1,5 +1,6 @@
 """Putting the service together from flags, variables and files, for `run` and `check`."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,8 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
 
     add_to_path(folder)
     options = {"store": location.default_store} | scheduler_options(top) | given
+    if alerts := os.environ.get("ACTORS_ALERTS", "").strip():
+        options["alerts"] = alerts
     # The folder is read first, since the config may name what is in it.
     sources: list[Source] = [FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX))]
     if location.config:

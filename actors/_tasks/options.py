@@ -18,6 +18,29 @@ from actors._values import Duration
 MAX_TEXT_LENGTH = 10_000
 
 
+class Edits(TypedDict, total=False):
+    """The keywords of `edit`. `None` clears an option."""
+
+    data: Mapping[str, Any] | None
+    priority: int | None
+    timeout: Duration | None
+    retry: int | Retry | None
+    on_give_up: TaskLike | None
+    overlap: Overlap | Literal["skip", "queue", "allow"] | None
+    catch_up: CatchUp | Literal["once", "all", "skip"] | None
+    max_late: Duration | None
+    rerun: bool | None
+    group: str | None
+    enabled: bool | None
+    fresh: bool | None
+    process: bool | None
+    description: str | None
+    owner: str | None
+    keep_result: bool | None
+    limit: Limit | Sequence[Limit] | None
+    overdue_after: Duration | None
+
+
 class CommonOptions(TypedDict, total=False):
     """The keywords that `add` and `@task` share."""
 
@@ -39,6 +62,7 @@ class CommonOptions(TypedDict, total=False):
     owner: str | None
     keep_result: bool
     limit: Limit | Sequence[Limit] | None
+    overdue_after: Duration | None
 
 
 class TaskOptions(CommonOptions, total=False):
@@ -87,6 +111,13 @@ def _text(value: str, option: str) -> str:
     return value
 
 
+def _is_duration(value: Any) -> bool:
+    try:
+        return bool(values.duration(value, "it"))
+    except (TypeError, ValueError):
+        return False
+
+
 @attrs.frozen(kw_only=True)
 class Options:
     priority: int = checked(lambda value, option: values.integer(value, option, -(2**31) + 1))
@@ -105,6 +136,7 @@ class Options:
     owner: str | None = checked(_text, optional=True)
     keep_result: bool = checked(values.flag, default=False)
     limit: tuple[Limit, ...] = checked(checked_limits, default=())
+    overdue_after: timedelta | None = checked(values.duration, optional=True, default=None)
 
 
 OPTION_NAMES = tuple(attrs.fields_dict(Options))
@@ -112,6 +144,7 @@ OPTION_NAMES = tuple(attrs.fields_dict(Options))
 OPEN_NAMES: dict[str, Callable[[object], bool]] = {
     "keep_result": lambda value: isinstance(value, bool),
     "limit": are_limits,
+    "overdue_after": _is_duration,
 }
 """Options that `Task` does not declare, because a class may use their names for its own ends.
 

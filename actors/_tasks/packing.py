@@ -38,3 +38,9 @@ class Packing(Protocol):
 
     def same(self, one: Schedule, other: Schedule) -> bool:
         """Whether two schedules read the same."""
+
+    def same_option(self, one: Definition, other: Definition, name: str) -> bool: ...
+
+    def pack_task(self, definition: Definition, schedule: Schedule) -> Packed: ...
+
+    def unpack_task(self, packed: Packed) -> tuple[Definition, Schedule]: ...

@@ -36,6 +36,7 @@ class Node:
     limiter: Child[Any]
     groups: Child[Any]
     timer: Child[Any]
+    alerts: Child[Any]  # if it has targets
 
     def __init__(
         self, settings: Settings, store: Store, clock: Clock, get_scheduler: Callable[[], Any]
@@ -80,7 +81,14 @@ class Node:
         membership = self.membership
         awake_since = max(self.mode.since, membership.since)
         packing, name = self.gateway.packing, self.settings.node
-        return NodeView(packing, self.start_cutoff, awake_since, membership.identity, name)
+        return NodeView(
+            packing,
+            self.start_cutoff,
+            awake_since,
+            membership.identity,
+            name,
+            bool(self.settings.alerts),
+        )
 
     def on_loop(self) -> bool:
         return trio.lowlevel.in_trio_run() and trio.lowlevel.current_trio_token() is self.trio_token

@@ -8,11 +8,12 @@ from msgspec import Struct
 from actors._errors import StoreError
 from actors._gateway.commit import BUSY, Commit, Refused
 from actors._model.row import Occurrence, Row
-from actors._model.rules.add import Declare
 from actors._model.rules.control import PauseGroup, ResumeGroup
+from actors._model.rules.edit import Declare
 from actors._model.rules.finish import Finish, UnstorableSuccess
-from actors._model.rules.limits import Admit, Review
+from actors._model.rules.limits import Admit
 from actors._model.rules.start import Advance, Claim, Reindex
+from actors._model.rules.timers import TimerStep
 from actors._model.transaction import Change, Transaction
 from actors._run.host import logger
 from actors._tree import messages as m
@@ -22,7 +23,7 @@ from actors._tree.puller import Puller
 from actors._tree.task import hand_back
 from actors.core import Question
 
-_OF_A_PULL = Advance | Reindex | Admit | Review
+_OF_A_PULL = Advance | Reindex | Admit | TimerStep
 
 LOCK_TIMEOUT = 5
 """Seconds for which a user's change waits for a row that another transaction has."""
@@ -112,6 +113,8 @@ class Publisher:
                 if type(change) in (PauseGroup, ResumeGroup):
                     node.store.send(m.Reread())
                     node.limiter.send(m.Due(afresh=True))
+        for outbox in tx.outboxes:
+            node.alerts.send(outbox)
         assert commit.summary is not None
         self._puller.follow(commit.summary)
         if tx.notices or node.subscribers.watches:

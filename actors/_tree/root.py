@@ -4,6 +4,7 @@ import functools
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+from actors._tree.alerts import Alerts
 from actors._tree.events import Events
 from actors._tree.group import BUDGET, Groups, GroupSupervisor
 from actors._tree.leases import Leases
@@ -31,6 +32,8 @@ def open_tree(node: Node) -> AbstractAsyncContextManager[Root]:
         functools.partial(GroupSupervisor, node),
         functools.partial(TaskActor, node),
     )
-    return supervise(
-        node.events, node.store, leases, plugins, node.limiter, node.groups, node.timer, **BUDGET
-    )
+    parts = [node.events, node.store, leases, plugins, node.limiter, node.groups, node.timer]
+    if node.settings.alerts:
+        node.alerts = Child("alerts", lambda: Alerts(node))
+        parts.insert(parts.index(leases), node.alerts)
+    return supervise(*parts, **BUDGET)

@@ -15,6 +15,7 @@ from actors._clock import Clock
 from actors._loops.bridge import Loop, LoopName
 from actors._model.reports import Event
 from actors._model.routing import ALL_GROUPS, Routing
+from actors._run.alert_targets import Target, targets_of
 from actors._run.host import Middleware
 from actors._tasks.options import checked
 from actors._tasks.spec import TaskSpec
@@ -84,6 +85,7 @@ class SchedulerOptions(TypedDict, total=False):
     loop: LoopName | None
     only_groups: Iterable[str] | None
     except_groups: Iterable[str]
+    alerts: str | Iterable[str]
 
 
 def _instance_of(kind: Any, wanted: str) -> Callable[[object, str], object]:
@@ -169,6 +171,7 @@ class Settings:
     loop: Loop | None = checked(functools.partial(values.choice, Loop), default=None, optional=True)
     only_groups: frozenset[str] | None = checked(_group_names, default=None, optional=True)
     except_groups: frozenset[str] = checked(_group_names, default=())
+    alerts: tuple[Target, ...] = checked(targets_of, default=())
 
     def __attrs_post_init__(self) -> None:
         if both := self.except_groups & (self.only_groups or frozenset()):

@@ -91,6 +91,7 @@ class TaskQuery:
     failing: bool = False  # only rows with `failures`
     after: str | None = None
     limit: int | None = None
+    _declared: bool = False  # only rows with an app
 
 
 @attrs.frozen

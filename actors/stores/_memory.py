@@ -129,6 +129,7 @@ class MemoryStore(Store):
             and query.group in (None, row.group)
             and not row.removed
             and (row.failures or not query.failing)
+            and (row.definition.app or not query._declared)
             and (
                 query.status is None
                 or query.status is row.status(query.now, missing=query.lacking.covers(row))

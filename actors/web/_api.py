@@ -9,12 +9,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from actors import ActorsError, Scheduler, TreeNode, UnknownTask
+from actors import ActorsError, Scheduler, TaskInfo, TreeNode, UnknownTask
 from actors.web import _documents as documents
 from actors.web._event_response import EventResponse
 from actors.web._feed import Feed, Pulse, Subscriber
 from actors.web._json import Json, fields
-from actors.web._metrics import Metrics
+from actors.web._metrics import MAX_LABELLED_TASKS, Metrics
 from actors.web._outcomes import LastOutcomes
 from actors.web._overview import Overview
 from actors.web._parameters import flag, limit, parameters, subject
@@ -51,7 +51,7 @@ class Api:
     async def tasks(self, request: Request) -> Response:
         given = parameters(request, "search", "status", "group", "failing", "limit", "cursor")
         size, failing = limit(given.pop("limit", None)), flag(given.pop("failing", None), "failing")
-        page = await self._scheduler.tasks(limit=size, failing=failing, **given)
+        page = await self._scheduler.tasks(limit=size, failing=failing, declared=False, **given)
         items = [
             documents.task(task) | {"outcomes": await self._outcomes.of(task)} for task in page
         ]
@@ -107,14 +107,17 @@ class Api:
         return EventResponse(self._feed, Subscriber(node, given.get("task_id")))
 
     async def metrics(self, request: Request) -> Response:
-        stats = None
+        stats, declared = None, list[TaskInfo]()
         # The node's own figures matter most when the store is down.
         with trio.move_on_after(SCRAPE_PATIENCE), contextlib.suppress(ActorsError):
             stats = await self._overview.stats.get()
+            declared = await self._scheduler.tasks(declared=True, limit=MAX_LABELLED_TASKS)
             for group in await self._scheduler.groups():
                 self._metrics.expect(group.name)
         load, tree = self._scheduler.load(), self._scheduler.tree(limit=0)
-        return Response(self._metrics.render(load, tree, stats), media_type=CONTENT_TYPE_LATEST)
+        return Response(
+            self._metrics.render(load, tree, stats, declared), media_type=CONTENT_TYPE_LATEST
+        )
 
     async def health(self, request: Request) -> Response:
         fault = await self._fault()

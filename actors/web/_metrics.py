@@ -1,4 +1,4 @@
-"""This node's figures for Prometheus. They are labelled by group, as task ids have no bound."""
+"""This node's figures for Prometheus. Most are labelled by group, as task ids have no bound."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -7,11 +7,14 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from actors import Event, EventKind, Load, Outcome, Stats, TreeNode
+from actors import Event, EventKind, Load, Outcome, Stats, Status, TaskInfo, TreeNode
 
 SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 900, 3600, 14400)
 ENDINGS = frozenset(EventKind(outcome.value) for outcome in Outcome)
 MOST_UNDER_WAY = 100_000
+
+MAX_LABELLED_TASKS = 1000
+"""Declared tasks that get series of their own, in the order of their ids."""
 
 
 class Metrics:
@@ -60,11 +63,15 @@ class Metrics:
         else:
             self._others.labels(group, event.kind.value).inc()
 
-    def render(self, load: Load, tree: TreeNode, stats: Stats | None) -> bytes:
+    def render(
+        self, load: Load, tree: TreeNode, stats: Stats | None, declared: Iterable[TaskInfo]
+    ) -> bytes:
         counted = list(self._registry.collect())
         for metric in counted:  # the library's own switch for these would change the host's too
             metric.samples = [each for each in metric.samples if not each.name.endswith("_created")]
-        return generate_latest(_Readings([*counted, *_read(load, tree, stats)]))
+        return generate_latest(
+            _Readings([*counted, *_read(load, tree, stats), *_of_tasks(declared)])
+        )
 
 
 class _Readings(Collector):
@@ -90,6 +97,24 @@ def _read(load: Load, tree: TreeNode, stats: Stats | None) -> Iterator[Metric]:
         for status, count in stats.tasks.items():
             tasks.add_metric([status.value], count)
         yield tasks
+
+
+def _of_tasks(declared: Iterable[TaskInfo]) -> Iterator[Metric]:
+    successes = GaugeMetricFamily(
+        "actors_task_last_success_timestamp_seconds",
+        "When a declared task last succeeded; 0 if it never has.",
+        labels=["task"],
+    )
+    overdue = GaugeMetricFamily(
+        "actors_task_overdue", "1 while a declared task is past its overdue_after.", labels=["task"]
+    )
+    for task in declared:
+        if task.status is not Status.RETIRED:
+            successes.add_metric(
+                [task.id], task.last_success.timestamp() if task.last_success else 0
+            )
+            overdue.add_metric([task.id], task.overdue)
+    yield from (successes, overdue)
 
 
 def _between(start: datetime, end: datetime) -> float:

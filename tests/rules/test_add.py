@@ -3,7 +3,8 @@ import pytest
 
 from actors import Every, Once, OnDemand, UnknownTask
 from actors._model.row import Ending, Hold
-from actors._model.rules.add import Add, Declare, Reschedule, add_quietly
+from actors._model.rules.add import Add, add_quietly
+from actors._model.rules.edit import Declare, Reschedule
 from tests.rules.helpers import (
     MINUTELY,
     PACKING,

@@ -8,8 +8,8 @@ from hypothesis import given, strategies as st
 
 from actors import After, Every, Once, OnDemand, OnMail, Outcome
 from actors._model.rules import mail
-from actors._model.rules.add import Reschedule
 from actors._model.rules.control import Cancel, Interrupt, Pause, Resume
+from actors._model.rules.edit import Reschedule
 from actors._model.rules.extra_runs import RetryNow, RunNow
 from tests.rules.bench import Bench, seeded
 from tests.scheduler.helpers import at

@@ -152,3 +152,17 @@ def test_listing_imports_nothing_that_only_a_service_needs(site):
     imported = re.findall(r"\| +(\S+)$", site.actors("list", PYTHONPROFILEIMPORTTIME="1"), re.M)
     assert "sqlite3" in imported
     assert not {"trio", "watchfiles", "holidays"} & set(imported)
+
+
+def test_an_edit_outlasts_a_restart_until_it_is_reset(site):
+    site.write("actors.toml", '[tasks.a]\ncommand = "true"\ncron = "0 2 * * *"\ntz = "Asia/Tokyo"')
+    site.actors("run", "--once")
+    said = site.actors("edit", "a", "--cron", "30 3 * * *", "--timeout", "10m", "--priority", "2")
+    assert "03:30" in said
+    assert "Asia/Tokyo" in said
+    site.actors("edit", "a", "--clear", "priority")
+    assert "timeout must be" in site.actors("edit", "a", "--timeout", "soon", status=1)
+    site.actors("run", "--once")
+    task = site.json("show", "a")
+    assert (task["edited"], task["timeout"], task["priority"]) == (["schedule", "timeout"], 600, 0)
+    assert site.actors("reset", "a") == "Reset schedule, timeout of a.\n"

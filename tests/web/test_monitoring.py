@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import trio
 from prometheus_client.parser import text_string_to_metric_families
 
-from actors import Clock, Every, Group, Once
+from actors import Clock, Every, Group, Once, OnDemand, TaskSpec
 from tests.postgres import PASSWORD
 from tests.web.jobs import fail, hang, succeed
 from tests.web.site import client, open_site
@@ -80,3 +80,14 @@ def test_a_store_that_is_down_is_reported_without_its_password(postgres):
     assert (health.status_code, tasks.status_code, metrics.status_code) == (503, 503, 200)
     assert "actors_tokens_in_use" in metrics.text
     assert PASSWORD not in health.text + tasks.text + metrics.text
+
+
+def test_declared_tasks_have_their_last_success_and_overdue_state(site):
+    late = TaskSpec(succeed, OnDemand(), id="late", overdue_after=0.001)
+    site.scheduler.declare([late, TaskSpec(succeed, Once(), id="fine")])
+    site.start(succeed, "added")
+    ended = site.scheduler.wait("fine").finished_at
+    metrics = scrape(site)
+    assert ("actors_task_overdue", "added") not in metrics
+    assert [metrics["actors_task_overdue", each] for each in ("fine", "late")] == [0, 1]
+    assert metrics["actors_task_last_success_timestamp_seconds", "fine"] == ended.timestamp()

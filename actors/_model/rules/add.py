@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import attrs
 from msgspec.structs import replace
@@ -13,18 +13,24 @@ from actors._model.row import Hold, Occurrence, Pinned, Row
 from actors._model.rules.endings import REPLACED, end, end_own_time, reserve, swap
 from actors._model.rules.holds import follow_group, lift, place
 from actors._model.rules.links import link, unlink
-from actors._model.transaction import Change, Selection, TaskChange, Transaction
+from actors._model.rules.overdue import watch
+from actors._model.transaction import Change, Transaction
 from actors._schedules import After, Once, OnDemand, Schedule
+from actors._schedules.search import latest
 from actors._schedules.triggers import mail_triggers
 from actors._tasks.code import UNREADABLE, Code
+from actors._tasks.definition import Definition
 from actors._tasks.keys import OccurrenceId
 from actors._tasks.packing import Packed
-from actors._tasks.policies import Overlap
+from actors._tasks.policies import CatchUp, Overlap
 from actors._tasks.spec import Addition, counts_from_call, random_suffix, unique_id
 from actors._values import EARLIEST, FOREVER, instant
 
 Start = tuple[datetime, datetime | None]
 """The instant from which a schedule counts, and its first time."""
+
+STALE = timedelta(minutes=1)
+"""An occurrence that is noticed later than this has passed unattended."""
 
 _last_order = 0
 
@@ -54,43 +60,22 @@ class Submit(Add, frozen=True):
         return OccurrenceId(row.id, row.order, row.extras.own)
 
 
-class Declare(Add, frozen=True):
-    """These are the app's tasks now. Those that it declared earlier and no longer does retire."""
-
-    app: str
-    spare: Collection[str] | None = ()  # ids not to retire; None spares them all
-
-    def selection(self) -> Selection:
-        return Selection(app=self.app)
-
-    def apply(self, tx: Transaction) -> None:
-        Add.apply(self, tx)
-        if self.spare is not None:
-            current = {*self.ids(), *self.spare}
-            for row in tx.select(self.selection()):
-                if row.id not in current:
-                    place(tx, row, Hold.RETIRED)
-
-
-class Reschedule(TaskChange, frozen=True):
-    schedule: Schedule
-
-    def apply(self, tx: Transaction) -> None:
-        row = tx.require(self.task_id)
-        if counts_from_call(self.schedule) or not _has_schedule(tx, row, self.schedule):
-            start = _start(tx, self.schedule, self.task_id)
-            row = tx.edit(row)
-            # A call that is only put off stays the call that its handle follows.
-            postponed = row._reserved and type(self.schedule) is type(row.schedule) is Once
-            _set_schedule(tx, row, self.schedule, start, same_call=bool(postponed))
-            if row.definition.options.overlap is Overlap.ALLOW and mail_triggers(self.schedule):
-                raise ValueError(f"{row.id!r} has overlap='allow', and so takes no stored mail")
-            if type(self.schedule) is After:
-                link(tx, [row])
-            if row.definition.options.keep_result:
-                reserve(row)
-            given = row.definition.given | {"schedule"}
-            row.definition = attrs.evolve(row.definition, given=given)
+def reschedule(tx: Transaction, row: Row, schedule: Schedule, *, makes_up: bool = False) -> None:
+    if counts_from_call(schedule) or not _has_schedule(tx, row, schedule):
+        start = _start(tx, schedule, row.id)
+        row = tx.edit(row)
+        # A call that is only put off stays the call that its handle follows.
+        postponed = row._reserved and type(schedule) is type(row.schedule) is Once
+        missed = _missed_time(tx, row, row.definition) if makes_up else None
+        _set_schedule(tx, row, schedule, start, same_call=bool(postponed))
+        _make_up(tx, row, missed)
+        if type(schedule) is After:
+            link(tx, [row])
+        if row.definition.options.keep_result:
+            reserve(row)
+        row.definition = attrs.evolve(row.definition, given=row.definition.given | {"schedule"})
+    if row.definition.options.overlap is Overlap.ALLOW and mail_triggers(schedule):
+        raise ValueError(f"{row.id!r} has overlap='allow', and so takes no stored mail")
 
 
 def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> None:
@@ -193,18 +178,44 @@ def _put(tx: Transaction, addition: Addition, start: Start) -> None:
         was_enabled = row.definition.options.enabled
         row = tx.edit(row)
         if _changes_schedule(tx, row, addition):
+            missed = _missed_time(tx, row, definition)
             _set_schedule(tx, row, schedule, start)
+            _make_up(tx, row, missed)
+        row._set(declared=None)
         row.occurrences = tuple(_pin(tx, row, each, addition) for each in row.occurrences)
         # Also a schedule that reads the same, since the stored one may be an unreadable stand-in.
         row.definition, row.schedule, row.data = definition, schedule, data
         lift(tx, row, Hold.RETIRED)
     if definition.options.keep_result:
         reserve(row)
+    if definition.options.overdue_after:
+        watch(tx, row)
     # Only a change of `enabled` counts, so that a restart does not undo a `resume`.
     if definition.options.enabled != was_enabled:
         (lift if definition.options.enabled else place)(tx, row, Hold.DISABLED)
     if tx.paused_groups or row.holds:
         follow_group(tx, row)
+
+
+def _missed_time(tx: Transaction, row: Row, new: Definition) -> datetime | None:
+    """The last time of the old schedule that has passed while no node ran, as before a deploy."""
+    first, declared = row.due_at, new.app is not None
+    if first > tx.now or row.one_shot or row.anchor is EARLIEST or row.occurrences:
+        return None
+    if new.options.catch_up is CatchUp.SKIP or not (declared or tx.now - first > STALE):
+        return None
+    try:
+        ask = functools.partial(latest, row.timetable, first, tx.now, 1)
+        return max([first, *tx.consult(row.schedule, ("missed", row.id, first), ask, [])])
+    except Exception:  # the old schedule may be why it was changed
+        return first
+
+
+def _make_up(tx: Transaction, row: Row, due: datetime | None) -> None:
+    if due and not row.one_shot and (row.next_at is None or row.next_at > tx.now):
+        row.numbered += 1
+        keeps_result = row.definition.options.keep_result
+        row.occurrences += (Occurrence(due, row.numbered, due, keeps_result=keeps_result),)
 
 
 def _last_runs_of(removed: Row) -> tuple[Occurrence, ...]:
@@ -237,7 +248,7 @@ def _pin(tx: Transaction, row: Row, occurrence: Occurrence, addition: Addition) 
     if occurrence.superseded:
         if pinned.definition is None and not same_code:
             pinned = replace(pinned, definition=row.definition)
-    elif not (same_code and _takes(tx, code, pinned.data)):
+    elif not (same_code and takes(tx, code, pinned.data)):
         # The task's code has been replaced, as by a deploy, and its data goes with it.
         return replace(occurrence, pinned=None)
     with contextlib.suppress(Exception):  # in memory data is any objects, whose == may raise
@@ -246,7 +257,7 @@ def _pin(tx: Transaction, row: Row, occurrence: Occurrence, addition: Addition) 
     return replace(occurrence, pinned=pinned)
 
 
-def _takes(tx: Transaction, code: Code, data: Packed) -> bool:
+def takes(tx: Transaction, code: Code, data: Packed) -> bool:
     try:
         code.check_data(tx.node.packing.unpack(data))
     except (TypeError, ValueError):

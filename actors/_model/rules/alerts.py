@@ -4,6 +4,7 @@ from actors._model.enums import EventKind
 from actors._model.row import Hold, Row
 from actors._model.rules.add import add_quietly
 from actors._model.rules.holds import place
+from actors._model.rules.outbox import AlertKind, raise_alert
 from actors._model.transaction import Transaction
 from actors._schedules import Once
 from actors._tasks.code import Code
@@ -17,6 +18,7 @@ def suspend(
     if Hold.SUSPENDED not in row.holds and not row.spent:
         place(tx, row, Hold.SUSPENDED)
         tx.tell(EventKind.SUSPENDED, row, error=error)
+        raise_alert(tx, tx.edit(row), AlertKind.SUSPENDED, reason)
         if not alerted:
             alert(tx, row, reason)
 

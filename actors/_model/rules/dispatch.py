@@ -10,6 +10,7 @@ from msgspec import Struct
 from actors._model.row import Lease, Row
 from actors._model.rules import limits
 from actors._model.rules.start import Advance, Claim, Reindex
+from actors._model.rules.timers import step_for
 from actors._model.transaction import Step, Transaction
 from actors._tasks.limit import Limit
 
@@ -54,7 +55,8 @@ class Dispatch:
             if row is None or (cannot_run is not None and cannot_run(row)):
                 continue
             if row.extras.wakes is not None:
-                yield limits.Review(task_id)
+                if task_id not in drafts or row.available_at <= due_by:
+                    yield step_for(task_id)
                 continue
             ready_at, advance_at = row._times()
             if advance_at <= due_by:

@@ -14,6 +14,8 @@ from actors._model.rules import limits, mail
 from actors._model.rules.add import add_quietly
 from actors._model.rules.alerts import alert, suspend
 from actors._model.rules.endings import CANCELLED, INTERRUPTED, end, swap
+from actors._model.rules.outbox import AlertKind, raise_alert, recover
+from actors._model.rules.overdue import watch
 from actors._model.run import Run
 from actors._model.transaction import Purpose, Selection, Step, TaskChange, Transaction
 from actors._tasks.packing import Packed
@@ -135,7 +137,7 @@ class Finish(Step, frozen=True):
         tx.tell(_EVENTS[outcome], row, run, fault.exception, snooze)
         removed = run.ending is _REMOVED
         if not removed:  # or the row may be a new task's by now
-            self._remember(row, run)
+            self._remember(tx, row, run)
         if outcome is _SUCCEEDED or run.ending:
             if outcome is _SUCCEEDED:
                 end(tx, row, run, None, effects.result if effects else None)
@@ -160,12 +162,17 @@ class Finish(Step, frozen=True):
             self._try_again(tx, row, run, delay)
         self._suspend(tx, row)
 
-    def _remember(self, row: Row, run: Occurrence) -> None:
+    def _remember(self, tx: Transaction, row: Row, run: Occurrence) -> None:
         row.last_run, row.last_outcome, row.gave_up = run.started_at, self.outcome, False
         if row.extras.given_up is not None:
             row._set(given_up=None)
+        if row.definition.options.overdue_after and not row.extras.watched_since:
+            watch(tx, row)  # its code has gained the option since it was added
         if self.outcome is _SUCCEEDED:
             row.losses = row.failures = 0
+            row._succeeded_at = self.at
+            if row.extras.alerted:
+                recover(tx, row)
             if self.effects and self.effects.saves_state:
                 row.state = self.effects.state
         elif self.outcome is not Outcome.LOST:
@@ -185,11 +192,15 @@ class Finish(Step, frozen=True):
     def _give_up(self, tx: Transaction, row: Row, run: Occurrence) -> None:
         end(tx, row, run, "was given up")
         row.gave_up = True
+        row.failures += self.outcome is not Outcome.FAILED  # a run that was cut off
         if not run.superseded:
-            row._set(given_up=_at_rest(run))
+            pinned = run.pinned and replace(run.pinned, definition=None)
+            row._set(given_up=replace(_at_rest(run), pinned=pinned))
         tx.tell(EventKind.GAVE_UP, row, run, self.fault.exception)
         if self.alerts:
-            alert(tx, row, self.fault.text or f"its run was {self.outcome}")
+            reason = self.fault.text or f"its run was {self.outcome}"
+            raise_alert(tx, row, AlertKind.GAVE_UP, reason, self.output)
+            alert(tx, row, reason)
 
     def _suspend(self, tx: Transaction, row: Row) -> None:
         verdict = self.suspension

@@ -137,10 +137,8 @@ def save(tx: Transaction) -> None:
             or (old.data, old.extras.wakes) != (text, wakes)
             or old.available_at <= tx.due_by
         ):
-            row = entries.put(tx, entry, text, lasting=True)
-            if wakes is not None:
-                row._set(wakes=wakes)
-                row.finished_at = None
+            with_token, at = wakes or (None, None)
+            entries.put_timer(tx, entry, text, at, with_token=with_token)
 
 
 def _wakes(tx: Transaction, count: Count) -> tuple[datetime | None, datetime | None] | None:

@@ -9,6 +9,7 @@ from actors._model.enums import Dropped, EventKind, Outcome
 from actors._model.failure import describe
 from actors._model.row import NO_EXTRAS, Lease, Occurrence, Row
 from actors._model.rules import limits
+from actors._model.rules.add import STALE
 from actors._model.rules.alerts import suspend
 from actors._model.rules.endings import drop_times, end, end_own_time, record_dropped, reserve, swap
 from actors._model.rules.firing import results_for
@@ -22,8 +23,6 @@ from actors._tasks.policies import CatchUp, Overlap
 from actors._values import FOREVER, TICK
 
 MAX_OCCURRENCES = 1000
-STALE = timedelta(minutes=1)
-"""An occurrence that is noticed later than this has passed unattended."""
 
 _OVERLAPS = "an earlier occurrence was still under way"
 _UNATTENDED = "no node was there to run it in time"

@@ -7,9 +7,10 @@ from typing import NoReturn
 
 import click
 
-from actors import After, Client, Outcome, RunRecord, Schedule, TaskInfo
+from actors import Client, Outcome, RunRecord, Schedule, TaskInfo
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import task_id_argument
+from actors._service.config.edits import zone_of
 from actors._service.output.text import counted, lines, say
 from actors._service.output.times import exact, length
 from actors._values import instant
@@ -83,10 +84,8 @@ def backfill(client: Client, task_id: str, start: str, end: str) -> None:
 
 def _instant(text: str, name: str, schedule: Schedule) -> datetime:
     """Without an offset it is in the schedule's zone, if that has just one."""
-    parts = () if isinstance(schedule, After) else schedule._parts()
-    zones = {part._zone() for part in parts} - {None}
     try:
-        return instant(text, name, zones.pop() if len(zones) == 1 else None)
+        return instant(text, name, zone_of(schedule))
     except ValueError as error:
         raise click.UsageError(str(error).partition(", or make the datetime")[0]) from None
 

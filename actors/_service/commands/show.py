@@ -48,6 +48,8 @@ def _state(task: TaskInfo, times: list[datetime]) -> Iterator[tuple[str, object]
     yield "declared by", task.app and f"the app {task.app}"
     yield "owner", task.owner
     yield "status", task.status
+    yield "overdue", "yes" if task.overdue else None
+    yield "edited", ", ".join(task.edited) or None
     yield "waiting for", task.waiting_for
     yield "mail", f"{counted(task.mail, 'letter')} waiting" if task.mail else None
     yield "running since", task.started_at and f"{_when(task.started_at)}, on {task.node}"
@@ -56,6 +58,7 @@ def _state(task: TaskInfo, times: list[datetime]) -> Iterator[tuple[str, object]
     yield "schedule", task.schedule
     for index, moment in enumerate(times):
         yield "" if index else "next runs", _when(moment)
+    yield "last success", _when(task.last_success)
     yield "failures in a row", task.failures or None
 
 
@@ -86,6 +89,7 @@ def _options(task: TaskInfo) -> Iterator[tuple[str, object]]:
     yield "overlap", task.overlap
     yield "catch_up", task.catch_up
     yield "max_late", task.max_late and length(task.max_late)
+    yield "overdue_after", task.overdue_after and length(task.overdue_after)
     for flag in ("rerun", "fresh", "process", "keep_result"):
         yield flag, "yes" if getattr(task, flag) else "no"
     yield "data", to_json(task.data, for_people=True) if task.data else None

@@ -11,7 +11,7 @@ DEFAULT_CONFIG = "actors.toml"
 SCHEDULER_KEYS = (
     *("store", "app", "node", "concurrency", "grace", "standby", "cache_size", "poll", "lease"),
     *("keep", "shared", "setup", "on_event", "middleware", "plugins", "groups", "loop"),
-    *("only_groups", "except_groups"),
+    *("only_groups", "except_groups", "alerts"),
 )
 SERVICE_KEYS = ("folder", "prefix", "web", "log_format", "log_level")
 TASK_TABLES = ("defaults", "calendars", "tasks")

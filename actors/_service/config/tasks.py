@@ -24,7 +24,16 @@ RETRY_KEYS = ("retries", "delay", "factor", "max_delay", "jitter", "on")
 LIMIT_KEYS = ("name", "concurrency", "rate", "per")
 
 # TOML has no null, so `false` is how a task turns one of these defaults off.
-OPTIONAL_KEYS = ("timeout", "max_late", "on_give_up", "limit", "shell", "env_file", "stdin")
+OPTIONAL_KEYS = (
+    "timeout",
+    "max_late",
+    "overdue_after",
+    "on_give_up",
+    "limit",
+    "shell",
+    "env_file",
+    "stdin",
+)
 
 
 def read_tasks(top: Table, imported: Convert) -> Plan:
@@ -35,7 +44,7 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
     base = top.path.parent
     shared: dict[str, Convert] = {
         **schedules.modifiers(read_calendars(top, imported)),
-        **{key: functools.partial(_option, base, imported, key) for key in OPTION_KEYS},
+        **{key: functools.partial(read_option, base, imported, key) for key in OPTION_KEYS},
         **{key: functools.partial(_command_key, base, key) for key in COMMAND_KEYS},
     }
     own = shared | dict.fromkeys((*CODE_KEYS, *schedules.KINDS), as_is)
@@ -117,7 +126,7 @@ def _command_key(base: Path, key: str, value: Any) -> Any:
     return value
 
 
-def _option(base: Path, imported: Convert, key: str, value: Any) -> Any:
+def read_option(base: Path, imported: Convert, key: str, value: Any) -> Any:
     if value is False and key in OPTIONAL_KEYS:
         return None
     if isinstance(value, dict) and key == "retry":

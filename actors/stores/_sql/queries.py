@@ -56,6 +56,8 @@ class Reading:
             query.also(f"search LIKE {query.value(_containing(wanted.search))} ESCAPE '!'")
         if wanted.failing:
             query.also("failures > 0")
+        if wanted._declared:
+            query.also("id IN (SELECT id FROM actors_tasks WHERE app IS NOT NULL)")
         if wanted.status is not None:
             self._with_status(query, wanted.status, wanted.now, wanted.lacking)
         return self._rows(query, "id", wanted.limit)
