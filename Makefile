@@ -2,8 +2,9 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --quiet --frozen --all-extras
 READY := .venv/.ready
+DJANGO := .tools/django/.ready
 
-.PHONY: demo test check bench soak deployments
+.PHONY: django demo test check bench soak deployments
 
 # exec, so that Ctrl+C reaches the demo once and not also through a wrapper.
 demo: $(READY)
@@ -39,6 +40,18 @@ deployments: $(READY) $(POSTGRES_VERSIONS:%=$(POSTGRES_FOLDER)/postgresql-%)
 
 $(POSTGRES_FOLDER)/postgresql-%:
 	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge postgresql=$*
+
+# Django 6 needs Python 3.12 or later, so tests/django runs its projects in a second environment.
+django: $(DJANGO)
+
+DJANGO_PYTHON ?= $(or $(shell $(UV) python find --system '>=3.12' 2>/dev/null),.tools/python/bin/python)
+
+$(DJANGO): $(UV) pyproject.toml uv.lock
+	[ -x "$$(command -v $(DJANGO_PYTHON))" ] || micromamba create --yes --quiet \
+		--prefix $(abspath .tools/python) --override-channels --channel conda-forge python=3.13
+	UV_PROJECT_ENVIRONMENT=$(@D) $(UV) sync --quiet --frozen --python $(DJANGO_PYTHON) --no-dev \
+		--group django-tests --extra django --extra mysql --extra postgres
+	@touch $@
 
 $(READY): $(UV) pyproject.toml uv.lock
 	$(UV) sync --quiet --frozen --all-extras --python $(PYTHON)
