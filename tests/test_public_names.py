@@ -7,7 +7,7 @@ from pathlib import Path
 
 import actors
 
-MODULES = ["actors", "actors.core", "actors.stores", "actors.testing", "actors.web"]
+MODULES = ["actors", "actors.core", "actors.otel", "actors.stores", "actors.testing", "actors.web"]
 
 
 def members(value):

@@ -59,13 +59,13 @@ class Commands(Calls, ABC):
         if names := unimported_names(task, options):
             await self._import(names)
         addition = self._intake.take(task, schedule, options)
-        await self._change(Add((addition,)))
+        await self._send(Add((addition,)))
         return addition.id
 
     async def add_many(self, specs: Iterable[TaskSpec | TaskLike]) -> list[str]:
         """Add all of the tasks or none, and return their ids."""
         additions = await self._take_all(specs)
-        await self._change(Add(additions))
+        await self._send(Add(additions))
         return [addition.id for addition in additions]
 
     async def reschedule(self, id: str, schedule: Schedule) -> None:
@@ -131,7 +131,7 @@ class Commands(Calls, ABC):
         over = (
             None if data is None else self._gateway.packing.pack_data(checked_data(data), ANY_CODE)
         )
-        key: str | None = await self._change(RunNow(checked_id(id), due, over))
+        key: str | None = await self._send(RunNow(checked_id(id), due, over))
         return key
 
     async def backfill(self, id: str, start: Instant, end: Instant) -> list[str]:

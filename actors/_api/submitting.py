@@ -1,16 +1,18 @@
 """Calls that run as one-shots, and the handles that follow them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, Unpack, cast, overload
 
 from actors import _values as values
 from actors._api.waiting import Waiting
 from actors._codec.typed import load_result, rebuild_result
 from actors._gateway.intake import Intake
-from actors._model.rules.add import Submit
+from actors._model.rules.add import Add, Submit
 from actors._model.rules.control import CancelCall
+from actors._model.rules.extra_runs import RunNow
 from actors._model.transaction import Change
+from actors._run import tracing
 from actors._schedules import After, Once, Schedule
 from actors._tasks.calls import bind
 from actors._tasks.code import Code, code_of
@@ -104,6 +106,12 @@ class Calls(Submits, Waiting, ABC):
     @abstractmethod
     async def _change(self, change: Change) -> Any: ...
 
+    def _send(self, change: Add | RunNow) -> Awaitable[Any]:
+        """Make a change whose runs belong to the caller's trace."""
+        if tracing.tracer is None:
+            return self._change(change)
+        return tracing.tracer.send(change, self._change)
+
     async def _import(self, names: list[str]) -> None:
         """Import ahead what the intake would, where that must not hold up the caller's thread."""
 
@@ -133,7 +141,7 @@ class Calls(Submits, Waiting, ABC):
         options: TaskOptions = {"keep_result": True, **given, "data": data}
         addition = self._intake.take(function, schedule, options, submitted=True)
         addition.moves = True  # it is a new call, even if it is for the same time
-        return Handle(self, await self._change(Submit((addition,))), code)
+        return Handle(self, await self._send(Submit((addition,))), code)
 
 
 class Submitter(Submits):

@@ -80,6 +80,7 @@ class Occurrence(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unkno
     inbox: int | None = None  # how many of the oldest letters are its own, from its first attempt
     matched: dict[str, datetime] | None = None  # the runs it comes after, if due at other times
     progress: tuple[int | float, int | float | None, str | None] | None = None
+    trace: dict[str, str] | None = None  # in place of its row's
 
 
 class Parked(Struct, frozen=True, gc=False, array_like=True):
@@ -140,6 +141,7 @@ class Extras(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_f
     parked: Parked | None = None
     mail: Mail | None = None
     links: tuple[Link, ...] = ()
+    trace: dict[str, str] | None = None  # the tracing context in which a one-shot was added
     join: str | None = None  # of a task with `After`
     once: bool = False  # it comes after one-shots alone
     waits: bool = False  # and they have not all ended

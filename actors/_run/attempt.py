@@ -19,6 +19,7 @@ from actors._model.enums import Outcome
 from actors._model.failure import describe, release_locals, trace
 from actors._model.row import Occurrence, Row
 from actors._model.rules.finish import NO_FAULT, Effects, Fault, Finish
+from actors._run import tracing
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
 from actors._run.executor import CancelledByHost
 from actors._run.host import Host, logger
@@ -141,8 +142,12 @@ class Attempt:
             self._ctx._cancelled = self._told_to_end
         return self._ctx
 
-    async def perform(self, get_task: GetTask | None) -> Finish | Failed:
+    def perform(self, get_task: GetTask | None) -> Awaitable[Finish | Failed]:
         """Run it. Whatever the task raises, and cancellation too, ends up in the result."""
+        work = self._perform(get_task)
+        return work if tracing.tracer is None else tracing.tracer.process(self, work)
+
+    async def _perform(self, get_task: GetTask | None) -> Finish | Failed:
         host, definition = self.host, self.row.definition
         code = definition.code
         activity.set(self)

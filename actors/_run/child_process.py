@@ -72,6 +72,10 @@ def _load(request: dict[str, Any]) -> object:
         spec.loader.exec_module(sys.modules[module])
     target = find(f"{module}:{name}")
     in_process.importing_a_task = False
+    if request["trace"]:
+        from actors._run.spans import continue_in_this_process
+
+        continue_in_this_process(request["trace"])
     return target
 
 
@@ -182,6 +186,7 @@ def _reply(result: Finish | Failed) -> dict[str, object]:
             each.keeps_existing,
             each.default_id,
             each.moves,
+            each.trace,
         ]
         for each in effects.follow_ups
     ]

@@ -15,6 +15,7 @@ from actors._errors import ProcessFailed
 from actors._run.env_file import read_env_file
 from actors._run.host import Host
 from actors._run.process_group import Output, describe_exit, run_in_group
+from actors._run.tracing import current_trace
 from actors._tasks.command import Command, arguments_of
 from actors._tasks.context import Context
 
@@ -45,7 +46,10 @@ async def _from_file(host: Host, command: Command) -> dict[str, str]:
 def _about_the_run(ctx: Context) -> dict[str, str]:
     # Data travels in variables, so that no shell ever reads it as code.
     told = {"task_id": ctx.task_id, "key": ctx.key, "attempt": ctx.attempt, **ctx.data}
-    return {f"ACTORS_{name.upper()}": str(value) for name, value in told.items()}
+    variables = {f"ACTORS_{name.upper()}": str(value) for name, value in told.items()}
+    for header, value in (current_trace() or {}).items():  # as TRACEPARENT and the like
+        variables[header.upper().replace("-", "_")] = value
+    return variables
 
 
 @contextlib.contextmanager

@@ -15,8 +15,9 @@ from actors._model.rules.add import first_time
 from actors._run.executor import Executor
 from actors._run.on_trio import TrioExecutor
 from actors._run.shutdown import Shutdown
+from actors._run.tracing import current_trace
 from actors._run.worker import Post
-from actors._schedules import Schedule
+from actors._schedules import After, Once, Schedule
 from actors._tasks.context import Context
 from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packing
@@ -73,4 +74,6 @@ class Host:
     def follow_up(self, task: TaskLike, schedule: Schedule, options: TaskOptions) -> Addition:
         addition = self.intake.take(task, schedule, options, follow_up=True)
         first_time(addition.schedule, addition.id, self.clock.now())  # raises if it never fires
+        if isinstance(addition.schedule, Once | After):
+            addition.trace = current_trace()
         return addition

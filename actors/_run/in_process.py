@@ -20,6 +20,7 @@ from actors._run.command import run_command
 from actors._run.host import Host
 from actors._run.process_group import Output, describe_exit, run_in_group
 from actors._run.progress import read_from_pipe
+from actors._run.tracing import current_trace
 from actors._tasks.code import Code
 from actors._tasks.command import Command
 from actors._tasks.context import Context
@@ -58,6 +59,7 @@ async def _run_task_process(
         "state": DURABLE.pack(host.packing.unpack(job.state), "state"),
         "run": [job.scheduled_for.isoformat(), job.number, job.attempt],
         "keeps_result": keeps_result,
+        "trace": current_trace(),
         "inputs": [job.inputs.results, job.inputs.inbox],
     }
     with tempfile.TemporaryFile("w+", encoding="ascii") as exchange, _pipe() as (reading, writing):
@@ -120,8 +122,9 @@ def _take_reply(ctx: Context, reply: dict[str, Any]) -> None:
             load_schedule(schedule),
             data,
             *flags,
+            trace=trace,
         )
-        for task_id, definition, schedule, data, *flags in reply.get("follow_ups", ())
+        for task_id, definition, schedule, data, *flags, trace in reply.get("follow_ups", ())
     ]
 
 

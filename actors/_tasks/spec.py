@@ -48,6 +48,7 @@ class Addition:
     default_id: bool  # such an id must not replace other work
     moves: bool  # its schedule counts from this call, even if it reads the same
     repeated: bool = False  # this scheduler has added the same default id before
+    trace: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # in which it was added
 
 
 def prepare(

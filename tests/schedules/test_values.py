@@ -94,6 +94,6 @@ def test_the_machines_zone_travels_with_the_value(monkeypatch):
 
 
 def test_importing_actors_loads_no_heavy_library():
-    heavy = {"click", "cron_descriptor", "cronsim", "holidays", "rich"}
+    heavy = {"click", "cron_descriptor", "cronsim", "holidays", "opentelemetry", "rich"}
     program = f"import actors, sys; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

@@ -190,6 +190,8 @@ def _put(tx: Transaction, addition: Addition, start: Start) -> None:
         reserve(row)
     if definition.options.overdue_after:
         watch(tx, row)
+    if addition.trace or row.extras.trace:
+        row._set(trace=addition.trace)
     # Only a change of `enabled` counts, so that a restart does not undo a `resume`.
     if definition.options.enabled != was_enabled:
         (lift if definition.options.enabled else place)(tx, row, Hold.DISABLED)
@@ -228,7 +230,8 @@ def _set_schedule(
     if row.one_shot:  # its one occurrence moves too, unless that is running
         for each in row.occurrences:
             if each.lease and not each.manual:
-                swap(row, each, replace(each, superseded=True))
+                trace = each.trace or row.extras.trace
+                swap(row, each, replace(each, superseded=True, trace=trace))
             elif not each.manual:
                 end(tx, row, each, REPLACED)
         row._set(given_up=None)

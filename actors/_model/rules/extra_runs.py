@@ -18,6 +18,7 @@ from actors._tasks.packing import Packed
 class RunNow(TaskChange, frozen=True):
     scheduled_for: datetime | None = None
     data: Packed = None
+    trace: dict[str, str] | None = None
 
     def apply(self, tx: Transaction) -> str | None:
         row, pinned = _runnable(tx, self.task_id), None
@@ -28,7 +29,7 @@ class RunNow(TaskChange, frozen=True):
         row = tx.edit(row)
         if (made := offer(tx, row, self.scheduled_for or tx.now, manual=True)) is None:
             return None
-        swap(row, made, replace(made, available_at=tx.now, pinned=pinned))
+        swap(row, made, replace(made, available_at=tx.now, pinned=pinned, trace=self.trace))
         return row._key(made)
 
 

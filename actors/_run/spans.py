@@ -1,0 +1,161 @@
+"""Adds and attempts as OpenTelemetry spans, by its conventions for messaging."""
+
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+from opentelemetry import context, propagate, trace
+from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
+
+from actors._model.failure import describe, trace as traceback_of
+from actors._model.rules.add import Add
+from actors._model.rules.extra_runs import RunNow
+from actors._model.rules.finish import Finish
+from actors._model.transaction import Change
+from actors._run import tracing
+from actors._schedules import After, Once
+from actors._tasks.code import Code
+from actors._tasks.spec import Addition
+
+if TYPE_CHECKING:  # a client loads no trio
+    from actors._run.attempt import Attempt, Failed
+
+Attributes = dict[str, str | int]
+
+DESTINATION = "messaging.destination.name"
+MESSAGE_ID = "messaging.message.id"
+
+logger = logging.getLogger("actors")
+
+
+class Tracer:
+    spans_attempts = True
+
+    def __init__(self, provider: TracerProvider | None) -> None:
+        self._tracer = trace.get_tracer("actors", tracer_provider=provider)
+
+    def current_trace(self) -> dict[str, str] | None:
+        carrier: dict[str, str] = {}
+        with _logging_errors():
+            propagate.inject(carrier)
+        return carrier or None
+
+    async def send(self, change: Add | RunNow, make: Callable[[Change], Awaitable[Any]]) -> Any:
+        """Make the change in a span, which becomes the parent of its runs."""
+        one_shots = []
+        if isinstance(change, RunNow):
+            attributes: Attributes = {MESSAGE_ID: change.task_id}
+        elif one_shots := [a for a in change.additions if isinstance(a.schedule, Once | After)]:
+            attributes = _describe_all(one_shots)
+        else:
+            return await make(change)
+        with self._span("send", SpanKind.PRODUCER, attributes, context.get_current()) as span:
+            carrier = self.current_trace()
+            for addition in one_shots:
+                addition.trace = carrier
+            try:
+                return await make(change if one_shots else replace(change, trace=carrier))
+            except Exception as error:
+                _record(span, error)
+                raise
+
+    async def process(
+        self, attempt: "Attempt", work: Awaitable["Finish | Failed"]
+    ) -> "Finish | Failed":
+        if not self.spans_attempts:
+            return await work
+        row, run = attempt.row, attempt.run
+        attributes: Attributes = {
+            DESTINATION: _destination(row.definition.code),
+            MESSAGE_ID: row.id,
+            "messaging.client.id": run.lease.node if run.lease else "",
+            "messaging.actors.group": row.group,
+            "messaging.actors.key": row._key(run),
+            "messaging.actors.attempt": run.attempt,
+            "messaging.actors.scheduled_for": run.scheduled_for.isoformat(),
+        }
+        parent = _context_of(run.trace or (row.extras.trace if row.one_shot else None))
+        with self._span("process", SpanKind.CONSUMER, attributes, parent) as span:
+            result = await work
+            finish = result if isinstance(result, Finish) else result.finish
+            span.set_attribute("messaging.actors.outcome", finish.outcome.value)
+            if not isinstance(result, Finish):
+                _record(span, result.error)
+        return result
+
+    @contextlib.contextmanager
+    def _span(
+        self, operation: str, kind: SpanKind, attributes: Attributes, parent: context.Context
+    ) -> Iterator[Span]:
+        name = f"{operation} {attributes.get(DESTINATION, '')}".rstrip()
+        attributes |= {
+            "messaging.system": "actors",
+            "messaging.operation.name": operation,
+            "messaging.operation.type": operation,
+        }
+        sender = trace.get_current_span(parent).get_span_context()
+        links = [Link(sender)] if kind is SpanKind.CONSUMER and sender.is_valid else []
+        span: Span = trace.NonRecordingSpan(sender)
+        with _logging_errors():
+            span = self._tracer.start_span(name, parent, kind, attributes, links)
+        token = context.attach(trace.set_span_in_context(span, parent))
+        try:
+            yield span
+        finally:
+            context.detach(token)
+            with _logging_errors():
+                span.end()
+
+
+def continue_in_this_process(carrier: dict[str, str]) -> None:
+    """For a task's own process. The attempt's span is the node's, so it makes no second one."""
+    tracing.tracer = tracing.tracer or Tracer(None)
+    tracing.tracer.spans_attempts = False
+    context.attach(_context_of(carrier))
+
+
+def _context_of(carrier: dict[str, str] | None) -> context.Context:
+    """Never the current one, which may be that in which the scheduler was opened."""
+    with _logging_errors():
+        return propagate.extract(carrier or {}, context.Context())
+    return context.Context()
+
+
+def _describe_all(additions: Sequence[Addition]) -> Attributes:
+    attributes: Attributes
+    if len(additions) == 1:
+        attributes = {MESSAGE_ID: additions[0].id}
+    else:
+        attributes = {"messaging.batch.message_count": len(additions)}
+    destinations = {_destination(each.definition.code) for each in additions}
+    return attributes | ({DESTINATION: destinations.pop()} if len(destinations) == 1 else {})
+
+
+def _destination(code: Code) -> str:
+    """Not the task's id, of which there are too many to name spans by."""
+    return "command" if code.is_command else code.short_name
+
+
+def _record(span: Span, error: BaseException) -> None:
+    """Not `record_exception`, which raises if the error's own `__str__` does."""
+    kind, text = type(error), describe(error)
+    name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+    span.set_attribute("error.type", name)
+    span.set_status(StatusCode.ERROR, text)
+    details = {
+        "exception.type": name,
+        "exception.message": text.partition(": ")[2],
+        "exception.stacktrace": traceback_of(error),
+    }
+    span.add_event("exception", details)
+
+
+@contextlib.contextmanager
+def _logging_errors() -> Iterator[None]:
+    """A faulty sampler, processor or propagator must not lose a run or its result."""
+    try:
+        yield
+    except Exception:
+        logger.exception("tracing has failed")

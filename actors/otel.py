@@ -1,0 +1,26 @@
+"""Tracing with OpenTelemetry. It needs the extra `otel`."""
+
+try:
+    from opentelemetry.trace import TracerProvider
+except ImportError as error:
+    raise ImportError("actors.otel needs OpenTelemetry: pip install 'trio-actors[otel]'") from error
+
+from actors._run import spans, tracing
+
+__all__ = ["instrument", "uninstrument"]
+
+
+def instrument(tracer_provider: TracerProvider | None = None) -> None:
+    """Make each attempt a span, and a one-shot's a part of the trace in which it was added.
+
+    It holds for all schedulers and clients of this process. The provider is by default the global
+    one, also if that is set later.
+    """
+    if not isinstance(tracer_provider, TracerProvider | None):
+        raise TypeError(f"tracer_provider must be a TracerProvider, not {tracer_provider!r}")
+    tracing.tracer = spans.Tracer(tracer_provider)
+
+
+def uninstrument() -> None:
+    """Undo `instrument`. The spans that are under way still end."""
+    tracing.tracer = None
