@@ -158,6 +158,17 @@ async def test_each_attempt_is_a_span_and_a_failure_is_recorded(memory_lab, trac
     assert snoozed.attributes["messaging.actors.outcome"] == "snoozed"
 
 
+def on_give_up(task_id, error):
+    pass
+
+
+async def test_on_give_up_joins_the_trace(memory_lab, traces):
+    async with memory_lab.open() as scheduler:
+        await scheduler.add(Flaky, Once(), retry=0, on_give_up=on_give_up)
+        await memory_lab.until(5)
+    assert traces.paths("process on_give_up") == ["send Flaky > process on_give_up"]
+
+
 async def test_a_cancelled_run_ends_its_span(memory_lab, traces):
     async with memory_lab.open(grace=0) as scheduler:
         await scheduler.add(order, Once())

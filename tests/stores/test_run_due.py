@@ -119,6 +119,11 @@ def test_a_repeating_task_runs_at_each_time(client):
     assert [run.started_at == run.scheduled_for for run in run_due(client, "3h")] == [True] * 3
 
 
+def test_a_deadline_on_the_way_holds_nothing_up(plain):
+    plain.add(note, Every("3h"), overdue_after="1h")
+    assert len(run_due(plain, "7h")) == 2
+
+
 def square(n):
     return n * n
 

@@ -32,4 +32,6 @@ def alert(tx: Transaction, row: Row, error: str) -> None:
             definition = define_alert(Code(code.name))
         data = tx.node.packing.pack({"task_id": row.id, "error": error}, "data")
         task_id = unique_id(code.short_name, tx.draw(random_suffix))
-        add_quietly(tx, [Addition(task_id, definition, Once(), data, False, False, True)])
+        addition = Addition(task_id, definition, Once(), data, False, False, True)
+        addition.trace = row.extras.trace if row.one_shot else None
+        add_quietly(tx, [addition])
