@@ -2,7 +2,9 @@
 
 import difflib
 import functools
+import logging
 import os
+import re
 import zoneinfo
 from collections.abc import Collection, Iterable
 from datetime import UTC, date, datetime, time, timedelta
@@ -23,6 +25,15 @@ EARLIEST = datetime.min.replace(tzinfo=UTC)
 FOREVER = datetime.max.replace(tzinfo=UTC)
 MAX_NAME_LENGTH = 500
 
+_UNIT_WORDS = {
+    **dict.fromkeys(["msec", "millisecond"], "ms"),
+    **dict.fromkeys(["sec", "second"], "s"),
+    **dict.fromkeys(["min", "minute"], "m"),
+    **dict.fromkeys(["hr", "hour"], "h"),
+    "day": "d",
+    **dict.fromkeys(["wk", "week"], "w"),
+}
+
 E = TypeVar("E", bound=StrEnum)
 
 
@@ -40,7 +51,19 @@ def duration(value: Duration, option: str, *, zero: bool = False) -> timedelta:
         )
     if span > LONGEST:
         raise ValueError(f"{option} must be at most 1000 years, not {value!r}")
+    if isinstance(value, str) and re.fullmatch(r"[\d.\s]+M\s*", value):
+        _warn_of_minutes(value.strip())
     return span
+
+
+@functools.lru_cache(maxsize=256)  # so that each is said once
+def _warn_of_minutes(text: str) -> None:
+    logging.getLogger("actors").warning(
+        "the duration %r is in minutes, not months: write %r, or for months use cron, "
+        "such as '0 0 1 * *'",
+        text,
+        text.lower(),
+    )
 
 
 def _as_timedelta(value: Duration) -> timedelta:
@@ -53,7 +76,13 @@ def _as_timedelta(value: Duration) -> timedelta:
     try:
         return timedelta(0, float(value))
     except ValueError:
-        return durationpy.from_str("".join(value.lower().split()))
+        # A comma or an "and" may follow a unit, as in "1 hour, 5 minutes and 3 seconds".
+        text = re.sub(r"(?<=[a-z])(,?\s+and\s|,)(?=\s*\d)", "", value.lower())
+        return durationpy.from_str(re.sub("[a-z]+", _symbol, "".join(text.split())))
+
+
+def _symbol(unit: re.Match[str]) -> str:
+    return _UNIT_WORDS.get(unit[0].removesuffix("s"), unit[0])
 
 
 def instant(value: Instant, option: str, tz: ZoneInfo | None = None) -> datetime:

@@ -173,7 +173,7 @@ def _times_between(row: Row, first: datetime, last: datetime) -> list[datetime]:
             f"{row.id!r} has no times of its own, since it runs {row.schedule}: "
             "backfill the task at the start of its pipeline, or use run_now"
         )
-    times, timetable = list[datetime](), row.timetable
+    times, timetable = list[datetime](), row.timetable._undelayed()
     while (due := following(timetable, times[-1] if times else first - TICK)) and due <= last:
         if len(times) == MAX_BACKFILL:
             raise ValueError(

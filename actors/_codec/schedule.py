@@ -13,15 +13,21 @@ import attrs
 from actors import _schedules
 from actors._codec.values import Json, compact, place, tagged
 from actors._model.failure import describe
-from actors._schedules import After, Calendar, Every, Once, Schedule
+from actors._schedules import After, Calendar, Cron, DailyAt, Every, Once, Schedule
 from actors._schedules.filtered import Filtered
+from actors._schedules.once import AtStart
 from actors._schedules.union import AnyOf
 from actors._tasks.names import find, name_of, stored_name
 
 # By short name, so that stored schedules do not depend on where these classes live.
 _BUILT_IN: dict[str, type] = {
     cls.__name__: cls
-    for cls in (AnyOf, Filtered, *(getattr(_schedules, name) for name in _schedules.__all__))
+    for cls in (
+        AnyOf,
+        AtStart,
+        Filtered,
+        *(getattr(_schedules, name) for name in _schedules.__all__),
+    )
 }
 
 SIMPLE = (Once, Every)
@@ -68,9 +74,10 @@ class _ScheduleJson(Json):
 
 def _arguments(value: Any, where: str) -> dict[str, object]:
     if attrs.has(cls := type(value)):
-        return {
-            field.alias: getattr(value, field.name) for field in attrs.fields(cls) if field.init
-        }
+        arguments = {f.alias: getattr(value, f.name) for f in attrs.fields(cls) if f.init}
+        if isinstance(value, Cron | DailyAt) and value.spread is None:
+            del arguments["spread"]  # so it has the text that versions without `spread` stored
+        return arguments
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
     if cls.__init__ is not object.__init__ or getattr(value, "__dict__", None):

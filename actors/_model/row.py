@@ -199,6 +199,10 @@ class Row(Struct, gc=False):
     def timetable(self) -> Schedule:
         return self.schedule._anchored(self.anchor, self.id)
 
+    def scheduled_for(self, due: datetime) -> datetime:
+        """A time of the timetable, without the delay of a `spread`."""
+        return self.schedule._scheduled_for(due, self.anchor, self.id)
+
     @property
     def one_shot(self) -> bool:
         return type(self.schedule) is Once or self.extras.once

@@ -1,7 +1,7 @@
 """Cron expressions, in the Unix and the Quartz dialect."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -9,20 +9,23 @@ import attrs
 
 from actors._schedules.clock_changes import next_showing, turning_back, wall_clock
 from actors._schedules.cron_syntax import Dialect, Pattern, parse
-from actors._schedules.schedule import Bounded, bounds
+from actors._schedules.schedule import bounds
+from actors._schedules.spread import Spreadable, in_words, span
 from actors._schedules.wording import between, call
-from actors._values import TICK, Instant, Zone, choice, wall_to_instant, zone
+from actors._values import TICK, Duration, Instant, Zone, choice, wall_to_instant, zone
 
 # The calendar repeats after this many years, so a time that fell in a gap so often always will.
 MOST_GAPS = 400
 
 
 @attrs.frozen(init=False)
-class Cron(Bounded):
+class Cron(Spreadable):
     """Unix cron: five fields, or six with seconds first. Sunday is 0 or 7.
 
     When clocks change, fixed hours fire once, like `DailyAt`. If the hour field begins with `*` or
     `?`, it fires whenever the wall clock matches: in both passes, and never in a gap.
+
+    `spread` delays each start by one share of that span, which follows from the task's id.
     """
 
     expression: str
@@ -30,6 +33,7 @@ class Cron(Bounded):
     start: datetime | None
     end: datetime | None
     dialect: str
+    spread: timedelta | None
     _pattern: Pattern = attrs.field(init=False, eq=False)
     _match_after: Callable[[datetime], datetime | None] = attrs.field(init=False, eq=False)
 
@@ -41,6 +45,7 @@ class Cron(Bounded):
         start: Instant | None = None,
         end: Instant | None = None,
         dialect: Literal["unix", "quartz"] = "unix",
+        spread: Duration | None = None,
     ) -> None:
         from actors._schedules.cron_matcher import matcher
 
@@ -50,7 +55,7 @@ class Cron(Bounded):
         text = " ".join(expression.split())
         pattern = parse(text, kind)
         text = text.lower() if text.startswith("@") else text.upper()
-        self.__attrs_init__(text, zone(tz), *bounds(start, end, tz), kind.value)
+        self.__attrs_init__(text, zone(tz), *bounds(start, end, tz), kind.value, span(spread))
         object.__setattr__(self, "_pattern", pattern)
         object.__setattr__(self, "_match_after", matcher(pattern).after)
 
@@ -62,18 +67,22 @@ class Cron(Bounded):
         *,
         start: Instant | None = None,
         end: Instant | None = None,
+        spread: Duration | None = None,
     ) -> Self:
         """Quartz cron: six fields, or seven with a year. Sunday is 1."""
-        return cls(expression, tz, start=start, end=end, dialect="quartz")
+        return cls(expression, tz, start=start, end=end, dialect="quartz", spread=spread)
 
     def __str__(self) -> str:
         from actors._schedules.cron_english import describe
 
-        return f"{describe(self._pattern)} ({self.tz.key}){between(self.start, self.end)}"
+        when = f"{describe(self._pattern)} ({self.tz.key})"
+        return f"{when}{in_words(self.spread)}{between(self.start, self.end)}"
 
     def __repr__(self) -> str:
         name = "Cron.quartz" if self.dialect == Dialect.QUARTZ else "Cron"
-        return call(name, self.expression, self.tz, start=self.start, end=self.end)
+        return call(
+            name, self.expression, self.tz, start=self.start, end=self.end, spread=self.spread
+        )
 
     def _following(self, moment: datetime) -> datetime | None:
         wall = wall_clock(moment, self.tz)

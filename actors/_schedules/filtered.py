@@ -11,6 +11,7 @@ from actors._schedules.calendar import Calendar
 from actors._schedules.rule import Rule
 from actors._schedules.schedule import Composite, Schedule, Trial
 from actors._schedules.sieve import Sieve
+from actors._schedules.spread import Delayed
 from actors._schedules.wording import call
 from actors._values import zone
 
@@ -62,7 +63,12 @@ class Filtered(Composite):
         anchored = self.schedule._anchored(added, task_id)
         if anchored is self.schedule:
             return self
+        if isinstance(anchored, Delayed):  # calendars judge the times without their delay
+            return attrs.evolve(anchored, schedule=attrs.evolve(self, schedule=anchored.schedule))
         return Filtered(anchored, self.calendars, self.inside, self.tz)
+
+    def _scheduled_for(self, due: datetime, added: datetime, task_id: str) -> datetime:
+        return self._source._scheduled_for(due, added, task_id)
 
     def _trials(self, moment: datetime, first: bool) -> Iterator[Trial]:
         with suppress(OverflowError):  # past the year 9999

@@ -58,3 +58,11 @@ class OnDemand(Schedule):
 
     def next_after(self, instant: Instant) -> None:
         return None
+
+
+@attrs.frozen
+class AtStart(OnDemand):
+    """For `@reboot` and `at_start`. The service that declares it asks for the run."""
+
+    def __str__(self) -> str:
+        return "at each start"

@@ -53,6 +53,14 @@ class Schedule(ABC):
         """
         return self
 
+    def _undelayed(self) -> "Schedule":
+        """An anchored schedule without the delays of its `spread`."""
+        return self
+
+    def _scheduled_for(self, due: datetime, added: datetime, task_id: str) -> datetime:
+        """One time of the anchored schedule, without its delay. It calls no code of a user's."""
+        return due
+
     def _first(self, added: datetime) -> datetime | None:
         """The first occurrence of an anchored schedule. Unlike the rest, it may be due already."""
         return self.next_after(added)

@@ -29,6 +29,12 @@ class AnyOf(Composite):
     def _anchored(self, added: datetime, task_id: str) -> Schedule:
         return AnyOf(tuple(part._anchored(added, task_id) for part in self.schedules))
 
+    def _undelayed(self) -> Schedule:
+        return AnyOf(tuple(part._undelayed() for part in self.schedules))
+
+    def _scheduled_for(self, due: datetime, added: datetime, task_id: str) -> datetime:
+        return min(part._scheduled_for(due, added, task_id) for part in self.schedules)
+
     def _first(self, added: datetime) -> datetime | None:
         # A `Once` in the past runs now. At its own time, the others would catch up from there.
         found = super()._first(added)

@@ -1,7 +1,6 @@
 """A limit that is counted in the store, and so over all nodes."""
 
 import functools
-import re
 from datetime import timedelta
 
 import attrs
@@ -10,14 +9,6 @@ from actors import _values as values
 
 MAX_LIMITS = 20
 """Of one task."""
-
-_UNITS = {
-    **dict.fromkeys(["sec", "second"], "s"),
-    **dict.fromkeys(["min", "minute"], "m"),
-    **dict.fromkeys(["hr", "hour"], "h"),
-    "day": "d",
-    "week": "w",
-}
 
 
 @attrs.frozen(init=False)
@@ -58,9 +49,8 @@ class Limit:
 @functools.lru_cache(maxsize=256)
 def parse_rate(rate: str) -> tuple[int, timedelta]:
     count, _, span = "".join(rate.lower().split()).partition("/")
-    if unit := re.fullmatch(r"([\d.]*)([a-z]+)", span):
-        word = _UNITS.get(unit[2].removesuffix("s"), unit[2])
-        span = f"{unit[1] or 1}{word}"
+    if span.isalpha():
+        span = f"1{span}"
     try:
         if not span[-1:].isalpha() or rate.rstrip().endswith("M"):  # a minute, or a month?
             raise ValueError

@@ -72,6 +72,13 @@ def test_spellings_of_a_duration(spelling):
 
 
 @pytest.mark.parametrize(
+    "words", ["90min", "1.5 Hours", "1 hour and 30 minutes", "1hr, 29 mins, and 60 secs"]
+)
+def test_units_can_be_words(words):
+    assert Every(words) == Every(5400)
+
+
+@pytest.mark.parametrize(
     "spelling", ["14:30", " 14:30:00\n", "2:30 pm", "2:30PM", "02:30 p.m.", time(14, 30)]
 )
 def test_spellings_of_a_time(spelling):

@@ -202,13 +202,16 @@ def _put(tx: Transaction, addition: Addition, start: Start) -> None:
 def _missed_time(tx: Transaction, row: Row, new: Definition) -> datetime | None:
     """The last time of the old schedule that has passed while no node ran, as before a deploy."""
     first, declared = row.due_at, new.app is not None
-    if first > tx.now or row.one_shot or row.anchor is EARLIEST or row.occurrences:
+    if row.one_shot or row.anchor is EARLIEST or row.occurrences:
+        return None
+    if row.scheduled_for(first) > tx.now:  # one that only waits out its spread has come too
         return None
     if new.options.catch_up is CatchUp.SKIP or not (declared or tx.now - first > STALE):
         return None
     try:
         ask = functools.partial(latest, row.timetable, first, tx.now, 1)
-        return max([first, *tx.consult(row.schedule, ("missed", row.id, first), ask, [])])
+        later = tx.consult(row.schedule, ("missed", row.id, first), ask, [])
+        return row.scheduled_for(max([first, *later]))
     except Exception:  # the old schedule may be why it was changed
         return first
 

@@ -124,6 +124,7 @@ def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> 
         < _CAPACITY[row.definition.options.overlap]
     ):
         return _append(row, due, manual=manual)
+    due = due if manual else row.scheduled_for(due)
     tx.tell(EventKind.SKIPPED, row, due)
     if manual:  # its caller is told, and the tasks that come after it were not waiting for it
         record_dropped(tx, row, due, Dropped.SKIPPED, _OVERLAPS)
@@ -212,11 +213,12 @@ def _catch_up(
     elif policy is CatchUp.ALL:
         times = times[max(0, len(row.occurrences) + len(times) - MAX_OCCURRENCES - 1) :]
     if times[:1] != [first]:
+        missed, kept = row.scheduled_for(first), times[0] if times else row.next_at
         if policy is not CatchUp.ONCE:
-            tx.tell(EventKind.MISSED, row, first)
-        until = times[0] - TICK if times else tx.due_by
+            tx.tell(EventKind.MISSED, row, missed)
+        until = min(row.scheduled_for(kept) - TICK, tx.due_by) if kept else tx.due_by
         why = f"{_UNATTENDED}, nor any other before {until + TICK:%Y-%m-%d %H:%M:%S} UTC"
-        drop_times(tx, row, first, Dropped.MISSED, why, until=until)
+        drop_times(tx, row, missed, Dropped.MISSED, why, until=until)
     if row.under_way and not (unattended and _waits_its_turn(tx, row)):
         for due in times:
             offer(tx, row, due)
@@ -249,7 +251,10 @@ def _waits_its_turn(tx: Transaction, row: Row) -> bool:
 def _append(row: Row, due: datetime, *, manual: bool = False) -> Occurrence:
     row.numbered += 1
     keeps_result = row.definition.options.keep_result
-    row.occurrences += (Occurrence(due, row.numbered, due, manual, keeps_result=keeps_result),)
+    stands_for = due if manual else row.scheduled_for(due)
+    row.occurrences += (
+        Occurrence(stands_for, row.numbered, due, manual, keeps_result=keeps_result),
+    )
     return row.occurrences[-1]
 
 
