@@ -1,6 +1,9 @@
 """The command group. It imports a subcommand only to run it or to list it."""
 
+import codecs
+import io
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -12,6 +15,7 @@ from actors._service.output import text
 SUBCOMMANDS = {
     "run": "run:run",
     "check": "check:check",
+    "convert": "convert:convert",
     "list": "listing:list_tasks",
     "show": "show:show",
     "history": "listing:history",
@@ -52,3 +56,6 @@ class LazyGroup(click.Group):
 @click.version_option(package_name="trio-actors")
 def main() -> None:
     """A task scheduler built as a supervision tree on trio."""
+    out = sys.stdout
+    if isinstance(out, io.TextIOWrapper) and codecs.lookup(out.encoding).name != "utf-8":
+        out.reconfigure(errors="backslashreplace")  # as stderr does, for what it cannot show

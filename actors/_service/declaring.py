@@ -3,7 +3,7 @@
 import contextlib
 import graphlib
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence, Set
 from pathlib import Path
 
 import attrs
@@ -40,6 +40,7 @@ class Plan:
     """Those that have never been imported, so that only the store knows their tasks."""
     held_ids: set[str] = attrs.Factory(set)
     """Tasks that cannot be declared now, and stay as they are."""
+    warnings: list[Problem] = attrs.Factory(list)
 
     def __add__(self, other: "Plan") -> "Plan":
         return Plan(
@@ -47,6 +48,7 @@ class Plan:
             self.problems + other.problems,
             self.unread_modules | other.unread_modules,
             self.held_ids | other.held_ids,
+            self.warnings + other.warnings,
         )
 
 
@@ -70,17 +72,24 @@ class Owners:
         return attrs.evolve(plan, entries=entries, problems=problems)
 
 
-async def declare(scheduler: Scheduler, plan: Plan, also: Sequence[TaskSpec]) -> list[Problem]:
-    """Return the problems of the tasks that were refused. Those stay as they were."""
+async def declare(
+    scheduler: Scheduler, plan: Plan, also: Sequence[TaskSpec], before: Set[str]
+) -> list[Problem]:
+    """Return the problems of the tasks that were refused. Those stay as they were.
+
+    `before` has the ids of the last plan.
+    """
     entries, problems = _upstream_first(plan.entries)
     ids = {entry.id for entry in plan.entries} | plan.held_ids
     for entry, error in await _declare_what_fits(scheduler, entries, also):
         why = await _unknown_upstream(scheduler, entry, ids) or error
         problems.append(entry.problem(f"the task {entry.id!r}: {why}"))
     kept = ids | await _tasks_of(scheduler, plan.unread_modules)
-    retired_before = await _retired(scheduler)
+    retired_before = await _ids(scheduler, Status.RETIRED)
     await scheduler.declare(also, spare=kept)
-    for task_id in sorted(await _retired(scheduler) - retired_before):
+    # One whose run is under way shows as retired only when that has ended.
+    running = (before - kept) & await _ids(scheduler, Status.RUNNING)
+    for task_id in sorted(running | (await _ids(scheduler, Status.RETIRED) - retired_before)):
         logger.info("%s retired, since no file declares it any more", task_id)
     return problems
 
@@ -149,5 +158,5 @@ async def _tasks_of(scheduler: Scheduler, modules: set[str]) -> set[str]:
     }
 
 
-async def _retired(scheduler: Scheduler) -> set[str]:
-    return {task.id for task in await scheduler.tasks(status=Status.RETIRED)}
+async def _ids(scheduler: Scheduler, status: Status) -> set[str]:
+    return {task.id for task in await scheduler.tasks(status=status)}

@@ -29,6 +29,44 @@ def configure(log_format: str, level: str) -> None:
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
+    ours = logging.getLogger("actors")
+    ours.addHandler(_Spare(handler))
+    logging.setLoggerClass(_Lasting)
+    for name, logger in list(ours.manager.loggerDict.items()):
+        if _is_ours(name) and type(logger) is logging.Logger:
+            logger.__class__ = _Lasting
+
+
+class _Lasting(logging.Logger):
+    """`dictConfig` and `fileConfig` disable every logger that they do not name. Ours stay on."""
+
+    @property
+    def disabled(self) -> bool:
+        return self._disabled
+
+    @disabled.setter
+    def disabled(self, value: bool) -> None:
+        self._disabled = value and not _is_ours(self.name)
+
+    _disabled = False
+
+
+def _is_ours(name: str) -> bool:
+    return name.partition(".")[0] == "actors"
+
+
+class _Spare(logging.Handler):
+    """Keeps the log going when users' code has left the root logger no way to our output."""
+
+    def __init__(self, handler: logging.Handler) -> None:
+        super().__init__()
+        self._handler = handler
+
+    def emit(self, record: logging.LogRecord) -> None:
+        streams = (getattr(each, "stream", None) for each in logging.root.handlers)
+        shown = any(stream in (sys.stderr, sys.stdout) for stream in streams)
+        if not shown and logging.getLogger("actors").propagate:
+            self._handler.handle(record)
 
 
 class _Terminal(logging.Formatter):

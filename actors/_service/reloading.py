@@ -10,7 +10,8 @@ from typing import Protocol
 import trio
 
 from actors import Scheduler, SchedulerClosed, StoreError, TaskSpec
-from actors._service.declaring import Owners, Plan, declare
+from actors._service import doubts
+from actors._service.declaring import Entry, Owners, Plan, declare
 from actors._service.import_names import ImportNames
 from actors._service.output.text import counted
 from actors._service.problems import Problem
@@ -42,17 +43,24 @@ class Reloader:
         also: Sequence[TaskSpec] = (),
         *,
         reload: bool = True,
+        store: str | None = None,
     ) -> None:
         self._sources = sources
         self._also = also
         self._reload = reload
+        self._store = store
+        self._declared: set[str] = set()
         self._owners = Owners()
         self._names = ImportNames()
-        self._reported: list[Problem] = []
+        self._reported: set[Problem] = set()
         self._read(Reading(first), self._watched().stamps())
 
+    @property
+    def entries(self) -> list[Entry]:
+        return self._plan.entries if self._plan else []
+
     def __str__(self) -> str:
-        tasks = counted(len(self._plan.entries) if self._plan else 0, "task")
+        tasks = counted(len(self.entries), "task")
         return f"{tasks}, {counted(len(self.problems), 'problem')}" if self.problems else tasks
 
     async def __call__(
@@ -103,11 +111,23 @@ class Reloader:
 
     async def _declare(self, scheduler: Scheduler) -> None:
         if self._plan is not None:
-            self.problems = self._plan.problems + await declare(scheduler, self._plan, self._also)
-        for problem in self.problems:
-            if problem not in self._reported:
-                logger.error("%s", problem)
-        self._reported = self.problems
+            self.problems = self._plan.problems + await declare(
+                scheduler, self._plan, self._also, self._declared
+            )
+            self._declared = {entry.id for entry in self.entries}
+        warnings = await trio.to_thread.run_sync(self._warnings, abandon_on_cancel=True)
+        for level, found in ((logging.WARNING, warnings), (logging.ERROR, self.problems)):
+            for problem in found:
+                if problem not in self._reported:
+                    logger.log(level, "%s", problem)
+        self._reported = {*warnings, *self.problems}
+
+    def _warnings(self) -> list[Problem]:
+        return [
+            *(self._plan.warnings if self._plan else ()),
+            *doubts.of_commands(self.entries),
+            *doubts.of_store(self._store, self.entries),
+        ]
 
     async def _declare_patiently(self, scheduler: Scheduler) -> None:
         while True:

@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from actors import EventKind, Scheduler, SchedulerClosed, Status, TaskInfo, open_scheduler
+from actors._service.at_start import StartingRuns
 from actors._service.reloading import Reloader
 from actors._service.systemd import Systemd
 
@@ -48,6 +49,7 @@ class Life:
     async def _serve(self, nursery: trio.Nursery) -> None:
         async with open_scheduler(**self._options) as scheduler, scheduler.events() as events:
             self._scheduler = scheduler
+            await StartingRuns.of(self._reloader.entries)(scheduler)
             logger.info("ready: %s, as node %s", self._reloader, scheduler.load().node)
             self._systemd.notify("READY=1")
             nursery.start_soon(self._systemd.feed_watchdog, scheduler)

@@ -13,6 +13,8 @@ from actors._service.config.location import Location
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.source import ConfigSource
 from actors._service.config.table import Table
+from actors._service.crontab.jobs import CONCURRENCY
+from actors._service.crontab.source import CrontabSource
 from actors._service.folder.importing import add_to_path
 from actors._service.folder.naming import DEFAULT_FOLDER, DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
@@ -22,7 +24,7 @@ from actors._service.reloading import Source
 
 NOTHING_TO_RUN = (
     f"nothing to run: there is no folder {DEFAULT_FOLDER}, no {DEFAULT_CONFIG} and no store here. "
-    "Name a folder of task files, or pass --config or --store"
+    "Name a folder of task files, or pass --config, --crontab or --store"
 )
 
 
@@ -45,13 +47,16 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
     base = location.base
     top = Table.of_file(location.config) if location.config else Table(base / DEFAULT_CONFIG, {})
     given = {key: value for key, value in flags.items() if value is not None}
+    crontab = given.pop("crontab", None)
     settings = service_settings(top) | {key: given.pop(key) for key in SERVICE_KEYS if key in given}
     logs.configure(settings.get("log_format", "text"), settings.get("log_level", "info"))
 
     folder = path_from(Path(), settings.get("folder", base / DEFAULT_FOLDER))
     if "folder" in settings or folder.exists():
         top.problems.extend(check_folder(folder))
-    elif not (location.config or "store" in given or location.default_store_file.exists()):
+    elif not (
+        location.config or crontab or "store" in given or location.default_store_file.exists()
+    ):
         top.problems.append(Problem(base, NOTHING_TO_RUN))
 
     add_to_path(folder)
@@ -62,4 +67,8 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
     sources: list[Source] = [FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX))]
     if location.config:
         sources.append(ConfigSource(top, wait))
+    if crontab:
+        sources.append(jobs := CrontabSource(path_from(Path(), crontab)))
+        top.problems.extend(jobs.plan.problems)
+        options.setdefault("concurrency", CONCURRENCY)
     return Service(options, sources, settings.get("web"), top.problems)

@@ -81,7 +81,7 @@ class Watched:
                     stop_event=stop,
                     raise_interrupt=False,
                 )
-        except (OSError, RuntimeError) as error:  # such as the system's limit on watches
+        except Exception as error:  # such as the limit on watches, or a name that is not UTF-8
             logger.warning("cannot watch the files, so checking every %d s: %s", RECHECK, error)
 
     def _covers(self, path: Path) -> bool:

@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 import attrs
 
+from actors._tasks.shell_words import names_program, words
+
 Path = str | os.PathLike[str]
 
 
@@ -73,8 +75,8 @@ def arguments_of(command: Command) -> Sequence[str]:
 
 def program_of(command: Command) -> str:
     """The name of the program that it begins with."""
-    words = command.command.split() if isinstance(command.command, str) else command.command
-    first = next((word for word in words if "=" not in word), "command")
+    parts = words(command.command) if isinstance(command.command, str) else command.command
+    first = next(filter(names_program, parts), "command")
     return "".join(filter(str.isprintable, os.path.basename(first)))[:100] or "command"
 
 
@@ -96,10 +98,10 @@ def _filled(value: object, option: str) -> str:
 def _shell(value: object) -> str:
     text = _filled(value, "shell")
     try:
-        words = [text] if isinstance(value, os.PathLike) else shlex.split(text)
+        parts = [text] if isinstance(value, os.PathLike) else shlex.split(text)
     except ValueError as error:
         raise ValueError(f"shell {text!r} cannot be split into words: {error}") from None
-    return shlex.join(words[:-1] if words[1:][-1:] == ["-c"] else words)
+    return shlex.join(parts[:-1] if parts[1:][-1:] == ["-c"] else parts)
 
 
 def _exit_codes(codes: Collection[int]) -> tuple[int, ...]:

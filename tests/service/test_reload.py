@@ -100,7 +100,9 @@ def test_a_changed_helper_renews_only_the_files_that_import_it(site):
 
 def test_a_helper_that_a_run_imports_is_renewed_too(site):
     site.write("schedules/late.py", "WORD = 'old'")
-    site.write(A, task("A", "import late; print('says', late.WORD)"))
+    # The pause lets runs ask for the helper before the reload has come to it.
+    pause = "import time; time.sleep(0.3)\n"
+    site.write(A, pause + task("A", "import late; print('says', late.WORD)"))
     service = site.start()
     service.wait_for("says old")
     site.write("schedules/late.py", "def (")
@@ -159,6 +161,14 @@ def test_the_config_is_followed_but_not_into_a_mistake(site):
     service.wait_for("a started")
     site.write("actors.toml", "concurrency = 3\n" + tasks("b"))
     service.wait_for_all("a change of concurrency needs a restart", "a retired", "b succeeded")
+
+
+def test_a_task_that_is_taken_out_during_its_run_is_said_to_retire(site):
+    site.write(A, task("A", "await trio.sleep_forever()", AT_ONCE))
+    service = site.start()
+    service.wait_for("A started")
+    (site.path / A).unlink()
+    service.wait_for("A retired")
 
 
 def test_a_schedule_and_an_error_class_of_the_files_own_survive_a_reload(site):

@@ -64,22 +64,28 @@ def test_a_file_that_begins_to_hang_keeps_its_last_version_and_others_still_relo
 @pytest.mark.parametrize("end", ["WORD = 'stale'", "1 / 0"])
 @pytest.mark.parametrize("path", [A, "schedules/tools/__init__.py", "schedules/tools/words.py"])
 def test_a_mended_file_loads_and_its_stale_import_changes_nothing(site, path, end, has_run):
-    # The import in the run shows what is in sys.modules.
-    body = "import schedule_a, tools.words; print('says', schedule_a.WORD, tools.words.WORD)"
+    # The import in the run shows what is in sys.modules. It stays away from the hanging version,
+    # which a run would itself import if it came just before the reload did.
+    body = """
+        if os.path.exists("go"):
+            import schedule_a, tools.words
+            print(f"says {schedule_a.WORD} {tools.words.WORD}")
+    """
     files = {
         A: "from tools.words import WORD\n" + task("A", body),
         "schedules/tools/__init__.py": "",
         "schedules/tools/words.py": "WORD = 'good'\n",
     }
-    hanging = HANG + ANNOUNCE_END + files[path] + end
+    hanging = "print('hangs')\n" + HANG + ANNOUNCE_END + files[path] + end
     for name, source in (files if has_run else files | {path: hanging}).items():
-        site.write(name, "print('importing', __name__)\n" + source)
+        site.write(name, "print('runs the top of', __name__)\n" + source)
     service = site.start()
     if has_run:
-        service.wait_for("says good good")
+        service.wait_for("A succeeded")
         site.write(path, hanging)
-    service.wait_for("still importing")
-    site.write(path, "print('importing', __name__)\n" + files[path])
+    # On a busy machine an import can be late before it has so much as read its file.
+    service.wait_for_all("hangs", "still importing")
+    site.write(path, "print('runs the top of', __name__)\n" + files[path])
     service.wait_for("reloaded: 1 task\n")
     mended = len(service.output)
     site.write("go", "")
@@ -87,7 +93,7 @@ def test_a_mended_file_loads_and_its_stale_import_changes_nothing(site, path, en
     site.write(B, task("B"))
     service.wait_for("reloaded: 2 tasks\n")
     service.wait_for("says good good")
-    assert "importing" not in service.stop()[mended:]
+    assert "runs the top" not in service.stop()[mended:]
 
 
 def test_a_helper_that_hangs_is_named_and_runs_get_its_last_version(site):

@@ -1,5 +1,6 @@
 """`actors check`: every mistake in the files at once, without running a task."""
 
+import logging
 import sys
 import tempfile
 from typing import Any
@@ -8,7 +9,8 @@ import click
 import trio
 
 from actors import TaskInfo, open_scheduler
-from actors._service.commands.flags import config_and_store, folder_and_prefix
+from actors._service import doubts
+from actors._service.commands.flags import config_and_store, crontab_flag, folder_and_prefix
 from actors._service.config.options import checked_store
 from actors._service.output.tables import print_table
 from actors._service.output.text import counted, lines
@@ -20,24 +22,49 @@ from actors._service.startup import assemble
 @click.command()
 @folder_and_prefix
 @config_and_store
+@crontab_flag
 def check(config: str | None, **flags: Any) -> None:
     """Report every mistake in the files, and run nothing.
 
-    It calls setup and imports the task files, but does not touch the store.
+    It calls setup and imports the task files, but does not touch the store. Warnings do not
+    change the exit status.
     """
-    quiet = {"log_level": "critical"}  # or problems would show twice
-    service = assemble(config, flags | quiet, Wait.LONG)
-    reloader = Reloader(service.sources, Wait.LONG, reload=False)
+    warnings = _Warnings()
+    service = assemble(config, flags | {"log_level": "critical"}, Wait.LONG)
+    reloader = Reloader(service.sources, Wait.LONG, reload=False, store=service.options["store"])
     tasks = trio.run(_rehearse, reloader)
     problems = dict.fromkeys(
         [*_store_problems(flags["store"]), *service.problems, *reloader.problems]
     )
     if tasks:
         print_table(("ID", "SCHEDULE", "TASK"), [(t.id, t.schedule, t.task) for t in tasks])
+    groups = [group.name for group in service.options.get("groups", ())]
+    warnings.texts += doubts.of_groups(tasks, groups)
+    for warning in warnings.texts:
+        click.echo(f"warning: {lines(warning)}", err=True)
     for problem in problems:
         click.echo(lines(problem), err=True)
-    click.echo(f"{counted(len(tasks), 'task')}, {counted(len(problems), 'problem')}")
+    summary = f"{counted(len(tasks), 'task')}, {counted(len(problems), 'problem')}"
+    if warnings.texts:
+        summary += f", {counted(len(warnings.texts), 'warning')}"
+    click.echo(summary)
     sys.exit(1 if problems else 0)
+
+
+class _Warnings(logging.Handler):
+    """Collects what a service would log as warnings. Its errors are the problems."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: list[str] = []
+        ours = logging.getLogger("actors")
+        ours.setLevel(logging.WARNING)
+        ours.addHandler(self)
+        ours.propagate = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.WARNING:
+            self.texts.append(record.getMessage())
 
 
 async def _rehearse(reloader: Reloader) -> list[TaskInfo]:

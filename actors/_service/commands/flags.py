@@ -26,5 +26,6 @@ def folder_and_prefix(command: F) -> F:
     return click.argument("folder", required=False, envvar="ACTORS_FOLDER")(prefix(command))
 
 
+crontab_flag = setting("--crontab", "FILE", "A user's crontab, whose jobs become tasks.")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 task_id_argument = click.argument("task_id", metavar="ID")

@@ -10,7 +10,12 @@ import click
 from actors import _values as values
 from actors._loops.bridge import Loop, run_on
 from actors._service import logs
-from actors._service.commands.flags import config_and_store, folder_and_prefix, setting
+from actors._service.commands.flags import (
+    config_and_store,
+    crontab_flag,
+    folder_and_prefix,
+    setting,
+)
 from actors._service.config.converters import address, names
 from actors._service.problems import ConfigError
 from actors._service.reading import Wait
@@ -28,6 +33,7 @@ def _grace(text: str) -> object:
 @click.command()
 @folder_and_prefix
 @config_and_store
+@crontab_flag
 @setting("--concurrency", "N", "Runs at once; by default 10.", type=click.IntRange(1))
 @setting("--only-groups", "A,B", "Run only the tasks of these groups.", type=names)
 @setting("--except-groups", "A,B", "Leave these groups to other nodes.", type=names)
@@ -40,7 +46,7 @@ def _grace(text: str) -> object:
 @setting("--log-format", None, "By default text.", type=click.Choice(logs.FORMATS, False))
 @setting("--log-level", None, "By default info.", type=click.Choice(logs.LEVELS, False))
 def run(config: str | None, once: bool, **flags: Any) -> None:
-    """Run the tasks of a folder and a config file, as a service.
+    """Run the tasks of a folder, a config file and a crontab, as a service.
 
     FOLDER is schedules by default. Changes to the files take effect at once. SIGTERM or Ctrl+C
     stops the service, after running tasks have had their grace period.
@@ -54,7 +60,8 @@ def run(config: str | None, once: bool, **flags: Any) -> None:
     options = service.options
     if service.web is not None:
         options = options | {"plugins": [*options.get("plugins", ()), _dashboard(*service.web)]}
-    life = Life(options, Reloader(service.sources, wait, reload=not once), once=once)
+    reloader = Reloader(service.sources, wait, reload=not once, store=options["store"])
+    life = Life(options, reloader, once=once)
     run_on(values.choice(Loop, options.get("loop", "trio"), "loop"), life.live)
     if once and not life.went_well:
         sys.exit(1)

@@ -1,13 +1,14 @@
 """`actors show`: all about one task."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, tzinfo
 
 import click
 
 from actors import Client, Dropped, Limit, Progress, Retry, RunRecord, Status, TaskInfo
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import json_flag, task_id_argument
+from actors._service.config.edits import zone_of
 from actors._service.output.as_json import print_json, to_json
 from actors._service.output.tables import print_fields
 from actors._service.output.text import counted, lines
@@ -57,7 +58,7 @@ def _state(task: TaskInfo, times: list[datetime]) -> Iterator[tuple[str, object]
     yield "next attempt", _when(task.next_run) if task.status is Status.RETRYING else None
     yield "schedule", task.schedule
     for index, moment in enumerate(times):
-        yield "" if index else "next runs", _when(moment)
+        yield "" if index else "next runs", _when(moment, zone_of(task.schedule))
     yield "last success", _when(task.last_success)
     yield "failures in a row", task.failures or None
 
@@ -96,8 +97,8 @@ def _options(task: TaskInfo) -> Iterator[tuple[str, object]]:
     yield "state", to_json(task.state, for_people=True) if task.state else None
 
 
-def _when(moment: datetime | None) -> str | None:
-    return f"{exact(moment)} ({relative(moment)})" if moment else None
+def _when(moment: datetime | None, tz: tzinfo | None = None) -> str | None:
+    return f"{exact(moment, tz)} ({relative(moment)})" if moment else None
 
 
 def _progress(progress: Progress) -> str:

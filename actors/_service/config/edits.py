@@ -18,7 +18,10 @@ _MODIFIERS = {
     if key not in ("only", "excluding")  # calendars have their names in the file alone
 }
 
-EDIT_KEYS = (*schedules.KINDS, *_MODIFIERS, *OPTION_KEYS)
+# A service finds what runs at its start in its files, so an edit cannot ask for that.
+_KINDS = [kind for kind in schedules.KINDS if kind != "at_start"]
+
+EDIT_KEYS = (*_KINDS, *_MODIFIERS, *OPTION_KEYS)
 
 
 def read_edits(
@@ -28,7 +31,7 @@ def read_edits(
     cleared = {key: None for key, value in keys.items() if value is None and key in OPTION_KEYS}
     table = Table(Path(), {key: value for key, value in keys.items() if key not in cleared})
     converters: dict[str, Convert] = {
-        **dict.fromkeys(schedules.KINDS, as_is),
+        **dict.fromkeys(_KINDS, as_is),
         **_MODIFIERS,
         **{key: functools.partial(read_option, Path.cwd(), imported, key) for key in OPTION_KEYS},
     }

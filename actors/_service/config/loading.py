@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from actors._service.at_start import StartingRuns
 from actors._service.config.file import DEFAULT_CONFIG, path_from
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.source import ConfigSource
@@ -31,6 +32,8 @@ def load_config(path: str | os.PathLike[str] = DEFAULT_CONFIG) -> dict[str, Any]
     config = ConfigSource(top, Wait.INLINE)
     if top.problems:
         raise ConfigError(top.problems)
+    if (starting := StartingRuns.of(config.plan.entries)).ids:
+        options["plugins"] = [*options.get("plugins", ()), starting]
     if folder is None:
         return options | {"tasks": [entry.spec for entry in config.plan.entries]}
     files = FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX))

@@ -19,16 +19,18 @@ from actors import (
     Schedule,
     _values as values,
 )
+from actors._schedules.once import AtStart
+from actors._schedules.spread import span
 from actors._service.config.calendars import Calendars
 from actors._service.config.converters import Convert, as_list, text
 from actors._service.config.table import inline
 from actors._service.import_names import StillImporting
 
-KINDS = ("cron", "every", "daily_at", "once", "quartz", "on_demand", "after", "on_mail")
+KINDS = ("cron", "every", "daily_at", "once", "quartz", "on_demand", "at_start", "after", "on_mail")
 REPEATING = ("cron", "every", "daily_at", "quartz")
-WITHOUT_TIMES = ("on_demand", "after", "on_mail", None)
+WITHOUT_TIMES = ("on_demand", "at_start", "after", "on_mail", None)
 ONLY_FOR_AFTER = ("within", "always")
-ONLY_FOR_EVERY = ("immediately", "spread", "times")
+ONLY_FOR_EVERY = ("immediately", "times")
 
 
 def modifiers(calendars: Calendars) -> dict[str, Convert]:
@@ -38,7 +40,7 @@ def modifiers(calendars: Calendars) -> dict[str, Convert]:
         "start": _moment,
         "end": _moment,
         "immediately": functools.partial(values.flag, option="immediately"),
-        "spread": functools.partial(values.flag, option="spread"),
+        "spread": lambda value: value is True or span(value) or False,
         "times": functools.partial(values.integer, option="times", least=1),
         "within": functools.partial(values.duration, option="within", zero=True),
         "always": functools.partial(values.flag, option="always"),
@@ -58,6 +60,8 @@ def unused_modifiers(kind: str | None, keys: Mapping[str, Any]) -> list[str]:
     unused: list[str] = []
     if kind != "every":
         unused += ONLY_FOR_EVERY
+    if kind not in REPEATING or (kind != "every" and keys.get("spread") is True):
+        unused += ["spread"]
     if kind != "after":
         unused += ONLY_FOR_AFTER
     if kind in ("once", *WITHOUT_TIMES):
@@ -69,10 +73,10 @@ def unused_modifiers(kind: str | None, keys: Mapping[str, Any]) -> list[str]:
 
 def make_schedule(kind: str, keys: Mapping[str, Any]) -> Schedule:
     tz, value = keys.get("tz"), keys[kind]
-    if kind == "on_demand":
+    if kind in ("on_demand", "at_start"):
         if value is not True:
             raise ValueError(f"this can only be true, not {value!r}")
-        return OnDemand()
+        return OnDemand() if kind == "on_demand" else AtStart()
     if kind == "once":
         return Once() if value is True else Once(_instant(_moment(value), "once", tz))
     if kind == "on_mail":
@@ -102,15 +106,17 @@ def _on_mail(value: object) -> OnMail:
 def _repeating(kind: str, value: Any, keys: Mapping[str, Any]) -> Schedule:
     tz = keys.get("tz")
     start, end = (_instant(keys[key], key, tz) if key in keys else None for key in ("start", "end"))
+    spread = keys.get("spread", False)
+    if kind == "every":
+        options = {key: keys[key] for key in ONLY_FOR_EVERY if key in keys}
+        return Every(value, spread=spread, start=start, end=end, **options)
+    spread = None if spread is True else spread  # a default that is meant for intervals
     match kind:
-        case "every":
-            options = {key: keys[key] for key in ONLY_FOR_EVERY if key in keys}
-            return Every(value, start=start, end=end, **options)
         case "daily_at":
-            return DailyAt(value, tz, start=start, end=end)
+            return DailyAt(value, tz, start=start, end=end, spread=spread)
         case "quartz":
-            return Cron.quartz(value, tz, start=start, end=end)
-    return Cron(value, tz, start=start, end=end)
+            return Cron.quartz(value, tz, start=start, end=end, spread=spread)
+    return Cron(value, tz, start=start, end=end, spread=spread)
 
 
 def _moment(value: object) -> datetime:

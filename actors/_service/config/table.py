@@ -26,6 +26,7 @@ _SYNONYMS = {
     "jobs": "tasks",
     "needs": "after",
     "rate_limit": "limit",
+    "retries": "retry",
     "schedule": "cron",
     "time_zone": "tz",
     "timezone": "tz",
@@ -53,8 +54,11 @@ class Table:
         return self.keys[-1]
 
     def complain(self, message: str, *keys: str) -> None:
+        self.problems.append(self.problem(message, *keys))
+
+    def problem(self, message: str, *keys: str) -> Problem:
         where = ".".join(map(_quoted, (*self.keys, *keys)))
-        self.problems.append(Problem(self.path, f"{where}: {message}" if where else message))
+        return Problem(self.path, f"{where}: {message}" if where else message)
 
     @contextlib.contextmanager
     def checking(self, *keys: str) -> Iterator[None]:

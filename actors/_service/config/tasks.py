@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from actors import Command, Limit, OnDemand, Retry, TaskSpec
 from actors._service.config import schedules
 from actors._service.config.calendars import read_calendars
@@ -13,6 +15,7 @@ from actors._service.config.converters import Convert, as_is, as_list, text
 from actors._service.config.file import path_from
 from actors._service.config.table import Table, inline
 from actors._service.declaring import Entry, Plan
+from actors._service.doubts import unexpanded
 from actors._service.import_names import StillImporting
 from actors._service.problems import Problem
 from actors._tasks.options import OPTION_NAMES
@@ -49,12 +52,13 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
     }
     own = shared | dict.fromkeys((*CODE_KEYS, *schedules.KINDS), as_is)
     try:
-        defaults = top.table("defaults").read(shared)
+        defaults = (shared_table := top.table("defaults")).read(shared)
     except StillImporting as error:
         ids = {table.name for table in top.tables("tasks")}
         return Plan(problems=[Problem(top.path, f"defaults: {error}")], held_ids=ids)
-    plan = Plan()
+    plan = Plan(warnings=_unexpanded(shared_table, {}))
     for table in top.tables("tasks"):
+        plan.warnings.extend(_unexpanded(table, defaults.get("env", {})))
         try:
             if (spec := _task(table, own, defaults)) is not None:
                 plan.entries.append(Entry(table.name, spec, top.path))
@@ -64,6 +68,13 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
             plan.problems.append(Problem(top.path, f"the task {table.name!r}: {error}"))
             plan.held_ids.add(table.name)
     return plan
+
+
+def _unexpanded(table: Table, inherited: Mapping[str, str]) -> list[Problem]:
+    if not isinstance(env := table.content.get("env"), dict):
+        return []
+    found = (unexpanded(name, str(value), [*env, *inherited]) for name, value in env.items())
+    return [table.problem(doubt, "env") for doubt in found if doubt]
 
 
 def _task(
@@ -80,6 +91,10 @@ def _task(
     keys = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
     if isinstance(keys.get("command"), list) and "shell" not in own:
         keys.pop("shell", None)  # the default is for those that need a shell
+    if isinstance(alert := keys.get("on_give_up"), Command) and defaults.get("env"):
+        keys["on_give_up"] = attrs.evolve(alert, env=defaults["env"] | dict(alert.env or {}))
+    if kind == "at_start":  # a run that a crash cut off must not make the new start's be skipped
+        keys.setdefault("overlap", "allow")
     code = schedule = None
     if code_key is not None:
         with table.checking(code_key):

@@ -12,8 +12,10 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from actors._service.folder import unfinished
+from actors._service.reading import for_reading
 
 Vet = Callable[[ModuleType], object]
+Report = Callable[[Path, Exception], None]
 
 
 class SourceLoader(SourceFileLoader):
@@ -78,10 +80,26 @@ class SourceLoader(SourceFileLoader):
             self.unfinished, self.old = False, None
 
 
+class _RunsLoader(SourceLoader):
+    """For a run that asks for a helper just as it is renewed. A broken one fails no run."""
+
+    def __init__(self, name: str, path: str, old: ModuleType, report: Report) -> None:
+        super().__init__(name, path, old=old)
+        self._last_good = old
+        self._report = report
+
+    def exec_module(self, module: ModuleType) -> None:
+        try:
+            super().exec_module(module)
+        except Exception as error:
+            sys.modules[self.name] = self._last_good  # which is what the import returns
+            self._report(Path(self.path), error)
+
+
 class FolderFinder(MetaPathFinder):
     """Gives a `SourceLoader` to the task files, and to what is imported from beside them."""
 
-    def __init__(self, folder: Path, vet: Vet) -> None:
+    def __init__(self, folder: Path, vet: Vet, report: Report) -> None:
         self.task_files: dict[str, Path] = {}
         self.helper_files: dict[str, Path] = {}
         """All that were ever looked for, whether or not they could be imported."""
@@ -89,6 +107,7 @@ class FolderFinder(MetaPathFinder):
         """The last good versions of the helpers that are to be imported again."""
         self._folder = folder
         self._vet = vet
+        self._report = report
         self._packages: set[str] = set()
         add_to_path(folder)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
@@ -112,7 +131,12 @@ class FolderFinder(MetaPathFinder):
         found = Path(spec.origin or "")
         if found.suffix == ".py" and (here in found.parents or found == here.with_suffix(".py")):
             self.helper_files[fullname] = found
-            spec.loader = SourceLoader(fullname, str(found), old=self.evicted.get(fullname))
+            # The reading may have put it back since this import found it missing.
+            old = self.evicted.get(fullname) or (None if target else sys.modules.get(fullname))
+            if old is None or for_reading.get():
+                spec.loader = SourceLoader(fullname, str(found), old=old)
+            else:
+                spec.loader = _RunsLoader(fullname, str(found), old, self._report)
         return spec
 
     def task_spec(self, name: str, file: Path, old: ModuleType | None = None) -> ModuleSpec:

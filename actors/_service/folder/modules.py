@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import logging
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -23,6 +24,8 @@ from actors._service.folder.naming import module_name
 from actors._service.problems import Lines, Problem, lines_in, lines_of, place, reason
 from actors._service.reading import Import, Reading
 
+logger = logging.getLogger("actors.service")
+
 
 @attrs.frozen
 class Pending:
@@ -41,7 +44,7 @@ class Modules:
         self.failed: dict[str, Problem] = {}
         self.pending: dict[str, Pending] = {}
         self._folder = folder
-        self._finder = FolderFinder(folder, vet)
+        self._finder = FolderFinder(folder, vet, self._report)
         self._imports: dict[str, set[str]] = {}
         self._replaced_late: set[str] = set()
 
@@ -195,6 +198,9 @@ class Modules:
         if thread.error is not None:
             self.failed[name] = self._failure(path, thread.error)
         return thread.error is None
+
+    def _report(self, path: Path, error: Exception) -> None:
+        logger.error("%s", self._failure(path, error))
 
     def _failure(self, path: Path, error: BaseException) -> Problem:
         lines = lines_of(error, self._folder)

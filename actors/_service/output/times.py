@@ -1,6 +1,6 @@
 """Times as people read them."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 # Each unit is used from twice its size, so that rounding never hides much.
 _UNITS = ((365 * 86400, "years"), (86400, "days"), (3600, "h"), (60, "min"))
@@ -23,9 +23,10 @@ def length(span: timedelta) -> str:
     return f"{seconds:.2g} s" if seconds < 10 else _rounded(seconds)
 
 
-def exact(moment: datetime) -> str:
+def exact(moment: datetime, tz: tzinfo | None = None) -> str:
+    """In `tz`, or else in the machine's zone."""
     try:
-        moment = moment.astimezone()
+        moment = moment.astimezone(tz)
     except (OverflowError, ValueError):  # at the very ends of the calendar
         moment = moment.astimezone(UTC)
     return f"{moment:%a %Y-%m-%d %H:%M:%S %Z}"
