@@ -100,6 +100,8 @@ class SerialNode:
                 error = raised  # kept from the nursery, which would wrap it in a group
             for instance in self._instances.values():
                 instance.drop()
+            if self._shutdown.begun:
+                self._nursery.cancel_scope.cancel()
         if self._shutdown.begun:
             raise KeyboardInterrupt
         if error is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 import sys
 import threading
 from datetime import UTC, datetime, timedelta
@@ -342,6 +343,23 @@ def test_ctrl_c_ends_it(plain):
     plain.add(interrupted, Once())
     with pytest.raises(KeyboardInterrupt):
         run_due(plain)
+
+
+async def interrupts_the_test():
+    await anyio.sleep(0.1)  # nothing tells when the calling thread is back in its wait
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    try:
+        await anyio.sleep(30)
+    finally:
+        actors.current().shared["ended"].set()
+
+
+@pytest.mark.usefixtures("_bridge")
+def test_ctrl_c_cancels_an_async_task(plain):
+    plain.add(interrupts_the_test, Once())
+    with pytest.raises(KeyboardInterrupt):
+        run_due(plain, shared={"ended": (ended := threading.Event())})
+    assert ended.wait(5)
 
 
 def test_an_async_session(database):
