@@ -110,12 +110,12 @@ class Reloader:
         self.problems = self._plan.problems if self._plan else []
 
     async def _declare(self, scheduler: Scheduler) -> None:
+        warnings = await trio.to_thread.run_sync(self._warnings, abandon_on_cancel=True)
         if self._plan is not None:
             self.problems = self._plan.problems + await declare(
                 scheduler, self._plan, self._also, self._declared
             )
             self._declared = {entry.id for entry in self.entries}
-        warnings = await trio.to_thread.run_sync(self._warnings, abandon_on_cancel=True)
         for level, found in ((logging.WARNING, warnings), (logging.ERROR, self.problems)):
             for problem in found:
                 if problem not in self._reported:

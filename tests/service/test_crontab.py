@@ -82,6 +82,10 @@ def test_ids_stay_when_lines_move(convert):
     assert convert("\n".join(["@daily c", *reversed(lines)]))["tasks"].items() > tasks.items()
 
 
+def test_a_job_whose_day_never_comes_is_kept(convert):
+    assert [*convert("0 0 30 2 * ls")["tasks"].values()] == [{"command": "ls", "on_demand": True}]
+
+
 def test_each_mistake_has_its_line(convert):
     mistakes = {
         "17 * * * * root cd / && run-parts x": "'root' is the user column",

@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -67,9 +68,7 @@ class Crontab:
     @classmethod
     def of_bytes(cls, path: Path, content: bytes) -> "Crontab":
         if b"\0" in content:
-            return cls(
-                path, [Problem(path, "this file is not in UTF-8: save it with that encoding")]
-            )
+            return cls(path, [Problem(path, "this file has NUL bytes: save it as text in UTF-8")])
         crontab = cls(path)
         for number, line in enumerate(content.splitlines(), 1):
             try:
@@ -128,8 +127,11 @@ class Crontab:
         keys: dict[str, Any] = {"command": command, "stdin": stdin}
         if when.lower() == "@reboot":
             keys["at_start"] = True
+        elif Cron(when, "UTC").next_after(datetime.now(UTC)) is None:
+            # 30 February is a common way to switch a job off.
+            self._warn(number, f"{when!r} never comes, so this job runs only by run-now")
+            keys["on_demand"] = True
         else:
-            Cron(when, "UTC")  # which checks it
             keys |= {"cron": when, "tz": variables.get("CRON_TZ")}
         keys |= {"shell": shlex.quote(variables["SHELL"]), "cwd": variables["HOME"]}
         keys |= {"env": dict(variables), "overlap": "allow", "catch_up": "skip"}
