@@ -9,6 +9,16 @@ import actors
 
 MODULES = ["actors", "actors.core", "actors.otel", "actors.stores", "actors.testing", "actors.web"]
 
+# Django finds these by their names. The app's own two names need a project: see tests/django.
+DJANGO = [
+    "actors.django",
+    "actors.django.apps",
+    "actors.django.management",
+    "actors.django.management.commands",
+    "actors.django.management.commands.actors",
+    "actors.django.models",
+]
+
 
 def members(value):
     """Those that our own classes give a class; not the tests of the contract suite."""
@@ -30,4 +40,4 @@ def test_the_public_names_are_those_listed():
 
 def test_every_other_module_is_private():
     found = (module.name for module in pkgutil.walk_packages(actors.__path__, "actors."))
-    assert sorted(name for name in found if "._" not in name) == MODULES[1:]
+    assert sorted(name for name in found if "._" not in name) == sorted(MODULES[1:] + DJANGO)

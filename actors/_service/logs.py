@@ -20,13 +20,9 @@ _SYSLOG_LEVELS = {logging.DEBUG: 7, logging.WARNING: 4, logging.ERROR: 3, loggin
 _TAKEN = {*vars(logging.makeLogRecord({})), "message", "asctime", "time", "level", "logger"}
 
 
-def configure(log_format: str, level: str) -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    if log_format == "json":
-        handler.setFormatter(_Json())
-    else:
-        handler.setFormatter(_Journal() if _goes_to_journal() else _Terminal())
-    logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+def configure(log_format: str | None, level: str | None) -> None:
+    handler = _handler(log_format)
+    logging.basicConfig(level=(level or "info").upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
     ours = logging.getLogger("actors")
@@ -35,6 +31,26 @@ def configure(log_format: str, level: str) -> None:
     for name, logger in list(ours.manager.loggerDict.items()):
         if _is_ours(name) and type(logger) is logging.Logger:
             logger.__class__ = _Lasting
+
+
+def configure_beside_project(log_format: str | None, level: str | None) -> None:
+    """Leave the project's logging as it is, unless a format is asked for or no handler hears us."""
+    ours = logging.getLogger("actors")
+    if log_format or not ours.hasHandlers():
+        ours.handlers, ours.propagate = [_handler(log_format)], False
+        ours.setLevel(ours.level or logging.INFO)
+    if level:
+        ours.setLevel(level.upper())
+    logging.getLogger("watchfiles").setLevel(logging.WARNING)
+
+
+def _handler(log_format: str | None) -> logging.Handler:
+    handler = logging.StreamHandler(sys.stderr)
+    if log_format == "json":
+        handler.setFormatter(_Json())
+    else:
+        handler.setFormatter(_Journal() if _goes_to_journal() else _Terminal())
+    return handler
 
 
 class _Lasting(logging.Logger):

@@ -19,6 +19,7 @@ from actors._service.folder.importing import add_to_path
 from actors._service.folder.naming import DEFAULT_FOLDER, DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.problems import Problem
+from actors._service.project import current_project
 from actors._service.reading import Wait
 from actors._service.reloading import Source
 
@@ -49,22 +50,28 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
     given = {key: value for key, value in flags.items() if value is not None}
     crontab = given.pop("crontab", None)
     settings = service_settings(top) | {key: given.pop(key) for key in SERVICE_KEYS if key in given}
-    logs.configure(settings.get("log_format", "text"), settings.get("log_level", "info"))
+    project = current_project()
+    configure_logs = logs.configure_beside_project if project else logs.configure
+    configure_logs(settings.get("log_format"), settings.get("log_level"))
 
-    folder = path_from(Path(), settings.get("folder", base / DEFAULT_FOLDER))
-    if "folder" in settings or folder.exists():
-        top.problems.extend(check_folder(folder))
-    elif not (
-        location.config or crontab or "store" in given or location.default_store_file.exists()
-    ):
-        top.problems.append(Problem(base, NOTHING_TO_RUN))
+    sources: list[Source] = [project.source()] if project else []
+    # The folder is read before the config, which may name what is in it. A project may well have
+    # a package with the default folder's name.
+    if "folder" in settings or not project:
+        folder = path_from(Path(), settings.get("folder", base / DEFAULT_FOLDER))
+        if "folder" in settings or folder.exists():
+            top.problems.extend(check_folder(folder))
+        elif not (
+            location.config or crontab or "store" in given or location.default_store_file.exists()
+        ):
+            top.problems.append(Problem(base, NOTHING_TO_RUN))
+        add_to_path(folder)
+        sources.append(FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX)))
 
-    add_to_path(folder)
-    options = {"store": location.default_store} | scheduler_options(top) | given
+    options = {"store": location.default_store} | scheduler_options(top)
+    options = (project.options(options) if project else options) | given
     if alerts := os.environ.get("ACTORS_ALERTS", "").strip():
         options["alerts"] = alerts
-    # The folder is read first, since the config may name what is in it.
-    sources: list[Source] = [FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX))]
     if location.config:
         sources.append(ConfigSource(top, wait))
     if crontab:

@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 
 from actors._tasks.command import Command, program_of
-from actors._tasks.names import find, name_of
+from actors._tasks.names import adapted, find, name_of
 from actors._tasks.retry import Retry
 from actors._tasks.signatures import defaults_of_parameters, signature_of
 from actors._tasks.task import Task
@@ -125,6 +125,8 @@ def code_of(task: object, *, imports: bool = True) -> Code:
             f"a task is a class, not an instance: pass {name}, not {name}(), and its arguments "
             "as data={...}"
         )
+    if (function := adapted(task)) is not task:
+        return _inspect(function)
     if inspect.iscoroutine(task):
         task.close()  # or Python adds a warning that it was never awaited
         raise TypeError(

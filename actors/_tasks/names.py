@@ -19,6 +19,17 @@ importer: ContextVar[Callable[[str], ModuleType]] = ContextVar(
 """What `find` imports a module with. Code that must not wait for an import sets another."""
 
 
+@functools.singledispatch
+def adapters(thing: Any) -> Any:
+    """A framework registers its own kind of task here, with what gives the function to run."""
+    return thing
+
+
+def adapted(thing: Any) -> Any:
+    # By its type: asking for `__class__` would wake a lazy object.
+    return adapters.dispatch(type(thing))(thing)
+
+
 def name_of(thing: Any) -> str:
     """The name of a class or function. One in a script is named for it: `nightly.py:backup`."""
     module = getattr(thing, "__module__", None) or "builtins"
@@ -44,7 +55,7 @@ def find(name: str) -> Any:
     if not (module and path):
         raise ValueError(f"an import name looks like 'billing.jobs:Invoice', not {name!r}")
     try:
-        return functools.reduce(getattr, path.split("."), _module(module))
+        return adapted(functools.reduce(getattr, path.split("."), _module(module)))
     except (Exception, SystemExit) as error:  # importing runs the module, which may raise anything
         raise ValueError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
 

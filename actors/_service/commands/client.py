@@ -9,6 +9,7 @@ import click
 from actors import UnknownTask, connect
 from actors._service.commands.flags import config_and_store
 from actors._service.config.location import Location
+from actors._service.project import current_project
 from actors._values import suggestion
 
 MOST_IDS_TO_COMPARE = 5000
@@ -20,7 +21,9 @@ def with_client(command: Callable[..., None]) -> Callable[..., None]:
     @config_and_store
     @functools.wraps(command)
     def wrapper(config: str | None, store: str | None, **arguments: Any) -> None:
-        with connect(store or Location.of(config).store(), create=False) as client:
+        project = current_project()
+        target = store or (project.store() if project else Location.of(config).store())
+        with connect(target, create=False) as client:
             try:
                 command(client, **arguments)
             except UnknownTask as error:

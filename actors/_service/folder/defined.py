@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from actors import OnDemand, Task, TaskSpec
 from actors._tasks.code import defaults_of
+from actors._tasks.names import adapted
 
 
 class Defined(NamedTuple):
@@ -39,7 +40,7 @@ def defined_in(module: ModuleType) -> list[Defined]:
     """Its own, without those that it imports and without bases that cannot run."""
     found = (
         Defined(value, defaults)
-        for value in list(vars(module).values())
+        for value in map(adapted, list(vars(module).values()))
         if _may_be_task(value)
         and (defaults := defaults_of(value))
         and value.__module__ == module.__name__

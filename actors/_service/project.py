@@ -1,0 +1,30 @@
+"""A framework's project, whose own command runs ours with the project's settings."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from actors._service.reloading import Source
+    from actors.stores import Store
+
+
+class Project(ABC):
+    """It is given to the command as click's `obj`. Flags and variables still win over it."""
+
+    @abstractmethod
+    def store(self) -> "str | Store": ...
+
+    @abstractmethod
+    def options(self, of_file: dict[str, Any]) -> dict[str, Any]:
+        """Those of the scheduler: the config file's, with the project's laid over them."""
+
+    @abstractmethod
+    def source(self) -> "Source":
+        """Of the tasks that it declares."""
+
+
+def current_project() -> Project | None:
+    context = click.get_current_context(silent=True)
+    return context.find_object(Project) if context else None  # type: ignore[type-abstract]

@@ -1,0 +1,15 @@
+"""The Django app: a backend for `django.tasks`, a client, and `manage.py actors`."""
+
+from typing import TYPE_CHECKING
+
+import lazy_loader  # type: ignore[import-untyped]
+
+if TYPE_CHECKING:
+    from actors.django._backend import Backend
+    from actors.django._client import client
+
+# Lazily, since Django imports this before it is set up, and 5.2 has no `django.tasks`.
+__getattr__, __dir__, _ = lazy_loader.attach(
+    __name__, submod_attrs={"_backend": ["Backend"], "_client": ["client"]}
+)
+__all__ = ["Backend", "client"]

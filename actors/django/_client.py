@@ -1,0 +1,88 @@
+"""The client that works on the calling thread's connection, and so in its transaction."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connections
+
+from actors._api.client import Client, _Direct, connect
+from actors._errors import StoreError
+from actors.django import _settings
+from actors.stores._borrowed.callers import Caller
+from actors.stores._borrowed.link import Link
+from actors.stores._sql.store import SqlStore
+from actors.stores._urls import store_on
+
+T = TypeVar("T")
+
+
+class _DjangoCaller(Caller):
+    def __init__(self, alias: str) -> None:
+        super().__init__(alias, awaited=False)
+
+    def database(self) -> str:
+        return str(self.in_scope().vendor)
+
+    def in_scope(self) -> Any:
+        return connections[self._given]
+
+    def borrow(self) -> Link:
+        connection = self.in_scope()
+        connection.validate_no_broken_transaction()
+        # This connects, checks health, and is what tests forbid where they allow no database.
+        connection.cursor().close()
+        return Caller(connection.connection, awaited=False).borrow()
+
+
+class _OnDatabase(_Direct):
+    _caller: _DjangoCaller
+
+    async def _run(self, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except StoreError:
+            # Or Django would keep a dead connection for all of CONN_MAX_AGE.
+            self._caller.in_scope().errors_occurred = True
+            raise
+
+
+class _ProjectClient(Client):
+    """It looks at the settings for each call, since tests change them."""
+
+    def __init__(self) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        return "<Client of the Django project>"
+
+    @property
+    def _async(self) -> _Direct:  # type: ignore[override]
+        alias = _settings.database_alias()
+        return _on_store(_settings.store()) if alias is None else _on_database(alias)
+
+
+client: Client = _ProjectClient()
+
+
+@functools.cache
+def _on_database(alias: str) -> _Direct:
+    caller = _DjangoCaller(alias)
+    return _OnDatabase(store_on(caller, create=True, notify=True), caller)
+
+
+@functools.cache
+def _on_store(store: Any) -> _Direct:
+    return connect(store)._async
+
+
+def prepare(migrated: str) -> None:
+    """Create or upgrade the tables. A store of its own goes with the default database."""
+    alias = _settings.database_alias()
+    if migrated == alias:
+        store = _on_database(alias)._store
+        assert isinstance(store, SqlStore)
+        store._write(lambda session: None)
+    elif alias is None and migrated == DEFAULT_DB_ALIAS:
+        with connect(_settings.store()) as own:
+            own.groups()

@@ -1,0 +1,79 @@
+"""What `manage.py actors` takes from the project: its settings and its apps' tasks."""
+
+import importlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from django.apps import apps
+from django.utils.module_loading import module_has_submodule
+
+from actors._service.declaring import Entry, Plan
+from actors._service.folder.defined import defined_in
+from actors._service.problems import Problem
+from actors._service.project import Project
+from actors._service.reading import Reading
+from actors._service.watching import Watched
+from actors._tasks.spec import TaskSpec, prepare
+from actors.django import _settings
+from actors.django._connections import fresh_connections
+
+
+class DjangoProject(Project):
+    def store(self) -> Any:
+        return _settings.store()
+
+    def options(self, of_file: dict[str, Any]) -> dict[str, Any]:
+        options = {"loop": "asyncio", "setup": "django:setup"} | of_file | _settings.options()
+        options.pop("tasks", None)  # the source declares them with the rest
+        middleware = [fresh_connections, *options.get("middleware", ())]
+        return options | {"store": self.store(), "middleware": middleware}
+
+    def source(self) -> "AppsSource":
+        return AppsSource()
+
+
+class AppsSource:
+    """It is read once, since Django cannot reload an app."""
+
+    def __init__(self) -> None:
+        self._plan = Plan(list(_of_settings()))
+        for module in _task_modules():
+            self._take(module)
+
+    def read(self, reading: Reading) -> Plan:
+        return self._plan
+
+    def watched(self) -> Watched:
+        return Watched()
+
+    def _take(self, module: ModuleType) -> None:
+        path = Path(module.__file__ or module.__name__)
+        for each in defined_in(module):
+            try:
+                if each.is_scheduled:
+                    self._plan.entries.append(Entry(each.id, TaskSpec(each.task), path, each.line))
+            except (TypeError, ValueError) as error:
+                message = f"the task {each.id!r}: {error}"
+                self._plan.problems.append(Problem(path, message, each.line()))
+                self._plan.held_ids.add(each.id)
+
+
+def _task_modules() -> Iterator[ModuleType]:
+    """Each app's `tasks`, and if that is a package, the modules in it that have been imported."""
+    for app in apps.get_app_configs():
+        if module_has_submodule(app.module, "tasks"):
+            package = importlib.import_module(f"{app.name}.tasks")
+            yield package
+            for name, module in sorted(sys.modules.copy().items()):
+                if name.startswith(f"{package.__name__}."):
+                    yield module
+
+
+def _of_settings() -> Iterator[Entry]:
+    for task in _settings.options().get("tasks") or ():
+        spec = task if isinstance(task, TaskSpec) else TaskSpec(task)
+        addition = prepare(spec.task, spec.schedule, spec.options.copy(), declared=True)
+        yield Entry(addition.id, spec, Path("settings.ACTORS"))

@@ -1,0 +1,103 @@
+"""One attempt at a task of `django.tasks`: its context, its signals and its return value."""
+
+import asyncio
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from asgiref.sync import sync_to_async
+from django.tasks import Task, TaskContext, TaskResultStatus
+from django.tasks.signals import task_finished, task_started
+from django.utils import timezone
+
+from actors._errors import Snooze, TaskTimeout, UnstorableResult
+from actors._model.failure import describe, trace
+from actors._run.attempt import Attempt
+from actors._tasks.current import activity
+from actors._tasks.retry import retry_delay
+from actors.django._calls import Call, as_json, update
+from actors.django._client import client
+from actors.django._results import running_result, task_error
+
+
+def run(declared: Task, data: Mapping[str, Any]) -> Any:
+    attempt = _Started(declared, data)
+    try:
+        returned = attempt.checked(attempt.call())
+    except BaseException as error:
+        attempt.failed(error)
+        raise
+    attempt.succeeded(returned)
+    return returned
+
+
+async def run_async(declared: Task, data: Mapping[str, Any]) -> Any:
+    """The history and the receivers of signals need the ORM's thread."""
+    attempt = await sync_to_async(_Started)(declared, data)
+    try:
+        returned = attempt.checked(await attempt.call())
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        await sync_to_async(attempt.failed)(error)
+        raise
+    await sync_to_async(attempt.succeeded)(returned)
+    return returned
+
+
+class _Started:
+    """Signals are sent robustly, or a receiver's error would repeat work that is done."""
+
+    def __init__(self, declared: Task, data: Mapping[str, Any]) -> None:
+        self._attempt = attempt = cast(Attempt, activity.get())
+        self._ctx = ctx = attempt.ctx
+        self._options = attempt.row.definition.options
+        self._call = Call.from_data(declared, data)
+        self._sender = type(self._call.task.get_backend())
+        runs = client.history(ctx.task_id, limit=ctx.attempt - 1) if ctx.attempt > 1 else ()
+        earlier = [run for run in reversed(runs) if run.key == ctx.key]
+        node = attempt.run.lease.node if attempt.run.lease else ""
+        self._result = running_result(ctx.task_id, self._call, earlier, node, datetime.now(UTC))
+        task_started.send_robust(self._sender, task_result=self._result)
+
+    def call(self) -> Any:
+        call = self._call
+        context = [TaskContext(task_result=self._result)] if call.task.takes_context else []
+        return call.task.func(*context, *call.args, **call.kwargs)
+
+    def checked(self, returned: object) -> Any:
+        try:
+            return as_json(returned) if self._call.enqueued_at else returned
+        except (TypeError, ValueError) as error:
+            raise UnstorableResult(f"its return value is not JSON: {error}") from None
+
+    def succeeded(self, returned: object) -> None:
+        if self._ctx._cancelled:
+            self._cut_off()
+        else:
+            self._finish(status=TaskResultStatus.SUCCESSFUL, _return_value=returned)
+
+    def failed(self, error: BaseException) -> None:
+        if self._ctx._cancelled:
+            self._cut_off()
+        else:
+            self._fail(error)
+
+    def _cut_off(self) -> None:
+        """A timeout is a failure, however the task ends. A cancel or a shutdown is no outcome."""
+        timeout = self._options.timeout
+        if timeout and self._attempt.reason is None and not self._ctx.stopping:
+            self._fail(TaskTimeout(f"the attempt took more than {timeout.total_seconds():g} s"))
+
+    def _fail(self, error: BaseException) -> None:
+        if not self._runs_again(error):
+            self._result.errors.append(task_error(describe(error), trace(error)))
+            self._finish(status=TaskResultStatus.FAILED)
+
+    def _runs_again(self, error: BaseException) -> bool:
+        if isinstance(error, Snooze | UnstorableResult):
+            return isinstance(error, Snooze)
+        spent = min(self._ctx.failures, self._ctx.attempt - 1)
+        return retry_delay(self._options.retry, spent, error, 0) is not None
+
+    def _finish(self, **fields: Any) -> None:
+        update(self._result, finished_at=timezone.now(), **fields)
+        task_finished.send_robust(self._sender, task_result=self._result)
