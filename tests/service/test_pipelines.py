@@ -55,6 +55,8 @@ def test_a_reload_that_makes_a_cycle_keeps_the_pipeline_and_adds_the_rest(site):
     service.wait_for("B succeeded")
     site.write("schedules/schedule_a.py", follower("A", "B") + follower("B", "A") + task("C"))
     service.wait_for("cycle")
+    for _ in range(2):  # the first may be for a time that was set before the reload
+        service.wait_for("A started")
     service.wait_for_all("B succeeded", "C succeeded")
 
 

@@ -16,7 +16,7 @@ from actors._model.rules.firing import results_for
 from actors._model.rules.holds import follow_group
 from actors._model.rules.mail import read_inbox
 from actors._model.transaction import Step, Transaction
-from actors._schedules import Once, Schedule
+from actors._schedules import After, Once, Schedule
 from actors._schedules.search import following, latest
 from actors._tasks.context import Inputs
 from actors._tasks.policies import CatchUp, Overlap
@@ -186,7 +186,8 @@ def _follow_code(tx: Transaction, row: Row) -> None:
     definition = row.definition
     if "schedule" not in definition.given and (defaults := definition.code.defaults):
         schedule = defaults.schedule
-        if not isinstance(schedule, Schedule) or isinstance(schedule, Once):
+        # `After` needs the links that only a declaration makes, and that may refuse it.
+        if not isinstance(schedule, Schedule) or isinstance(schedule, Once | After):
             return
         if not tx.node.packing.same(schedule, row.schedule):
             row.schedule, row.anchor = schedule, row.due_at

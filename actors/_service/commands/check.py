@@ -1,8 +1,10 @@
 """`actors check`: every mistake in the files at once, without running a task."""
 
+import contextlib
 import logging
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -29,42 +31,49 @@ def check(config: str | None, **flags: Any) -> None:
     It calls setup and imports the task files, but does not touch the store. Warnings do not
     change the exit status.
     """
-    warnings = _Warnings()
-    service = assemble(config, flags | {"log_level": "critical"}, Wait.LONG)
-    reloader = Reloader(service.sources, Wait.LONG, reload=False, store=service.options["store"])
-    tasks = trio.run(_rehearse, reloader)
+    with _collected_warnings() as warnings:
+        service = assemble(config, flags | {"log_level": "critical"}, Wait.LONG)
+        store = service.options["store"]
+        reloader = Reloader(service.sources, Wait.LONG, reload=False, store=store)
+        tasks = trio.run(_rehearse, reloader)
     problems = dict.fromkeys(
         [*_store_problems(flags["store"]), *service.problems, *reloader.problems]
     )
     if tasks:
         print_table(("ID", "SCHEDULE", "TASK"), [(t.id, t.schedule, t.task) for t in tasks])
     groups = [group.name for group in service.options.get("groups", ())]
-    warnings.texts += doubts.of_groups(tasks, groups)
-    for warning in warnings.texts:
+    warnings += doubts.of_groups(tasks, groups)
+    for warning in warnings:
         click.echo(f"warning: {lines(warning)}", err=True)
     for problem in problems:
         click.echo(lines(problem), err=True)
     summary = f"{counted(len(tasks), 'task')}, {counted(len(problems), 'problem')}"
-    if warnings.texts:
-        summary += f", {counted(len(warnings.texts), 'warning')}"
+    if warnings:
+        summary += f", {counted(len(warnings), 'warning')}"
     click.echo(summary)
     sys.exit(1 if problems else 0)
 
 
-class _Warnings(logging.Handler):
-    """Collects what a service would log as warnings. Its errors are the problems."""
+@contextlib.contextmanager
+def _collected_warnings() -> Iterator[list[str]]:
+    """What a service would log as warnings. Its errors are the problems, and would show twice."""
+    texts: list[str] = []
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.texts: list[str] = []
-        ours = logging.getLogger("actors")
-        ours.setLevel(logging.WARNING)
-        ours.addHandler(self)
-        ours.propagate = False
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.levelno == logging.WARNING:
+                texts.append(record.getMessage())
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno == logging.WARNING:
-            self.texts.append(record.getMessage())
+    ours, collector = logging.getLogger("actors"), Collector()
+    ours.setLevel(logging.WARNING)
+    ours.addHandler(collector)
+    ours.propagate = False
+    try:
+        yield texts
+    finally:
+        ours.setLevel(logging.NOTSET)
+        ours.removeHandler(collector)
+        ours.propagate = True
 
 
 async def _rehearse(reloader: Reloader) -> list[TaskInfo]:
