@@ -43,11 +43,16 @@ def background(**options: Unpack[SchedulerOptions]) -> Iterator[BlockingSchedule
     try:
         yield scheduler
     finally:
-        try:
-            scheduler.stop()
-        except KeyboardInterrupt:
-            scheduler.stop(0)
-            raise
-        finally:
-            thread.join()
-        ended.result()
+        if scheduler._forked is None:  # or it is the parent's to stop
+            _stop(scheduler, thread)
+            ended.result()
+
+
+def _stop(scheduler: BlockingScheduler, thread: threading.Thread) -> None:
+    try:
+        scheduler.stop()
+    except KeyboardInterrupt:
+        scheduler.stop(0)
+        raise
+    finally:
+        thread.join()

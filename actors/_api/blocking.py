@@ -6,28 +6,36 @@ import functools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 import trio
 
 from actors._api.blocking_calls import Call
+from actors._api.forked import Forked
 from actors._api.scheduler import Scheduler
 from actors._api.sync_wrappers import BlockingCommands, blocks
 from actors._clock import thread_at_rest
 from actors._errors import SchedulerClosed
+from actors._forks import reset_after_fork
 from actors._model.reports import Event, Load, TreeNode
 from actors._tree.subscribers import EventStream
+from actors.stores._urls import store_for
 
 T = TypeVar("T")
 
 
 class BlockingScheduler(BlockingCommands):
-    """A `Scheduler` for any thread but its own."""
+    """A `Scheduler` for any thread but its own. In the child of a fork, it is a client."""
 
     _async: Scheduler
+    _forked: Forked | None = None
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._async = scheduler
+        # Made now, while a relative path still means the same. It connects on first use.
+        url = scheduler._node.settings.store
+        self._store_after_fork = None if url is None else store_for(url)
+        reset_after_fork(self, BlockingScheduler._leave_to_parent)
 
     declare = blocks(Scheduler.declare)
     tell = blocks(Scheduler.tell)
@@ -64,7 +72,13 @@ class BlockingScheduler(BlockingCommands):
         finally:
             self._call(stream.__aexit__)
 
+    def _leave_to_parent(self) -> None:
+        self._forked = Forked(self._store_after_fork)
+        self._async = cast(Scheduler, self._forked)
+
     def _call(self, call: Call[T]) -> T:
+        if self._forked is not None:
+            return self._forked.call(call)
         if self._async._node.on_loop():
             raise RuntimeError(
                 "this blocking call would hang the event loop that it is made on: await the "

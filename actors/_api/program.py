@@ -9,6 +9,8 @@ import trio
 from actors._api.opening import opened
 from actors._api.scheduler import Scheduler
 from actors._loops.bridge import run_on
+from actors._loops.signals import receiving
+from actors._run.first_process import leave_orphans_to_a_parent
 from actors._run.host import logger
 from actors._tasks.spec import TaskSpec
 from actors._tasks.task import TaskLike
@@ -20,6 +22,7 @@ def run(*declared: TaskLike | TaskSpec, **options: Unpack[SchedulerOptions]) -> 
 
     The first signal starts the grace period, and a second ends it.
     """
+    leave_orphans_to_a_parent()
     if declared:
         options["tasks"] = [*declared, *(options.get("tasks") or ())]
     settings = Settings.of(options)
@@ -27,7 +30,7 @@ def run(*declared: TaskLike | TaskSpec, **options: Unpack[SchedulerOptions]) -> 
 
 
 async def _serve(settings: Settings) -> None:
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with receiving(signal.SIGINT, signal.SIGTERM) as signals:
         async with opened(settings) as scheduler, trio.open_nursery() as nursery:
             nursery.start_soon(_stop_on, signals, scheduler)
             await scheduler._root.wait_until_stopped()

@@ -29,6 +29,7 @@ from actors._model.routing import Routing
 from actors._model.row import Row
 from actors._model.rules.overdue import is_overdue
 from actors._schedules.search import following
+from actors._tasks.keys import key_of
 from actors._tasks.packing import Packed
 from actors._values import FOREVER, Duration, Instant
 from actors.stores._contract import HistoryQuery, Lacking, TaskQuery
@@ -129,6 +130,25 @@ class Queries(ABC):
             return runs
 
         return await self._read(query, scans=id is None)
+
+    async def output(self, id: str) -> str | None:
+        """The end of what the current or else the last run has printed, or `None` if nothing.
+
+        Commands and tasks with `process=True` have an output. It is at most about `poll` old.
+        """
+        if under_way := await self._live_outputs(checked_id(id)):
+            return [*under_way.values()][-1]
+        return next((run.output for run in await self.history(id, 1)), None)
+
+    async def _live_outputs(self, task_id: str) -> dict[tuple[str, int], str | None]:
+        """Of the runs under way, oldest first, by their key and attempt."""
+        if (row := (await self._read(lambda: self._gateway.get([task_id]))).get(task_id)) is None:
+            return {}
+        outputs = {}
+        for run in sorted(row.running, key=lambda run: run.started_at or FOREVER):
+            key = key_of(task_id, run.scheduled_for, run.order or row.order, run.number)
+            outputs[key, run.attempt] = run.output
+        return outputs
 
     async def stats(self) -> Stats:
         counted = await self._read(

@@ -41,6 +41,7 @@ Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
 
 READS_AT_ONCE = 4
 HEALTH_TIMEOUT = 3
+STOPPING = "it is stopping: nothing new starts, and the runs under way have their grace period"
 STALLED = timedelta(seconds=10)
 
 TREE_TIMEOUT = 1
@@ -152,6 +153,8 @@ class Scheduler(Commands):
     async def health(self) -> str | None:
         """Why this node is not doing its work, or `None` if it is. It takes 3 seconds at most."""
         node, part = self._node, "timer"
+        if node.shutdown.begun and not node.subscribers.closed:
+            return STOPPING
         try:
             with trio.fail_after(HEALTH_TIMEOUT):
                 if (late := await self._ask(node.timer, Overdue())) > STALLED:
@@ -159,7 +162,8 @@ class Scheduler(Commands):
                 part = "store"
                 await node.threads.read(node.gateway.store.members)
         except trio.TooSlowError:
-            return f"the {part} has not answered for {HEALTH_TIMEOUT} s"
+            silent = f"the {part} has not answered for {HEALTH_TIMEOUT} s"
+            return STOPPING if node.shutdown.begun else silent
         except ActorsError as error:
             return str(error)
         return node.store_status.fault

@@ -5,7 +5,7 @@ from abc import ABC
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
-from actors._api.blocking_calls import BlockingSubmits, BlockingSubmitter, refuse_on_loop
+from actors._api.blocking_calls import BlockingCalls, BlockingSubmitter, refuse_on_loop
 from actors._api.commands import Commands
 from actors._schedules import Schedule
 from actors._tasks.options import TaskOptions
@@ -28,7 +28,7 @@ def blocks(
     return twin
 
 
-class BlockingCommands(BlockingSubmits, ABC):
+class BlockingCommands(BlockingCalls, ABC):
     _async: Commands
 
     def using(
@@ -62,6 +62,8 @@ class BlockingCommands(BlockingSubmits, ABC):
     get = blocks(Commands.get)
     tasks = blocks(Commands.tasks)
     history = blocks(Commands.history)
+    output = blocks(Commands.output)
+    _live_outputs = blocks(Commands._live_outputs)
     stats = blocks(Commands.stats)
     nodes = blocks(Commands.nodes)
     groups = blocks(Commands.groups)

@@ -81,6 +81,7 @@ class Occurrence(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unkno
     matched: dict[str, datetime] | None = None  # the runs it comes after, if due at other times
     progress: tuple[int | float, int | float | None, str | None] | None = None
     trace: dict[str, str] | None = None  # in place of its row's
+    output: str | None = None  # of its run so far, as a `Tail`
 
 
 class Parked(Struct, frozen=True, gc=False, array_like=True):

@@ -8,9 +8,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from actors._model.rules.outbox import Alert, AlertKind
+from actors._run.secrets import urls_in
 from actors._schedules.wording import date_and_time
 
-_BETWEEN_URLS = re.compile(r"[\s,]+(?=[A-Za-z0-9+]+://)")
 _TYPES = {AlertKind.RECOVERED: "success", AlertKind.OVERDUE: "warning"}
 
 
@@ -43,6 +43,7 @@ class Target:
             ) from None
         scheme = re.match(r"[A-Za-z0-9+]{1,20}(?=://)", url)
         self._name = f"URL {place + 1} of {option}" + (f" ({scheme[0]}://...)" if scheme else "")
+        self._secrets = (url,)
         self._apprise: Any = apprise.Apprise()
         with _hiding_logs_below(logging.CRITICAL):
             if not self._apprise.add([url]):
@@ -71,5 +72,5 @@ def targets_of(urls: str | Iterable[str], option: str) -> tuple[Target, ...]:
     )
     if not all(isinstance(each, str) for each in listed):
         raise TypeError(f"{option} must be a list of Apprise URLs, each as text")
-    split = (url for text in listed for url in _BETWEEN_URLS.split(text.strip()) if url)
+    split = (url for text in listed for url in urls_in(text))
     return tuple(Target(url, place, option) for place, url in enumerate(split))

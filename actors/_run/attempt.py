@@ -26,7 +26,7 @@ from actors._run.host import Host, logger
 from actors._run.in_process import run_outside
 from actors._run.in_thread import Caller, open_caller
 from actors._run.instance import Instance
-from actors._run.process_group import Output
+from actors._run.output import Output
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
 from actors._run.timeouts import within
 from actors._tasks.context import NO_INPUTS, Context, Job
@@ -81,8 +81,8 @@ class Attempt:
     reason: CancelReason | None = None
     inputs = NO_INPUTS
     reporting: Cancellable | None = None  # passes on its progress
+    output: Output | None = None  # if it runs outside this process
     _ctx: Context | None = None
-    _output: Output | None = None
     _deadline = math.inf
     _effects: Effects | None = None
     _result: str | None = None
@@ -152,7 +152,7 @@ class Attempt:
         code = definition.code
         activity.set(self)
         if definition.runs_outside:
-            self._output = Output()
+            self.output = Output(host.secrets, self.ctx._ask_for_report)
         try:
             if definition.is_bare_call and not host.middleware:
                 await self._run_and_commit(None, [], None)
@@ -172,7 +172,7 @@ class Attempt:
         failure = None
         async with open_caller(self.host, self) as caller:
             async with contextlib.AsyncExitStack() as stack:
-                in_thread = not (self.row.definition.code.is_async or self._output)
+                in_thread = not (self.row.definition.code.is_async or self.output)
                 for middleware in self.host.middleware:
                     manager = self.host.executor.call_plain(middleware, self.ctx)
                     await _enter(stack, manager, caller, in_thread=in_thread)
@@ -211,9 +211,8 @@ class Attempt:
         self, get_task: GetTask | None, started: list[Task], caller: Caller | None
     ) -> None:
         code = self.row.definition.code
-        if self._output is not None:
-            keeps_result = self.run.keeps_result
-            self._result = await run_outside(self.host, code, self.ctx, self._output, keeps_result)
+        if self.output is not None:
+            self._result = await run_outside(self.host, self.row, self.run, self.ctx, self.output)
         elif get_task is None:
             unpacked = self.ctx.data if code.takes_ctx or self._ctx is not None else None
             arguments = self.host.packing.arguments(self.row.data, code.target, unpacked)
@@ -295,7 +294,7 @@ class Attempt:
     ) -> Finish:
         assert self.run.lease is not None
         now = self.host.clock.now()
-        output = None if self._output is None else self._output.text
+        output = None if self.output is None else self.output.text
         return Finish(
             self.row.id, self.run.lease, outcome, now, fault, effects, delay, None, output
         )

@@ -22,8 +22,9 @@ from actors._codec.packing import DurablePacking
 from actors._codec.schedule import dump_schedule
 from actors._gateway.intake import Intake
 from actors._loops.bridge import run_on
+from actors._loops.signals import receiving
 from actors._model.enums import Outcome
-from actors._model.failure import describe, trace
+from actors._model.failure import trace
 from actors._model.row import Lease, Occurrence, Row
 from actors._model.rules.finish import Finish
 from actors._run import in_process
@@ -31,6 +32,7 @@ from actors._run.attempt import Attempt, CancelReason, Failed
 from actors._run.host import Host
 from actors._run.instance import Instance
 from actors._run.progress import write_to_pipe
+from actors._run.sent_errors import dump_error
 from actors._run.shutdown import Shutdown
 from actors._schedules import Once
 from actors._tasks.code import code_of
@@ -154,7 +156,7 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
 
 
 async def _cancel_on_term(attempt: Attempt, task_status: trio.TaskStatus[None]) -> None:
-    with trio.open_signal_receiver(signal.SIGTERM) as signals:
+    with receiving(signal.SIGTERM) as signals:
         task_status.started()
         async for _ in signals:
             attempt.cancel()
@@ -196,6 +198,4 @@ def _reply(result: Finish | Failed) -> dict[str, object]:
 
 
 def _error(error: BaseException, traceback: str) -> dict[str, object]:
-    classes = [[cls.__module__, cls.__name__] for cls in type(error).__mro__[:-1]]
-    message = describe(error).partition(": ")[2]
-    return {"error": {"classes": classes, "message": message, "traceback": traceback}}
+    return {"error": dump_error(error), "traceback": traceback}

@@ -45,6 +45,7 @@ class Host:
     middleware: Sequence[Middleware] = ()
     setup: str | None = None
     lent_thread: Post | None = None  # for all plain code, in place of a thread for each run
+    secrets: Sequence[str] = attrs.field(default=(), repr=False)  # beside the environment's
     executor: Executor = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:

@@ -16,14 +16,18 @@ from actors._codec.definition import load_definition, with_local_code
 from actors._codec.packing import DURABLE, has_typed_values
 from actors._codec.schedule import load_schedule
 from actors._errors import ProcessFailed, Snooze
+from actors._model.row import Occurrence, Row
 from actors._run.command import run_command
 from actors._run.host import Host
-from actors._run.process_group import Output, describe_exit, run_in_group
+from actors._run.output import Output
+from actors._run.process_group import describe_exit, report_killed, run_in_group
 from actors._run.progress import read_from_pipe
+from actors._run.sent_errors import load_error
 from actors._run.tracing import current_trace
-from actors._tasks.code import Code
 from actors._tasks.command import Command
 from actors._tasks.context import Context
+from actors._tasks.definition import Definition
+from actors._tasks.retry import Retry
 from actors._tasks.spec import Addition
 
 importing_a_task = False
@@ -31,20 +35,20 @@ importing_a_task = False
 
 
 async def run_outside(
-    host: Host, code: Code, ctx: Context, output: Output, keeps_result: bool
+    host: Host, row: Row, run: Occurrence, ctx: Context, output: Output
 ) -> str | None:
     """Return the result as JSON, if there is one to keep."""
-    if isinstance(code.target, Command):
-        await run_command(host, code.target, ctx, output)
+    if isinstance(command := row.definition.code.target, Command):
+        await run_command(host, command, row.schedule, ctx, output)
         return None
-    return await _run_task_process(host, code, ctx, output, keeps_result)
+    return await _run_task_process(host, row.definition, ctx, output, run.keeps_result)
 
 
 async def _run_task_process(
-    host: Host, code: Code, ctx: Context, output: Output, keeps_result: bool
+    host: Host, definition: Definition, ctx: Context, output: Output, keeps_result: bool
 ) -> str | None:
     """The other half of this is `child_process`. The two talk through one file and one pipe."""
-    job = ctx._job
+    job, code = ctx._job, definition.code
     request = {
         "path": sys.path,
         "setup": host.setup,
@@ -67,14 +71,16 @@ async def _run_task_process(
         # -P keeps the working directory from hiding this package. -u keeps output in order.
         command = [sys.executable, "-P", "-u", "-c", _BOOT, _HOME, str(exchange.fileno())]
         listen = functools.partial(read_from_pipe, reading, ctx)
-        status = await run_in_group(
+        status, left_behind = await run_in_group(
             host, command, output, listen, pass_fds=[exchange.fileno(), writing]
         )
         exchange.seek(0)
         lines = exchange.readlines()
+    if left_behind:
+        report_killed(ctx.task_id, left_behind, output)
     if len(lines) < 2 or not lines[1].endswith("\n"):
         raise ProcessFailed(f"the task's process ended early: {describe_exit(status)}", status)
-    _take_reply(ctx, reply := json.loads(lines[1]))
+    _take_reply(ctx, reply := json.loads(lines[1]), definition.options.retry)
     result: str | None = reply.get("result")
     return result
 
@@ -107,11 +113,13 @@ _BOOT = (
 )
 
 
-def _take_reply(ctx: Context, reply: dict[str, Any]) -> None:
+def _take_reply(ctx: Context, reply: dict[str, Any], retry: Retry) -> None:
     if "snooze" in reply:
         raise Snooze(timedelta(seconds=reply["snooze"]))
     if "error" in reply:
-        raise _rebuilt(**reply["error"])
+        error = load_error(reply["error"], retry.on if isinstance(retry.on, tuple) else [retry.on])
+        error.add_note(f"In the task's process:\n{reply['traceback']}")
+        raise error
     if "state" in reply:
         ctx.state = DURABLE.unpack(reply["state"])
     ctx._letters = [(receiver, message) for receiver, message in reply.get("letters", ())]
@@ -126,18 +134,3 @@ def _take_reply(ctx: Context, reply: dict[str, Any]) -> None:
         )
         for task_id, definition, schedule, data, *flags, trace in reply.get("follow_ups", ())
     ]
-
-
-def _rebuilt(classes: list[list[str]], message: str, traceback: str) -> BaseException:
-    """An error of the same class, or of the nearest that is imported here, for `Retry(on=...)`."""
-    error: BaseException = ProcessFailed(message, 1)
-    for module, name in classes:
-        with contextlib.suppress(AttributeError, TypeError):
-            home = sys.modules[module] if module in sys.modules else sys.modules["__main__"]
-            members = {"__str__": lambda _: message, "__module__": module}
-            # A subclass, because the class's own __init__ and __str__ need its real arguments.
-            alike: Any = type(classes[0][1], (getattr(home, name),), members)
-            error = alike.__new__(alike, message)
-            break
-    error.add_note(f"In the task's process:\n{traceback}")
-    return error

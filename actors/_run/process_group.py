@@ -4,46 +4,41 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Awaitable, Callable, Sequence
-from typing import IO, Any
+import sys
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import IO, Any, NamedTuple, TypeVar
 
 import trio
 
 from actors._clock import thread_at_rest, thread_at_work
-from actors._model.failure import storable
-from actors._run.host import Host
+from actors._run import members as members_script
+from actors._run.host import Host, logger
+from actors._run.members import MARK, Members
+from actors._run.output import Output
 
-MAX_OUTPUT_BYTES = 16 * 1024
+T = TypeVar("T")
+
+LINGER = 2
+"""Seconds that processes get to finish after the program has exited, such as a `>(gzip)`."""
+
 KILL_AFTER = 3
 """Seconds from TERM to KILL."""
 
+LOOK_EVERY = 0.01
+
 # It leads the group, and reads a pipe that only the scheduler writes to. So it wakes when the
 # scheduler is gone, however that came about. While it lives, no other group can get its number.
-_GUARD = ["/bin/sh", "-c", "trap '' TERM HUP INT; read _; kill -s KILL 0"]
+_GUARD = [
+    *("/bin/sh", "-c"),
+    """trap '' TERM HUP INT; read _; [ -f "$2" ] && "$1" -I -S "$2" $$; kill -s KILL 0""",
+    *("actors-guard", sys.executable or "", members_script.__file__),
+]
 
 
-class Output:
-    """The end of what a program has written."""
-
-    def __init__(self) -> None:
-        self.ended = trio.Event()
-        self._tail = bytearray()
-        self._cut = False
-        self.scope = trio.CancelScope(shield=True)  # a cancelled program's last words count most
-
-    @property
-    def text(self) -> str | None:
-        text = "[...]" * self._cut + self._tail.decode(errors="replace")
-        return storable(text, len(text)) or None
-
-    async def collect(self, stream: trio.abc.ReceiveStream) -> None:
-        with self.scope:
-            async with stream:
-                async for chunk in stream:
-                    self._tail += chunk
-                    self._cut |= len(self._tail) > MAX_OUTPUT_BYTES
-                    del self._tail[:-MAX_OUTPUT_BYTES]
-        self.ended.set()
+class Exit(NamedTuple):
+    status: int
+    left_behind: Sequence[str]  # the names of the processes that had to be killed after it
 
 
 async def run_in_group(
@@ -52,12 +47,10 @@ async def run_in_group(
     output: Output,
     beside: Callable[[], Awaitable[None]] | None = None,
     stdin: IO[bytes] | int = subprocess.DEVNULL,
+    env: Mapping[str, str] = os.environ,
     **options: Any,
-) -> int:
-    """Return the exit status. Whatever the program leaves running in its group is ended.
-
-    `beside` runs for as long as the program does.
-    """
+) -> Exit:
+    """Whatever the program leaves running is ended. `beside` runs for as long as it does."""
     with thread_at_work(host.clock):
         async with trio.open_nursery() as nursery:
             with trio.CancelScope(shield=True):
@@ -70,23 +63,37 @@ async def run_in_group(
                     stdin=stdin,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
+                    env={**env, MARK: str(guard.pid)},
                     process_group=guard.pid,
                     **options,
                 )
             except BaseException:
-                await _kill(guard)
+                await _dismiss(guard)
                 raise
             nursery.start_soon(output.collect, process.stdout)  # type: ignore[arg-type]
             if beside is not None:
                 nursery.start_soon(beside)
+            members = Members(guard.pid)
             try:
-                await process.wait()
+                status = await process.wait()
+                nursery.cancel_scope.shield = True  # it has run, whatever is cancelled now
+                await _linger(host, members, output)
             finally:
-                await _end(host, guard, process, output)
-            nursery.cancel_scope.shield = True  # it has run, whatever is cancelled now
+                with trio.CancelScope(shield=True):
+                    ended = await _end(host, members, process, output)
+                    await _dismiss(guard)
+                output.scope.cancel()  # a daemon may still hold the pipe
             nursery.cancel_scope.cancel()
-    assert process.returncode is not None
-    return process.returncode
+    return Exit(status, ended)
+
+
+def report_killed(task_id: str, names: Sequence[str], output: Output, advice: str = "") -> None:
+    remark = (
+        f"killed what was still running in the background {LINGER} s after the exit: "
+        f"{', '.join(sorted(set(names))[:10])}. {advice}"
+    ).strip()
+    output.note(remark)
+    logger.warning("%r: %r", task_id, remark)
 
 
 def describe_exit(status: int) -> str:
@@ -97,29 +104,45 @@ def describe_exit(status: int) -> str:
     return f"killed by signal {-status}"
 
 
-async def _end(host: Host, guard: trio.Process, process: trio.Process, output: Output) -> None:
-    _signal(guard, signal.SIGTERM)
-    with (
-        thread_at_rest(host.clock) if process.returncode is None else contextlib.nullcontext(),
-        host.shutdown.scope(past_grace=KILL_AFTER, at_most=KILL_AFTER),
-    ):
-        await process.wait()
-        await output.ended.wait()
-    await _kill(guard)
-    process.kill()  # it may have left the group
-    with trio.CancelScope(shield=True):
-        await process.wait()
-    output.scope.cancel()  # so may a child that still holds the pipe
+async def _linger(host: Host, members: Members, output: Output) -> None:
+    """In real time, since a virtual clock stands still for a program."""
+    deadline = time.monotonic() + LINGER
+    with host.shutdown.scope(past_grace=LINGER):
+        while await _in_thread(members.alive) or not output.ended.is_set():
+            if time.monotonic() > deadline:
+                return
+            await _in_thread(time.sleep, LOOK_EVERY)
 
 
-async def _kill(guard: trio.Process) -> None:
-    _signal(guard, signal.SIGKILL)
+async def _end(host: Host, members: Members, process: trio.Process, output: Output) -> list[str]:
+    """Return the names of those that were still running."""
+    if running := process.returncode is None:
+        await _in_thread(members.include, process.pid)
+    found = await _in_thread(members.send, signal.SIGTERM)
+    if running or found:
+        with (
+            thread_at_rest(host.clock),
+            host.shutdown.scope(past_grace=KILL_AFTER, at_most=KILL_AFTER),
+        ):
+            await process.wait()
+            await output.ended.wait()
+            while await _in_thread(members.alive):
+                await trio.sleep(LOOK_EVERY)
+        await _in_thread(members.send, signal.SIGKILL)
+        process.kill()
+        await process.wait()
+    return [each.name for each in found]
+
+
+async def _dismiss(guard: trio.Process) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(guard.pid, signal.SIGKILL)
     with trio.CancelScope(shield=True):
         assert guard.stdin is not None
         await guard.stdin.aclose()
         await guard.wait()
 
 
-def _signal(guard: trio.Process, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(guard.pid, number)
+async def _in_thread(function: Callable[..., T], *args: object) -> T:
+    # With a limiter of its own, so that users' threads cannot hold up the end of a run.
+    return await trio.to_thread.run_sync(function, *args, limiter=trio.CapacityLimiter(1))

@@ -1,4 +1,4 @@
-"""Passing on what runs give to `ctx.progress`, however often they do."""
+"""Passing on what runs give to `ctx.progress`, and what they print, however often they do."""
 
 import contextlib
 import json
@@ -11,22 +11,24 @@ from collections.abc import Callable
 import trio
 
 from actors._model.failure import storable
+from actors._run.output import Output
 from actors._tasks.context import Context
 
 MAX_TEXT_LENGTH = 1000
 PIPE_PAUSE = 0.1
 
 Reported = tuple[float, float | None, str | None]
+Send = Callable[[Reported | None, str | None], object]
 
 
-async def pass_on(ctx: Context, send: Callable[[Reported], object], pause: float) -> None:
+async def pass_on(ctx: Context, output: Output | None, send: Send, pause: float) -> None:
     """Send the latest at once, and then nothing more for `pause` seconds."""
-    sent = ctx._progress
-    send(_storable(ctx))
+    progress, text = ctx._progress, output.text if output else None
+    send(None if progress is None else _storable(ctx), text)
     await trio.sleep(pause)
     ctx._progress_watched = False
-    if (latest := ctx._progress) is not sent and latest is not None:
-        ctx.progress(*latest)
+    if ctx._progress is not progress or (output and output.text != text):
+        ctx._ask_for_report()
 
 
 def write_to_pipe(descriptor: int, ctx: Context) -> None:

@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "convert": "convert:convert",
     "list": "listing:list_tasks",
     "show": "show:show",
+    "logs": "logs:logs",
     "history": "listing:history",
     "nodes": "listing:nodes",
     "pause": "steering:pause",

@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from actors import EventKind, Scheduler, SchedulerClosed, Status, TaskInfo, open_scheduler
+from actors._loops.signals import receiving
 from actors._service.at_start import StartingRuns
 from actors._service.reloading import Reloader
 from actors._service.systemd import Systemd
@@ -36,7 +37,7 @@ class Life:
         return not (self._failed or self._signalled or self._reloader.problems)
 
     async def live(self) -> None:
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        with receiving(signal.SIGINT, signal.SIGTERM) as signals:
             try:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._obey, signals, nursery)

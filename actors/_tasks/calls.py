@@ -7,6 +7,7 @@ from typing import Any
 
 from actors._tasks.code import Code
 from actors._tasks.signatures import signature_of
+from actors._tasks.wrappers import MAYBE_SUPPLIED
 
 
 def bind(code: Code, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, Any]:
@@ -26,10 +27,21 @@ def bind(code: Code, args: Sequence[object], kwargs: Mapping[str, object]) -> di
         if twice := data.keys() & kwargs.keys():
             raise TypeError(f"{code.short_name}() got multiple values for {min(twice)!r}")
         data |= kwargs
+        if unsure := _maybe_supplied(code.target).intersection(names) - data.keys():
+            raise TypeError(
+                f"{code.short_name}() is missing the argument {min(unsure)!r}. If its decorator "
+                "supplies one, pass the others by name"
+            )
     if missing := code.required - data.keys():
         raise TypeError(f"{code.short_name}() is missing the argument {min(missing)!r}")
     code.check_data(data)
     return data
+
+
+@functools.lru_cache(maxsize=1024)
+def _maybe_supplied(function: Callable[..., object]) -> frozenset[str]:
+    parameters = signature_of(function).parameters.values()
+    return frozenset(p.name for p in parameters if p.default is MAYBE_SUPPLIED)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """A program as a task."""
 
 import os
+import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 
@@ -71,6 +72,17 @@ def arguments_of(command: Command) -> Sequence[str]:
     if isinstance(command.command, str):
         return [*shlex.split(command.shell or "/bin/sh"), "-c", command.command]
     return command.command
+
+
+def shell_advice(command: Command) -> str | None:
+    """If it seems to be written for another shell than the one that runs it."""
+    if command.shell is not None or not isinstance(command.command, str):
+        return None
+    if "&>" in re.sub(r"""\\.|'[^']*'|"[^"]*\"""", "", command.command):
+        return 'To /bin/sh, `&>` may mean "in the background": set shell = "bash".'
+    if os.path.basename(wanted := (command.env or {}).get("SHELL", "sh")) != "sh":
+        return f'SHELL in env does not choose the shell, which is /bin/sh: set shell = "{wanted}".'
+    return None
 
 
 def program_of(command: Command) -> str:

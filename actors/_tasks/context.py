@@ -199,6 +199,9 @@ class Context:
         if text is not None and not isinstance(text, str):
             raise TypeError(f"text must be text, not {text!r}")
         self._progress = done, total, text
+        self._ask_for_report()
+
+    def _ask_for_report(self) -> None:
         if not self._progress_watched:
             self._progress_watched = True
             self._host.watch_progress(self)

@@ -5,21 +5,37 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
+
+from actors._tasks.wrappers import MAYBE_SUPPLIED, stand_in, through_wrapper
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
 
-    def signature_of(function: Callable[..., object]) -> inspect.Signature:
-        # By default it evaluates annotations, and fails on a name imported under TYPE_CHECKING.
-        return inspect.signature(function, annotation_format=Format.FORWARDREF)
-
+    # By default it evaluates annotations, and fails on a name imported under TYPE_CHECKING.
+    _signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
 else:
-    signature_of = inspect.signature
+    _signature = inspect.signature
 
 RETURN = "return"
 """In place of a parameter's name, which it cannot be."""
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """How it can be called, which a decorator may have changed."""
+    if isinstance(function, functools.partial):
+        unbound = stand_in(signature_of(function.func))
+        return _signature(functools.partial(unbound, *function.args, **function.keywords))
+    if isinstance(function, MethodType):
+        return _signature(MethodType(stand_in(signature_of(function.__func__)), function.__self__))
+    inner = getattr(function, "__wrapped__", None)
+    if inner is None or hasattr(function, "__signature__"):
+        return _signature(function)
+    if not isinstance(function, FunctionType):  # such as a cache, which passes all on
+        return signature_of(inner)
+    own = _signature(function, follow_wrapped=False)
+    return through_wrapper(function.__code__, own, signature_of(inner))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -41,7 +57,8 @@ def annotation_of(function: Callable[..., object], name: str) -> Any:
 @functools.lru_cache(maxsize=1024)
 def defaults_of_parameters(function: Callable[..., object]) -> Mapping[str, object]:
     parameters = signature_of(function).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty}
+    known = (p for p in parameters if p.default is not p.empty and p.default is not MAYBE_SUPPLIED)
+    return {p.name: p.default for p in known}
 
 
 def evaluated(annotation: object, namespace: Mapping[str, Any], owner: object) -> Any:

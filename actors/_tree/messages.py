@@ -98,7 +98,7 @@ class Replace(Struct, frozen=True):
 
 
 class Progressed(Struct, frozen=True):
-    """One of your runs has called `ctx.progress`."""
+    """One of your runs has called `ctx.progress`, or printed something."""
 
     ctx: Context
 

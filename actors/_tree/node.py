@@ -13,6 +13,7 @@ from actors._gateway.intake import Intake
 from actors._gateway.user_calls import UserCalls
 from actors._model.transaction import NodeView
 from actors._run.host import Host
+from actors._run.secrets import secrets_of
 from actors._run.shutdown import Shutdown
 from actors._tasks.context import Context
 from actors._tree.directory import Directory
@@ -58,6 +59,7 @@ class Node:
             shared=settings.shared,
             middleware=settings.middleware,
             setup=settings.setup,
+            secrets=secrets_of([*settings.alerts, *settings.plugins]),
         )
         self.subscribers = Subscribers(settings.on_event)
         self.directory = Directory()

@@ -216,12 +216,12 @@ class TaskActor(Actor[object]):
                     attempt.reporting.cancel()
                 send = functools.partial(self._report, attempt)
                 pause = self._node.settings.poll.total_seconds() / 2
-                attempt.reporting = self.spawn(pass_on, progressed.ctx, send, pause)
+                attempt.reporting = self.spawn(pass_on, progressed.ctx, attempt.output, send, pause)
         self.reconcile()
 
-    def _report(self, attempt: Attempt, progress: Reported) -> None:
+    def _report(self, attempt: Attempt, progress: Reported | None, output: str | None) -> None:
         assert attempt.run.lease is not None
-        self._node.store.send(Report(attempt.row.id, attempt.run.lease, progress))
+        self._node.store.send(Report(attempt.row.id, attempt.run.lease, progress, output))
 
     def _on_lease_lost(self, _: m.LeaseLost) -> None:
         for attempt in self._attempts:

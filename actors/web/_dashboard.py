@@ -29,6 +29,7 @@ class Dashboard:
         if not 0 <= port <= 65535:
             raise ValueError(f"port must be from 0 to 65535, not {port}")
         self._token = checked_token(token)
+        self._secrets = (self._token,)  # which runs' output must not show
         self._host = host.removeprefix("[").removesuffix("]")
         self._port = port
         if token is None and not is_loopback(self._host):

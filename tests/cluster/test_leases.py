@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 import pytest
 
-from actors import Every, Once, OnDemand
+from actors import Command, Every, Limit, Once, OnDemand
 from tests.cluster import jobs
 from tests.cluster.harness import SHORT_LEASE, outcomes, until
 
@@ -155,3 +155,17 @@ def test_a_run_that_shutdown_cuts_off_moves_on_without_waiting_for_the_lease(clu
     cluster.seen("start", "job", "heir")
     assert outcomes(cluster.client, "job") == [("cancelled", "leaver")]
     assert [node.name for node in cluster.client.nodes()] == ["heir"]
+
+
+def test_a_killed_node_frees_its_place_in_a_limit_and_leaves_its_output(cluster):
+    client, only = cluster.client, Limit("only", concurrency=1)
+    victim = cluster.process("victim", lease=SHORT_LEASE)
+    client.add(Command("echo so far; sleep 1000"), Once(), id="first", limit=only)
+    until(lambda: client.output("first"))
+    client.add(Command("true"), Once(), id="next", limit=only)
+    until(lambda: "only" in (client.get("next").waiting_for or ""))
+    victim.kill()
+    cluster.thread("heir")
+    assert client.wait("next").outcome == "succeeded"
+    [lost] = client.history("first")
+    assert (lost.outcome, lost.output) == ("lost", "so far\n")

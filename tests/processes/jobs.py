@@ -1,9 +1,12 @@
 """Tasks for processes of their own, which import this module."""
 
 import contextlib
+import dataclasses
+import io
 import os
 import signal
 from decimal import Decimal
+from urllib.error import HTTPError
 
 import anyio
 
@@ -83,3 +86,29 @@ def pass_on(ctx):
 
 async def keep_mail(ctx):
     ctx.state["mail"] = [*ctx.state.get("mail", ()), *ctx.inbox]
+
+
+async def chat(ctx):
+    print("started")
+    ctx.progress(1)
+    await anyio.sleep_forever()
+
+
+class Bank:
+    @dataclasses.dataclass
+    class Closed(Exception):
+        until: str
+
+        def __new__(cls, *, until):
+            return super().__new__(cls)
+
+        def __str__(self):
+            return f"until {self.until}"
+
+
+def fail_oddly(ctx):
+    if ctx.attempt == 1:
+        raise HTTPError("http://localhost/", 404, "Not Found", {}, io.BytesIO())
+    if ctx.attempt == 2:
+        raise Bank.Closed(until="Monday")
+    raise ExceptionGroup("both", [KeyError(1), ValueError(2)])

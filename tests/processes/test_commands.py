@@ -1,3 +1,4 @@
+import gzip
 import os
 import subprocess
 import sys
@@ -5,7 +6,7 @@ import sys
 import anyio
 import pytest
 
-from actors import Command, Every, Once, open_scheduler
+from actors import After, Command, Cron, DailyAt, Every, Once, open_scheduler
 
 pytestmark = pytest.mark.real_time
 
@@ -80,10 +81,8 @@ async def test_a_cancel_kills_grandchildren_that_ignore_term(fifo):
 
 
 def test_the_group_does_not_outlive_a_killed_scheduler(fifo):
-    program = (
-        "from actors import *;"
-        f"run(TaskSpec(Command('(sleep 1000 > {fifo} &); sleep 1000'), Once()))"
-    )
+    script = f"(timeout 1000 sh -c 'sleep 1000 > {fifo}' &); sleep 1000"
+    program = f"from actors import *; run(TaskSpec(Command({script!r}), Once()))"
     with subprocess.Popen([sys.executable, "-c", program]) as scheduler, fifo.open() as held:
         scheduler.kill()
         assert held.read() == ""
@@ -111,3 +110,78 @@ async def test_a_command_is_named_for_its_program_and_not_run_again_by_default()
 def test_a_bad_command_is_refused(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Command(*arguments)
+
+
+@pytest.mark.trio_only
+async def test_what_a_command_has_started_gets_a_moment_to_finish(tmp_path):
+    script = "exec > >(exec 2>&-; sleep 0.2; gzip > log.gz) 2>&1; seq 1000"
+    record = await run(Command(script, tmp_path, shell="bash"))
+    assert (record.outcome, record.output) == ("succeeded", None)
+    assert len(gzip.decompress((tmp_path / "log.gz").read_bytes()).split()) == 1000
+
+
+@pytest.mark.trio_only
+async def test_a_run_says_what_had_to_be_killed_after_it(caplog):
+    record = await run(Command("sleep 1000 &> /dev/null & printf half"), timeout=1)
+    assert record.outcome == "succeeded"
+    assert record.output.startswith("half\n[actors] killed what was still running")
+    assert record.output.endswith(': set shell = "bash".\n')
+    assert "after the exit: sleep." in caplog.text
+
+
+@pytest.mark.trio_only
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows who has left the group")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cd . && timeout 600 {}; true",
+        "(timeout 600 {} &); sleep 600",
+        "env -i timeout 600 {}; true",
+        "setsid {} & wait",
+    ],
+)
+async def test_a_process_does_not_escape_by_leaving_the_group(fifo, script):
+    async with open_scheduler() as scheduler:
+        command = Command(script.format(f"sh -c 'sleep 600 > {fifo}'"))
+        task = await scheduler.add(command, Once())
+        async with await anyio.open_file(fifo) as held:
+            await scheduler.interrupt(task)
+            assert await held.read() == ""
+
+
+@pytest.mark.trio_only
+async def test_a_daemon_is_left_running(fifo):
+    record = await run(Command(f"setsid sh -c 'echo alive > {fifo}' > /dev/null 2>&1 &"))
+    assert (record.output, await anyio.Path(fifo).read_text()) == (None, "alive\n")
+
+
+async def test_the_date_is_that_of_the_schedule_also_for_the_tasks_after_it():
+    show = Command("echo $ACTORS_SCHEDULED_FOR $ACTORS_SCHEDULED_DATE")
+    nightly = Cron("0 12 1 1 *", "America/Denver") | DailyAt("02:00", "Asia/Tokyo")
+    async with open_scheduler() as scheduler:
+        await scheduler.add(show, nightly, id="first")
+        await scheduler.add(show, After("first"), id="second")
+        await scheduler.add(show, After("second"), id="third")
+        await scheduler.run_now("first", "2020-01-31T17:00Z")
+        await scheduler.wait("third")
+        outputs = [run.output for run in await scheduler.history()]
+    assert outputs == ["2020-02-01T02:00:00+09:00 2020-02-01\n"] * 3
+
+
+@pytest.mark.trio_only
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b'\xef\xbb\xbfexport B = 1 # one\r\nA="${B} 2"\r\n', "1 2\n"),
+        (b"B=1\n\nA='hunter2\n", "line 3 of the env_file"),
+        (b"hunter2\n", "line 1 of the env_file"),
+        ("A=hunter2".encode("utf-16"), "is not in UTF-8"),
+        (None, "No such file"),
+    ],
+)
+async def test_an_env_file_is_read_as_typed_or_refused_without_showing_it(tmp_path, content, said):
+    if content is not None:
+        (tmp_path / ".env").write_bytes(content)
+    record = await run(Command("echo $A", env_file=tmp_path / ".env"))
+    assert said in (record.error or record.output)
+    assert "hunter2" not in repr(record)

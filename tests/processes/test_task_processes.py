@@ -6,8 +6,18 @@ from decimal import Decimal
 import anyio
 import pytest
 
-from actors import After, Once, OnDemand, open_scheduler
-from tests.processes.jobs import Count, Flaky, Hang, die, keep_mail, pass_on, show_set_up
+from actors import After, Once, OnDemand, Retry, open_scheduler
+from tests.processes.jobs import (
+    Bank,
+    Count,
+    Flaky,
+    Hang,
+    die,
+    fail_oddly,
+    keep_mail,
+    pass_on,
+    show_set_up,
+)
 
 pytestmark = pytest.mark.real_time
 
@@ -111,3 +121,17 @@ async def test_a_process_has_its_inbox_and_results_and_can_post(store):
         await scheduler.wait("box", await scheduler.run_now("box"))
         state = (await scheduler.get("box")).state
     assert state["mail"] == [[[], {}], [[Decimal(1)], {"first": Decimal(2)}]]
+
+
+@pytest.mark.trio_only
+async def test_an_error_keeps_its_name_text_and_classes_however_it_is_built():
+    retry = Retry(3, delay=0, on=(OSError, Bank.Closed))
+    async with open_scheduler() as scheduler:
+        await scheduler.wait(await scheduler.add(fail_oddly, Once(), process=True, retry=retry))
+        runs = await scheduler.history()
+    assert [run.error for run in reversed(runs)] == [
+        "HTTPError: HTTP Error 404: Not Found",
+        "Closed: until Monday",
+        "ExceptionGroup: both (2 sub-exceptions)",
+    ]
+    assert all("in fail_oddly" in run.traceback for run in runs)

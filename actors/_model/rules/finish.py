@@ -126,7 +126,7 @@ class Finish(Step, frozen=True):
             self.lease.node,
             fault.text,
             fault.traceback,
-            self.output,
+            self.output or run.output,  # a run that was lost has only what it had reported
             run.order or row.order,
             run.number,
         )
@@ -211,7 +211,7 @@ class Finish(Step, frozen=True):
 
 
 def _at_rest(run: Occurrence) -> Occurrence:
-    return replace(run, lease=None, started_at=None, progress=None, places=())
+    return replace(run, lease=None, started_at=None, progress=None, output=None, places=())
 
 
 class UnstorableSuccess(Finish, frozen=True):
@@ -224,14 +224,15 @@ class UnstorableSuccess(Finish, frozen=True):
 
 
 class Report(Step, frozen=True):
-    """How far a run has come."""
+    """How far a run has come, and what it has printed."""
 
     lease: Lease
-    progress: tuple[float, float | None, str | None]
+    progress: tuple[float, float | None, str | None] | None
+    output: str | None
 
     def apply(self, tx: Transaction) -> None:
         if (row := tx.get(self.task_id)) and (run := row.run_under(self.lease)):
-            swap(tx.edit(row), run, replace(run, progress=self.progress))
+            swap(tx.edit(row), run, replace(run, progress=self.progress, output=self.output))
 
 
 class Suspend(TaskChange, frozen=True):

@@ -9,6 +9,7 @@ import click
 
 from actors import _values as values
 from actors._loops.bridge import Loop, run_on
+from actors._run.first_process import leave_orphans_to_a_parent
 from actors._service import logs
 from actors._service.commands.flags import (
     config_and_store,
@@ -51,6 +52,7 @@ def run(config: str | None, once: bool, **flags: Any) -> None:
     FOLDER is schedules by default. Changes to the files take effect at once. SIGTERM or Ctrl+C
     stops the service, after running tasks have had their grace period.
     """
+    leave_orphans_to_a_parent()
     if isinstance(sys.stdout, io.TextIOWrapper):  # or what tasks print reaches a journal hours late
         sys.stdout.reconfigure(line_buffering=True)
     wait = Wait.LONG if once else Wait.BRIEF

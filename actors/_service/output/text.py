@@ -17,6 +17,12 @@ def lines(text: object) -> str:
     return "\n".join(one_line(line.expandtabs()) for line in re.split(r"\r?\n", str(text).rstrip()))
 
 
+def stream(piece: str) -> str:
+    """Like `lines`, for text that comes in pieces. A progress bar's returns become line breaks."""
+    text = re.sub(r"\r\n?", "\n", piece)
+    return _CONTROL.sub(lambda found: found[0] if found[0] in "\n\t" else one_line(found[0]), text)
+
+
 def say(message: str) -> None:
     click.echo(one_line(message))
 

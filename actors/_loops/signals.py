@@ -1,0 +1,47 @@
+"""Receiving signals without passing the handlers on to the child of a fork.
+
+A worker of `multiprocessing` would ignore the TERM that is meant to end it.
+"""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import AsyncIterator, Iterator
+
+import trio
+
+_received: list[int] = []
+_forking = threading.local()
+
+
+@contextlib.contextmanager
+def receiving(*numbers: int) -> Iterator[AsyncIterator[int]]:
+    with trio.open_signal_receiver(*numbers) as signals:
+        _received.extend(numbers)
+        try:
+            yield signals
+        finally:
+            del _received[-len(numbers) :]
+
+
+def _block() -> None:
+    """Or a signal that reaches the child before its handlers are reset would be lost."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _received)
+
+
+def _unblock() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _reset() -> None:
+    if _received:
+        signal.set_wakeup_fd(-1)
+    while _received:
+        interrupt = (number := _received.pop()) == signal.SIGINT
+        signal.signal(number, signal.default_int_handler if interrupt else signal.SIG_DFL)
+    _unblock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_block, after_in_parent=_unblock, after_in_child=_reset)
