@@ -24,7 +24,7 @@ from actors._schedules import Schedule
 from actors._tasks.command import Command, arguments_of, shell_advice
 from actors._tasks.context import Context
 
-_END_WITH_WAIT = "To let it finish, end the command with `wait`."
+_END_WITH_WAIT = "to let it finish, end the command with: wait"
 
 
 async def run_command(

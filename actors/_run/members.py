@@ -85,7 +85,7 @@ def _read(pid: int) -> Process | None:
     head, _, rest = _file(pid, "stat").rpartition(b")")
     if not (fields := rest.split()) or fields[0] in (b"Z", b"X"):
         return None
-    name = head.partition(b"(")[2].decode(errors="replace")
+    name = "".join(filter(str.isprintable, head.partition(b"(")[2].decode(errors="replace")))
     return Process(pid, int(fields[19]), name, int(fields[1]), int(fields[2]))
 
 

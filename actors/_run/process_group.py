@@ -88,12 +88,10 @@ async def run_in_group(
 
 
 def report_killed(task_id: str, names: Sequence[str], output: Output, advice: str = "") -> None:
-    remark = (
-        f"killed what was still running in the background {LINGER} s after the exit: "
-        f"{', '.join(sorted(set(names))[:10])}. {advice}"
-    ).strip()
-    output.note(remark)
-    logger.warning("%r: %r", task_id, remark)
+    listed = ", ".join(sorted(set(names))[:10])
+    remark = f"killed what was still running in the background {LINGER} s after the exit: {listed}"
+    output.note(f"{remark}; {advice}" if advice else remark)
+    logger.warning("%s: %s", task_id, remark)
 
 
 def describe_exit(status: int) -> str:

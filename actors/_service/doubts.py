@@ -11,7 +11,7 @@ from pathlib import Path
 from actors import Command, TaskInfo
 from actors._service.declaring import Entry
 from actors._service.problems import Problem
-from actors._tasks.command import arguments_of
+from actors._tasks.command import arguments_of, shell_advice
 from actors._tasks.shell_words import BUILT_IN, programs
 from actors._values import suggestion
 
@@ -29,7 +29,7 @@ def unexpanded(name: str, value: str, others: Collection[str]) -> str | None:
 def of_commands(entries: Iterable[Entry]) -> Iterator[Problem]:
     for entry in entries:
         for role, command in _commands(entry):
-            if doubt := _cannot_start(command):
+            if doubt := _cannot_start(command) or shell_advice(command):
                 yield entry.problem(f"{role} {entry.id!r}: {doubt}")
 
 

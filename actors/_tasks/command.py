@@ -79,9 +79,9 @@ def shell_advice(command: Command) -> str | None:
     if command.shell is not None or not isinstance(command.command, str):
         return None
     if "&>" in re.sub(r"""\\.|'[^']*'|"[^"]*\"""", "", command.command):
-        return 'To /bin/sh, `&>` may mean "in the background": set shell = "bash".'
+        return '/bin/sh may read &> as "in the background": set shell = "bash"'
     if os.path.basename(wanted := (command.env or {}).get("SHELL", "sh")) != "sh":
-        return f'SHELL in env does not choose the shell, which is /bin/sh: set shell = "{wanted}".'
+        return f'SHELL in env does not choose the shell, which is /bin/sh: set shell = "{wanted}"'
     return None
 
 

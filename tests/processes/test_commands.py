@@ -125,8 +125,8 @@ async def test_a_run_says_what_had_to_be_killed_after_it(caplog):
     record = await run(Command("sleep 1000 &> /dev/null & printf half"), timeout=1)
     assert record.outcome == "succeeded"
     assert record.output.startswith("half\n[actors] killed what was still running")
-    assert record.output.endswith(': set shell = "bash".\n')
-    assert "after the exit: sleep." in caplog.text
+    assert record.output.endswith(': set shell = "bash"\n')
+    assert "after the exit: sleep" in caplog.text
 
 
 @pytest.mark.trio_only

@@ -112,6 +112,22 @@ def test_logs_follows_a_run_prints_nothing_twice_and_says_what_it_has_missed(sit
     assert site.actors("logs", "job").endswith("left out\n" + "x" * 16 * 1024 + "\n")
 
 
+def test_a_command_for_another_shell_is_warned_of_until_the_file_names_that_shell(site):
+    tasks = (
+        f'[tasks.a]\ncommand = "true &> /dev/null"\n{NOW}'
+        f'[tasks.b]\ncommand = "[[ $A = 1 ]] && exit $(cat)"\n{NOW}'
+        'env = { SHELL = "/bin/bash" }\ncwd = "/"\nstdin = "24"\nok_codes = [24]\n'
+        f'[tasks.c]\ncommand = ["true"]\n{NOW}'
+    )
+    site.write("actors.toml", tasks)
+    said = site.actors("check")
+    assert 'set shell = "bash"' in said
+    assert 'set shell = "/bin/bash"' in said
+    site.write(".env", "A=1")
+    site.write("actors.toml", f'[defaults]\nshell = "bash"\nenv_file = ".env"\n{tasks}')
+    assert "set shell" not in site.actors("run", "--once")
+
+
 def test_health_says_so_while_it_is_stopping(tmp_path):
     os.mkfifo(gate := tmp_path / "gate")
     with background() as scheduler:
