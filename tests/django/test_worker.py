@@ -3,6 +3,7 @@
 import json
 import os
 import textwrap
+import threading
 
 from tests.django.sites import Site, database
 
@@ -65,6 +66,8 @@ def test_on_postgres_it_waits_for_commits_leaks_nothing_and_outlasts_a_restart(t
     site = migrated(tmp_path, DATABASES={"default": default})
     of_tasks = f"datname = '{name}' AND application_name != 'actors'"
     with site.worker("--concurrency", "4") as worker:
+        # Its log would fill the pipe.
+        threading.Thread(target=worker.process.stdout.read, daemon=True).start()
         with site.running("shell", "-v0", "-c", textwrap.dedent(UNCOMMITTED)) as view:
             view.wait_for("enqueued")
             site.shell(

@@ -51,6 +51,9 @@ class Results(TestCase):
         assert result.attempts == 3
         assert [error.exception_class for error in result.errors] == [jobs.Broken] * 2
 
+    def test_while_it_runs(self):
+        assert finished(jobs.look_at_itself.enqueue()).return_value == ["RUNNING", True, 1]
+
     def test_failures(self):
         for task, kind in [
             (jobs.fail_async, ValueError),

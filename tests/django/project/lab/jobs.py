@@ -52,6 +52,12 @@ def flaky(context, failures):
     return context.task_result.id, context.task_result.status, len(context.task_result.errors)
 
 
+@task(takes_context=True)
+def look_at_itself(context):
+    stored = look_at_itself.get_result(context.task_result.id)
+    return stored.status, stored.worker_ids == context.task_result.worker_ids, stored.attempts
+
+
 @task
 async def fail_async():
     raise ValueError("two\nlines")
