@@ -1,6 +1,7 @@
 """Reading the variables of a command's `env_file`."""
 
 import io
+import os
 from pathlib import Path
 
 
@@ -9,7 +10,6 @@ def read_env_file(path: Path) -> dict[str, str]:
     from dotenv import dotenv_values
     from dotenv.parser import parse_stream
 
-    # Bytes that are not UTF-8 reach the command as they are.
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if "\0" in text:
         raise ValueError(f"the env_file {path} is not in UTF-8: save it with that encoding")
@@ -19,4 +19,10 @@ def read_env_file(path: Path) -> dict[str, str]:
             source, line = binding.original
             line += source.removesuffix(source.lstrip()).count("\n")
             raise ValueError(f"line {line} of the env_file {path} is not of the form NAME=value")
-    return {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}
+    values = dotenv_values(stream=io.StringIO(text))
+    return {_as_written(name): _as_written(value or "") for name, value in values.items()}
+
+
+def _as_written(text: str) -> str:
+    """So that the command gets the file's own bytes, whatever the locale."""
+    return os.fsdecode(text.encode(errors="surrogateescape"))
