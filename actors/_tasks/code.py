@@ -39,12 +39,12 @@ class Code:
     required: frozenset[str] = frozenset()
     accepted: frozenset[str] | None = None  # None: any
 
-    @property
+    @functools.cached_property
     def short_name(self) -> str:
         name = self.name.partition(":")[2]
         return name if self.is_command else name.rpartition(".")[2]
 
-    @property
+    @functools.cached_property
     def is_command(self) -> bool:
         return type(self.target) is Command
 

@@ -8,6 +8,7 @@ from actors._errors import SchedulerClosed, StoreError
 from actors._model.rules.finish import Finish
 from actors._model.transaction import Change
 from actors._run.host import logger
+from actors._run.worker import Call
 from actors._tree import messages as m
 from actors._tree.batch import Batch
 from actors._tree.node import Node
@@ -45,7 +46,7 @@ class StoreActor(BatchActor[object]):
         unfinished += messages
         batch = self._batch_of(unfinished)
         if self._durable:
-            return self._turn_in_thread(batch)
+            return self._turn_in_thread(batch, self._node.threads.start_write(batch.work))
         batch.work()
         self._publisher.publish(batch)
         if batch.error is not None:
@@ -101,10 +102,10 @@ class StoreActor(BatchActor[object]):
         unfit = node.gateway.code.lacking.ids  # they may have been mended
         return (each for each in ids if each in actors or each in watches or each in unfit)
 
-    async def _turn_in_thread(self, batch: Batch) -> None:
+    async def _turn_in_thread(self, batch: Batch, write: Call) -> None:
         # Shielded, because a commit that nobody hears of would be made again after a restart.
         with trio.CancelScope(shield=True) as self._commit:
-            await self._node.threads.write(batch.work)
+            await self._node.threads.wait_for(write)
             self._publisher.publish(batch)
         unfinished = self.mailbox.deferred
         refusals = [each.error for each in unfinished if type(each) is Postponed]

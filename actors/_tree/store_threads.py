@@ -12,7 +12,7 @@ import trio
 
 from actors._clock import Clock, thread_at_work
 from actors._gateway.user_calls import resolve
-from actors._run.worker import Worker
+from actors._run.worker import Call, Worker
 from actors.stores._contract import Store
 
 T = TypeVar("T")
@@ -40,12 +40,19 @@ class StoreThreads:
         self._threads.append(thread := threading.Thread(target=function, name=name, daemon=True))
         thread.start()
 
-    async def write(self, function: Callable[[*Args], T], *args: *Args) -> T:
-        if not self._store.durable:
-            return function(*args)
+    def start_write(self, function: Callable[[], object]) -> Call:
+        """For a durable store. The thread wakes while the caller gets ready to `wait_for` it."""
+        return self._writer.submit(function)
+
+    async def wait_for(self, write: Call) -> None:
         with thread_at_work(self._clock):
-            result: T = await self._writer.submit(function, *args).reply()
-            return result
+            await write.reply()
+
+    async def write(self, function: Callable[[], object]) -> None:
+        if self._store.durable:
+            await self.wait_for(self.start_write(function))
+        else:
+            function()
 
     async def read(
         self,

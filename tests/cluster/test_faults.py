@@ -117,8 +117,9 @@ class Storm:
         self.proxies[place].mend()
 
     def cut_at_commit(self, place):
-        statement = self.random.choice(["UPDATE actors_tasks", "INSERT INTO actors_runs"])
-        self.proxies[place].cut_at_commit(statement, self.random.choice(["lost", "unanswered"]))
+        # By what it writes, since a statement that has been prepared is sent without its text.
+        value = self.random.choice(["running", "succeeded"])
+        self.proxies[place].cut_at_commit(value, self.random.choice(["lost", "unanswered"]))
 
     def silence(self, place):
         self.proxies[place].silence()

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from actors._model.transaction import Selection
-from actors.stores._postgres.pulling import PostgresPulling
+from actors.stores._postgres.pulling import PLANNER_SETTINGS, PostgresPulling
 from actors.stores._postgres.schema import SCHEMA
 from actors.stores._sql.clock import ServerClock
 from actors.stores._sql.session import Session
@@ -28,7 +28,7 @@ PULL_LOCK = f"{STORE_KEY}, -1"
 class BasePostgresStore(SqlStore):
     LOCK = "FOR UPDATE"
     PULLING = PostgresPulling
-    BEFORE_PULL = f"SELECT pg_advisory_xact_lock_shared({PULL_LOCK}); "
+    BEFORE_PULL = f"{PLANNER_SETTINGS}SELECT pg_advisory_xact_lock_shared({PULL_LOCK}); "
 
     def __init__(self, name: str) -> None:
         super().__init__(name, SCHEMA)

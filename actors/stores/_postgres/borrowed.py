@@ -7,7 +7,6 @@ from actors._errors import StoreError
 from actors.stores._borrowed.link import Borrow, DriverError, Link, State
 from actors.stores._contract import Pull, Pulled, Wanted
 from actors.stores._postgres.base import MIGRATION_LOCK, BasePostgresStore, lock_selections
-from actors.stores._postgres.pulling import PostgresPulling
 from actors.stores._postgres.statements import Statements, error_class
 from actors.stores._sql.session import Query, Session, listed
 from actors.stores._sql.store import Decide
@@ -25,13 +24,8 @@ _ISOLATION = "current_setting('transaction_isolation')"
 _WITH_SNAPSHOT = ("repeatable read", "serializable")
 
 
-class _Pulling(PostgresPulling):
-    BEFORE_HEADS = ""
-
-
 class BorrowedPostgres(BasePostgresStore):
     # Only tests pull here. A node's lock and planner settings would last the caller's transaction.
-    PULLING = _Pulling
     BEFORE_PULL = ""
 
     def __init__(self, borrow: Borrow, *, create: bool, notify: bool) -> None:

@@ -49,8 +49,7 @@ class Address:
         return f"<{self.name}>"
 
     def connect(self) -> PostgresSession:
-        # No prepared statements: a transaction pooler would lose them.
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._parameters)
+        connection = psycopg.connect(autocommit=True, prepare_threshold=2, **self._parameters)
         session = PostgresSession(connection)
         try:
             session.identify_server()

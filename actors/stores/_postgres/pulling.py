@@ -1,24 +1,27 @@
 """A pull on PostgreSQL, beside other nodes' pulls."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from actors._codec.record import CONTENT
 from actors.stores._sql.pulling import Lane, Pulling
+from actors.stores._sql.session import Query
 from actors.stores._sql.tasks import TASKS
 
-PLANNER_SETTINGS = "; ".join(
-    f"SET LOCAL {setting} = off"
+PLANNER_SETTINGS = "".join(
+    f"SET LOCAL {setting} = off; "
     for setting in (
         "enable_seqscan",
         "enable_bitmapscan",
         "enable_sort",
         "enable_incremental_sort",
+        "enable_hashjoin",
+        "enable_mergejoin",
         "jit",
     )
 )
-"""A queue's statistics are always stale, and by them sorting a whole backlog can look cheap."""
+"""A queue's statistics are always stale, and by them reading a whole backlog can look cheap."""
 
 # Each step seeks to the next lane in the index, and reads none of the rows between.
 _HEADS = """
@@ -37,10 +40,10 @@ SELECT * FROM lanes LIMIT {limit}
 
 class PostgresPulling(Pulling):
     SKIP_LOCKED = "FOR UPDATE SKIP LOCKED"
-    BEFORE_HEADS = f"{PLANNER_SETTINGS}; "
 
     def _heads(self, limit: int) -> list[tuple[Any, Any]]:
-        return self._session.fetch(self.BEFORE_HEADS + _HEADS.format(limit=limit))
+        query = self._session.query()
+        return self._session.fetch(_HEADS.format(limit=query.value(limit)), query)
 
     def _lock_best(self, lanes: Sequence[Lane], limit: int) -> list[Any]:
         """Share the limit out among the lanes without locking, and then lock each one's share.
@@ -59,12 +62,13 @@ class PostgresPulling(Pulling):
 
     def _shares(self, lanes: Sequence[Lane], limit: int) -> dict[int, int]:
         query = self._due().also("lane = lanes.number AND available_at >= lanes.first_due")
-        values = ", ".join(f"({lane.number}, {lane.priority}, {lane.first_due})" for lane in lanes)
+        values = _values(query, [(lane.number, lane.priority, lane.first_due) for lane in lanes])
+        at_most = f"LIMIT {query.value(limit)}"
         best = self._session.fetch(
             f"SELECT number FROM (VALUES {values}) AS lanes (number, rank, first_due), LATERAL ("
             f"SELECT available_at, added FROM actors_tasks {query.where} "
-            f"ORDER BY available_at, added LIMIT {limit}) AS due "
-            f"ORDER BY rank DESC, available_at, added LIMIT {limit}",
+            f"ORDER BY available_at, added {at_most}) AS due "
+            f"ORDER BY rank DESC, available_at, added {at_most}",
             query,
         )
         return Counter(number for (number,) in best)
@@ -73,8 +77,8 @@ class PostgresPulling(Pulling):
         if not lanes:
             return []
         query = self._due().also("lane = lanes.number AND available_at >= lanes.first_due")
-        values = ", ".join(
-            f"({lane.number}, {shares[lane.number]}, {lane.first_due})" for lane in lanes
+        values = _values(
+            query, [(lane.number, shares[lane.number], lane.first_due) for lane in lanes]
         )
         return self._session.fetch(
             f"SELECT {', '.join(CONTENT)}, number "
@@ -83,3 +87,9 @@ class PostgresPulling(Pulling):
             ") AS due",
             query,
         )
+
+
+def _values(query: Query, rows: Iterable[Iterable[int]]) -> str:
+    """As parameters, so that the next pull has the same statement."""
+    typed = ((f"{query.value(number)}::bigint" for number in row) for row in rows)
+    return ", ".join(f"({', '.join(row)})" for row in typed)

@@ -1,5 +1,6 @@
 """Statements and transactions on a PostgreSQL server that may be slow or silent."""
 
+import time
 from typing import Any
 
 import psycopg
@@ -17,6 +18,9 @@ TIMEOUT_PER_ROW = 0.001
 LOCK_TIMEOUT = 5
 STALLED_AFTER = 5
 """Seconds after which the transaction of a frozen node is ended, which frees its rows."""
+
+PLAN_LIFETIME = 1
+"""Seconds. The server would keep a plan that it made for an empty table until the next ANALYZE."""
 
 END_STALLED = r"""
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -36,6 +40,9 @@ class PostgresSession(Statements):
         self.server_epoch: object = None
         """Differs after the server has restarted, crashed or failed over."""
         self._limits = self._label = ""  # of the transaction under way
+        self._unsent = ""  # statements that travel with the next one
+        self._prepares = False
+        self._planned_at = time.monotonic()
         self._cursor = psycopg.RawCursor(connection)
 
     def identify_server(self) -> None:
@@ -58,7 +65,13 @@ class PostgresSession(Statements):
             f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT} s'; "
             f"SET LOCAL idle_in_transaction_session_timeout = '{stalled}'"
         )
-        self.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._limits}")
+        self._unsent = f"BEGIN ISOLATION LEVEL READ COMMITTED; {self._limits}; "
+
+    def prepare_statements(self) -> None:
+        """For the rest of this transaction, unless a pooler could lose them."""
+        self._prepares = not self.pooled
+        if self._prepares and time.monotonic() > self._planned_at + PLAN_LIFETIME:
+            self._unsent, self._planned_at = "DISCARD PLANS; ", time.monotonic()
 
     def start_over(self) -> None:
         self.execute(f"ROLLBACK AND CHAIN; {self._limits}")
@@ -76,7 +89,7 @@ class PostgresSession(Statements):
 
     def _end(self, statement: str) -> None:
         self.execute(statement)
-        self.timeout, self._label = STATEMENT_TIMEOUT, ""
+        self.timeout, self._label, self._prepares = STATEMENT_TIMEOUT, "", False
 
     def fetch(self, sql: str, query: Query | None = None) -> list[Any]:
         """The rows of the last of the statements. Only a single one can have parameters."""
@@ -86,8 +99,13 @@ class PostgresSession(Statements):
         return self._cursor.fetchall()
 
     def execute(self, sql: str, query: Query | None = None) -> None:
+        parameters = query.parameters if query else []
+        if self._unsent and parameters:
+            self.execute("")
+        sql, self._unsent = self._label + self._unsent + sql, ""
         with watchdog.watching(self.connection, self.timeout):
-            self._cursor.execute((self._label + sql).encode(), (query and query.parameters) or None)
+            prepare = None if self._prepares and parameters else False  # None: once it recurs
+            self._cursor.execute(sql.encode(), parameters or None, prepare=prepare)
         self.used = True
 
     def recover(self) -> bool:

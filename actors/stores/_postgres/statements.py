@@ -7,7 +7,7 @@ import msgspec
 
 from actors._errors import StoreError
 from actors.stores._contract import WriteRefused
-from actors.stores._sql.session import Query, Session, listed
+from actors.stores._sql.session import Query, Session, by_column, listed
 
 _REFUSALS = ("09", "22", "23", "27", "2F", "38", "39", "44", "54", "57014", "P0")
 """SQLSTATEs for bad data, a constraint, a trigger, a limit of size, and `statement_timeout`."""
@@ -34,24 +34,21 @@ class Statements(Session):
     def query(self) -> Query:
         return PostgresQuery()
 
-    # A batch travels as one JSON parameter: one round trip, and little work in Python.
-
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        query, names = self.query(), ", ".join(columns)
-        records = (
-            f"json_populate_recordset(NULL::{table}, {_as_json(query, _objects(columns, rows))})"
+        query, values = self.query(), by_column(columns, rows)
+        selected, source = _as_table(query, values)
+        self.execute(
+            f"INSERT INTO {table} ({', '.join(values)}) "
+            f"SELECT {', '.join(selected.values())} FROM {source}",
+            query,
         )
-        self.execute(f"INSERT INTO {table} ({names}) SELECT {names} FROM {records}", query)
 
     def update_tasks(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        query, changes = self.query(), ", ".join(f"{column} = new.{column}" for column in columns)
-        objects = _as_json(query, _objects(("id", *columns), rows))
-        among = query.among("actors_tasks.id", (str(row[0]) for row in rows))  # keeps to the index
+        query = self.query()
+        selected, source = _as_table(query, by_column(("id", *columns), rows))
+        changes = ", ".join(f"{name} = {selected.get(name, 'NULL')}" for name in columns)
         self.execute(
-            f"UPDATE actors_tasks SET {changes} "
-            f"FROM json_populate_recordset(NULL::actors_tasks, {objects}) AS new "
-            f"WHERE actors_tasks.id = new.id AND {among}",
-            query,
+            f"UPDATE actors_tasks SET {changes} FROM {source} WHERE actors_tasks.id = new.id", query
         )
 
     def first_parked(self, limits: Mapping[str, int]) -> list[Any]:
@@ -76,5 +73,14 @@ def _as_json(query: Query, text: str) -> str:
     return f"{query.value(text)}::text::json"
 
 
-def _objects(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    return msgspec.json.encode([dict(zip(columns, row, strict=True)) for row in rows]).decode()
+def _as_table(query: Query, values: Mapping[str, Sequence[object]]) -> tuple[dict[str, str], str]:
+    """An expression for each column, and the table `new` that they read from.
+
+    A column travels as one JSON array, which is little work for Python and for the server.
+    """
+    selected, arrays = {}, []
+    for name, column in values.items():
+        is_number = type(next(each for each in column if each is not None)) is int
+        selected[name] = f"new.{name}::bigint" if is_number else f"new.{name}"
+        arrays.append(f"json_array_elements_text({_as_json(query, listed(column))})")
+    return selected, f"ROWS FROM ({', '.join(arrays)}) AS new ({', '.join(values)})"

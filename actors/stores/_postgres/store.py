@@ -80,6 +80,8 @@ class PostgresStore(BasePostgresStore):
         self, session: Session, wanted: Wanted, decide: Decide, pull: Pull | None
     ) -> Pulled:
         assert isinstance(session, PostgresSession)
+        if pull is not None:  # a busy node makes the same few statements again and again
+            session.prepare_statements()
         update = super()._update
         return Update(session, wanted, decide).run(functools.partial(update, session, pull=pull))
 

@@ -71,5 +71,7 @@ def index_for_pulling(session: Session) -> None:
                 released.append(tasks.moving_columns(tasks.without_group_pause(row)))
             else:
                 indexed.append((row.id, *tasks.moving_columns(row)[-len(tasks.DISPATCH) :]))
-        session.update_tasks((*MOVING, *tasks.DISPATCH), released)
-        session.update_tasks(tasks.DISPATCH, indexed)
+        if released:
+            session.update_tasks((*MOVING, *tasks.DISPATCH), released)
+        if indexed:
+            session.update_tasks(tasks.DISPATCH, indexed)

@@ -74,11 +74,11 @@ class Session(ABC):
 
     @abstractmethod
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        """Add the rows, in order."""
+        """Add one or more rows, in order."""
 
     @abstractmethod
     def update_tasks(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        """Each row is an id, and then the columns' new values."""
+        """Each of one or more rows is an id, and then the columns' new values."""
 
     @abstractmethod
     def has_table(self, name: str) -> bool: ...
@@ -132,6 +132,17 @@ class Session(ABC):
 
 def listed(items: Iterable[object]) -> str:
     return msgspec.json.encode(list(items)).decode()
+
+
+def by_column(
+    columns: Sequence[str], rows: Sequence[Sequence[object]]
+) -> dict[str, Sequence[object]]:
+    """The values of each column. Those that are null throughout, as most are, are left out."""
+    return {
+        column: values
+        for column, values in zip(columns, zip(*rows, strict=True), strict=True)
+        if values[0] is not None or values.count(None) < len(values)
+    }
 
 
 def readable(load: Callable[..., T], records: Iterable[Sequence[Any]]) -> Iterator[T]:

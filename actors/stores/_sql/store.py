@@ -130,7 +130,9 @@ class SqlStore(Store):
                 query.compare("task_group", "=", selection.group)
             else:
                 tasks.in_group(query, selection.group)
-            return tasks.select(session, query, "" if limit else "id", limit, self.LOCK)
+            # Sorted after they are found, or the planner might walk all tasks in the order of ids.
+            order = "" if limit else query.unindexed("id")
+            return tasks.select(session, query, order, limit, self.LOCK)
 
         match selection._purpose:
             case Purpose.PAUSE:

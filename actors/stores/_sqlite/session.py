@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from actors.stores._sql.session import Query, Session, listed
+from actors.stores._sql.session import Query, Session, by_column, listed
 
 
 class SqliteQuery(Query):
@@ -36,13 +36,20 @@ class SqliteSession(Session):
         self.fetch(sql, query)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        marks = ", ".join("?" * len(columns))
-        self._execute_many(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows)
+        values = by_column(columns, rows)
+        marks = ", ".join("?" * len(values))
+        self._execute_many(
+            f"INSERT INTO {table} ({', '.join(values)}) VALUES ({marks})",
+            list(zip(*values.values(), strict=True)),
+        )
 
     def update_tasks(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        changes = ", ".join(f"{column} = ?" for column in columns)
+        values = by_column(("id", *columns), rows)
+        ids = values.pop("id")
+        changes = ", ".join(f"{name} = {'?' if name in values else 'NULL'}" for name in columns)
         self._execute_many(
-            f"UPDATE actors_tasks SET {changes} WHERE id = ?", [(*row[1:], row[0]) for row in rows]
+            f"UPDATE actors_tasks SET {changes} WHERE id = ?",
+            list(zip(*values.values(), ids, strict=True)),
         )
 
     def has_table(self, name: str) -> bool:
