@@ -10,8 +10,10 @@ DJANGO := .tools/django/.ready
 demo: $(READY)
 	@exec .venv/bin/python -m demo $(ARGS)
 
+WORKERS ?= 2
+
 test: $(READY)
-	$(RUN) pytest $(ARGS)
+	$(RUN) pytest --numprocesses=$(WORKERS) --dist=worksteal $(ARGS)
 
 check: $(READY)
 	$(RUN) ruff check .

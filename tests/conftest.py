@@ -51,6 +51,20 @@ def pytest_sessionstart():
         anyio.run(anyio.sleep, 0, backend=backend)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_report_to_serializable():
+    """Tests log lone surrogates, which a worker cannot send to the main process."""
+    return _escaped((yield))
+
+
+def _escaped(value):
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    return type(value)(map(_escaped, value)) if type(value) in (list, tuple) else value
+
+
 def pytest_generate_tests(metafunc):
     test = metafunc.definition
     usual = inspect.iscoroutinefunction(test.obj) and test.path.parent.name in ON_BOTH_LOOPS

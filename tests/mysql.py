@@ -5,12 +5,11 @@ import itertools
 import os
 import shutil
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tests.postgres import PASSWORD, free_port
+from tests.postgres import PASSWORD, free_port, server_folder
 
 ROOT = Path(__file__).parents[1]
 
@@ -137,10 +136,8 @@ class Server:
 
 @contextlib.contextmanager
 def running_server(kind, *, fsync=False):
-    """With `fsync` it is as it would be deployed. Without, it is in memory where there is room."""
-    roomy = os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 2 << 30
-    parent = "/dev/shm" if roomy and not fsync else None
-    with tempfile.TemporaryDirectory(prefix=f"actors-{kind}-", dir=parent) as folder:
+    """With `fsync` it is as it would be deployed."""
+    with server_folder(kind, fsync=fsync) as folder:
         server = Server(kind, Path(folder), fsync=fsync)
         try:
             server.start()

@@ -128,9 +128,16 @@ class Server:
         )
 
 
+def server_folder(kind, *, fsync):
+    """Without `fsync` it is in memory, where there is room."""
+    roomy = os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 8 << 30
+    parent = "/dev/shm" if roomy and not fsync else None
+    return tempfile.TemporaryDirectory(prefix=f"actors-{kind}-", dir=parent)
+
+
 @contextlib.contextmanager
 def running_server(*, fsync=False):
-    with tempfile.TemporaryDirectory(prefix="actors-postgres-") as folder:
+    with server_folder("postgres", fsync=fsync) as folder:
         server = Server(find_programs(), Path(folder), fsync=fsync)
         try:
             server.start()
