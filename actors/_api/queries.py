@@ -28,6 +28,7 @@ from actors._model.reports import (
 from actors._model.routing import Routing
 from actors._model.row import Row
 from actors._model.rules.overdue import is_overdue
+from actors._model.search import folded
 from actors._schedules.search import following
 from actors._tasks.keys import key_of
 from actors._tasks.packing import Packed
@@ -70,19 +71,10 @@ class Queries(ABC):
     ) -> Page[TaskInfo]:
         """Tasks in the order of their ids.
 
-        `search` is a part of the id or of the import name. `failing` leaves only the tasks that
-        have failed since they last succeeded, and `declared` those that an app has declared.
+        `search` is a part of the id, the import name or the command. `failing` leaves only the
+        tasks that have failed since they last succeeded, and `declared` those of an app.
         """
-        filters = functools.partial(
-            TaskQuery,
-            group=None if group is None else values.name(group, "group"),
-            status=None if status is None else values.choice(Status, status, "status"),
-            search=values.name(search, "search").strip().lower() if search else None,
-            failing=values.flag(failing, "failing"),
-            declared=values.flag(declared, "declared"),
-            after=None if cursor is None else values.name(cursor, "cursor"),
-            limit=None if limit is None else values.integer(limit, "limit", 1) + 1,
-        )
+        filters = task_query(group, status, search, failing, declared, limit, cursor)
 
         def query() -> Page[TaskInfo]:
             gateway, now = self._gateway, self._gateway.now()
@@ -100,6 +92,7 @@ class Queries(ABC):
         *,
         outcome: Outcome | str | None = None,
         since: Instant | None = None,
+        until: Instant | None = None,
         cursor: str | None = None,
         dropped: bool = False,
     ) -> Page[RunRecord]:
@@ -114,6 +107,7 @@ class Queries(ABC):
             task_id=None if id is None else checked_id(id),
             outcome=None if outcome is None else values.choice(Outcome, outcome, "outcome"),
             since=None if since is None else values.instant(since, "since"),
+            until=None if until is None else values.instant(until, "until"),
             before=None if cursor is None else _run_number(cursor),
             limit=None if limit is None else values.integer(limit, "limit", 1),
             dropped=kinds,
@@ -127,7 +121,8 @@ class Queries(ABC):
             )
             if id is not None and not runs and self._last_run(id) is None:
                 self._row(id)
-            return runs
+            # A user's own store lacks the filter by `until`.
+            return Page(filter(wanted._is_in_span, runs), runs.next)
 
         return await self._read(query, scans=id is None)
 
@@ -284,6 +279,28 @@ class Queries(ABC):
             return self._gateway.packing.unpack(packed)
         except ValueError:  # its runs report the damage; it must not break the list of tasks
             return {}
+
+
+def task_query(
+    group: str | None = None,
+    status: Status | str | None = None,
+    search: str | None = None,
+    failing: bool = False,
+    declared: bool = False,
+    limit: int | None = None,
+    cursor: str | None = None,
+) -> Callable[..., TaskQuery]:
+    """The checked filters. It asks for one task more, which shows whether there is a next page."""
+    return functools.partial(
+        TaskQuery,
+        group=None if group is None else values.name(group, "group"),
+        status=None if status is None else values.choice(Status, status, "status"),
+        search=folded(values.name(search, "search").strip()) if search else None,
+        failing=values.flag(failing, "failing"),
+        declared=values.flag(declared, "declared"),
+        after=None if cursor is None else values.name(cursor, "cursor"),
+        limit=None if limit is None else values.integer(limit, "limit", 1) + 1,
+    )
 
 
 def checked_id(task_id: str) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Callable, Collection, Coroutine, Iterable
+from collections.abc import Callable, Collection, Coroutine, Iterable, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any, TypeVar, cast
@@ -21,6 +21,7 @@ from actors._loops.bridge import on_trio
 from actors._model.reports import GroupInfo, Load, TreeNode
 from actors._model.routing import Routing
 from actors._model.rules.edit import Declare
+from actors._model.rules.nodes import NoteProblems, Problems
 from actors._model.transaction import Change
 from actors._tasks.current import activity
 from actors._tasks.names import find, without_imports
@@ -217,6 +218,11 @@ class Scheduler(Commands):
         self._begin_stop(grace)
         if self._inside() is None:
             await self._root.wait_until_stopped()
+
+    async def _note_problems(self, texts: Sequence[str]) -> None:
+        """Tell every dashboard on the store what is wrong in this node's files."""
+        name, started_at = self._node.settings.node, self._node.membership.started_at
+        await self._change(NoteProblems(Problems(name, started_at, texts)))
 
     def _begin(self) -> None:
         """No checkpoint may follow, so that a stream which the block opens first misses nothing."""

@@ -10,6 +10,7 @@ from actors._codec.definition import dump_definition, load_definition
 from actors._codec.progress import dump_progress, load_progress
 from actors._codec.schedule import Unreadable, dump_schedule, read_schedule
 from actors._model.row import Row
+from actors._model.search import search_text
 from actors._values import EARLIEST, TICK
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -55,7 +56,6 @@ def moment(micros: int) -> datetime:
 
 def to_record(row: Row) -> Record:
     definition = row.definition
-    code = definition.code.name
     return Record(
         row.id,
         row.order,
@@ -67,8 +67,8 @@ def to_record(row: Row) -> Record:
         row.priority,
         row.group,
         definition.app,
-        code,
-        f"{row.id}\n{code}".lower(),
+        definition.code.name,
+        search_text(row),
     )
 
 

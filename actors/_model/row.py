@@ -150,6 +150,8 @@ class Extras(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_f
     declared: Declared | None = None
     watched_since: datetime | None = None  # from when `overdue_after` counts until a success
     alerted: tuple[str, ...] = ()  # the kinds of alert since the last success
+    failing_since: datetime | None = None  # the first failure since the last success
+    suspended_by: str | None = None  # the task whose failures did it, if that is another
     source: str | None = None  # the stored progress, if it has fields of a later version
 
 

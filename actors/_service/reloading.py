@@ -50,6 +50,7 @@ class Reloader:
         self._reload = reload
         self._store = store
         self._declared: set[str] = set()
+        self._noted: list[str] = []  # the problems that dashboards show
         self._owners = Owners()
         self._names = ImportNames()
         self._reported: set[Problem] = set()
@@ -121,6 +122,9 @@ class Reloader:
                 if problem not in self._reported:
                     logger.log(level, "%s", problem)
         self._reported = {*warnings, *self.problems}
+        if (texts := list(map(str, self.problems))) != self._noted:
+            await scheduler._note_problems(texts)
+            self._noted = texts
 
     def _warnings(self) -> list[Problem]:
         return [

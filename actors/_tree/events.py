@@ -42,6 +42,8 @@ class Events(Actor[News | Flush]):
             _log(event)
         for stream in subscribers.streams:
             stream._put(event)
+        for observer in subscribers.observers:
+            observer(event)
         if subscribers.listener is not None:
             try:
                 self._node.host.executor.call_plain(subscribers.listener, event)

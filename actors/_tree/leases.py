@@ -13,6 +13,7 @@ from actors._errors import StoreError
 from actors._model.enums import Outcome
 from actors._model.row import Lease, Row
 from actors._model.rules.finish import Fault, Finish
+from actors._model.rules.nodes import Death, NoteDeaths
 from actors._run.host import logger
 from actors._run.worker import Worker
 from actors._tasks.names import without_imports
@@ -175,11 +176,15 @@ class Leases(Actor[None]):
             node.store.send(Finish(task_id, lease, Outcome.LOST, node.clock.now(), fault))
         if lost:
             await node.store.ask(Flush())
-        for identity in dead:
-            await node.threads.read(self._store.check_out, identity)
+        if dead:
+            deaths = [Death(m.name, m.started_at, m.last_seen, m.expires_at) for m in dead]
+            with contextlib.suppress(StoreError):  # it is only for people to see
+                await node.store.ask(NoteDeaths(deaths))
+        for member in dead:
+            await node.threads.read(self._store.check_out, member.identity)
         return next_expiry
 
-    def _survey(self) -> tuple[list[tuple[str, Lease]], list[str], datetime | None]:
+    def _survey(self) -> tuple[list[tuple[str, Lease]], list[Member], datetime | None]:
         # The runs first: a node checks in before it claims, so the holder of each is then listed.
         leases = list(_leases(without_imports(self._store.running)))
         now = self._node.clock.now()
@@ -188,7 +193,7 @@ class Leases(Actor[None]):
         alive = {each.identity: each.expires_at for each in others if each.expires_at > now}
         return (
             [pair for pair in leases if pair[1].holder not in alive.keys() | vouched],
-            [member.identity for member in others if member.identity not in alive],
+            [member for member in others if member.identity not in alive],
             min(alive.values(), default=None),
         )
 

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import attrs
+
 from actors._model.reports import TreeNode
 from actors._tree.node import Node
 from actors.core import Child
@@ -12,7 +14,15 @@ Listing = Sequence[tuple[str, str]]
 """The ids and groups of unfinished tasks."""
 
 
-def snapshot(node: Node, root: Child[Any], unfinished: Listing, limit: int | None) -> TreeNode:
+def snapshot(
+    node: Node,
+    root: Child[Any],
+    unfinished: Listing,
+    limit: int | None,
+    *,
+    by_restarts: bool = False,
+) -> TreeNode:
+    """`by_restarts` puts the tasks with the most first, and adds theirs to their group's."""
     directory, idle = node.directory, dict[str, list[str]]()
     tasks: Iterable[tuple[str, str]] = (
         each for each in unfinished if each[0] not in directory.actors
@@ -34,9 +44,18 @@ def snapshot(node: Node, root: Child[Any], unfinished: Listing, limit: int | Non
     def of_group(name: str) -> TreeNode:
         supervisor, ids = node.groups.children.get(name), idle.get(name, ())
         live: Mapping[str, Child[Any]] = supervisor.children if supervisor else {}
+        restarts = 0
+        if by_restarts:
+            ids = sorted(ids, key=lambda each: -directory.restarts.get(each, 0))
+            restarts = sum(directory.restarts.get(each, 0) for each in ids)
+            restarts += sum(actor.restarts for actor in live.values())
         others = (TreeNode(each, directory.restarts.get(each, 0), 0, ()) for each in ids)
-        children = itertools.chain(map(of_actor, live.values()), others)
-        return _entry(name, supervisor, children, len(live) + len(ids), limit)
+        children: Iterable[TreeNode] = itertools.chain(map(of_actor, live.values()), others)
+        if by_restarts:
+            candidates = itertools.islice(children, limit and len(live) + limit)
+            children = sorted(candidates, key=lambda child: -child.restarts)
+        group = _entry(name, supervisor, children, len(live) + len(ids), limit)
+        return attrs.evolve(group, restarts=group.restarts + restarts)
 
     return of_actor(root)
 

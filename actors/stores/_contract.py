@@ -17,6 +17,7 @@ from actors._model.parking import FindParked, ParkedQuery, best_parked
 from actors._model.reports import Page, RunRecord, Stats
 from actors._model.routing import ALL_GROUPS, ENTRY_GROUP, Routing
 from actors._model.row import Row
+from actors._model.search import search_text
 from actors._model.transaction import Selection
 from actors._values import EARLIEST, FOREVER
 
@@ -87,11 +88,25 @@ class TaskQuery:
     lacking: Lacking = Lacking()
     group: str | None = None
     status: Status | None = None
-    search: str | None = None  # a part of the id or the import name, in lower case
+    search: str | None = None  # a part of the id or the import name, in lower case and NFC
     failing: bool = False  # only rows with `failures`
     after: str | None = None
     limit: int | None = None
     _declared: bool = False  # only rows with an app
+
+    def _admits(self, row: Row) -> bool:
+        return (
+            (self.after is None or row.id > self.after)
+            and self.group in (None, row.group)
+            and not row.removed
+            and (row.failures > 0 or not self.failing)
+            and (row.definition.app is not None or not self._declared)
+            and (
+                self.status is None
+                or self.status is row.status(self.now, missing=self.lacking.covers(row))
+            )
+            and (self.search is None or self.search in search_text(row))
+        )
 
 
 @attrs.frozen
@@ -153,6 +168,15 @@ class HistoryQuery:
     limit: int | None = None
     _dropped: Set[Dropped] = frozenset()  # the kinds of dropped occurrence to list too
     _runs: bool = True
+    _until: datetime | None = None  # by finished_at, exclusive
+    _due: tuple[datetime, datetime] | None = None  # a span of scheduled_for, without its end
+
+    def _is_in_span(self, run: RunRecord) -> bool:
+        return (
+            (self.since is None or run.finished_at >= self.since)
+            and (self._until is None or run.finished_at < self._until)
+            and (self._due is None or self._due[0] <= run.scheduled_for < self._due[1])
+        )
 
 
 @attrs.frozen
@@ -272,6 +296,14 @@ class Store(ABC):
         """The ids and groups of the tasks that are next due."""
         rows = self.upcoming(EARLIEST, Lacking(), limit)
         return [(row.id, row.group) for row in rows if not row.removed]
+
+    def _entries(self, prefix: str, limit: int) -> list[Row]:
+        """Some of the entries of one kind. The prefix ends with a space."""
+        return [row for row in self.removed_rows() or () if row.id.startswith(prefix)][:limit]
+
+    def _groups(self, limit: int) -> Collection[str]:
+        """The names of the groups that have tasks."""
+        return sorted({row.group for row in self.find(TaskQuery(now=self.now()))})[:limit]
 
     def _scans_long(self) -> bool:
         """For a store that is not durable: whether its queries are too slow for the loop."""

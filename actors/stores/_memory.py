@@ -122,24 +122,7 @@ class MemoryStore(Store):
         return {row.id: row for row in map(self._rows.get, ids) if row is not None}
 
     def find(self, query: TaskQuery) -> list[Row]:
-        rows = (
-            row
-            for row in self._all_rows()
-            if (query.after is None or row.id > query.after)
-            and query.group in (None, row.group)
-            and not row.removed
-            and (row.failures or not query.failing)
-            and (row.definition.app or not query._declared)
-            and (
-                query.status is None
-                or query.status is row.status(query.now, missing=query.lacking.covers(row))
-            )
-            and (
-                query.search is None
-                or query.search in row.id.lower()
-                or query.search in row.definition.code.name.lower()
-            )
-        )
+        rows = filter(query._admits, self._all_rows())
         return heapq.nsmallest(query.limit or sys.maxsize, rows, key=operator.attrgetter("id"))
 
     def due(self, query: DueQuery) -> list[Row]:
@@ -177,7 +160,7 @@ class MemoryStore(Store):
             for run in found
             if (query.before is None or run.number < query.before)
             and query.outcome in (None, run.record.outcome)
-            and (query.since is None or run.record.finished_at >= query.since)
+            and query._is_in_span(run.record)
         )
         runs = list(itertools.islice(matches, query.limit))
         cursor = None if next(matches, None) is None else str(runs[-1].number)
@@ -222,6 +205,12 @@ class MemoryStore(Store):
         # All of them, since they are in memory anyway.
         rows = (row for row in self._all_rows() if row.finished_at is None)
         return [(row.id, row.group) for row in rows if not row.removed]
+
+    def _entries(self, prefix: str, limit: int) -> list[Row]:
+        return [row for row in self._all_rows() if row.id.startswith(prefix)][:limit]
+
+    def _groups(self, limit: int) -> Collection[str]:
+        return sorted({row.group for row in self._all_rows() if not row.removed})[:limit]
 
     def _scans_long(self) -> bool:
         return len(self._rows) + len(self._runs) > QUICK_SCAN

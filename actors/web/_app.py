@@ -1,9 +1,8 @@
-"""The ASGI application: its routes, and what runs behind them."""
+"""The ASGI application and its routes. It has no task of its own, and so needs no lifespan."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
-import trio
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -12,80 +11,117 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from actors import EventStream, Scheduler
-from actors.web._api import Api
+from actors import AsyncClient, Event, Scheduler
+from actors._console.console import Console
+from actors.web._access import Access, Authorize
+from actors.web._changes import Changes
+from actors.web._editing import Editing
 from actors.web._errors import STATUSES, explain
 from actors.web._feed import Feed
 from actors.web._files import serve_file
-from actors.web._guard import Guard, checked_token, require_token
+from actors.web._guard import Guard
 from actors.web._metrics import Metrics
+from actors.web._overview import Overview
+from actors.web._steering import Steering
+from actors.web._system_routes import SystemRoutes
+from actors.web._task_routes import TaskRoutes
+
+Answer = Callable[[Request], Awaitable[Response]]
+
+
+def create_app(
+    source: str | AsyncClient | Scheduler,
+    token: str | None = None,
+    authorize: Authorize | None = None,
+    editable: bool = False,
+) -> ASGIApp:
+    """The dashboard as an ASGI application, for either loop and any path prefix.
+
+    `source` is a store's URL, a client or a scheduler. `authorize(request)`, plain or async,
+    returns "admin", "read" or `None`. Tasks can be edited and added only if it is `editable`.
+    """
+    access = Access(token, None, authorize, editable=editable)
+    if access.is_open:
+        raise ValueError(
+            "create_app needs token=... or authorize=..., or anyone who reaches your application "
+            "could steer its tasks"
+        )
+    return _assemble(Console(source), access)[0]
 
 
 @contextlib.asynccontextmanager
 async def open_app(scheduler: Scheduler, *, token: str | None = None) -> AsyncIterator[ASGIApp]:
-    """The dashboard as an ASGI application, to mount under any path of one that runs on trio.
+    """Like `create_app`, for as long as the block lasts. Without a `token` it serves loopback."""
+    with opened(scheduler, Access(token)) as app:
+        yield app
 
-    It counts and streams events for as long as the block lasts. Without a `token` it serves
-    loopback alone. An exception from the block comes out as itself.
-    """
-    feed, metrics = Feed(scheduler), Metrics()
-    app = _application(Api(scheduler, feed, metrics), checked_token(token))
-    raised = None
-    async with scheduler.events() as events, trio.open_nursery() as nursery:
-        nursery.start_soon(_pass_on, events, feed, metrics)
-        nursery.start_soon(feed.follow_other_nodes)
-        try:
-            yield app
-        except BaseException as error:  # which the nursery would wrap in a group
-            raised = error
+
+@contextlib.contextmanager
+def opened(scheduler: Scheduler, access: Access) -> Iterator[ASGIApp]:
+    app, close = _assemble(Console(scheduler), access)
+    try:
+        yield app
+    finally:
+        close()
+
+
+def _assemble(console: Console, access: Access) -> tuple[ASGIApp, Callable[[], None]]:
+    """The application, and the call that ends its streams and its counting."""
+    feed, metrics = Feed(console), Metrics()
+
+    def hear(event: Event) -> None:
+        metrics.count(event)
+        feed.publish(event)
+
+    def close() -> None:
+        stop_listening()
         feed.close()
-        nursery.cancel_scope.cancel()
-    if raised is not None:
-        raise raised
+
+    stop_listening = console.listen(hear)
+    app = Starlette(
+        routes=_routes(console, access, feed, metrics),
+        middleware=[Middleware(Guard, access.is_open)],
+        exception_handlers=dict.fromkeys([HTTPException, *STATUSES], explain),
+    )
+    app.router.redirect_slashes = False
+    return app, close
 
 
-async def _pass_on(events: EventStream, feed: Feed, metrics: Metrics) -> None:
-    dropped = 0
-    async for first in events:
-        # A busy node makes more than the one event that `async for` takes in a turn of the loop.
-        for event in (first, *events.drain()):
-            metrics.count(event)
-            feed.publish(event)
-        if events.dropped > dropped:
-            metrics.dropped.inc(events.dropped - dropped)
-            dropped = events.dropped
-    feed.close()
-
-
-def _application(api: Api, token: str | None) -> Starlette:
-    def private(method: str, path: str, answer: Callable[[Request], Awaitable[Response]]) -> Route:
+def _routes(console: Console, access: Access, feed: Feed, metrics: Metrics) -> list[Route]:
+    def private(method: str, path: str, answer: Answer, *, looks: bool = False) -> Route:
         async def endpoint(request: Request) -> Response:
-            require_token(request, token)
+            request.state.actors_visitor = visitor = await access.admit(request)
+            if visitor.role != "admin" and not (looks or method == "GET"):
+                raise HTTPException(403, "you may look, but not change anything")
             return await answer(request)
 
         return Route(path, endpoint, methods=[method])
 
-    app = Starlette(
-        routes=[
-            Route("/", serve_file),
-            Route("/static/{name:path}", serve_file),
-            Route("/healthz", api.health),
-            private("GET", "/metrics", api.metrics),
-            private("GET", "/api/events", api.events),
-            private("GET", "/api/groups", api.groups),
-            private("POST", "/api/groups/{name:path}/{action}", api.steer_group),
-            private("GET", "/api/nodes", api.nodes),
-            private("GET", "/api/overview", api.overview),
-            private("GET", "/api/runs", api.runs),
-            private("GET", "/api/status", api.status),
-            private("GET", "/api/tasks", api.tasks),
-            private("GET", "/api/tasks/{name:path}", api.task),
-            private("DELETE", "/api/tasks/{name:path}", api.remove),
-            private("POST", "/api/tasks/{name:path}/{action}", api.steer_task),
-            private("GET", "/api/tree", api.tree),
-        ],
-        middleware=[Middleware(Guard, token)],
-        exception_handlers=dict.fromkeys([HTTPException, *STATUSES], explain),
-    )
-    app.router.redirect_slashes = False
-    return app
+    overview = Overview(console)
+    changes = Changes(overview, feed)
+    system = SystemRoutes(console, overview, feed, metrics, access.editable)
+    tasks = TaskRoutes(console)
+    steering, editing = Steering(console, access, changes), Editing(console, access, changes)
+    return [
+        Route("/", serve_file),
+        Route("/static/{name:path}", serve_file),
+        Route("/healthz", system.health),
+        private("GET", "/metrics", system.metrics),
+        private("GET", "/api/events", system.events),
+        private("GET", "/api/groups", system.groups),
+        private("POST", "/api/groups/{name:path}/{action}", steering.group),
+        private("GET", "/api/limits", system.limits),
+        private("GET", "/api/nodes", system.nodes),
+        private("GET", "/api/overview", system.overview),
+        private("POST", "/api/retry-now", steering.retry_all),
+        private("GET", "/api/runs", tasks.runs),
+        private("POST", "/api/schedule-preview", editing.preview, looks=True),
+        private("GET", "/api/status", system.status),
+        private("GET", "/api/tasks", tasks.tasks),
+        private("POST", "/api/tasks", editing.add),
+        private("GET", "/api/tasks/{name:path}", tasks.task),
+        private("PATCH", "/api/tasks/{name:path}", editing.edit),
+        private("DELETE", "/api/tasks/{name:path}", steering.remove),
+        private("POST", "/api/tasks/{name:path}/{action}", steering.task),
+        private("GET", "/api/tree", system.tree),
+    ]

@@ -6,8 +6,9 @@ import logging
 import trio
 
 from actors import ActorsError, Scheduler
-from actors.web._app import open_app
-from actors.web._guard import checked_token, is_loopback
+from actors.web._access import Access
+from actors.web._app import opened
+from actors.web._guard import is_loopback
 from actors.web._server import serve
 
 logger = logging.getLogger("actors.web")
@@ -16,23 +17,32 @@ logger = logging.getLogger("actors.web")
 class Dashboard:
     """A plug-in that serves the dashboard, the HTTP API and the metrics.
 
-    Any `host` but loopback needs a `token`. Port 0 takes a free one; see `url`.
+    Any `host` but loopback needs a `token`. Port 0 takes a free one; see `url`. A `read_token`
+    lets its holder only look. Tasks can be edited and added only if it is `editable`.
     """
 
     _runs_on_trio = True
 
-    def __init__(self, host: str = "127.0.0.1", port: int = 8080, token: str | None = None) -> None:
+    def __init__(
+        self,
+        host: str = "127.0.0.1",
+        port: int = 8080,
+        token: str | None = None,
+        *,
+        read_token: str | None = None,
+        editable: bool = False,
+    ) -> None:
         if not isinstance(host, str):
             raise TypeError(f"host must be text, not {host!r}")
         if not isinstance(port, int) or isinstance(port, bool):
             raise TypeError(f"port must be a whole number, not {port!r}")
         if not 0 <= port <= 65535:
             raise ValueError(f"port must be from 0 to 65535, not {port}")
-        self._token = checked_token(token)
-        self._secrets = (self._token,)  # which runs' output must not show
+        self._access = Access(token, read_token, editable=editable)
+        self._secrets = (token, read_token)  # which runs' output must not show
         self._host = host.removeprefix("[").removesuffix("]")
         self._port = port
-        if token is None and not is_loopback(self._host):
+        if self._access.is_open and not is_loopback(self._host):
             raise ValueError(
                 f"host {host!r} is not loopback, so the dashboard needs a token: "
                 "pass token=..., or set ACTORS_TOKEN for the command"
@@ -50,7 +60,7 @@ class Dashboard:
     async def __call__(
         self, scheduler: Scheduler, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
     ) -> None:
-        async with open_app(scheduler, token=self._token) as app:
+        with opened(scheduler, self._access) as app:
             listeners = await self._listen()
             logger.info("the dashboard is at %s", self.url)
             task_status.started()

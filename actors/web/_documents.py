@@ -9,8 +9,9 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from actors import Event, EventKind, Retry, RunRecord, TaskInfo
-from actors.web._json import Document, fields
+from actors import Event, EventKind, RunRecord, TaskInfo
+from actors._formats.as_json import fields
+from actors.web._json import Document
 
 LONGEST_TEXT = 100_000
 MOST_VALUES = 5_000
@@ -36,20 +37,25 @@ def task(info: TaskInfo) -> Document:
     """Without `data` and `state`, which may be a mebibyte each."""
     document = fields(info)
     del document["data"], document["state"]
-    return _with_text(document, "task", "schedule", "description", "on_give_up") | {
-        "retry": _retry(info.retry)
-    }
+    return _with_text(document, "task", "schedule", "description", "on_give_up")
 
 
 def whole_task(info: TaskInfo) -> Document:
     return task(info) | {"data": _bounded(info.data), "state": _bounded(info.state)}
 
 
+def declared(values: Mapping[str, Any]) -> Document:
+    document = _with_text(dict(values), "schedule", "description", "on_give_up")
+    return document | ({"data": _bounded(values["data"])} if "data" in values else {})
+
+
 def run(record: RunRecord) -> Document:
-    return _with_text(fields(record), "error", "traceback", "output")
+    late = max(record.started_at - record.scheduled_for, timedelta())
+    document = fields(record) | {"late": late if record.attempt == 1 else None}
+    return _with_text(document, "error", "traceback", "output")
 
 
-def event(happened: Event, node: str) -> Document:
+def event(happened: Event, node: str | None) -> Document:
     document = fields(happened) | {"node": node}
     if (error := happened.error) is not None:
         document["error"] = f"{type(error).__name__}: {text(error)}".removesuffix(": ")
@@ -64,12 +70,9 @@ def ending(record: RunRecord) -> Document:
 
 
 def _with_text(document: Document, *names: str) -> Document:
-    return document | {name: text(document[name]) for name in names if document[name] is not None}
-
-
-def _retry(retry: Retry) -> Document:
-    kinds = retry.on if isinstance(retry.on, tuple) else (retry.on,)
-    return fields(retry) | {"on": [kind.__name__ for kind in kinds]}
+    return document | {
+        name: text(document[name]) for name in names if document.get(name) is not None
+    }
 
 
 def _bounded(data: Mapping[str, Any]) -> Any:

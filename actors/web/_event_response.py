@@ -1,10 +1,12 @@
 """The response that lasts: a listener's events, until the client leaves or the feed closes."""
 
-import trio
+import signal
+
+import anyio
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from actors.web._feed import Feed, Listener, Subscriber
+from actors.web._feed import POLL, Feed, Listener, Subscriber
 
 
 class EventResponse(Response):
@@ -20,22 +22,36 @@ class EventResponse(Response):
             if isinstance(self._listener, Subscriber):
                 await self._feed.mark_history()
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(_cancel_on_disconnect, receive, nursery.cancel_scope)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(_cancel_on_disconnect, receive, tasks.cancel_scope)
+                tasks.start_soon(self._end_with_uvicorn)
+                if isinstance(self._listener, Subscriber):
+                    tasks.start_soon(self._feed.follow_other_nodes)
                 await self._stream(send)
-                nursery.cancel_scope.cancel()
+                tasks.cancel_scope.cancel()
 
     async def _stream(self, send: Send) -> None:
         listener = self._listener
         while True:
-            listener.woken, more = trio.Event(), not self._feed.closed
+            listener.woken, more = anyio.Event(), not (self._feed.closed or _uvicorn_is_stopping())
             await send({"type": "http.response.body", "body": listener.take(), "more_body": more})
             if not more:
                 return
             await listener.wait()
 
+    async def _end_with_uvicorn(self) -> None:
+        while not _uvicorn_is_stopping():
+            await anyio.sleep(POLL)
+        self._listener.woken.set()
 
-async def _cancel_on_disconnect(receive: Receive, scope: trio.CancelScope) -> None:
+
+def _uvicorn_is_stopping() -> bool:
+    """It waits for every response to end, and tells the application nothing until they have."""
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    return getattr(server, "should_exit", False) is True
+
+
+async def _cancel_on_disconnect(receive: Receive, scope: anyio.CancelScope) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
     scope.cancel()

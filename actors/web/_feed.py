@@ -1,12 +1,14 @@
 """Who is listening to server-sent events, and what each has yet to be sent."""
 
 import contextlib
+import math
 from collections import deque
 from collections.abc import Iterator
 
-import trio
+import anyio
 
-from actors import ActorsError, Event, RunRecord, Scheduler
+from actors import ActorsError, Event, RunRecord
+from actors._console.console import Console
 from actors.web import _documents as documents
 from actors.web._json import Document, encode
 from actors.web._other_nodes import OtherNodes
@@ -23,8 +25,8 @@ News = Event | RunRecord | None
 class Subscriber:
     """Gets each event, or those of one task. Past `BUFFER` it loses the oldest, and is told."""
 
-    def __init__(self, node: str, task_id: str | None) -> None:
-        self.woken = trio.Event()
+    def __init__(self, node: str | None, task_id: str | None) -> None:
+        self.woken = anyio.Event()
         self._node = node
         self._task_id = task_id
         self._waiting: deque[Event | RunRecord] = deque(maxlen=BUFFER)
@@ -44,7 +46,7 @@ class Subscriber:
         return b"".join(frames) or b":\n\n"  # a comment, so that proxies keep the connection
 
     async def wait(self) -> None:
-        with trio.move_on_after(HEARTBEAT):
+        with anyio.move_on_after(HEARTBEAT):
             await self.woken.wait()
 
     def _describe(self, news: Event | RunRecord) -> Document:
@@ -57,7 +59,7 @@ class Pulse:
     """Is only told to look again, so that a page costs the same however busy the node is."""
 
     def __init__(self) -> None:
-        self.woken = trio.Event()
+        self.woken = anyio.Event()
 
     def hear(self, news: News) -> None:
         self.woken.set()
@@ -66,8 +68,8 @@ class Pulse:
         return _frame({}, "pulse")
 
     async def wait(self) -> None:
-        with trio.move_on_after(LONGEST_PULSE):  # what other processes change wakes nobody here
-            await trio.sleep(SHORTEST_PULSE)
+        with anyio.move_on_after(LONGEST_PULSE):  # what other processes change wakes nobody here
+            await anyio.sleep(SHORTEST_PULSE)
             await self.woken.wait()
 
 
@@ -77,13 +79,13 @@ Listener = Subscriber | Pulse
 class Feed:
     """Nothing here waits for a client."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, console: Console) -> None:
         self.closed = False
-        self._scheduler = scheduler
+        self._console = console
         self._listeners: set[Listener] = set()
         self._other_nodes: OtherNodes | None = None
-        self._subscribed = trio.Event()
-        self._looking = trio.Lock()
+        self._looked_at = -math.inf
+        self._looking = anyio.Lock()
 
     def publish(self, news: News) -> None:
         for listener in self._listeners:
@@ -101,25 +103,24 @@ class Feed:
             yield
         finally:
             self._listeners.remove(listener)
+            if not any(isinstance(each, Subscriber) for each in self._listeners):
+                self._other_nodes = None
 
     async def mark_history(self) -> None:
         """Make sure that a new subscriber hears of every run that ends from here on."""
-        self._other_nodes = self._other_nodes or OtherNodes(self._scheduler)
-        self._subscribed.set()
-        with trio.move_on_after(POLL):  # this node's events do not need the store
+        self._other_nodes = self._other_nodes or OtherNodes(self._console)
+        with anyio.move_on_after(POLL):  # this node's events do not need the store
             await self._look_at_other_nodes()
 
     async def follow_other_nodes(self) -> None:
-        """The history is read only while there is a subscriber."""
+        """Each subscriber runs this, and they share one look at the history in each `POLL`."""
         while True:
-            await self._subscribed.wait()
-            await trio.sleep(POLL)
-            if any(isinstance(listener, Subscriber) for listener in self._listeners):
+            await anyio.sleep(POLL)
+            if anyio.current_time() - self._looked_at >= POLL:
                 await self._look_at_other_nodes()
-            else:
-                self._other_nodes, self._subscribed = None, trio.Event()
 
     async def _look_at_other_nodes(self) -> None:
+        self._looked_at = anyio.current_time()
         async with self._looking:
             with contextlib.suppress(ActorsError):  # /healthz reports the store
                 for run in await self._other_nodes.new_runs() if self._other_nodes else ():

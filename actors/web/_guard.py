@@ -1,11 +1,10 @@
-"""Who gets in, and the headers that every answer carries."""
+"""The checks on host, origin and size, and the headers that every answer carries."""
 
 import contextlib
-import hmac
 import ipaddress
 import re
 
-import trio
+import anyio
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -31,15 +30,6 @@ HEADERS = {
 _HOST = re.compile(r"\[(?P<v6>[^]]+)\](:\d*)?|(?P<name>[^:]+)(:\d*)?")
 
 
-def checked_token(token: str | None) -> str | None:
-    # The messages leave the value out, since it is a secret.
-    if token is not None and not isinstance(token, str):
-        raise TypeError(f"token must be text or None, not a {type(token).__name__}")
-    if token is not None and not re.fullmatch(r"[!-~]+", token):
-        raise ValueError("token must be one or more ASCII characters, without spaces or controls")
-    return token
-
-
 def is_loopback(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
@@ -51,9 +41,9 @@ def is_loopback(host: str) -> bool:
 class Guard:
     """The checks that hold for every route."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, local_only: bool) -> None:
         self._app = app
-        self._local_only = token is None
+        self._local_only = local_only
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -68,7 +58,7 @@ class Guard:
 
         request = Request(scope, receive)
         try:
-            await _discard_body(request)
+            unread = [{"type": "http.request", "body": await _read_body(request)}]
             if self._local_only:
                 _require_loopback(request)
             _require_same_origin(request)
@@ -78,32 +68,23 @@ class Guard:
         except ClientDisconnect:
             pass
         else:
-            await self._app(scope, receive, send_with_headers)
+
+            async def receive_again() -> Message:
+                return unread.pop() if unread else await receive()
+
+            await self._app(scope, receive_again, send_with_headers)
 
 
-def require_token(request: Request, token: str | None) -> None:
-    if token is None:
-        return
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        reason = "a token is needed: send it as 'Authorization: Bearer ...'"
-    elif not hmac.compare_digest(given.strip().encode(), token.encode()):
-        reason = "the token is wrong"
-    else:
-        return
-    raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
-
-
-async def _discard_body(request: Request) -> None:
-    """No route reads one."""
+async def _read_body(request: Request) -> bytes:
     closing = {"Connection": "close"}
-    size = 0
-    with trio.move_on_after(BODY_PATIENCE):
+    body = bytearray()
+    with anyio.move_on_after(BODY_PATIENCE):
         async with contextlib.aclosing(request.stream()) as chunks:
             async for chunk in chunks:
-                if (size := size + len(chunk)) > LARGEST_BODY:
+                body += chunk
+                if len(body) > LARGEST_BODY:
                     raise HTTPException(413, f"the body is over {LARGEST_BODY} bytes", closing)
-        return
+        return bytes(body)
     raise HTTPException(408, f"the body did not arrive within {BODY_PATIENCE} s", closing)
 
 

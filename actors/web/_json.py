@@ -1,11 +1,12 @@
-"""The API's JSON: instants are ISO 8601, durations are seconds, and a report is its fields."""
+"""Answers in JSON."""
 
 import json
-from datetime import date, timedelta
+from collections.abc import Iterable
 from typing import Any
 
-import attrs
 from starlette.responses import JSONResponse
+
+from actors._formats.as_json import plain
 
 Document = dict[str, Any]
 
@@ -15,18 +16,9 @@ class Json(JSONResponse):
         return encode(content)
 
 
+def listing(items: Iterable[object], next: str | None = None) -> Json:
+    return Json({"items": list(items), "next": next})
+
+
 def encode(document: object) -> bytes:
-    return json.dumps(document, separators=(",", ":"), default=_plain).encode()
-
-
-def fields(report: Any) -> Document:
-    return attrs.asdict(report, recurse=False)
-
-
-def _plain(value: object) -> object:
-    match value:
-        case date():
-            return value.isoformat()
-        case timedelta():
-            return value.total_seconds()
-    return fields(value)
+    return json.dumps(document, separators=(",", ":"), default=plain).encode()

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from actors import Event, EventKind, Load, Outcome, Stats, Status, TaskInfo, TreeNode
+from actors import Event, EventKind, Load, Outcome, Scheduler, Stats, Status, TaskInfo, TreeNode
 
 SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 900, 3600, 14400)
 ENDINGS = frozenset(EventKind(outcome.value) for outcome in Outcome)
@@ -34,7 +34,7 @@ class Metrics:
         self._others = counter("events", "Retries, skips and other events.", "group", "kind")
         self._durations = histogram("run_duration_seconds", "How long attempts took.")
         self._lateness = histogram("run_lateness_seconds", "From due time to first attempt.")
-        self.dropped = counter("events_dropped", "Events that came too fast to be counted.")
+        counter("events_dropped", "Always 0: each event is counted as it happens.")
 
     def expect(self, group: str) -> None:
         """Start a group's series at 0, or `increase()` would miss its first failure."""
@@ -64,14 +64,17 @@ class Metrics:
             self._others.labels(group, event.kind.value).inc()
 
     def render(
-        self, load: Load, tree: TreeNode, stats: Stats | None, declared: Iterable[TaskInfo]
+        self, scheduler: Scheduler | None, stats: Stats | None, declared: Iterable[TaskInfo]
     ) -> bytes:
-        counted = list(self._registry.collect())
+        """Without a scheduler there are only the figures of the store."""
+        counted = (
+            [*self._registry.collect(), *_of_node(scheduler.load(), scheduler.tree(limit=0))]
+            if scheduler
+            else []
+        )
         for metric in counted:  # the library's own switch for these would change the host's too
             metric.samples = [each for each in metric.samples if not each.name.endswith("_created")]
-        return generate_latest(
-            _Readings([*counted, *_read(load, tree, stats), *_of_tasks(declared)])
-        )
+        return generate_latest(_Readings([*counted, *_of_store(stats), *_of_tasks(declared)]))
 
 
 class _Readings(Collector):
@@ -82,7 +85,7 @@ class _Readings(Collector):
         return self._metrics
 
 
-def _read(load: Load, tree: TreeNode, stats: Stats | None) -> Iterator[Metric]:
+def _of_node(load: Load, tree: TreeNode) -> Iterator[Metric]:
     yield GaugeMetricFamily("actors_tokens", "This node's concurrency.", load.concurrency)
     yield GaugeMetricFamily("actors_tokens_in_use", "Runs under way here.", load.in_use)
     yield GaugeMetricFamily("actors_queue_length", "Due tasks that wait here.", load.waiting)
@@ -92,6 +95,9 @@ def _read(load: Load, tree: TreeNode, stats: Stats | None) -> Iterator[Metric]:
     for actor in tree.children:
         restarts.add_metric([actor.name], actor.restarts)
     yield restarts
+
+
+def _of_store(stats: Stats | None) -> Iterator[Metric]:
     if stats is not None:
         tasks = GaugeMetricFamily("actors_tasks", "Tasks in the store.", labels=["status"])
         for status, count in stats.tasks.items():

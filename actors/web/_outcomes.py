@@ -3,7 +3,7 @@
 import contextlib
 from datetime import datetime
 
-from actors import Outcome, Scheduler, TaskInfo, UnknownTask
+from actors import AsyncClient, Outcome, Scheduler, TaskInfo, UnknownTask
 
 SHOWN = 8
 MOST_REMEMBERED = 2000
@@ -12,8 +12,8 @@ MOST_REMEMBERED = 2000
 class LastOutcomes:
     """A page that is kept open reads the history of only those tasks that have run again."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(self, source: AsyncClient | Scheduler) -> None:
+        self._source = source
         self._known: dict[str, tuple[datetime, list[Outcome]]] = {}
 
     async def of(self, task: TaskInfo) -> list[Outcome]:
@@ -24,7 +24,7 @@ class LastOutcomes:
         if as_of != task.last_run:
             with contextlib.suppress(UnknownTask):  # removed meanwhile
                 outcomes = [
-                    Outcome(run.outcome) for run in await self._scheduler.history(task.id, SHOWN)
+                    Outcome(run.outcome) for run in await self._source.history(task.id, SHOWN)
                 ]
         self._known[task.id] = (task.last_run, outcomes)
         if len(self._known) > MOST_REMEMBERED:

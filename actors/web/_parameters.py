@@ -1,6 +1,9 @@
-"""Reading a request's parameters. A bad one raises `ValueError`, which becomes a 400."""
+"""Reading a request's parameters and body. A bad one raises `ValueError`, which becomes a 400."""
 
+import json
 import re
+from collections.abc import Collection
+from typing import Any
 
 from starlette.requests import Request
 
@@ -24,13 +27,42 @@ def limit(given: str | None) -> int:
     return int(given)
 
 
-def subject(request: Request) -> str:
+def subject(request: Request, *others: str, in_path: str | None = None) -> str:
     """The task or group in the path, or `-` and `?name=`: no URL has `..` as a part of its path."""
-    in_path: str = request.path_params["name"]
-    return parameters(request, "name").get("name", in_path) if in_path == "-" else in_path
+    in_path = in_path or str(request.path_params["name"])
+    given = parameters(request, *others, *["name"] * (in_path == "-"))
+    return given.get("name", in_path)
 
 
 def flag(given: str | None, name: str) -> bool:
     if given not in (None, "true", "false"):
         raise ValueError(f"{name} must be true or false, not {given!r}")
     return given == "true"
+
+
+def filters(given: dict[str, str]) -> dict[str, Any]:
+    """Those of the list of tasks."""
+    flags = {name: flag(given.get(name), name) for name in ("failing", "attention", "overdue")}
+    search = re.sub(r"[\t\r\n]+", " ", given.get("search", "")).strip()  # as it was pasted
+    return given | flags | {"search": search or None}
+
+
+async def body(request: Request, known: Collection[str] | None = None) -> dict[str, Any]:
+    """A JSON object, or none. Given the `known` fields, it refuses others."""
+    try:
+        fields = json.loads(content) if (content := (await request.body()).strip()) else {}
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"the body is not JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise ValueError("the body must be a JSON object")
+    if known is not None and (unknown := [name for name in fields if name not in known]):
+        takes = ", ".join(known) or "none"
+        raise ValueError(f"there is no field {unknown[0]!r}; this route takes {takes}")
+    return fields
+
+
+def required(fields: dict[str, Any], name: str) -> str:
+    """Take a field that must be text."""
+    if not isinstance(value := fields.pop(name, None), str):
+        raise ValueError(f"the body needs {name!r}, as text")
+    return value

@@ -4,7 +4,7 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
-import trio
+import anyio
 
 T = TypeVar("T")
 
@@ -22,18 +22,18 @@ class SharedAnswer(Generic[T]):
     def __init__(self, query: Callable[[], Awaitable[T]], *, rest: float) -> None:
         self._query = query
         self._rest = rest
-        self._turn = trio.Lock()
+        self._turn = anyio.Lock()
         self._fresh_until = -math.inf
         self._expiries = 0
         self._last_took = 0.0
 
     async def get(self) -> T:
-        asked = trio.current_time()
+        asked = anyio.current_time()
         async with self._turn:
             if asked >= self._fresh_until:
-                began, expiries = trio.current_time(), self._expiries
+                began, expiries = anyio.current_time(), self._expiries
                 self._answer = await self._query()
-                ended = trio.current_time()
+                ended = anyio.current_time()
                 # One slow answer may be a hiccup, which must not freeze the page.
                 cost, self._last_took = min(ended - began, self._last_took), ended - began
                 if expiries == self._expiries:  # or it may be from before the change

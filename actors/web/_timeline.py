@@ -6,8 +6,10 @@ from datetime import datetime, timedelta
 
 import attrs
 
-from actors import Outcome, Page, RunRecord, Scheduler, TaskInfo, UnknownTask
-from actors.web._json import Document, fields
+from actors import Outcome, Page, RunRecord, TaskInfo, UnknownTask
+from actors._console.console import Console
+from actors._formats.as_json import fields
+from actors.web._json import Document
 
 LANES = 10
 RECENT_RUNS = 150
@@ -25,12 +27,13 @@ class _Window:
 
 
 class Timeline:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._source = console.source
         self._shown: list[str] = []
 
     async def read(self, running: Sequence[TaskInfo], upcoming: Sequence[TaskInfo]) -> Document:
-        recent, now = await self._scheduler.history(limit=RECENT_RUNS), self._scheduler.now()
+        recent, now = await self._source.history(limit=RECENT_RUNS), self._console.now()
         span = _span(recent, upcoming, now)
         window = _Window(now - span, now, now + span / 2)
         candidates = self._by_interest(recent, running, upcoming, window)
@@ -61,16 +64,16 @@ class Timeline:
         return list(dict.fromkeys(ids))
 
     async def _lane(self, id: str, recent: Page[RunRecord], window: _Window) -> Document:
-        running_since, coming = None, []
+        running_since, coming, goes_on = None, [], False
         with contextlib.suppress(UnknownTask):  # a removed task still has its runs
             if _known_since(recent, window) > window.start:
-                recent = await self._scheduler.history(id, RUNS_A_LANE)
-            task = await self._scheduler.get(id)
+                recent = await self._source.history(id, RUNS_A_LANE)
+            task, details = await self._console.task(id)
             running_since = task.started_at
-            if task.next_run and task.next_run <= window.end:
-                coming = sorted(
-                    {task.next_run, *await self._scheduler.next_times(id, TIMES_A_LANE)}
-                )
+            if task.next_run and task.next_run <= window.end and not details.paused:
+                times = await self._source.next_times(id, TIMES_A_LANE + 1)
+                coming = sorted({task.next_run, *times[:TIMES_A_LANE]})
+                goes_on = len(times) > TIMES_A_LANE and times[-1] <= window.end
         runs = (run for run in recent if run.task_id == id and run.finished_at >= window.start)
         return {
             "id": id,
@@ -78,6 +81,7 @@ class Timeline:
             "runs": [_bar(run) for run in runs],
             "running_since": running_since,
             "coming": [time.isoformat() for time in coming if time <= window.end],
+            "coming_until": window.end if goes_on else None,
         }
 
 

@@ -61,8 +61,11 @@ class Site:
 
 
 @contextlib.contextmanager
-def open_site(*, token=None, port=0, **options):
-    dashboard, events = Dashboard(port=port, token=token), queue.SimpleQueue()
+def open_site(*, token=None, port=0, read_token=None, editable=False, **options):
+    dashboard, events = (
+        Dashboard(port=port, token=token, read_token=read_token, editable=editable),
+        queue.SimpleQueue(),
+    )
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     with (
         actors.background(

@@ -106,7 +106,9 @@ def test_runs_have_their_traceback_and_output(site):
 
 def test_a_task_is_steered(site):
     def after(action):
-        assert site.http.post(f"/api/tasks/a/{action}").json() == {"ok": True}
+        answer = site.http.post(f"/api/tasks/a/{action}").json()
+        assert answer.pop("key") if action == "run-now" else "key" not in answer
+        assert answer == {"ok": True}
         return site.scheduler.get("a").status
 
     site.scheduler.add(hang, Every("1h"), id="a")
@@ -194,7 +196,7 @@ def test_a_crowded_timeline_fills_each_lane_from_the_task_s_own_history(site):
         ("GET /api/nothing", 404, "GET /api/nothing"),
         ("GET /static/%2E%2E/_app.py", 404, "no file"),
         ("GET /api/tasks/a/pause", 405, "POST"),
-        ("POST /api/tasks", 405, "POST /api/tasks"),
+        ("PUT /api/tasks", 405, "PUT /api/tasks"),
         ("PUT /api/tasks/b", 405, "PUT /api/tasks/b"),
         ("GET /api/tasks?limit=0", 400, "limit"),
         ("GET /api/tasks?limit=1001", 400, "1 to 1000"),

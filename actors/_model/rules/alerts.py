@@ -13,10 +13,17 @@ from actors._tasks.spec import Addition, random_suffix, unique_id
 
 
 def suspend(
-    tx: Transaction, row: Row, reason: str, error: BaseException | None, *, alerted: bool = False
+    tx: Transaction,
+    row: Row,
+    reason: str,
+    error: BaseException | None,
+    *,
+    alerted: bool = False,
+    by: str | None = None,
 ) -> None:
     if Hold.SUSPENDED not in row.holds and not row.spent:
         place(tx, row, Hold.SUSPENDED)
+        tx.edit(row)._set(suspended_by=None if by == row.id else by)
         tx.tell(EventKind.SUSPENDED, row, error=error)
         raise_alert(tx, tx.edit(row), AlertKind.SUSPENDED, reason)
         if not alerted:

@@ -89,6 +89,23 @@ class Interrupt(TaskChange, frozen=True):
             mail.stand_down(row)
 
 
+def run_name(row: Row, run: Occurrence) -> str:
+    return f"{row._key(run)}/{run.attempt}"
+
+
+class InterruptRun(TaskChange, frozen=True):
+    """End one attempt, and not a later one. It returns whether that was still under way."""
+
+    name: str
+
+    def apply(self, tx: Transaction) -> bool:
+        row = tx.require(self.task_id)
+        run = next((each for each in row.running if run_name(row, each) == self.name), None)
+        if run is not None and run.ending is None:
+            _call_off(tx, tx.edit(row), run, Ending.INTERRUPTED)
+        return run is not None
+
+
 class Pause(TaskChange, frozen=True):
     def apply(self, tx: Transaction) -> None:
         place(tx, tx.require(self.task_id), Hold.PAUSED)

@@ -12,7 +12,7 @@ from actors._model.rules.holds import place
 from actors._model.transaction import Selection, TaskChange, Transaction
 from actors._schedules import Schedule
 from actors._tasks.code import ANY_CODE
-from actors._tasks.definition import Definition, define
+from actors._tasks.definition import FOLLOWED, Definition, define
 from actors._tasks.packing import Packed
 from actors._tasks.spec import Addition, check_limit_keys
 
@@ -59,17 +59,8 @@ class Edit(TaskChange, frozen=True):
 
     def apply(self, tx: Transaction) -> None:
         row = tx.require(self.task_id)
-        if problem := row.definition.problem:
-            raise ValueError(f"{row.id!r} cannot be edited by this version: {problem}")
-        declaration, code = _declaration_of(tx, row), row.definition.code
-        blank = define(code if code.is_command else ANY_CODE, {}, schedule=True, data=False).options
-        options = {n: getattr(blank, n) if v is None else v for n, v in self.options.items()}
-        names = [*options, *["data"] * bool(self.data), *["schedule"] * bool(self.schedule)]
-        definition = _with_options(row.definition, options, names)
-        data = self.data[0] if self.data else row.data
-        if self.data or "limit" in options:
-            code.check_data(unpacked := tx.node.packing.unpack(data))
-            check_limit_keys(definition, unpacked)
+        definition, data, names = self._applied_to(tx, row)
+        declaration = _declaration_of(tx, row)
         earlier = row.extras.declared.edited if row.extras.declared else ()
         _replace(
             tx,
@@ -83,6 +74,41 @@ class Edit(TaskChange, frozen=True):
             _note_edits(
                 tx, declaration, [n for n in named if not _same(tx, declaration, edited, n)]
             )
+
+    def _applied_to(self, tx: Transaction, row: Row) -> tuple[Definition, Packed, list[str]]:
+        """The task's new definition and data, and the names of what is edited."""
+        if problem := row.definition.problem:
+            raise ValueError(f"{row.id!r} cannot be edited by this version: {problem}")
+        code = row.definition.code
+        blank = define(code if code.is_command else ANY_CODE, {}, schedule=True, data=False).options
+        options = {n: getattr(blank, n) if v is None else v for n, v in self.options.items()}
+        names = [*options, *["data"] * bool(self.data), *["schedule"] * bool(self.schedule)]
+        definition = _with_options(row.definition, options, names)
+        data = self.data[0] if self.data else row.data
+        if self.data or "limit" in options:
+            code.check_data(unpacked := tx.node.packing.unpack(data))
+            check_limit_keys(definition, unpacked)
+        return definition, data, names
+
+
+class Copy(Edit, frozen=True):
+    """Add the edited task under another id. It returns whether that was free."""
+
+    new_id: str
+
+    def ids(self) -> Collection[str]:
+        return (self.task_id, self.new_id)
+
+    def apply(self, tx: Transaction) -> bool:  # type: ignore[override]
+        row = tx.require(self.task_id)
+        if (existing := tx.get(self.new_id)) and not existing.removed:
+            return False
+        definition, data, _ = self._applied_to(tx, row)
+        given = definition.given - {FOLLOWED} | {"schedule", "data"}
+        own = attrs.evolve(definition, app=None, given=given)
+        copy = _addition(row, own, self.schedule or row.schedule, data)
+        Add([attrs.evolve(copy, id=self.new_id)]).apply(tx)
+        return True
 
 
 class Reset(TaskChange, frozen=True):

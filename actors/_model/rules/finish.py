@@ -27,6 +27,7 @@ MAX_LOSSES = 5
 
 # Looking a member up on its enum is slow in Python 3.11.
 _SUCCEEDED, _SNOOZED, _REMOVED = Outcome.SUCCEEDED, Outcome.SNOOZED, Ending.REMOVED
+_FAILURES = (Outcome.FAILED, Outcome.LOST)
 _EVENTS = {outcome: EventKind(outcome.value) for outcome in Outcome}
 
 
@@ -67,7 +68,7 @@ class Suspension(Struct, frozen=True):
         suspend(tx, culprit, self.reason, error, alerted=alerted)
         for sibling in tx.select(Selection(self.group)) if self.group else ():
             if sibling.order >= self.order:
-                suspend(tx, sibling, self.reason, error)
+                suspend(tx, sibling, self.reason, error, by=culprit.id)
 
 
 class Finish(Step, frozen=True):
@@ -168,8 +169,12 @@ class Finish(Step, frozen=True):
             row._set(given_up=None)
         if row.definition.options.overdue_after and not row.extras.watched_since:
             watch(tx, row)  # its code has gained the option since it was added
+        if self.outcome in _FAILURES and not row.extras.failing_since:
+            row._set(failing_since=self.at)
         if self.outcome is _SUCCEEDED:
             row.losses = row.failures = 0
+            if row.extras.failing_since:
+                row._set(failing_since=None)
             row._succeeded_at = self.at
             if row.extras.alerted:
                 recover(tx, row)

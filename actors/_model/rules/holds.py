@@ -30,6 +30,7 @@ def lift(tx: Transaction, row: Row, *holds: Hold) -> None:
     row.holds = row.holds.difference(holds)
     if Hold.SUSPENDED in holds:
         row.losses = 0
+        row._set(suspended_by=None)
     if row.holds or row.next_at is None or row.next_at >= (now := tx.now):
         return
     if row.one_shot:

@@ -1,17 +1,21 @@
 """`actors edit` and `actors reset`: changes that outlast a restart."""
 
+import functools
 import shlex
 import tomllib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from actors import Client
+from actors._formats.edits import EDIT_KEYS, read_edits
+from actors._formats.options import OPTION_KEYS
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import task_id_argument
-from actors._service.config.edits import EDIT_KEYS, read_edits
-from actors._service.config.tasks import OPTION_KEYS
+from actors._service.config.converters import imported
+from actors._service.config.tasks import read_option
 from actors._service.output.text import say
 
 _TEXTS = ("group", "description", "owner")
@@ -45,7 +49,8 @@ def edit(client: Client, task_id: str, clear: tuple[str, ...], **flags: str | No
     if not keys:
         raise click.UsageError("name what to change, such as --cron '0 3 * * *' or --timeout 10m")
     try:
-        schedule, options = read_edits(keys, client.get(task_id).schedule)
+        option = functools.partial(read_option, Path.cwd(), imported)
+        schedule, options = read_edits(keys, client.get(task_id).schedule, option)
         client.edit(task_id, schedule, **options)
     except TypeError as error:
         raise click.ClickException(str(error)) from None

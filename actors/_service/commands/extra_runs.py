@@ -8,9 +8,9 @@ from typing import NoReturn
 import click
 
 from actors import Client, Outcome, RunRecord, Schedule, TaskInfo
+from actors._formats.edits import zone_of
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import task_id_argument
-from actors._service.config.edits import zone_of
 from actors._service.output.text import counted, lines, say
 from actors._service.output.times import exact, length
 from actors._values import instant

@@ -41,12 +41,13 @@ def _grace(text: str) -> object:
 @setting("--grace", "DURATION", "How long runs get at shutdown; by default 25s.", type=_grace)
 @click.option("--once", is_flag=True, help="Run what is already due, and exit.")
 @setting("--web", "HOST:PORT", "Serve the dashboard. ACTORS_TOKEN holds its token.", type=address)
+@setting("--editable", None, "Let the dashboard edit and add tasks.", is_flag=True)
 @setting("--loop", None, "Where async tasks run; by default trio.", type=click.Choice(LOOPS, False))
 @setting("--app", "NAME", "Tells this service's tasks from others' in one store.")
 @setting("--node", "NAME", "This process's name in the history.")
 @setting("--log-format", None, "By default text.", type=click.Choice(logs.FORMATS, False))
 @setting("--log-level", None, "By default info.", type=click.Choice(logs.LEVELS, False))
-def run(config: str | None, once: bool, **flags: Any) -> None:
+def run(config: str | None, once: bool, editable: bool, **flags: Any) -> None:
     """Run the tasks of a folder, a config file and a crontab, as a service.
 
     FOLDER is schedules by default. Changes to the files take effect at once. SIGTERM or Ctrl+C
@@ -61,7 +62,10 @@ def run(config: str | None, once: bool, **flags: Any) -> None:
         raise ConfigError(service.problems)
     options = service.options
     if service.web is not None:
-        options = options | {"plugins": [*options.get("plugins", ()), _dashboard(*service.web)]}
+        dashboard = _dashboard(*service.web, editable)
+        options = options | {"plugins": [*options.get("plugins", ()), dashboard]}
+    elif editable and "ACTORS_EDITABLE" not in os.environ:
+        raise click.UsageError("--editable is for the dashboard: add --web HOST:PORT")
     reloader = Reloader(service.sources, wait, reload=not once, store=options["store"])
     life = Life(options, reloader, once=once)
     run_on(values.choice(Loop, options.get("loop", "trio"), "loop"), life.live)
@@ -69,9 +73,12 @@ def run(config: str | None, once: bool, **flags: Any) -> None:
         sys.exit(1)
 
 
-def _dashboard(host: str, port: int) -> object:
+def _dashboard(host: str, port: int, editable: bool) -> object:
     try:
         from actors.web import Dashboard
     except ImportError as error:
         raise click.ClickException(str(error)) from None
-    return Dashboard(host, port, os.environ.get("ACTORS_TOKEN") or None)
+    token, read_token = (
+        os.environ.get(name) or None for name in ("ACTORS_TOKEN", "ACTORS_READ_TOKEN")
+    )
+    return Dashboard(host, port, token, read_token=read_token, editable=editable)

@@ -6,9 +6,9 @@ from datetime import datetime, tzinfo
 import click
 
 from actors import Client, Dropped, Limit, Progress, Retry, RunRecord, Status, TaskInfo
+from actors._formats.edits import zone_of
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import json_flag, task_id_argument
-from actors._service.config.edits import zone_of
 from actors._service.output.as_json import print_json, to_json
 from actors._service.output.tables import print_fields
 from actors._service.output.text import counted, lines

@@ -3,10 +3,10 @@
 from typing import Any
 
 from actors import Calendar, Dates, DaysOfWeek, Holidays, Hours
-from actors._service.config.converters import Convert, as_is, as_list, text
+from actors._formats.keys import Convert, as_is, as_list, text
 from actors._service.config.table import Table
 from actors._service.import_names import StillImporting
-from actors._values import zone
+from actors._values import suggestion, zone
 
 KINDS = ("holidays", "days_of_week", "dates", "hours", "use")
 
@@ -51,3 +51,12 @@ def _make(kind: str, keys: dict[str, Any], imported: Convert) -> Calendar:
     if not isinstance(calendar := imported(value), Calendar) or tz is not None:
         raise TypeError(f"{value} must be an instance of a Calendar, with its own tz")
     return calendar
+
+
+def named_calendars(calendars: Calendars, value: object) -> list[Calendar]:
+    for name in (names := [text(name) for name in as_list(value)]):
+        if name not in calendars:
+            raise ValueError(f"there is no [calendars.{name}].{suggestion(name, calendars)}")
+        if isinstance(waiting := calendars[name], StillImporting):
+            raise waiting
+    return [each for name in names if isinstance(each := calendars[name], Calendar)]

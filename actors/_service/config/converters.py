@@ -1,26 +1,11 @@
 """Checks of single values. Each returns what is meant, or raises `TypeError` or `ValueError`."""
 
 import pkgutil
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
+from actors._formats.keys import text
 from actors._service.problems import reason
-
-Convert = Callable[[Any], Any]
-
-
-def as_is(value: object) -> object:
-    return value
-
-
-def as_list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def text(value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"this must be text in quotes, not {value!r}")
-    return value
 
 
 def choice(choices: Collection[str], value: object) -> str:

@@ -6,17 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from actors import Group, StoreError, connect, open_scheduler
+from actors._formats.keys import Convert, as_is, as_list, text
 from actors._service import logs
-from actors._service.config.converters import (
-    Convert,
-    address,
-    as_is,
-    as_list,
-    choice,
-    imported,
-    names,
-    text,
-)
+from actors._service.config.converters import address, choice, imported, names
 from actors._service.config.file import SCHEDULER_KEYS, TOP_KEYS, path_from, store_from
 from actors._service.config.table import Table
 from actors._service.folder.importing import add_to_path

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from actors._service.config.converters import text
+from actors._formats.keys import text
 from actors._service.config.file import TASK_TABLES, TOP_KEYS
 from actors._service.config.options import service_settings
 from actors._service.config.table import Table

@@ -1,7 +1,6 @@
 """One table of a config file. It notes each mistake and goes on, so that all are found at once."""
 
 import contextlib
-import difflib
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -10,28 +9,9 @@ from typing import Any
 
 import attrs
 
-from actors._service.config.converters import Convert
+from actors._formats.keys import Convert, advice, in_toml_words
 from actors._service.config.file import TOP_KEYS, read_toml
 from actors._service.problems import ConfigError, Problem
-
-# Words from other schedulers, which no spelling check would connect with ours.
-_SYNONYMS = {
-    "at": "daily_at",
-    "cmd": "command",
-    "database": "store",
-    "depends_on": "after",
-    "directory": "cwd",
-    "environment": "env",
-    "interval": "every",
-    "jobs": "tasks",
-    "needs": "after",
-    "rate_limit": "limit",
-    "retries": "retry",
-    "schedule": "cron",
-    "time_zone": "tz",
-    "timezone": "tz",
-    "workers": "concurrency",
-}
 
 
 @attrs.frozen
@@ -65,7 +45,7 @@ class Table:
         try:
             yield
         except (TypeError, ValueError) as error:
-            self.complain(_in_toml_words(str(error)), *keys)
+            self.complain(in_toml_words(str(error)), *keys)
 
     def read(
         self, converters: Mapping[str, Convert], others: Collection[str] = ()
@@ -109,26 +89,8 @@ class Table:
 
     def _advice(self, key: str, known: list[str]) -> str:
         if self.keys and key in TOP_KEYS:
-            return f"If it is the scheduler's, put it above the first table. {_advice(key, known)}"
-        return _advice(key, known)
-
-
-def inline(value: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    """A small table that is one value, such as that of `retry`."""
-    for key in value:
-        if key not in keys:
-            raise ValueError(f"unknown key {key!r}. {_advice(key, keys)}")
-    return dict(value)
-
-
-def _advice(key: str, known: Collection[str]) -> str:
-    meant = _SYNONYMS.get(key.lower())
-    near = [meant] if meant in known else difflib.get_close_matches(key.lower(), known, n=1)
-    return f"Did you mean {near[0]!r}?" if near else f"The keys are {', '.join(known)}."
-
-
-def _in_toml_words(message: str) -> str:
-    return message.replace("True or False", "true or false").replace("a Retry(...)", "a table")
+            return f"If it is the scheduler's, put it above the first table. {advice(key, known)}"
+        return advice(key, known)
 
 
 def _quoted(key: str) -> str:

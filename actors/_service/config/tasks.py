@@ -1,6 +1,5 @@
 """The tables `[tasks.ID]` and `[defaults]`."""
 
-import builtins
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,35 +7,21 @@ from typing import Any
 
 import attrs
 
-from actors import Command, Limit, OnDemand, Retry, TaskSpec
-from actors._service.config import schedules
-from actors._service.config.calendars import read_calendars
-from actors._service.config.converters import Convert, as_is, as_list, text
+from actors import Command, TaskSpec
+from actors._formats import schedules
+from actors._formats.keys import Convert, as_is, inline, text
+from actors._formats.options import OPTION_KEYS, option_value
+from actors._service.config.calendars import named_calendars, read_calendars
 from actors._service.config.file import path_from
-from actors._service.config.table import Table, inline
+from actors._service.config.table import Table
 from actors._service.declaring import Entry, Plan
 from actors._service.doubts import unexpanded
 from actors._service.import_names import StillImporting
 from actors._service.problems import Problem
-from actors._tasks.options import OPTION_NAMES
 
 CODE_KEYS = ("command", "task")
 COMMAND_KEYS = ("cwd", "env", "shell", "env_file", "ok_codes", "stdin")
-OPTION_KEYS = ("data", *OPTION_NAMES)
-RETRY_KEYS = ("retries", "delay", "factor", "max_delay", "jitter", "on")
-LIMIT_KEYS = ("name", "concurrency", "rate", "per")
-
-# TOML has no null, so `false` is how a task turns one of these defaults off.
-OPTIONAL_KEYS = (
-    "timeout",
-    "max_late",
-    "overdue_after",
-    "on_give_up",
-    "limit",
-    "shell",
-    "env_file",
-    "stdin",
-)
+OPTIONAL_COMMAND_KEYS = ("shell", "env_file", "stdin")  # `false` turns their default off
 
 
 def read_tasks(top: Table, imported: Convert) -> Plan:
@@ -45,8 +30,10 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
     Mistakes go to `top`. The plan's own problems are the tasks that wait for an import.
     """
     base = top.path.parent
+    calendars = functools.partial(named_calendars, read_calendars(top, imported))
     shared: dict[str, Convert] = {
-        **schedules.modifiers(read_calendars(top, imported)),
+        **schedules.modifiers(),
+        **dict.fromkeys(("excluding", "only"), calendars),
         **{key: functools.partial(read_option, base, imported, key) for key in OPTION_KEYS},
         **{key: functools.partial(_command_key, base, key) for key in COMMAND_KEYS},
     }
@@ -131,7 +118,7 @@ def _code(base: Path, keys: Mapping[str, Any]) -> Command | str:
 
 
 def _command_key(base: Path, key: str, value: Any) -> Any:
-    if value is False and key in OPTIONAL_KEYS:
+    if value is False and key in OPTIONAL_COMMAND_KEYS:
         return None
     if key == "env":
         return _environment(value)
@@ -142,37 +129,11 @@ def _command_key(base: Path, key: str, value: Any) -> Any:
 
 
 def read_option(base: Path, imported: Convert, key: str, value: Any) -> Any:
-    if value is False and key in OPTIONAL_KEYS:
-        return None
-    if isinstance(value, dict) and key == "retry":
-        value = _retry(value, imported)
-    elif key == "limit":
-        value = [_limit(each) for each in as_list(value)]
-    elif isinstance(value, dict) and key == "on_give_up":
+    if isinstance(value, dict) and key == "on_give_up":
         value = _alert(base, value)
     elif isinstance(value, str) and key == "on_give_up" and ":" not in value:
         raise ValueError(f'write {{ command = "{value}" }}, or an import name like "module:name"')
-    TaskSpec("any:task", OnDemand(), **{key: value})  # which checks the value
-    return value
-
-
-def _retry(table: Mapping[str, Any], imported: Convert) -> Retry:
-    options = inline(table, RETRY_KEYS)
-    if "retries" not in options:
-        raise ValueError("it needs a count, as in { retries = 3 }")
-    if "on" in options:
-        names = map(text, as_list(options["on"]))
-        options["on"] = tuple(getattr(builtins, name, None) or imported(name) for name in names)
-    return Retry(**options)
-
-
-def _limit(value: object) -> Limit:
-    example = '{ name = "api", rate = "100/m" } or { name = "db", concurrency = 2 }'
-    if not isinstance(value, dict):
-        raise TypeError(f"write a table such as {example}, not {value!r}")
-    if "name" not in (options := inline(value, LIMIT_KEYS)):
-        raise ValueError(f"it needs a name, as in {example}")
-    return Limit(**options)
+    return option_value(imported, key, value)
 
 
 def _alert(base: Path, table: Mapping[str, Any]) -> Command | str:

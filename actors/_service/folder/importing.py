@@ -4,8 +4,10 @@ import ast
 import contextlib
 import functools
 import importlib.util
+import io
+import linecache
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -68,9 +70,10 @@ class SourceLoader(SourceFileLoader):
             # `import a.b` locks a.b before it runs a, and a run that asks for a.b must not wait.
             _forget_locks(lambda name: name.startswith(f"{self.name}."))
         try:
-            super().exec_module(module)
-            if self._vet is not None:
-                self._vet(module)
+            with self._quoted_in_tracebacks():
+                super().exec_module(module)
+                if self._vet is not None:
+                    self._vet(module)
         except BaseException:
             # On an error Python removes the name from sys.modules, where a newer version is now.
             if not self.abandoned:
@@ -78,6 +81,21 @@ class SourceLoader(SourceFileLoader):
         if not self.abandoned:
             unfinished.reveal(module)
             self.unfinished, self.old = False, None
+
+    @contextlib.contextmanager
+    def _quoted_in_tracebacks(self) -> Iterator[None]:
+        """Tracebacks quote the source that runs, whatever the file holds by then."""
+        before = linecache.cache.get(self.path)
+        with contextlib.suppress(SyntaxError, UnicodeError):  # importing it reports these
+            lines = io.StringIO(importlib.util.decode_source(self.source)).readlines()
+            # Without a time of modification, an entry is never compared with its file.
+            linecache.cache[self.path] = (len(self.source), None, lines, self.path)
+        try:
+            yield
+        except BaseException:
+            if before is not None and not self.abandoned:
+                linecache.cache[self.path] = before
+            raise
 
 
 class _RunsLoader(SourceLoader):

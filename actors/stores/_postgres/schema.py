@@ -1,6 +1,6 @@
 """The tables on PostgreSQL."""
 
-from actors.stores._sql.migration import Schema, index_for_pulling
+from actors.stores._sql.migration import Schema, index_for_pulling, widen_search
 from actors.stores._sql.tasks import NEVER
 
 _FORMAT_1 = f"""
@@ -107,6 +107,7 @@ SCHEMA = Schema(
     [
         *_FORMAT_2_COLUMNS.split(";"),
         index_for_pulling,
+        widen_search,
         *_FORMAT_2_INDEXES.split(";"),
         *_FORMAT_2_NODES.split(";"),
     ],

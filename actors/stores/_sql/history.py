@@ -34,6 +34,10 @@ def page(session: Session, wanted: HistoryQuery) -> Page[RunRecord]:
     elif not wanted._dropped:
         query.also(IS_RUN)
     query.compare("finished_at", ">=", wanted.since and micros(wanted.since))
+    query.compare("finished_at", "<", wanted._until and micros(wanted._until))
+    if wanted._due is not None:
+        query.compare("scheduled_for", ">=", micros(wanted._due[0]))
+        query.compare("scheduled_for", "<", micros(wanted._due[1]))
     runs = session.fetch(
         f"SELECT number, {', '.join(RUN_COLUMNS)} FROM actors_runs {query.where} "
         f"ORDER BY number DESC {at_most(wanted.limit and wanted.limit + 1)}",

@@ -2,11 +2,12 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from actors._codec.record import MOVING
 from actors._errors import StoreError
-from actors._model.row import Hold
+from actors._model.row import Hold, Row
+from actors._model.search import search_text
 from actors._tasks.names import without_imports
 from actors.stores._sql import tasks
 from actors.stores._sql.session import Session
@@ -61,12 +62,9 @@ def index_for_pulling(session: Session) -> None:
     ids = session.fetch("SELECT id FROM actors_tasks WHERE available_at IS NOT NULL")
     paused = tasks.paused_groups(session)
     for first in range(0, len(ids), ROWS_AT_ONCE):
-        query = session.query()
-        among = query.among("id", (str(each) for (each,) in ids[first : first + ROWS_AT_ONCE]))
-        select = "SELECT id, added, definition, schedule, NULL, NULL, progress FROM actors_tasks"
-        records = session.fetch(f"{select} WHERE {among}", query)
+        some = (str(each) for (each,) in ids[first : first + ROWS_AT_ONCE])
         released, indexed = [], []
-        for row in without_imports(functools.partial(tasks.load_rows, records, frozenset())):
+        for row in _rows_without_data(session, some):
             if Hold.GROUP_PAUSED in row.holds and row.group in paused:
                 released.append(tasks.moving_columns(tasks.without_group_pause(row)))
             else:
@@ -75,3 +73,19 @@ def index_for_pulling(session: Session) -> None:
             session.update_tasks((*MOVING, *tasks.DISPATCH), released)
         if indexed:
             session.update_tasks(tasks.DISPATCH, indexed)
+
+
+def widen_search(session: Session) -> None:
+    """Format 2: a search also looks at a command's arguments, and at composed accents."""
+    texts = session.fetch("SELECT id, search FROM actors_tasks")
+    ids = [str(id) for id, text in texts if "\ncommand:" in str(text) or not str(text).isascii()]
+    for first in range(0, len(ids), ROWS_AT_ONCE):
+        rows = _rows_without_data(session, ids[first : first + ROWS_AT_ONCE])
+        session.update_tasks(["search"], [(row.id, search_text(row)) for row in rows])
+
+
+def _rows_without_data(session: Session, ids: Iterable[str]) -> list[Row]:
+    query = session.query()
+    select = "SELECT id, added, definition, schedule, NULL, NULL, progress FROM actors_tasks"
+    records = session.fetch(f"{select} WHERE {query.among('id', ids)}", query)
+    return without_imports(functools.partial(tasks.load_rows, records, frozenset()))

@@ -7,7 +7,7 @@ from datetime import datetime
 from actors._codec.record import REMOVED, micros
 from actors._model.entries import FIRST_TASK_ID
 from actors._model.enums import Status
-from actors._model.routing import ALL_GROUPS, Routing
+from actors._model.routing import ALL_GROUPS, ENTRY_GROUP, Routing
 from actors._model.row import Row
 from actors.stores._contract import DueQuery, Lacking, TaskQuery
 from actors.stores._sql.session import Query, Session, at_most
@@ -61,6 +61,10 @@ class Reading:
         if wanted.status is not None:
             self._with_status(query, wanted.status, wanted.now, wanted.lacking)
         return self._rows(query, "id", wanted.limit)
+
+    def entries(self, prefix: str, limit: int) -> list[Row]:
+        query = self._session.query().compare("id", ">=", prefix)
+        return self._rows(query.compare("id", "<", f"{prefix.rstrip()}!"), "id", limit)
 
     def count(self, now: datetime, lacking: Lacking) -> dict[Status, int]:
         def by_phase(query: Query) -> Counter[str]:
@@ -153,6 +157,21 @@ def list_unfinished(session: Session, limit: int) -> list[tuple[str, str]]:
     if left := limit - len(found):
         found += session.fetch(f"{names} WHERE {_UNTIMED} AND phase <> '{REMOVED}' LIMIT {left}")
     return [(str(task_id), str(group)) for task_id, group in found]
+
+
+def list_groups(session: Session, limit: int) -> list[str]:
+    """One seek in the index for each. That leaves out the default group, which is always listed."""
+    names = [""]
+    while len(names) <= limit:
+        query = session.query().also("task_group <> 'default'")
+        query.compare("task_group", ">", names[-1])
+        found = session.fetch(
+            f"SELECT task_group FROM actors_tasks {query.where} ORDER BY task_group LIMIT 1", query
+        )
+        if not found:
+            break
+        names.append(str(found[0][0]))
+    return ["default", *(name for name in names[1:] if name != ENTRY_GROUP)]
 
 
 def _containing(text: str) -> str:

@@ -28,7 +28,7 @@ from actors.stores._sql import history, nodes, pruning, tasks
 from actors.stores._sql.locking import LockedRows
 from actors.stores._sql.migration import Schema
 from actors.stores._sql.pulling import KnownLanes, Pulling
-from actors.stores._sql.queries import Reading, list_unfinished
+from actors.stores._sql.queries import Reading, list_groups, list_unfinished
 from actors.stores._sql.session import Session, firsts
 
 T = TypeVar("T")
@@ -192,6 +192,12 @@ class SqlStore(Store):
 
     def _list_unfinished(self, limit: int) -> list[tuple[str, str]]:
         return self._read(lambda session: list_unfinished(session, limit))
+
+    def _entries(self, prefix: str, limit: int) -> list[Row]:
+        return self._read(lambda session: Reading(session).entries(prefix, limit))
+
+    def _groups(self, limit: int) -> Collection[str]:
+        return self._read(lambda session: list_groups(session, limit))
 
     # History
 

@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 
 from actors import (
     After,
-    Calendar,
     Cron,
     DailyAt,
     Every,
@@ -19,12 +18,9 @@ from actors import (
     Schedule,
     _values as values,
 )
+from actors._formats.keys import Convert, as_list, inline, text
 from actors._schedules.once import AtStart
 from actors._schedules.spread import span
-from actors._service.config.calendars import Calendars
-from actors._service.config.converters import Convert, as_list, text
-from actors._service.config.table import inline
-from actors._service.import_names import StillImporting
 
 KINDS = ("cron", "every", "daily_at", "once", "quartz", "on_demand", "at_start", "after", "on_mail")
 REPEATING = ("cron", "every", "daily_at", "quartz")
@@ -33,8 +29,8 @@ ONLY_FOR_AFTER = ("within", "always")
 ONLY_FOR_EVERY = ("immediately", "times")
 
 
-def modifiers(calendars: Calendars) -> dict[str, Convert]:
-    named = functools.partial(_named, calendars)
+def modifiers() -> dict[str, Convert]:
+    """Without `only` and `excluding`: calendars have their names in a file alone."""
     return {
         "tz": values.zone,
         "start": _moment,
@@ -44,8 +40,6 @@ def modifiers(calendars: Calendars) -> dict[str, Convert]:
         "times": functools.partial(values.integer, option="times", least=1),
         "within": functools.partial(values.duration, option="within", zero=True),
         "always": functools.partial(values.flag, option="always"),
-        "excluding": named,
-        "only": named,
     }
 
 
@@ -137,12 +131,3 @@ def _instant(moment: datetime, key: str, tz: ZoneInfo | None) -> datetime:
             f"or an offset as in {moment.isoformat()}+01:00"
         )
     return values.instant(moment, key, tz)
-
-
-def _named(calendars: Calendars, value: object) -> list[Calendar]:
-    for name in (names := [text(name) for name in as_list(value)]):
-        if name not in calendars:
-            raise ValueError(f"there is no [calendars.{name}].{values.suggestion(name, calendars)}")
-        if isinstance(waiting := calendars[name], StillImporting):
-            raise waiting
-    return [each for name in names if isinstance(each := calendars[name], Calendar)]

@@ -1,0 +1,1 @@
+"""What the dashboard needs of a scheduler or a client, beyond their public methods."""

@@ -1,0 +1,26 @@
+"""A schedule as the keys that would make it, for a form to start from."""
+
+from typing import Any
+
+from actors._formats.as_json import fields
+from actors._schedules import After, Cron, DailyAt, Every, Once, OnDemand, OnMail, Schedule
+
+
+def keys_of(schedule: Schedule) -> dict[str, Any] | None:
+    """`None` for one with calendars, of several parts, or of a user's own class."""
+    kind = type(schedule)
+    if kind not in (After, Cron, DailyAt, Every, Once, OnDemand, OnMail):
+        return None
+    given = {name: value for name, value in fields(schedule).items() if value and name[0] != "_"}
+    if kind is Cron:
+        key = "quartz" if given.pop("dialect") == "quartz" else "cron"
+        return {key: given.pop("expression"), **given}
+    if kind is DailyAt:
+        return {"daily_at": given.pop("time").isoformat().removesuffix(":00"), **given}
+    if kind is Every:
+        return {"every": given.pop("interval"), **given}
+    if kind is After:
+        return {"after": given.pop("ids", ()), **given}
+    if kind is Once:
+        return None if "after" in given else {"once": given.get("at", True)}
+    return {"on_mail": given or True} if kind is OnMail else {"on_demand": True}

@@ -1,0 +1,141 @@
+"""The routes that pause, start, end and remove what is there."""
+
+import contextlib
+
+import anyio
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from actors import Overlap, Status, TaskInfo, UnknownTask
+from actors._console.console import Console
+from actors.web._access import Access
+from actors.web._changes import Changes
+from actors.web._errors import as_bad_input
+from actors.web._json import Document
+from actors.web._parameters import body, filters, parameters, required, subject
+
+TASK_ACTIONS = {
+    "pause": (),
+    "resume": (),
+    "run-now": ("scheduled_for", "data"),
+    "interrupt": ("run",),
+    "retry-now": (),
+    "reset": (),
+    "backfill": ("start", "end"),
+}
+"""Each with the fields that it takes."""
+
+MAX_RETRIED = 1000
+STOP_TIMEOUT, STOP_POLL = 1, 0.05
+
+
+class Steering:
+    def __init__(self, console: Console, access: Access, changes: Changes) -> None:
+        self._console = console
+        self._source = console.source
+        self._access = access
+        self._changes = changes
+
+    async def task(self, request: Request) -> Response:
+        if (action := request.path_params["action"]) not in TASK_ACTIONS:
+            raise HTTPException(404, f"the actions are {', '.join(TASK_ACTIONS)}, not {action!r}")
+        id, given = subject(request), await body(request, TASK_ACTIONS[action])
+        with as_bad_input():
+            answer = await self._act(action, id, given)
+        fields = f" with {', '.join(given)}" if given else ""
+        return self._changes.made(request, f"{action} {id!r}{fields}", **answer)
+
+    async def group(self, request: Request) -> Response:
+        actions = {"pause": self._source.pause_group, "resume": self._source.resume_group}
+        if (action := request.path_params["action"]) not in actions:
+            raise HTTPException(404, f"the actions are {', '.join(actions)}, not {action!r}")
+        name = subject(request)
+        await body(request, ())
+        if action == "pause" and all(each.name != name for each in await self._console.groups()):
+            raise HTTPException(404, f"there is no group {name!r}")
+        await actions[action](name)
+        return self._changes.made(request, f"{action} the group {name!r}")
+
+    async def remove(self, request: Request) -> Response:
+        await body(request, ())
+        task = await self._source.get(subject(request))
+        if task.app is not None and task.status != "retired":
+            raise HTTPException(
+                409,
+                f"{task.id!r} is declared by the app {task.app!r}, and would be back at its next "
+                "start: pause it instead",
+            )
+        if not await self._source.cancel(task.id):
+            raise UnknownTask(task.id)
+        return self._changes.made(request, f"remove {task.id!r}")
+
+    async def retry_all(self, request: Request) -> Response:
+        given = parameters(request, "search", "status", "group", "cursor")
+        await body(request, ())
+        page = await self._console.tasks(MAX_RETRIED, **filters(given) | {"failing": True})
+        retried = 0
+        for info, details in page:
+            if info.status is not Status.RETIRED and (details.gave_up or details.next_attempt):
+                with contextlib.suppress(UnknownTask):  # removed meanwhile
+                    retried += await self._source.retry_now(info.id)
+        what = f"retry-now {retried} failed tasks of {given!r}"
+        more = page.next is not None
+        return self._changes.made(request, what, retried=retried, more=more, next=page.next)
+
+    async def _act(self, action: str, id: str, given: Document) -> Document:
+        match action:
+            case "pause":
+                await self._source.pause(id)
+            case "resume":
+                await self._source.resume(id)
+            case "run-now":
+                return await self._run_now(id, given)
+            case "interrupt" if given.get("run") is None:
+                await self._source.interrupt(id)
+            case "interrupt":
+                return {"stopped": await self._interrupt(id, required(given.copy(), "run"))}
+            case "retry-now":
+                return {"retried": await self._source.retry_now(id)}
+            case "reset":
+                self._access.require_editable()
+                await self._source.reset(id)
+            case "backfill":
+                self._access.require_editable()
+                start, end = (required(given.copy(), name) for name in ("start", "end"))
+                return {"keys": await self._source.backfill(id, start, end)}
+        return {}
+
+    async def _run_now(self, id: str, given: Document) -> Document:
+        if changed := any(value is not None for value in given.values()):
+            self._access.require_editable()
+        task, details = await self._console.task(id)
+        # Another occurrence would be skipped, or wait behind this one.
+        in_the_way = details.next_attempt and task.overlap is not Overlap.ALLOW and not changed
+        if in_the_way and await self._source.retry_now(id):
+            answer = {"key": details.next_attempt, "retried": True}
+        else:
+            answer = {"key": await self._source.run_now(id, **given)}
+        note = await self._why_not_now(task, skipped=answer["key"] is None)
+        return answer | ({"note": note} if note else {})
+
+    async def _why_not_now(self, before: TaskInfo, *, skipped: bool) -> str | None:
+        if skipped:
+            state = "running" if before.started_at else "waiting to run"
+            return f"it was skipped, since the task is {state} already, and its overlap is 'skip'"
+        if before.started_at and before.overlap is not Overlap.ALLOW:
+            return "it waits for the run that is under way"
+        with contextlib.suppress(UnknownTask):
+            reason = (await self._source.get(before.id)).waiting_for or ""
+            if reason.startswith(("a node", "a live node", "the limit")):
+                return f"it waits for {reason}"
+        return None
+
+    async def _interrupt(self, id: str, run: str) -> bool:
+        """Return whether the run has ended. A thread can only be asked to."""
+        if not await self._console.interrupt(id, run):
+            raise HTTPException(409, "that run has ended already, so nothing was interrupted")
+        with anyio.move_on_after(STOP_TIMEOUT) as waiting, contextlib.suppress(UnknownTask):
+            while (await self._console.task(id))[1].run == run:
+                await anyio.sleep(STOP_POLL)
+        return not waiting.cancelled_caught

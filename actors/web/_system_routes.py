@@ -1,0 +1,117 @@
+"""The routes that tell of the whole: its groups, limits and nodes, its events and its health."""
+
+import contextlib
+
+import anyio
+import attrs
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from actors import ActorsError, Load, TaskInfo
+from actors._console.console import Console
+from actors._formats.as_json import fields
+from actors.web import _documents as documents
+from actors.web._event_response import EventResponse
+from actors.web._feed import Feed, Pulse, Subscriber
+from actors.web._json import Document, Json, listing
+from actors.web._metrics import MAX_LABELLED_TASKS, Metrics
+from actors.web._overview import Overview
+from actors.web._parameters import flag, parameters
+from actors.web._shared_answer import SharedAnswer
+
+CHILDREN_SHOWN = 50
+STORE_TIMEOUT = 2
+"""For answers that matter most when the store is down."""
+
+_NO_LOAD: Document = dict.fromkeys(attrs.fields_dict(Load)) | {"in_use_by_group": {}}
+
+
+class SystemRoutes:
+    def __init__(
+        self, console: Console, overview: Overview, feed: Feed, metrics: Metrics, editable: bool
+    ) -> None:
+        self._console = console
+        self._scheduler = console.scheduler
+        self._overview = overview
+        self._feed = feed
+        self._metrics = metrics
+        self._editable = editable
+        self._health = SharedAnswer(console.fault, rest=1)
+        self._limits = SharedAnswer(console.limits, rest=20)
+        self._tree = SharedAnswer(lambda: console.tree(CHILDREN_SHOWN), rest=50)
+
+    async def nodes(self, request: Request) -> Response:
+        dead = flag(parameters(request, "dead").get("dead"), "dead")
+        nodes = await self._console.nodes(dead=dead)
+        return listing(fields(node) | {"state": state} for node, state in nodes)
+
+    async def groups(self, request: Request) -> Response:
+        parameters(request)
+        groups, suspended = await self._console.groups(), await self._console.suspended_by_group()
+        in_use = self._scheduler.load().in_use_by_group if self._scheduler else None
+        return listing(
+            fields(each)
+            | {"in_use": None if in_use is None else in_use.get(each.name, 0)}
+            | {"suspended": suspended[each.name]}
+            for each in groups
+        )
+
+    async def limits(self, request: Request) -> Response:
+        parameters(request)
+        uses = await self._limits.get()
+        return listing(
+            fields(use) | {"value": use.value and documents.text(use.value)} for use in uses
+        )
+
+    async def tree(self, request: Request) -> Response:
+        parameters(request)
+        if (tree := await self._tree.get()) is None:
+            raise HTTPException(404, "this process runs no scheduler, and so has no tree")
+        return Json(tree)
+
+    async def overview(self, request: Request) -> Response:
+        return Json(await self._overview.read(parameters(request, "range").get("range", "1h")))
+
+    async def status(self, request: Request) -> Response:
+        parameters(request)
+        fault, problems = await self._fault(), []
+        with anyio.move_on_after(STORE_TIMEOUT), contextlib.suppress(ActorsError):
+            problems = [] if fault else await self._console.problems()
+        return Json(
+            {
+                **(fields(self._scheduler.load()) if self._scheduler else _NO_LOAD),
+                "now": self._console.now(),
+                "fault": fault,
+                "role": request.state.actors_visitor.role,
+                "editable": self._editable,
+                "problems": [{"node": node, "text": documents.text(t)} for node, t in problems],
+            }
+        )
+
+    async def events(self, request: Request) -> Response:
+        given = parameters(request, "task_id", "pulse")
+        if request.method == "HEAD":
+            return Response(media_type=EventResponse.media_type)
+        if flag(given.get("pulse"), "pulse"):
+            return EventResponse(self._feed, Pulse())
+        return EventResponse(self._feed, Subscriber(self._console.node, given.get("task_id")))
+
+    async def metrics(self, request: Request) -> Response:
+        source, stats, declared = self._console.source, None, list[TaskInfo]()
+        with anyio.move_on_after(STORE_TIMEOUT), contextlib.suppress(ActorsError):
+            stats = await self._overview.stats.get()
+            declared = await source.tasks(declared=True, limit=MAX_LABELLED_TASKS)
+            for group in await source.groups():
+                self._metrics.expect(group.name)
+        rendered = self._metrics.render(self._scheduler, stats, declared)
+        return Response(rendered, media_type=CONTENT_TYPE_LATEST)
+
+    async def health(self, request: Request) -> Response:
+        fault = await self._fault()
+        return Json({"ok": False, "error": fault}, 503) if fault else Json({"ok": True})
+
+    async def _fault(self) -> str | None:
+        fault = await self._health.get()
+        return fault and documents.text(fault)

@@ -1,0 +1,97 @@
+"""The routes that tell of tasks and their runs."""
+
+import attrs
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from actors import UnknownTask
+from actors._console.console import Console
+from actors._formats.as_json import fields
+from actors._formats.edits import zone_of
+from actors._formats.schedule_keys import keys_of
+from actors.web import _documents as documents
+from actors.web._json import Document, Json, listing
+from actors.web._last_error import last_error
+from actors.web._outcomes import LastOutcomes
+from actors.web._parameters import filters, flag, limit, parameters, subject
+from actors.web._steering import TASK_ACTIONS
+
+
+class TaskRoutes:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._source = console.source
+        self._outcomes = LastOutcomes(console.source)
+
+    async def tasks(self, request: Request) -> Response:
+        known = ("search", "status", "group", "failing", "attention", "overdue", "limit", "cursor")
+        given = parameters(request, *known)
+        page = await self._console.tasks(limit(given.pop("limit", None)), **filters(given))
+        items = [
+            documents.task(info) | fields(details) | {"outcomes": await self._outcomes.of(info)}
+            for info, details in page
+        ]
+        return listing(items, page.next)
+
+    async def task(self, request: Request) -> Response:
+        """An id may have slashes, so a path that is no task's may be a part of one."""
+        path: str = request.path_params["name"]
+        id, _, part = path.rpartition("/")
+        parts = {"output": self._output, "pipeline": self._pipeline}
+        if id and part in parts and not _ends_escaped(request, part):
+            try:
+                return Json(await parts[part](request, id))
+            except UnknownTask:
+                if request.query_params:
+                    raise
+        try:
+            return Json(await self._whole(subject(request)))
+        except UnknownTask:
+            if id and part in parts:
+                raise UnknownTask(id) from None
+            if id and part in TASK_ACTIONS:
+                await self._source.get(id)
+                raise HTTPException(405, "a change needs POST", {"Allow": "POST"}) from None
+            raise
+
+    async def runs(self, request: Request) -> Response:
+        known = ("task_id", "outcome", "since", "until", "dropped", "limit", "cursor")
+        given = parameters(request, *known)
+        id, size = given.pop("task_id", None), limit(given.pop("limit", None))
+        dropped = flag(given.pop("dropped", None), "dropped")
+        page = await self._source.history(id, size, dropped=dropped, **given)
+        return listing(map(documents.run, page), page.next)
+
+    async def _whole(self, id: str) -> Document:
+        info, details = await self._console.task(id)
+        declared = await self._console.declared(id) if info.edited else {}
+        return {
+            **documents.whole_task(info),
+            **fields(details),
+            "next_times": await self._source.next_times(id),
+            "last_error": await last_error(self._source, info, details),
+            "declared": documents.declared(declared),
+            "schedule_keys": keys_of(info.schedule),
+            "tz": zone_of(info.schedule),
+        }
+
+    async def _output(self, request: Request, id: str) -> Document:
+        output = await self._source.output(subject(request, in_path=id))
+        return {"output": output and documents.text(output)}
+
+    async def _pipeline(self, request: Request, id: str) -> Document:
+        id = subject(request, "since", "until", in_path=id)
+        since, until = (request.query_params.get(name) or None for name in ("since", "until"))
+        pipeline = await self._console.pipeline(id, since, until)
+        steps = [
+            attrs.evolve(step, error=step.error and documents.text(step.error))
+            for step in pipeline.steps
+        ]
+        return {"steps": steps, "more": pipeline.more}
+
+
+def _ends_escaped(request: Request, part: str) -> bool:
+    """Whether the last slash was sent as `%2F`, and so belongs to the id."""
+    raw: bytes = request.scope.get("raw_path") or b""
+    return raw.lower().endswith(f"%2f{part}".encode())
