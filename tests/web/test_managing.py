@@ -13,6 +13,7 @@ from tests.web import jobs
 from tests.web.site import client, open_site
 
 release = threading.Event()
+in_memory = pytest.mark.parametrize("store", ["memory"], indirect=True)
 
 
 def report(region="north"): ...
@@ -26,11 +27,6 @@ async def fail_then_snooze(ctx):
     if ctx.attempt == 1:
         raise RuntimeError("the cause")
     raise actors.Snooze("1h")
-
-
-@pytest.fixture(params=["memory", "sqlite"])
-def store(request, tmp_path):
-    return None if request.param == "memory" else f"sqlite:///{tmp_path}/jobs.db"
 
 
 @pytest.fixture
@@ -73,6 +69,7 @@ def test_an_edit_is_previewed_logged_told_from_the_declaration_and_reset(site, c
     assert site.scheduler.get("report").edited == ()
 
 
+@in_memory
 def test_bad_bodies_and_names_of_code_are_refused(site):
     before = site.scheduler.tasks()
     for keys, cause in [
@@ -111,6 +108,7 @@ def test_a_new_task_runs_the_command_of_another_whose_env_is_not_shown(site):
     assert ids(site, search="\tECHO fine") == ["first", "second"]
 
 
+@in_memory
 def test_a_reader_only_looks(site):
     with client(site.url, headers={"Authorization": "Bearer reader"}) as reader:
         assert reader.get("/api/status").json()["role"] == "read"
@@ -141,6 +139,7 @@ def test_run_now_retries_and_the_cause_outlasts_a_snooze(site):
     assert post(site, "/api/retry-now?search=flaky")["retried"] == 1
 
 
+@pytest.mark.parametrize("store", ["memory", "postgres"], indirect=True)
 def test_a_running_task_is_paused_skipped_limited_and_asked_to_stop(site):
     site.start(hang, "hung", limit=Limit("db", concurrency=1))
     answer = post(site, "/api/tasks/hung/run-now")
