@@ -24,8 +24,9 @@ check: $(READY)
 bench: $(READY)
 	$(RUN) python -m tests.benchmarks $(ARGS)
 
+# SOAK_STORES, SOAK_FAULTS and SOAK_SEED choose the stores, the number of faults and their series.
 soak: $(READY)
-	SOAK_MINUTES=$${SOAK_MINUTES:-5} $(RUN) pytest --timeout=0 -s tests/cluster/test_faults.py $(ARGS)
+	$(RUN) pytest tests/cluster/soak/at_length.py $(ARGS)
 
 # The oldest and the newest PostgreSQL, then a pooler and a failover. It needs micromamba.
 POSTGRES_VERSIONS ?= 13 18

@@ -51,6 +51,11 @@ class Proxies:
     def __init__(self, ports):
         self.each = [Proxy(port) for port in ports]
 
+    def cut_at_commit(self, *arguments):
+        first, second = [proxy.cut_at_commit(*arguments) for proxy in self.each]
+        second.sprung = first.sprung
+        return first
+
     def __getattr__(self, name):
         return lambda *arguments: [getattr(proxy, name)(*arguments) for proxy in self.each]
 

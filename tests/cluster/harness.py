@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -54,6 +55,14 @@ class Process:
     def alive(self):
         return self._process.poll() is None
 
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def send(self, line):
+        self._process.stdin.write(f"{line}\n".encode())
+        self._process.stdin.flush()
+
     def wait_for(self, text):
         until(lambda: not self.alive or text in self.output)
         assert text in self.output, f"{self.name} has ended"
@@ -64,6 +73,7 @@ class Process:
 
     def freeze(self):
         self._process.send_signal(signal.SIGSTOP)
+        assert os.WIFSTOPPED(os.waitpid(self.pid, os.WUNTRACED)[1])
 
     def thaw(self):
         self._process.send_signal(signal.SIGCONT)

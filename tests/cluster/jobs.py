@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-import trio
+import anyio
 
 
 @contextlib.contextmanager
@@ -20,14 +20,14 @@ def noted(ctx):
 
 async def work(ctx, seconds=0, label=None):
     with noted(ctx):
-        await trio.sleep(seconds)
+        await anyio.sleep(seconds)
 
 
 async def hold(ctx):
     """Runs until the test releases it, and then saves the name of its node."""
     with noted(ctx) as ledger:
         while not ledger.released(ctx):
-            await trio.sleep(0.02)
+            await anyio.sleep(0.02)
         ctx.state["node"] = ledger.node
 
 
@@ -53,20 +53,3 @@ async def fail_at_first(ctx):
     with noted(ctx):
         if ctx.attempt == 1:
             raise OSError("not yet: \0 \udcff é")  # text that a database may refuse
-
-
-async def count(ctx):
-    """Keeps the numbers that each sender's letters have, as stretches without a gap."""
-    for sender, number in ctx.inbox:
-        stretches = ctx.state.setdefault(sender, [[0, 0]])
-        if stretches[-1][1] != number:
-            stretches.append([number, number])
-        stretches[-1][1] += 1
-
-
-async def bounce(ctx, to):
-    """Each letter says how many more times it is to go back."""
-    for left in ctx.inbox:
-        ctx.state["got"] = ctx.state.get("got", 0) + 1
-        if left:
-            ctx.post(to, left - 1)

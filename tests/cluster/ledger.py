@@ -31,13 +31,17 @@ class Ledger:
         with self._path.open("ab", buffering=0) as file:  # one write, so lines never mix
             file.write(json.dumps(entry).encode() + b"\n")
 
-    def find(self, kind, task=None, node=None):
+    def read_on(self):
+        """The entries that have come since the last look."""
         with self._path.open("rb") as file:
             file.seek(self._read_to)
             *lines, unfinished = file.read().split(b"\n")
             self._read_to = file.tell() - len(unfinished)
         # A kill may tear a line, which the next one then follows.
-        self._entries += [Entry(*json.loads(line[line.rindex(b"[") :])) for line in lines]
+        return [Entry(*json.loads(line[line.rindex(b"[") :])) for line in lines]
+
+    def find(self, kind, task=None, node=None):
+        self._entries += self.read_on()
         return [
             entry
             for entry in self._entries

@@ -46,18 +46,24 @@ class Proxy:
         self.cut()
 
     def cut(self):
-        """Close every connection, and new ones too until `mend`."""
+        """Close every connection, and new ones too until `mend`. Returns how many there were."""
         with self._lock:
             self._newcomers = "cut"
             for link in self._links:
                 link.cut()
+            return len(self._links)
 
     def silence(self):
-        """Drop all traffic. Only connections that are made after `mend` work again."""
+        """Drop all traffic. Only connections that are made after `mend` work again.
+
+        Returns how many connections it has silenced.
+        """
         with self._lock:
             self._newcomers = "silence"
-            for link in self._links:
+            working = [link for link in self._links if not link.silent]
+            for link in working:
                 link.silent = True
+            return len(working)
 
     def mend(self):
         self._newcomers = "pass"

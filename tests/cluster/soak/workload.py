@@ -1,0 +1,102 @@
+"""The tasks of a soak, and what is expected of them."""
+
+from collections import defaultdict
+
+from actors import After, Every, Group, Limit, Once, OnMail, TaskSpec
+from tests.cluster import jobs
+
+CONCURRENCY = 5
+"""Of each node."""
+NARROW = Group("narrow", concurrency=2)
+
+STARTS_PER_SECOND = 4
+A, B = Limit("a", concurrency=2), Limit("b", concurrency=3)
+RATE = Limit("rate", rate=f"{STARTS_PER_SECOND}/s")
+LIMITS = [[A, B], [B, A], [A], [B], [B], [B, RATE], [RATE]]
+
+ONE_SHOTS, REPEATING, TIMES, INTERVAL, BOUNCES = 14, 2, 4, 0.25, 3
+LONG = {"seconds": 0.4, "label": "long"}
+"""A fault comes when such a run has started, so that there is something to lose."""
+
+
+async def count(ctx):
+    """Keeps the numbers that each sender's letters have, as stretches without a gap."""
+    for sender, number in ctx.inbox:
+        stretches = ctx.state.setdefault(sender, [[0, 0]])
+        if stretches[-1][1] != number:
+            stretches.append([number, number])
+        stretches[-1][1] += 1
+
+
+async def serve(ctx):
+    with jobs.noted(ctx):
+        for task_id in "ping", "pong":
+            ctx.post(task_id, BOUNCES - 1)
+
+
+async def bounce(ctx, to):
+    """Each letter says how many more times it is to go back."""
+    for left in ctx.inbox:
+        ctx.state["got"] = ctx.state.get("got", 0) + 1
+        if left:
+            ctx.post(to, left - 1)
+
+
+RECEIVERS = {
+    "counter": TaskSpec(count, OnMail(), id="counter"),
+    "ping": TaskSpec(bounce, OnMail(), id="ping", data={"to": "pong"}),
+    "pong": TaskSpec(bounce, OnMail(), id="pong", data={"to": "ping"}),
+}
+
+
+class Workload:
+    """That of one round. Its methods return tasks to add, and note what they are to do."""
+
+    def __init__(self, random):
+        self._random = random
+        self.expected = {}  # occurrences by task
+        self.limited = defaultdict(set)  # the tasks of each limit, and of the narrow group
+        self.followed = {}  # the ids that each task with `After` names
+        self.endless = set()  # those of them that follow repeating tasks
+
+    def wave(self, wave):
+        once = [self._one_shot(f"once-{wave}-{n}", n) for n in range(ONE_SHOTS)]
+        every = [self._repeating(f"every-{wave}-{n}") for n in range(REPEATING)]
+        self.endless.add(f"after-every-{wave}")
+        return [
+            *once,
+            *every,
+            self._join(f"after-once-{wave}", f"once-{wave}", ONE_SHOTS, runs=1),
+            self._join(f"after-every-{wave}", f"every-{wave}", REPEATING, runs=TIMES),
+            self._spec(serve, Once(), f"serve-{wave}"),
+        ]
+
+    def held(self, ids, limits=()):
+        """Tasks that run until they are released."""
+        return [self._spec(jobs.hold, Once(), task_id, limits=limits) for task_id in ids]
+
+    def _one_shot(self, task_id, number):
+        if number < 2:
+            return self._spec(jobs.work, Once(), task_id, data=LONG)
+        choice = self._random.choice
+        data = choice([{"seconds": 0}, {"seconds": 0.05}, LONG])
+        when = Once(after=choice([0, self._random.uniform(0, 2)]))
+        limits = choice(LIMITS) if number < 9 else []
+        return self._spec(jobs.work, when, task_id, limits=limits, data=data)
+
+    def _repeating(self, task_id):
+        self.limited[NARROW].add(task_id)
+        options = {"data": {"seconds": 0.1}, "overlap": "allow", "catch_up": "all"}
+        when = Every(INTERVAL, times=TIMES)
+        return self._spec(jobs.work, when, task_id, runs=TIMES, group=NARROW.name, **options)
+
+    def _join(self, task_id, prefix, count, runs):
+        ids = self.followed[task_id] = [f"{prefix}-{n}" for n in range(count)]
+        return self._spec(jobs.work, After(*ids), task_id, runs=runs)
+
+    def _spec(self, code, when, task_id, *, runs=1, limits=(), **options):
+        self.expected[task_id] = runs
+        for limit in limits:
+            self.limited[limit].add(task_id)
+        # With "keep" it can be added again, after a commit of unknown outcome.
+        return TaskSpec(code, when, id=task_id, limit=list(limits), if_exists="keep", **options)
