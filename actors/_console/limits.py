@@ -15,7 +15,7 @@ from actors.stores._contract import TaskQuery
 
 MAX_COUNTS = 500
 MAX_SAMPLES = 200
-"""Tasks of each status that are asked for their limits' numbers, which a count does not keep."""
+"""Tasks of each kind to take limits' numbers from. A count has those only while work waits."""
 
 
 @attrs.frozen
@@ -45,7 +45,7 @@ def _sampled(gateway: StoreGateway) -> Iterable[Limit]:
         wanted = [
             query,
             attrs.evolve(query, declared=True),
-            *(attrs.evolve(query, status=each) for each in (Status.QUEUED, Status.RUNNING)),
+            attrs.evolve(query, status=Status.RUNNING),
         ]
         return [row for each in wanted for row in gateway.store.find(each)]
 
@@ -54,6 +54,10 @@ def _sampled(gateway: StoreGateway) -> Iterable[Limit]:
 
 def _use(count: Count, limit: Limit | None, now: float) -> LimitUse:
     concurrency, rate = (limit.concurrency, limit.rate) if limit else (None, None)
+    if count.queues:
+        numbers = count.queues[0].numbers[0]
+        concurrency = numbers.concurrency
+        rate = rate or (f"{numbers.starts}/{numbers.span:.10g}s" if numbers.starts else None)
     span = parse_rate(rate)[1].total_seconds() if rate else count.longest
     started = sum(each.count for each in count.starts if each.last > now - span) if span else None
     return LimitUse(
