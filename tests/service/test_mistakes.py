@@ -100,7 +100,7 @@ def test_a_bad_config_keeps_the_service_from_starting(site, config, message):
         ("run --config nowhere.toml", 1, "nowhere.toml: this file does not exist"),
         ("run --store oracle://host/db", 1, "store must be"),
         ("run --store sqlite:///no/such/folder.db", 1, "no/such"),
-        ("run . --grace soon", 2, "--grace"),
+        ("run . --grace soon", 2, "grace must be seconds"),
         ("run . --web everywhere", 2, "write HOST:PORT"),
         ("check . --store jobs.db", 1, "store must be"),
         ("list", 1, "actors.db"),
