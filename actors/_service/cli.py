@@ -4,6 +4,7 @@ import codecs
 import io
 import pkgutil
 import sys
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
@@ -35,28 +36,38 @@ SUBCOMMANDS = {
 }
 
 
-class LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(SUBCOMMANDS)
+class LazyCommands(Mapping[str, click.Command]):
+    """click also takes its "Did you mean" for a misspelt subcommand from these names."""
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in SUBCOMMANDS:
-            return None
-        place = f"actors._service.commands.{SUBCOMMANDS[cmd_name]}"
+    def __getitem__(self, name: str) -> click.Command:
+        place = f"actors._service.commands.{SUBCOMMANDS[name]}"
         command: click.Command = pkgutil.resolve_name(place)
         return command
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(SUBCOMMANDS)
+
+    def __len__(self) -> int:
+        return len(SUBCOMMANDS)
+
+
+class MainGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in our order, where click would sort them
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (ActorsError, ValueError) as error:  # how the library refuses, with advice
+        except (ActorsError, ValueError) as error:  # their messages say what to do
             raise click.ClickException(text.lines(error)) from None
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=MainGroup, commands=LazyCommands(), context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="trio-actors")
 def main() -> None:
     """A task scheduler built as a supervision tree on trio."""
     out = sys.stdout
     if isinstance(out, io.TextIOWrapper) and codecs.lookup(out.encoding).name != "utf-8":
-        out.reconfigure(errors="backslashreplace")  # as stderr does, for what it cannot show
+        out.reconfigure(errors="backslashreplace")  # as on stderr: escape, and do not fail

@@ -70,8 +70,8 @@ def test_bad_input_gets_a_message(arguments, status, message):
     assert message in result.stderr
 
 
-def test_an_unknown_subcommand_is_refused():
-    assert "No such command 'nxt'" in actors("nxt").stderr
+def test_an_unknown_subcommand_is_refused_with_a_hint():
+    assert "No such command 'nxt'. Did you mean 'next'?" in actors("nxt").stderr
 
 
 def test_it_runs_as_a_module():
