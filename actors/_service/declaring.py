@@ -42,6 +42,11 @@ class Plan:
     """Tasks that cannot be declared now, and stay as they are."""
     warnings: list[Problem] = attrs.Factory(list)
 
+    @property
+    def ids(self) -> set[str]:
+        """The id of every task in the files, whether or not it can be declared now."""
+        return {entry.id for entry in self.entries} | self.held_ids
+
     def __add__(self, other: "Plan") -> "Plan":
         return Plan(
             self.entries + other.entries,
@@ -80,7 +85,7 @@ async def declare(
     `before` has the ids of the last plan.
     """
     entries, problems = _upstream_first(plan.entries)
-    ids = {entry.id for entry in plan.entries} | plan.held_ids
+    ids = plan.ids
     for entry, error in await _declare_what_fits(scheduler, entries, also):
         why = await _unknown_upstream(scheduler, entry, ids) or error
         problems.append(entry.problem(f"the task {entry.id!r}: {why}"))
@@ -92,6 +97,17 @@ async def declare(
     for task_id in sorted(running | (await _ids(scheduler, Status.RETIRED) - retired_before)):
         logger.info("%s retired, since no file declares it any more", task_id)
     return problems
+
+
+def undeclared_upstreams(plan: Plan) -> list[tuple[Entry, str]]:
+    """Each task that comes after an id which no file declares, together with that id."""
+    ids = plan.ids
+    return [
+        (entry, task_id)
+        for entry in plan.entries
+        for task_id in _upstream_ids(entry.spec)
+        if task_id not in ids
+    ]
 
 
 def _upstream_first(entries: list[Entry]) -> tuple[list[Entry], list[Problem]]:

@@ -5,10 +5,10 @@ import re
 import shlex
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Set
 
 from actors import Command, TaskInfo
+from actors._service.config.file import sqlite_file
 from actors._service.declaring import Entry
 from actors._service.problems import Problem
 from actors._tasks.command import arguments_of, shell_advice
@@ -33,19 +33,19 @@ def of_commands(entries: Iterable[Entry]) -> Iterator[Problem]:
                 yield entry.problem(f"{role} {entry.id!r}: {doubt}")
 
 
-def of_store(url: str | None, entries: Iterable[Entry]) -> Iterator[Problem]:
-    scheme, _, file = (url or "").partition(":///")
+def of_store(store: object, entries: Iterable[Entry]) -> Iterator[Problem]:
+    file = sqlite_file(store)
     try:
-        if not (scheme.startswith("sqlite") and os.stat(file).st_mode & stat.S_IROTH):
+        if file is None or not file.stat().st_mode & stat.S_IROTH:
             return
     except OSError:
         return
     names = (name for entry in entries for _, each in _commands(entry) for name in each.env or ())
     if name := next((name for name in names if not _NO_SECRET.fullmatch(name)), None):
         yield Problem(
-            Path(file),
+            file,
             f"other users can read this file, which holds the values of env, such as {name}: "
-            f"chmod o-r {Path(file).name}*, or keep secrets in an env_file, which is never stored",
+            f"chmod o-r {file.name}*, or keep secrets in an env_file, which is never stored",
         )
 
 
@@ -54,6 +54,16 @@ def of_groups(tasks: Iterable[TaskInfo], groups: Collection[str]) -> Iterator[st
     for task in tasks:
         if task.group not in (*groups, "default") and (advice := suggestion(task.group, groups)):
             yield f"the task {task.id!r}: there is no [groups.{task.group}].{advice}"
+
+
+def of_upstreams(upstreams: Iterable[tuple[Entry, str]], ids: Set[str]) -> Iterator[str]:
+    """An id that no file declares is right only if a program has added it to the store."""
+    for entry, task_id in upstreams:
+        message = (
+            f"the task {entry.id!r}: it comes after {task_id!r}, which no file declares, "
+            f"so the store must have it.{suggestion(task_id, ids - {entry.id})}"
+        )
+        yield str(entry.problem(message))
 
 
 def _commands(entry: Entry) -> Iterator[tuple[str, Command]]:

@@ -43,7 +43,7 @@ class Reloader:
         also: Sequence[TaskSpec] = (),
         *,
         reload: bool = True,
-        store: str | None = None,
+        store: object = None,
     ) -> None:
         self._sources = sources
         self._also = also
@@ -57,8 +57,12 @@ class Reloader:
         self._read(Reading(first), self._watched().stamps())
 
     @property
+    def plan(self) -> Plan:
+        return self._plan or Plan()
+
+    @property
     def entries(self) -> list[Entry]:
-        return self._plan.entries if self._plan else []
+        return self.plan.entries
 
     def __str__(self) -> str:
         tasks = counted(len(self.entries), "task")
@@ -108,7 +112,7 @@ class Reloader:
         # The earlier stamps win, so that a change made during the reading is not overlooked.
         self._stamps = self._watched().stamps() | before
         self._pending = reading.pending
-        self.problems = self._plan.problems if self._plan else []
+        self.problems = self.plan.problems
 
     async def _declare(self, scheduler: Scheduler) -> None:
         warnings = await trio.to_thread.run_sync(self._warnings, abandon_on_cancel=True)
@@ -128,7 +132,7 @@ class Reloader:
 
     def _warnings(self) -> list[Problem]:
         return [
-            *(self._plan.warnings if self._plan else ()),
+            *self.plan.warnings,
             *doubts.of_commands(self.entries),
             *doubts.of_store(self._store, self.entries),
         ]

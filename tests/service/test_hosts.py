@@ -69,3 +69,19 @@ def test_files_are_followed_under_a_name_that_is_not_utf_8(site):
     site.write("schedules/schedule_a.py", task("B", schedule=AT_ONCE))
     service.wait_for("B succeeded")
     assert "Traceback" not in service.stop()
+
+
+def test_a_projects_store_may_be_an_object_and_not_a_url(site):
+    output = site.python("""
+        import django
+        from django.conf import settings
+        from django.core.management import call_command
+
+        from actors.stores._urls import store_for
+
+        store = store_for("sqlite:///jobs.db")
+        settings.configure(INSTALLED_APPS=["actors.django"], ACTORS={"store": store})
+        django.setup()
+        call_command("actors", "check")
+    """)
+    assert "no tasks, no problems" in output

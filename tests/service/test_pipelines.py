@@ -148,3 +148,20 @@ def test_a_backfill_takes_whole_days_in_the_zone_of_the_schedule(site):
     site.actors("run", "--once")
     days = [run["scheduled_for"][:13] for run in site.json("history", "report")]
     assert days == ["2020-05-06T17", "2020-05-05T17", "2020-05-04T17"]
+
+
+def test_check_only_warns_of_an_unknown_id_that_the_store_may_have(site):
+    site.write("actors.toml", '[tasks.load]\ncommand = "true"\nafter = "extract"')
+    assert "no task has that id" in site.actors("check", status=1)  # there is no store yet
+
+    site.python("""
+        from actors import Command, OnDemand, connect
+
+        with connect("sqlite:///actors.db") as client:
+            client.add(Command("true"), OnDemand(), id="extract")
+    """)
+    checked = site.actors("check")
+    assert "warning: actors.toml: the task 'load': it comes after 'extract', which no" in checked
+    assert "1 task, no problems, 1 warning" in checked
+    site.actors("run", "--once")
+    assert site.statuses().keys() == {"extract", "load"}

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,10 +11,12 @@ from typing import Any
 import click
 import trio
 
-from actors import TaskInfo, open_scheduler
+from actors import Command, OnDemand, TaskInfo, TaskSpec, connect, open_scheduler
 from actors._service import doubts
 from actors._service.commands.flags import config_and_store, crontab_flag, folder_and_prefix
+from actors._service.config.file import sqlite_file
 from actors._service.config.options import checked_store
+from actors._service.declaring import undeclared_upstreams
 from actors._service.output.tables import print_table
 from actors._service.output.text import counted, lines
 from actors._service.reading import Wait
@@ -35,7 +38,8 @@ def check(config: str | None, **flags: Any) -> None:
         service = assemble(config, flags | {"log_level": "critical"}, Wait.LONG)
         store = service.options["store"]
         reloader = Reloader(service.sources, Wait.LONG, reload=False, store=store)
-        tasks = trio.run(_rehearse, reloader)
+        upstreams = undeclared_upstreams(reloader.plan) if _may_have_tasks(store) else []
+        tasks = trio.run(_declare_in_scratch_store, reloader, {each for _, each in upstreams})
     problems = dict.fromkeys(
         [*_store_problems(flags["store"]), *service.problems, *reloader.problems]
     )
@@ -43,6 +47,7 @@ def check(config: str | None, **flags: Any) -> None:
         print_table(("ID", "SCHEDULE", "TASK"), [(t.id, t.schedule, t.task) for t in tasks])
     groups = [group.name for group in service.options.get("groups", ())]
     warnings += doubts.of_groups(tasks, groups)
+    warnings += doubts.of_upstreams(upstreams, reloader.plan.ids)
     for warning in warnings:
         click.echo(f"warning: {lines(warning)}", err=True)
     for problem in problems:
@@ -76,12 +81,19 @@ def _collected_warnings() -> Iterator[list[str]]:
         ours.propagate = True
 
 
-async def _rehearse(reloader: Reloader) -> list[TaskInfo]:
-    """Declare the tasks in a scratch store, which refuses just what the real one would."""
+def _may_have_tasks(store: object) -> bool:
+    """The store is not opened, so only a SQLite file that does not exist is known to be empty."""
+    return (file := sqlite_file(store)) is None or os.path.exists(file)
+
+
+async def _declare_in_scratch_store(reloader: Reloader, assumed_ids: set[str]) -> list[TaskInfo]:
+    """A scratch store refuses just what the real one would, if that has the `assumed_ids`."""
     with tempfile.TemporaryDirectory(prefix="actors-check-") as scratch:
         store = f"sqlite:///{scratch}/check.db"
+        with connect(store) as client:
+            client.add_many(TaskSpec(Command("true"), OnDemand(), id=each) for each in assumed_ids)
         async with open_scheduler(store=store, standby=True, plugins=[reloader]) as scheduler:
-            return await scheduler.tasks()
+            return [task for task in await scheduler.tasks() if task.id not in assumed_ids]
 
 
 def _store_problems(url: str | None) -> list[str]:

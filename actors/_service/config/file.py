@@ -42,7 +42,15 @@ def store_from(base: Path, url: object) -> str:
     """The URL, with the path of a SQLite file counted from `base`."""
     if not isinstance(url, str):  # the value is not shown, since it may hold a password
         raise TypeError("store must be a URL in quotes, such as 'sqlite:///actors.db'")
-    scheme, _, file = url.strip().partition(":///")
-    if scheme.lower().partition("+")[0] == "sqlite" and file not in ("", ":memory:"):
-        return f"sqlite:///{path_from(base, file)}"
-    return url
+    file = sqlite_file(url, base)
+    return url if file is None else f"sqlite:///{file}"
+
+
+def sqlite_file(store: object, base: Path = Path()) -> Path | None:
+    """The file that a SQLite URL names, or `None` for any other URL and for a `Store` object."""
+    if not isinstance(store, str):
+        return None
+    scheme, _, file = store.strip().partition(":///")
+    if scheme.lower().partition("+")[0] != "sqlite" or file in ("", ":memory:"):
+        return None
+    return path_from(base, file)
