@@ -2,7 +2,7 @@
 
 import { changes } from "./app/changes.js";
 import { followPulses } from "./app/live.js";
-import { draw, load, loadUnlessResting, setConnection } from "./app/screen.js";
+import { draw, load, loadUnlessLocked, loadUnlessResting, setConnection } from "./app/screen.js";
 
 addEventListener("hashchange", load);
 changes.addEventListener("reload", load);
@@ -11,11 +11,11 @@ setInterval(draw, 1000); // "in 4 s" counts down between answers
 
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
-  if (event.key === "/" && search && !event.target.matches("input, select")) {
+  if (event.key === "/" && search && !event.target.matches("input, select, textarea")) {
     event.preventDefault();
     search.focus();
   }
 });
 
 load();
-followPulses({ onPulse: loadUnlessResting, onConnection: setConnection });
+followPulses({ onPulse: loadUnlessResting, onRefusal: loadUnlessLocked, onConnection: setConnection });

@@ -1,5 +1,7 @@
 // Talking to the server.
 
+import { parseJson } from "../lib/text.js";
+
 const PATIENCE = 20_000;
 const TOKEN_KEY = `actors token ${location.pathname}`;
 
@@ -11,28 +13,40 @@ export const token = {
 
 /** Its `status` is 0 if the server did not answer. */
 export class ApiError extends Error {
-  constructor(status, message) {
+  constructor(status, message, body = {}) {
     super(message);
     this.status = status;
+    this.wantsToken = status === 401 && body.token !== false;
+    this.isRefusal = status === 401 || status === 403;
   }
 }
 
 export const get = (path, parameters) => json("GET", path, parameters);
-export const post = (path, parameters) => json("POST", path, parameters);
+export const post = (path, parameters, body) => json("POST", path, parameters, body);
+export const patch = (path, parameters, body) => json("PATCH", path, parameters, body);
 export const remove = (path, parameters) => json("DELETE", path, parameters);
 
-async function json(method, path, parameters) {
-  const response = await request(method, path, parameters, AbortSignal.timeout(PATIENCE));
-  return response.json().catch(noAnswer);
+// The name goes in the query, where no browser or proxy rewrites a slash or "..".
+export const postToTask = ({ id }, action, body) => post(`tasks/-/${action}`, { name: id }, body);
+
+async function json(method, path, parameters, body) {
+  const signal = AbortSignal.timeout(PATIENCE);
+  const response = await request(method, path, parameters, { body, signal });
+  return response.text().then(parseJson).catch(noAnswer);
 }
 
-export async function request(method, path, parameters = {}, signal) {
+export async function request(method, path, parameters = {}, { body, signal }) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
-  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const response = await fetch(`api/${path}?${query}`, { method, headers, signal }).catch(noAnswer);
+  const headers = {
+    ...(token.get() && { Authorization: `Bearer ${token.get()}` }),
+    ...(body && { "Content-Type": "application/json" }),
+  };
+  const options = { method, headers, body: JSON.stringify(body), signal };
+  const response = await fetch(`api/${path}?${query}`, options).catch(noAnswer);
   if (response.ok) return response;
-  const body = await response.json().catch(() => ({})); // a proxy's error page is not JSON
-  throw new ApiError(response.status, body.error ?? `the server answered ${response.status}`);
+  const { status } = response;
+  const answer = await response.json().catch(() => ({})); // a proxy's error page is not JSON
+  throw new ApiError(status, answer.error ?? `the server answered ${status}`, answer);
 }
 
 function noAnswer() {

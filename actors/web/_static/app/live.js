@@ -5,7 +5,7 @@ import { request } from "./api.js";
 const LONGEST_SILENCE = 8000; // the server sends a pulse at least every two seconds
 const RETRY_AFTER = 1000;
 
-export async function followPulses({ onPulse, onConnection }) {
+export async function followPulses({ onPulse, onRefusal, onConnection }) {
   for (;;) {
     await untilVisible();
     const error = await listen(() => {
@@ -13,7 +13,8 @@ export async function followPulses({ onPulse, onConnection }) {
       onPulse();
     }).catch((error) => error);
     if (document.hidden) continue;
-    onConnection(error?.status === 401 ? "connecting" : "lost");
+    onConnection(error?.isRefusal ? "connecting" : "lost");
+    if (error?.isRefusal) onRefusal();
     await new Promise((resolve) => setTimeout(resolve, RETRY_AFTER));
   }
 }
@@ -24,7 +25,7 @@ async function listen(onPulse) {
   const startWatchdog = () => setTimeout(() => line.abort(), LONGEST_SILENCE);
   let watchdog = startWatchdog();
   try {
-    const response = await request("GET", "events", { pulse: true }, line.signal);
+    const response = await request("GET", "events", { pulse: true }, { signal: line.signal });
     const reader = response.body.getReader();
     while (!(await reader.read()).done && !document.hidden) {
       clearTimeout(watchdog);

@@ -1,5 +1,12 @@
 // The address holds the view and its filters, as in #/tasks?status=paused, so it can be shared.
 
+const TYPING_PAUSE = 200;
+
+let typed = {}; // changes that are not in the address yet
+let typingTimer;
+
+addEventListener("popstate", forgetTyping);
+
 export function currentRoute() {
   const [, name, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
   const { cursor, ...filters } = Object.fromEntries(new URLSearchParams(query));
@@ -14,12 +21,28 @@ export function href(name, filters = {}, cursors = []) {
   return `#/${name}${query && "?"}${query}`;
 }
 
+/** What the controls show: the view on the screen may still be that of older filters. */
+export const chosenFilters = () => ({ ...currentRoute().filters, ...typed });
+
 /** Change some filters of the current view, and go back to its first page. */
 export function filter(changes) {
-  const { name, filters } = currentRoute();
-  location.replace(href(name, { ...filters, ...changes }));
+  const filters = { ...chosenFilters(), ...changes };
+  forgetTyping();
+  location.replace(href(currentRoute().name, filters));
 }
 
-export function go(name) {
-  location.hash = href(name);
+/** The same, when the typing pauses or another filter changes. */
+export function filterSoon(changes) {
+  Object.assign(typed, changes);
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(() => filter({}), TYPING_PAUSE);
+}
+
+function forgetTyping() {
+  typed = {};
+  clearTimeout(typingTimer);
+}
+
+export function go(name, filters) {
+  location.hash = href(name, filters);
 }

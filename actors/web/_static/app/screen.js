@@ -1,6 +1,7 @@
 // What is on the screen: loading the current view, and drawing it with the header.
 
 import { h, render } from "../lib/dom.js";
+import { keepingFocus } from "../lib/focus.js";
 import { setNow } from "../lib/time.js";
 import { alarm, header } from "../parts/header.js";
 import { VIEWS } from "../views/index.js";
@@ -8,6 +9,7 @@ import { problem } from "../views/problem.js";
 import { signIn } from "../views/sign-in.js";
 import { ApiError, get } from "./api.js";
 import { currentRoute } from "./routes.js";
+import { serverStatus, setServerStatus } from "./session.js";
 
 /** After a slow answer, pulses are ignored for this many times as long, to spare the store. */
 const REST = 5;
@@ -16,7 +18,6 @@ const LONGEST_REST = 15_000;
 const main = document.getElementById("view");
 
 let connection = "connecting";
-let status = null;
 let shown = { route: currentRoute() }; // and `data`, `error`, or both if the data is out of date
 let latestLoad = null;
 let restingUntil = 0;
@@ -29,6 +30,11 @@ export function setConnection(state) {
 
 export function loadUnlessResting() {
   if (performance.now() >= restingUntil) load();
+}
+
+/** The stream was refused, so the view is about to be. */
+export function loadUnlessLocked() {
+  if (!shown.error?.isRefusal) load();
 }
 
 export async function load() {
@@ -58,7 +64,14 @@ async function loadView(thisLoad) {
   if (pageOf(before.route) !== pageOf(route)) {
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
+  } else if (before.route.cursor !== route.cursor) {
+    showTopOfList();
   }
+}
+
+function showTopOfList() {
+  const list = main.querySelector(".card:has(.pager)");
+  if (list?.getBoundingClientRect().top < 0) list.scrollIntoView();
 }
 
 async function dataFor(route) {
@@ -67,11 +80,9 @@ async function dataFor(route) {
 }
 
 async function loadStatus() {
-  try {
-    status = await get("status");
-  } catch {
-    return; // the view and the stream fail too, and say why
-  }
+  const status = await get("status").catch(() => null);
+  if (!status) return; // the view and the stream fail too, and say why
+  setServerStatus(status);
   setNow(status.now);
   draw();
 }
@@ -79,18 +90,19 @@ async function loadStatus() {
 export function draw() {
   const { route, data, error } = shown;
   const view = VIEWS.get(route.name);
-  const locked = error?.status === 401;
-  const state = { route, connection, status, locked, staleBecause: data && error };
+  const locked = Boolean(error?.isRefusal);
+  const state = { route, connection, status: serverStatus(), locked, staleBecause: data && error };
   document.title = `${data ? `${view.title(route)} · ` : ""}actors`;
   main.classList.toggle("stale", connection === "lost" || Boolean(state.staleBecause));
   render(document.getElementById("header"), header(state));
   render(document.getElementById("alarm"), alarm(state));
-  render(main, h("div.page", { key: locked || pageOf(route) }, content(view, shown)));
+  const page = h("div.page", { key: locked || pageOf(route) }, content(view, shown));
+  keepingFocus(main, () => render(main, page));
 }
 
 function content(view, { route, data, error }) {
-  if (data) return view.draw(data, route, status);
-  if (error) return error.status === 401 ? signIn() : problem(error, route);
+  if (data) return view.draw(data, route);
+  if (error) return error.wantsToken ? signIn() : problem(error, route);
   return h("p.empty", "Loading…");
 }
 

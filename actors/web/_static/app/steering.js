@@ -1,66 +1,77 @@
-// The changes that can be made from the page. Each says how it went.
+// The changes that take no more than a click and a confirmation. Each returns what to tell the
+// user, or nothing if they thought better of it.
 
-import { confirmed, toast } from "../parts/notices.js";
-import { get, post, remove } from "./api.js";
-import { reload } from "./changes.js";
+import { counted } from "../lib/format.js";
+import { confirmed } from "../parts/dialog.js";
+import { get, post, postToTask, remove } from "./api.js";
 import { currentRoute, go } from "./routes.js";
 
-// The name goes in the query, where no browser or proxy rewrites a slash or "..".
-const steerTask = (task, action) => post(`tasks/-/${action}`, { name: task.id });
-const steerGroup = (name, action) => post(`groups/-/${action}`, { name });
-
-/** `change` returns what to tell the user, or nothing if they thought better of it. */
-function reported(change) {
-  return async (subject) => {
-    try {
-      const message = await change(subject);
-      if (message) toast(message);
-    } catch (error) {
-      toast(`That did not work: ${error.message}`, { bad: true });
-    }
-    reload();
-  };
+export async function pause(task) {
+  await postToTask(task, "pause");
+  return `Paused ${task.id}${task.status === "running" ? ". The run under way goes on" : ""}`;
 }
 
-export const pause = reported(async (task) => {
-  await steerTask(task, "pause");
-  return `Paused ${task.id}`;
-});
+export async function resume(task) {
+  await postToTask(task, "resume");
+  if (task.group_paused) return `${task.id} waits until its group ${task.group} is resumed`;
+  return `Resumed ${task.id}`;
+}
 
-export const resume = reported(async (task) => {
-  await steerTask(task, "resume");
-  const held = (await get("groups")).items.some(
-    ({ name, paused }) => paused && name === task.group,
-  );
-  return held ? `${task.id} waits until its group ${task.group} is resumed` : `Resumed ${task.id}`;
-});
+export async function runNow(task, details) {
+  const { retried, note } = await postToTask(task, "run-now", details);
+  if (note) return `${task.id}: ${note}`;
+  return retried ? `Retrying ${task.id} now` : `Asked for a run of ${task.id}`;
+}
 
-export const runNow = reported(async (task) => {
-  await steerTask(task, "run-now");
-  return `Asked for a run of ${task.id}`;
-});
+export async function retryNow(task) {
+  const { retried } = await postToTask(task, "retry-now");
+  return retried ? `Retrying ${task.id} now` : `${task.id} has nothing to retry`;
+}
 
-export const interrupt = reported(async (task) => {
+export async function retryAll({ search, group, status }) {
+  const consequence =
+    "Each task in this filter that has given up, or waits for a retry, gets an attempt now. " +
+    "That includes those on other pages, and paused ones.";
+  if (!(await confirmed("Retry", "all failed tasks", consequence))) return;
+  const { retried, more } = await post("retry-now", { search, group, status });
+  return `Retrying ${counted(retried, "task")}${more ? ". There are more: do it again" : ""}`;
+}
+
+export async function interrupt(task) {
   const consequence = "Its current occurrence ends, and is not retried. Its schedule goes on.";
   if (!(await confirmed("Interrupt", task.id, consequence))) return;
-  await steerTask(task, "interrupt");
-  return `Interrupted ${task.id}`;
-});
+  // Naming the run spares one that has started while the question was open.
+  const { stopped } = await postToTask(task, "interrupt", task.run ? { run: task.run } : undefined);
+  return stopped ? `Interrupted ${task.id}` : `Asked ${task.id} to stop. It has not stopped yet`;
+}
 
-export const removeTask = reported(async (task) => {
-  const consequence = "A run under way is cancelled. Only your program can add the task again.";
+export async function reset(task) {
+  const consequence = `These go back to what is declared: ${task.edited.join(", ")}.`;
+  if (!(await confirmed("Reset", task.id, consequence))) return;
+  await postToTask(task, "reset");
+  return `Reset ${task.id} to its declaration`;
+}
+
+export async function removeTask(task) {
+  const mail = task.mail > 0 ? ` Its ${counted(task.mail, "letter")} will be dropped.` : "";
+  const consequence = `A run under way is cancelled.${mail} This cannot be undone.`;
   if (!(await confirmed("Remove", task.id, consequence))) return;
   await remove("tasks/-", { name: task.id });
   if (currentRoute().name === "task") go("tasks");
   return `Removed ${task.id}`;
-});
+}
 
-export const pauseGroup = reported(async (name) => {
-  await steerGroup(name, "pause");
+export async function pauseGroup(name) {
+  await post("groups/-/pause", { name });
   return `Paused the group ${name}`;
-});
+}
 
-export const resumeGroup = reported(async (name) => {
-  await steerGroup(name, "resume");
+export async function resumeGroup(name) {
+  const suspended = (await get("groups")).items.find((group) => group.name === name)?.suspended;
+  if (suspended > 0) {
+    const consequence = `This also revives its ${counted(suspended, "suspended task")}.`;
+    if (!(await confirmed("Resume", name, consequence))) return;
+  }
+  await post("groups/-/resume", { name });
   return `Resumed the group ${name}`;
-});
+}

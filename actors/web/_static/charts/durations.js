@@ -10,7 +10,9 @@ const SHORTEST_SCALE = 0.002;
 /** The runs come newest first. */
 export function durationChart(runs) {
   const lengths = runs.map(lengthOf).sort((a, b) => a - b);
-  const [median, longest] = [lengths[Math.floor(lengths.length / 2)], lengths.at(-1)];
+  const middle = (lengths.length - 1) / 2;
+  const median = (lengths[Math.floor(middle)] + lengths[Math.ceil(middle)]) / 2;
+  const longest = lengths.at(-1);
   const summary = `Median ${duration(median)}, longest ${duration(longest)}`;
   const seen = outcomesAmong(runs);
   return [

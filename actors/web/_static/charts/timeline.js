@@ -33,7 +33,7 @@ export function timelineChart(timeline) {
   ];
 }
 
-function track({ runs, running_since, coming, known_since }, { start, now, end }) {
+function track({ runs, running_since, coming, coming_until, known_since }, { start, now, end }) {
   const share = (instant) =>
     Math.max(secondsBetween(start, instant), 0) / secondsBetween(start, end);
   function mark(kind, from, to, title) {
@@ -41,7 +41,8 @@ function track({ runs, running_since, coming, known_since }, { start, now, end }
     return h("i", { class: kind, title, style });
   }
   const failures = runs.filter((run) => run.outcome === "failed").length;
-  const label = `${counted(runs.length, "run")}, ${failures} failed, ${coming.length} coming`;
+  const toCome = `${coming_until ? "over " : ""}${coming.length} coming`;
+  const label = `${counted(runs.length, "run")}, ${failures} failed, ${toCome}`;
   return h(
     "div.track",
     { role: "img", "aria-label": label },
@@ -49,6 +50,8 @@ function track({ runs, running_since, coming, known_since }, { start, now, end }
     runs.map((run) => mark(run.outcome, run.started_at, run.finished_at, inBrief(run))),
     running_since &&
       mark("running", running_since, now, `Running since ${dayAndTime(running_since)}`),
-    coming.map((time) => mark("coming", time, time, `Due ${dayAndTime(time)}`)),
+    coming_until
+      ? mark("coming often", coming[0], coming_until, "Due too often to draw each time")
+      : coming.map((time) => mark("coming", time, time, `Due ${dayAndTime(time)}`)),
   );
 }

@@ -61,21 +61,20 @@ function create({ tag }) {
 
 function update(element, before, after) {
   render(element, ...after.children); // first, as a select's value needs its options
+  const isField = element.matches("input, select, textarea");
   for (const [name, value] of changes(before?.props, after.props)) {
     if (name.startsWith("on")) element[name] = value;
-    else if (name === "value" && element.matches("input, select")) setValue(element, value);
+    else if (name === "value" && isField) continue;
     else if (value == null || value === false) element.removeAttribute(name);
     else element.setAttribute(name, value === true ? "" : value);
   }
+  // Compared with the field itself, which the user changes too.
+  const { value } = after.props;
+  if (isField && value !== undefined && element.value !== value) element.value = value;
   // The content security policy forbids a style attribute, but not this.
   for (const [name, value] of changes(before?.style, after.style)) {
     element.style.setProperty(name, value ?? "");
   }
-}
-
-function setValue(field, value) {
-  const isBeingTypedIn = field.matches("input:focus");
-  if (!isBeingTypedIn) field.value = value;
 }
 
 function changes(before = {}, after) {

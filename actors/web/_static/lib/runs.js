@@ -4,6 +4,9 @@ import { duration } from "./format.js";
 import { dayAndTime, secondsBetween } from "./time.js";
 
 export const OUTCOMES = ["succeeded", "failed", "lost", "cancelled", "snoozed"];
+export const DROPPED = ["skipped", "missed"];
+
+export const wasDropped = (run) => DROPPED.includes(run.outcome);
 
 export const outcomesAmong = (runs) =>
   OUTCOMES.filter((outcome) => runs.some((run) => run.outcome === outcome));

@@ -23,3 +23,23 @@ export const timeOfDay = formatter(MINUTE);
 export const weekdayAndTime = formatter({ weekday: "short", ...MINUTE });
 export const dayAndTime = formatter({ ...DAY, ...SECOND });
 export const inFull = formatter({ year: "numeric", ...DAY, ...SECOND, timeZoneName: "short" });
+
+export const BROWSER_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+/** In a schedule's own zone, if the browser knows it. */
+export function inZone(instant, timeZone) {
+  const options = { weekday: "short", year: "numeric", ...DAY, ...SECOND, timeZoneName: "short" };
+  try {
+    return formatter({ ...options, timeZone: timeZone ?? undefined })(instant);
+  } catch {
+    return formatter(options)(instant);
+  }
+}
+
+/** From one midnight to the next in the browser's zone, for a day such as "2030-01-31". */
+export function spanOfDay(day) {
+  const start = new Date(`${day}T00:00`);
+  if (!(start.getFullYear() >= 1970)) return {}; // none, or its year is still being typed
+  const end = new Date(start.getFullYear(), start.getMonth(), start.getDate() + 1);
+  return { since: start.toISOString(), until: end.toISOString() };
+}

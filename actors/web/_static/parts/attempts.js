@@ -1,53 +1,59 @@
-// A page of attempts, each of which unfolds to its traceback and output.
+// A page of attempts and dropped occurrences, each of which unfolds to its traceback and output.
 
 import { redraw } from "../app/changes.js";
-import { filter } from "../app/routes.js";
+import { getPage } from "../app/paging.js";
 import { h } from "../lib/dom.js";
 import { duration } from "../lib/format.js";
-import { OUTCOMES, lengthOf } from "../lib/runs.js";
-import { inFull } from "../lib/time.js";
-import { card, empty, facts, verbatim } from "./cards.js";
-import { dropdown, pager } from "./filters.js";
+import { DROPPED, OUTCOMES, lengthOf, wasDropped } from "../lib/runs.js";
+import { plainText } from "../lib/text.js";
+import { dayAndTime, inFull, spanOfDay } from "../lib/time.js";
+import { card, empty, facts, log } from "./cards.js";
+import { dayPicker, dropdown, pager, searchBox } from "./filters.js";
 import { icon } from "./icons.js";
-import { ago, badge, taskLink } from "./labels.js";
+import { badge, taskLink } from "./labels.js";
+
+/** Seconds. A start that is less late than this is not pointed out. */
+const NOTABLY_LATE = 1;
 
 // While one is unfolded the page is held, or new runs would push it away from its reader.
 let held = null; // { page, unfolded }
 
 addEventListener("hashchange", () => (held = null));
 
-const keyOf = (run) => [run.task_id, run.scheduled_for, run.started_at, run.attempt].join(" ");
+const keyOf = (run) =>
+  [run.task_id, run.key, run.scheduled_for, run.started_at, run.attempt, run.outcome].join(" ");
+
+export function loadAttempts(route, task_id, limit) {
+  const { outcome, day } = route.filters;
+  return getPage("runs", { task_id, outcome, ...spanOfDay(day), dropped: true, limit }, route);
+}
 
 export function attempts(latest, route, { withTask = false } = {}) {
   const page = held?.page ?? latest;
-  const { outcome } = route.filters;
+  const { outcome, day, task_id } = route.filters;
+  const options = [...OUTCOMES, ...DROPPED];
   const aside = h(
     "div.buttons",
     held && h("span.muted", "Held while you read"),
-    dropdown({
-      label: "Outcome",
-      all: "Any outcome",
-      options: OUTCOMES,
-      value: outcome,
-      onChoice: (outcome) => filter({ outcome }),
-    }),
+    withTask && searchBox("task_id", "A task's whole id"),
+    dayPicker("day", "Day"),
+    dropdown("outcome", { label: "Outcome", all: "Any outcome", options }),
   );
   const rows = page.items.map((run) => attempt(run, page, withTask));
+  const none = outcome || day || task_id ? "No attempt matches" : "No attempts yet";
   return card(
     { title: "Attempts", aside },
+    pager(route, page.next),
     rows.length > 0
       ? h("ol.attempts", { class: withTask && "with-task" }, rows)
-      : empty(
-          outcome ? `No ${outcome} attempts` : "No attempts yet",
-          "Each shows here as it ends.",
-        ),
-    pager(route, page.next),
+      : empty(none, "Each shows here as it ends."),
   );
 }
 
 function attempt(run, page, withTask) {
   const key = keyOf(run);
   const unfolded = held?.unfolded.has(key) ?? false;
+  const time = wasDropped(run) ? run.scheduled_for : run.started_at;
   return h(
     "li",
     { key },
@@ -57,11 +63,20 @@ function attempt(run, page, withTask) {
       icon("chevron"),
       badge(run.outcome),
       withTask && h("bdi.name", run.task_id),
-      h("span.gist", run.error, run.attempt > 1 && h("span.muted", ` (attempt ${run.attempt})`)),
-      h("span.length", duration(lengthOf(run))),
-      ago(run.finished_at),
+      gist(run),
+      h("span.length", !wasDropped(run) && duration(lengthOf(run))),
+      h("time", { datetime: time, title: inFull(time) }, dayAndTime(time)),
     ),
     unfolded && details(run, withTask),
+  );
+}
+
+function gist({ late, error, attempt }) {
+  return h(
+    "span.gist",
+    late >= NOTABLY_LATE && h("span.remark.warn", `${duration(late)} late `),
+    attempt > 1 && h("span.remark", `attempt ${attempt} `),
+    error && plainText(error),
   );
 }
 
@@ -73,12 +88,17 @@ function toggle(key, page) {
 }
 
 function details(run, withTask) {
+  const whose = { Task: withTask && taskLink(run.task_id), Due: inFull(run.scheduled_for) };
+  if (wasDropped(run)) {
+    return h("div.details", facts({ ...whose, Dropped: inFull(run.finished_at), Why: run.error }));
+  }
   return h(
     "div.details",
     facts({
-      Task: withTask && taskLink(run.task_id),
-      Due: inFull(run.scheduled_for),
+      ...whose,
       Started: inFull(run.started_at),
+      Ended: inFull(run.finished_at),
+      "Late by": run.late != null && duration(Math.max(run.late, 0)),
       Attempt: run.attempt,
       Node: run.node,
     }),
@@ -88,7 +108,7 @@ function details(run, withTask) {
 
 /** Output comes first: where there is some, as from a command, it tells the most. */
 export function evidence({ output, traceback, error }) {
-  const block = (name, text) => text && [h("h3", name), verbatim(name, text)];
+  const block = (name, text) => text && [h("h3", name), log(name, text)];
   return [
     block("Output", output),
     traceback ? block("Traceback", traceback) : block("Error", error),

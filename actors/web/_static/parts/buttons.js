@@ -1,12 +1,21 @@
-// The buttons that steer a task or a group.
+// The buttons that change a task or a group. A reader gets none.
 
+import { reload } from "../app/changes.js";
+import { HOW_TO_EDIT, mayEdit, maySteer } from "../app/session.js";
 import * as steering from "../app/steering.js";
+import { backfill, runWith } from "../forms/extra-runs.js";
+import { copyTask, editTask } from "../forms/task.js";
 import { h } from "../lib/dom.js";
+import { canBeRetried, isHeld, isOneOf } from "../lib/tasks.js";
 import { icon } from "./icons.js";
-import { toast } from "./notices.js";
+import { toast } from "./toast.js";
 
-const isOneOf = (task, ...statuses) => statuses.includes(task.status);
+const ifRetired = (task) =>
+  isOneOf(task, "retired") && "It is retired: its app no longer declares it";
+const ifNotEditable = () => !mayEdit() && HOW_TO_EDIT;
+const ifNoExtraRuns = (task) => ifNotEditable() || ifRetired(task);
 
+// An action's `obstacle` says why it cannot be taken now, if it cannot.
 const PAUSE = {
   label: "Pause",
   icon: "pause",
@@ -14,12 +23,8 @@ const PAUSE = {
   obstacle: (task) => isOneOf(task, "done", "failed", "retired") && "It has no runs to come",
 };
 const RESUME = { label: "Resume", icon: "resume", act: steering.resume };
-const RUN_NOW = {
-  label: "Run now",
-  icon: "bolt",
-  act: steering.runNow,
-  obstacle: (task) => isOneOf(task, "retired") && "It is retired: its app no longer declares it",
-};
+const RUN_NOW = { label: "Run now", icon: "bolt", act: steering.runNow, obstacle: ifRetired };
+const RETRY_NOW = { label: "Retry now", icon: "again", act: steering.retryNow };
 const INTERRUPT = {
   label: "Interrupt",
   icon: "stop",
@@ -33,34 +38,76 @@ const REMOVE = {
   obstacle: (task) =>
     task.app !== null && task.status !== "retired" && "Its app declares it: pause it instead",
 };
+const EDIT = { label: "Edit", icon: "pencil", act: editTask, obstacle: ifNotEditable };
+const COPY = { label: "New like this", icon: "plus", act: copyTask, obstacle: ifNotEditable };
+const RUN_WITH = { label: "Run with…", icon: "sliders", act: runWith, obstacle: ifNoExtraRuns };
+const BACKFILL = { label: "Backfill", icon: "calendar", act: backfill, obstacle: ifNoExtraRuns };
+const RESET = { label: "Reset", icon: "again", act: steering.reset, obstacle: ifNotEditable };
+const RETRY_ALL = { label: "Retry all failed", icon: "again", act: steering.retryAll };
+const PAUSE_GROUP = { label: "Pause group", icon: "pause", act: steering.pauseGroup };
+const RESUME_GROUP = { label: "Resume group", icon: "resume", act: steering.resumeGroup };
+
+const underWay = new Set(); // the names of the buttons whose action has not ended
 
 /** Always the same four, so that none moves under the pointer when the status changes. */
 export function taskButtons(task, { compact = false } = {}) {
-  const hold = isOneOf(task, "paused", "suspended") ? RESUME : PAUSE;
-  const actions = [hold, RUN_NOW, INTERRUPT, REMOVE];
-  const buttons = actions.map((action) => button(action, task, compact));
+  const actions = [isHeld(task) ? RESUME : PAUSE, RUN_NOW, INTERRUPT, REMOVE];
+  const buttons = actions.map((action) => taskButton(action, task));
   return h("div.buttons", { class: compact && "compact" }, buttons);
+}
+
+export function managingButtons(task) {
+  const buttons = [EDIT, RUN_WITH, BACKFILL, COPY].map((action) => taskButton(action, task));
+  return h("div.buttons", buttons);
 }
 
 /** The one that is most likely to put a task right. */
 export function remedyButton(task) {
-  return button(isOneOf(task, "paused", "suspended") ? RESUME : RUN_NOW, task, false);
+  if (isHeld(task)) return taskButton(RESUME, task);
+  const retry = isOneOf(task, "failed", "retrying") && canBeRetried(task);
+  return taskButton(retry ? RETRY_NOW : RUN_NOW, task);
 }
 
-function button(action, task, compact) {
-  const obstacle = action.obstacle?.(task);
+export const retryButton = (task) => canBeRetried(task) && taskButton(RETRY_NOW, task);
+
+export const resetButton = (task) => taskButton(RESET, task);
+
+export const retryAllButton = (filters) => button(RETRY_ALL, filters, "tasks");
+
+export const groupButton = ({ name, paused }) =>
+  button(paused ? RESUME_GROUP : PAUSE_GROUP, name, name);
+
+const taskButton = (action, task) => button(action, task, task.id);
+
+function button(action, subject, subjectName) {
+  if (!maySteer()) return null;
+  const name = `${action.label} ${subjectName}`;
+  const obstacle = action.obstacle?.(subject);
+  function onclick({ detail: clicks }) {
+    // By the second half of a double click, another button may be under the pointer.
+    if (clicks > 1 || underWay.has(name)) return;
+    if (obstacle) toast(obstacle);
+    else perform(action, subject, name);
+  }
   const props = {
-    "aria-label": `${action.label} ${task.id}`,
+    "aria-label": name,
     // Not `disabled`, which would drop the focus and could not say why.
     "aria-disabled": obstacle && "true",
-    title: obstacle ? `${action.label}. ${obstacle}` : action.label,
-    onclick: () => (obstacle ? toast(obstacle) : action.act(task)),
+    title: obstacle ? `${action.label}: ${obstacle}` : action.label,
+    onclick,
+    onkeydown: ({ key, repeat }) => !(key === "Enter" && repeat),
   };
-  return h("button", props, icon(action.icon), !compact && action.label);
+  return h("button", props, icon(action.icon), h("span", action.label));
 }
 
-export function groupButton({ name, paused }) {
-  const [label, act] = paused ? ["Resume", steering.resumeGroup] : ["Pause", steering.pauseGroup];
-  const props = { "aria-label": `${label} group ${name}`, onclick: () => act(name) };
-  return h("button", props, icon(label.toLowerCase()), `${label} group`);
+async function perform(action, subject, name) {
+  underWay.add(name);
+  try {
+    const message = await action.act(subject);
+    if (message) toast(message);
+  } catch (error) {
+    toast(`That did not work: ${error.message}`, { bad: true });
+  }
+  underWay.delete(name);
+  reload();
 }

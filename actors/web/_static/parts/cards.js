@@ -1,6 +1,8 @@
 // The boxes and headings that every view is laid out with.
 
 import { h } from "../lib/dom.js";
+import { number } from "../lib/format.js";
+import { plainText } from "../lib/text.js";
 
 export function heading(title, about, ...controls) {
   return h(
@@ -19,6 +21,9 @@ export function card({ title, aside, tone }, ...content) {
   );
 }
 
+export const notice = (tone, text, button) =>
+  h("div.notice", { class: tone }, h("p", text), button);
+
 export function empty(headline, ...advice) {
   return h("div.empty", h("p", h("strong", headline)), advice.length > 0 && h("p", advice));
 }
@@ -33,9 +38,18 @@ export function facts(pairs) {
 }
 
 /** It takes the focus, so that the keyboard can scroll it. */
-export const verbatim = (label, text) =>
-  h("pre", { tabindex: 0, role: "group", "aria-label": label }, text);
+const scrollable = (label) => ({ tabindex: 0, role: "group", "aria-label": label });
+
+export const verbatim = (label, text) => h("pre", scrollable(label), text);
+
+/** It opens at its end, and stays there as it grows. */
+export const log = (label, text) => h("pre.log", scrollable(label), h("span", plainText(text)));
 
 export function meter(used, of) {
   return h("div.meter", { class: used >= of && "full", style: { "--share": used / of } });
+}
+
+export function usage(used, most) {
+  if (most === null) return number(used);
+  return [`${number(used)} of ${number(most)}`, meter(used, most)];
 }

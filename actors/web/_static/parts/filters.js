@@ -1,27 +1,26 @@
 // Controls that narrow a view or page through it, by changing the address.
 
-import { filter, href } from "../app/routes.js";
+import { chosenFilters, filter, filterSoon, href } from "../app/routes.js";
 import { h } from "../lib/dom.js";
 
-const TYPING_PAUSE = 200;
-
-let typing;
-
-export function searchBox(label, value = "") {
-  function oninput({ target }) {
-    clearTimeout(typing);
-    const search = () => target.isConnected && filter({ search: target.value.trim() });
-    typing = setTimeout(search, TYPING_PAUSE);
-  }
-  return h("input", { type: "search", "aria-label": label, placeholder: label, value, oninput });
+function typedFilter(name, props) {
+  const oninput = ({ target }) => filterSoon({ [name]: target.value });
+  return h("input", { ...props, value: chosenFilters()[name] ?? "", oninput });
 }
 
+export const searchBox = (name, label) =>
+  typedFilter(name, { type: "search", "aria-label": label, placeholder: label });
+
+export const dayPicker = (name, label) =>
+  h("label.inline", label, typedFilter(name, { type: "date", max: "9999-12-31" }));
+
 /** Its first option, `all`, stands for no filter. */
-export function dropdown({ label, all, options, value = "", onChoice }) {
+export function dropdown(name, { label, all, options, ...custom }) {
+  const { value = chosenFilters()[name] ?? "", changesFor = (value) => ({ [name]: value }) } = custom;
   const values = [...new Set(["", ...options, value])];
   return h(
     "select",
-    { "aria-label": label, value, onchange: ({ target }) => onChoice(target.value) },
+    { "aria-label": label, value, oninput: ({ target }) => filter(changesFor(target.value)) },
     values.map((each) => h("option", { key: each, value: each }, each || all)),
   );
 }
@@ -43,10 +42,13 @@ export function segments(name, labels, chosen = "") {
   );
 }
 
+/** Put it before the rows, where the keyboard reaches it soon. It is drawn under them. */
 export function pager({ name, filters, cursors }, next) {
   if (!next && cursors.length === 0) return null;
-  const link = (label, to) =>
-    h("a.button", { href: to && href(name, filters, to), "aria-disabled": !to && "true" }, label);
+  function link(label, to) {
+    const props = { href: to && href(name, filters, to), "aria-disabled": !to && "true" };
+    return h("a.button", { ...props, tabindex: 0 }, label); // on the last page it keeps the focus
+  }
   return h(
     "nav.pager",
     { "aria-label": "Pages" },

@@ -2,10 +2,11 @@
 
 import { token } from "../app/api.js";
 import { href } from "../app/routes.js";
+import { hasScheduler } from "../app/session.js";
 import { h } from "../lib/dom.js";
 import { capitalized } from "../lib/format.js";
 
-const TABS = ["overview", "tasks", "runs", "groups", "tree", "nodes"];
+const TABS = ["overview", "tasks", "runs", "groups", "limits", "tree", "nodes"];
 const CONNECTIONS = { connecting: "Connecting", live: "Live", lost: "Offline" };
 
 export function header({ route, connection, status, locked }) {
@@ -16,6 +17,7 @@ export function header({ route, connection, status, locked }) {
     "actors",
   );
   if (locked) return h("div.bar", brand);
+  const tabs = TABS.filter((name) => name !== "tree" || hasScheduler());
   const current = route.name === "task" ? "tasks" : route.name;
   const tab = (name) =>
     h("a", { href: href(name), "aria-current": name === current && "page" }, capitalized(name));
@@ -23,10 +25,11 @@ export function header({ route, connection, status, locked }) {
     "div.bar",
     h("button.skip", { onclick: () => document.getElementById("view").focus() }, "Skip to content"),
     brand,
-    h("nav", { "aria-label": "Views" }, TABS.map(tab)),
+    h("nav", { "aria-label": "Views" }, tabs.map(tab)),
     h(
       "div.session",
-      status && h("span.node", { title: "The node that serves this page" }, status.node),
+      status?.role === "read" && h("span.badge", "read only"),
+      hasScheduler() && h("span.node", { title: "The node that serves this page" }, status.node),
       h("span.connection", { class: connection }, CONNECTIONS[connection]),
       token.get() && h("button", { onclick: signOut }, "Sign out"),
     ),
@@ -44,10 +47,15 @@ export function alarm({ connection, status, locked, staleBecause }) {
   if (connection === "lost") {
     return say("bad", "Connection lost.", "What you see may be out of date. Reconnecting…");
   }
-  if (status?.fault) return say("bad", "This node is unhealthy:", status.fault);
+  const unhealthy = hasScheduler() ? "This node is unhealthy:" : "The store is unhealthy:";
+  if (status?.fault) return say("bad", unhealthy, status.fault);
   if (staleBecause) return say("bad", "This view is out of date:", staleBecause.message);
   if (status?.active === false) {
     return say("warn", "This node starts no runs.", "It is in standby, or shutting down.");
   }
-  return null;
+  return status?.problems.map(({ node, text }) =>
+    say("warn", `A task file did not load on ${node}. Its last good version still runs.`, [
+      h("code", text),
+    ]),
+  );
 }

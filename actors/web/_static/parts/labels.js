@@ -3,6 +3,7 @@
 import { href } from "../app/routes.js";
 import { h } from "../lib/dom.js";
 import { roughly } from "../lib/format.js";
+import { conditions, progressInWords } from "../lib/tasks.js";
 import { inFull, secondsSince } from "../lib/time.js";
 
 export const nothing = h("span.muted", "–");
@@ -15,6 +16,14 @@ export const groupLink = (group) => h("a", { href: href("tasks", { group }) }, h
 
 /** A status or an outcome. */
 export const badge = (word) => h("span.badge", { class: word }, word);
+
+export const statusBadges = (task) => h("span.badges", conditions(task).map(badge));
+
+export function progress(report) {
+  const words = progressInWords(report);
+  const bar = { value: report.done, max: report.total, "aria-label": "Progress" };
+  return h("div.progress", report.total > 0 && h("progress", bar), h("small", words));
+}
 
 const time = (instant, text) => h("time", { datetime: instant, title: inFull(instant) }, text);
 

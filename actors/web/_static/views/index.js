@@ -1,7 +1,8 @@
 // The views by their name in the address. Each has `title(route)`, `load(route)`, which fetches
-// its data, and `draw(data, route, status)`.
+// its data, and `draw(data, route)`.
 
 import * as groups from "./groups.js";
+import * as limits from "./limits.js";
 import * as nodes from "./nodes.js";
 import * as overview from "./overview.js";
 import * as runs from "./runs.js";
@@ -9,4 +10,6 @@ import * as task from "./task.js";
 import * as tasks from "./tasks.js";
 import * as tree from "./tree.js";
 
-export const VIEWS = new Map(Object.entries({ overview, tasks, task, runs, groups, tree, nodes }));
+export const VIEWS = new Map(
+  Object.entries({ overview, tasks, task, runs, groups, limits, tree, nodes }),
+);

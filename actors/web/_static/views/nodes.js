@@ -1,35 +1,38 @@
 // The processes that run tasks from this store.
 
 import { get } from "../app/api.js";
+import { serverStatus } from "../app/session.js";
 import { h } from "../lib/dom.js";
-import { secondsSince } from "../lib/time.js";
+import { dayAndTime } from "../lib/time.js";
 import { card, empty, heading } from "../parts/cards.js";
 import { ago, badge } from "../parts/labels.js";
 import { table } from "../parts/table.js";
 
+const COLUMNS = [
+  { name: "Node", kind: "lead", cell: name },
+  { name: "Status", cell: (node) => badge(node.state) },
+  { name: "Last check-in", cell: (node) => when(node.last_seen) },
+  { name: "Started", cell: (node) => when(node.started_at) },
+];
+
 export const title = () => "Nodes";
 
-export const load = () => get("nodes");
+export const load = () => get("nodes", { dead: true });
 
-export function draw({ items }, _route, status) {
-  const name = (node) => [
-    h("bdi.name", node.name),
-    node.name === status?.node && h("small", "serves this page"),
-  ];
-  const columns = [
-    { name: "Node", kind: "lead", cell: name },
-    {
-      name: "Status",
-      cell: (node) => badge(secondsSince(node.expires_at) > 0 ? "silent" : "alive"),
-    },
-    { name: "Last check-in", cell: (node) => ago(node.last_seen) },
-    { name: "Started", cell: (node) => ago(node.started_at) },
-  ];
+export function draw({ items }) {
+  const about =
+    "The processes on this store. One that misses its check-ins is late. When its lease ends it " +
+    "is dead: the others take its runs, and it stays here for a day.";
+  const keyOf = (node) => `${node.name} ${node.started_at}`;
   return [
-    heading(
-      "Nodes",
-      "The processes on this store. When one falls silent, the others take its runs.",
-    ),
-    card({}, items.length > 0 ? table(columns, items, (node) => node.name) : empty("No nodes")),
+    heading("Nodes", about),
+    card({}, items.length > 0 ? table(COLUMNS, items, keyOf) : empty("No node is running")),
   ];
 }
+
+function name(node) {
+  const serves = node.name === serverStatus()?.node && node.state !== "dead";
+  return [h("bdi.name", node.name), serves && h("small", "serves this page")];
+}
+
+const when = (instant) => [ago(instant), h("small", dayAndTime(instant))];

@@ -2,15 +2,17 @@
 
 import { get } from "../app/api.js";
 import { href } from "../app/routes.js";
+import { hasScheduler, serverStatus } from "../app/session.js";
 import { activityChart } from "../charts/activity.js";
 import { timelineChart } from "../charts/timeline.js";
 import { h } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
+import { causeOf } from "../lib/tasks.js";
 import { remedyButton } from "../parts/buttons.js";
 import { card, empty, meter } from "../parts/cards.js";
 import { segments } from "../parts/filters.js";
 import { icon } from "../parts/icons.js";
-import { ago, badge, due, elapsed, taskLink } from "../parts/labels.js";
+import { ago, due, elapsed, progress, statusBadges, taskLink } from "../parts/labels.js";
 
 const RANGES = { "10m": "10 min", "1h": "1 h", "24h": "24 h", "7d": "7 d" };
 
@@ -18,11 +20,11 @@ export const title = () => "Overview";
 
 export const load = ({ filters }) => get("overview", { range: filters.range });
 
-export function draw(overview, _route, status) {
+export function draw(overview) {
   const { activity, timeline } = overview;
   return [
     h("h1.unseen", "Overview"),
-    tiles(overview, status),
+    tiles(overview),
     attention(overview),
     h(
       "div.split",
@@ -40,7 +42,8 @@ export function draw(overview, _route, status) {
   ];
 }
 
-function tiles({ counts, failing }, status) {
+function tiles({ counts, failing }) {
+  const { in_use, concurrency } = serverStatus() ?? {};
   const total = Object.values(counts).reduce((sum, count) => sum + count);
   const tile = (name, filters, value, note, tone) =>
     h(
@@ -56,7 +59,7 @@ function tiles({ counts, failing }, status) {
     tile(
       "Failing",
       { failing: true },
-      `${number(failing.count)}${failing.more ? "+" : ""}`,
+      atLeast(failing),
       note(`of ${counted(total, "task")}`),
       failing.count > 0 && "bad",
     ),
@@ -67,12 +70,14 @@ function tiles({ counts, failing }, status) {
       note(`${number(counts.paused)} paused`),
       counts.suspended > 0 && "bad",
     ),
-    tile(
-      "Capacity in use",
-      { status: "running" },
-      status ? [number(status.in_use), note(` of ${number(status.concurrency)}`)] : "–",
-      status && meter(status.in_use, status.concurrency),
-    ),
+    hasScheduler()
+      ? tile(
+          "Capacity in use",
+          { status: "running" },
+          [number(in_use), note(` of ${number(concurrency)}`)],
+          meter(in_use, concurrency),
+        )
+      : tile("Running", { status: "running" }, number(counts.running), note("on all nodes")),
     tile(
       "Queued",
       { status: "queued" },
@@ -82,25 +87,22 @@ function tiles({ counts, failing }, status) {
   );
 }
 
-function attention({ trouble, failing, counts }) {
-  if (trouble.length === 0)
-    return h("p.all-clear", icon("tick"), "Nothing is failing or suspended.");
-  const link = (text, filters) => h("a", { href: href("tasks", filters) }, text);
-  const aside = h(
-    "div.links",
-    counts.suspended > 0 && link("All suspended", { status: "suspended" }),
-    failing.count > 0 && link("All failing", { failing: true }),
-    counts.missing > 0 && link("All missing", { status: "missing" }),
-  );
+const atLeast = ({ count, more }) => `${number(count)}${more ? "+" : ""}`;
+
+function attention({ trouble, attention }) {
+  if (trouble.length === 0) {
+    return h("p.all-clear", icon("tick"), "Nothing is failing, suspended or overdue.");
+  }
+  const aside = h("a", { href: href("tasks", { attention: true }) }, `All ${atLeast(attention)}`);
   return card({ title: "Needs attention", aside }, h("ul.trouble", trouble.map(troubled)));
 }
 
 function troubled(task) {
-  const cause = task.status === "missing" ? `This node cannot import ${task.task}` : task.error;
+  const cause = causeOf(task);
   return h(
     "li",
     { key: task.id },
-    badge(["waiting", "queued", "running"].includes(task.status) ? "failing" : task.status),
+    statusBadges(task),
     taskLink(task.id),
     h("span.gist", { title: cause }, cause),
     h(
@@ -117,7 +119,7 @@ function running({ running, counts }) {
     h("a", { href: href("tasks", { status: "running" }) }, `All ${number(counts.running)}`);
   const list = shortList(
     running,
-    (task) => task.node,
+    (task) => (task.progress ? progress(task.progress) : h("small", task.node)),
     (task) => elapsed(task.started_at),
   );
   return card({ title: "Running", aside }, list ?? empty("Nothing is running"));
@@ -126,7 +128,7 @@ function running({ running, counts }) {
 function upNext({ next }) {
   const list = shortList(
     next,
-    (task) => task.schedule,
+    (task) => h("small", task.waiting_for ? `Waits for ${task.waiting_for}` : task.schedule),
     (task) => due(task.next_run),
   );
   return card({ title: "Up next" }, list ?? empty("Nothing is scheduled"));
@@ -134,6 +136,6 @@ function upNext({ next }) {
 
 function shortList(tasks, detailOf, timeOf) {
   const item = (task) =>
-    h("li", { key: task.id }, taskLink(task.id), timeOf(task), h("small", detailOf(task)));
+    h("li", { key: task.id }, taskLink(task.id), timeOf(task), detailOf(task));
   return tasks.length > 0 ? h("ul.short-list", tasks.map(item)) : null;
 }

@@ -7,6 +7,9 @@ import { card, empty, heading } from "../parts/cards.js";
 
 export function problem(error, { name, filters }) {
   const link = (text, ...to) => h("a", { href: href(...to) }, text);
+  if (error.isRefusal) {
+    return [heading("No access"), card({}, empty(capitalized(error.message), "Sign in, then reload."))];
+  }
   const wayOut =
     name === "task" && error.status === 404
       ? link("Look for its past runs", "runs", { task_id: filters.id })

@@ -1,22 +1,22 @@
 // The history of all tasks.
 
-import { get } from "../app/api.js";
-import { h } from "../lib/dom.js";
-import { attempts } from "../parts/attempts.js";
+import { attempts, loadAttempts } from "../parts/attempts.js";
 import { heading } from "../parts/cards.js";
 
 const PAGE_SIZE = 25;
 
 export const title = () => "Runs";
 
-export const load = ({ filters, cursor }) => get("runs", { ...filters, cursor, limit: PAGE_SIZE });
+export async function load(route) {
+  try {
+    return await loadAttempts(route, route.filters.task_id?.trim(), PAGE_SIZE);
+  } catch (error) {
+    if (error.status === 404) return { items: [], next: null }; // an id that is half typed
+    throw error;
+  }
+}
 
 export function draw(page, route) {
-  const { task_id } = route.filters;
-  const about = [
-    "Attempts that have ended",
-    task_id && [" of ", h("bdi", task_id)],
-    ", newest first.",
-  ];
+  const about = "Attempts that have ended, and occurrences that never started, newest first.";
   return [heading("Runs", about), attempts(page, route, { withTask: true })];
 }

@@ -1,8 +1,11 @@
 // Asking for the token.
 
-import { token } from "../app/api.js";
-import { reload } from "../app/changes.js";
+import { get, token } from "../app/api.js";
+import { redraw } from "../app/changes.js";
 import { h } from "../lib/dom.js";
+
+let tries = 0;
+let checking = false;
 
 export function signIn() {
   return h(
@@ -19,13 +22,28 @@ export function signIn() {
       required: true,
       autofocus: true,
     }),
-    token.get() && h("p.cause", { role: "alert" }, "The token is wrong."),
+    token.get() && !checking && h("p.cause", { role: "alert" }, refusal()),
     h("button.primary", "Sign in"),
   );
 }
 
-function onsubmit(event) {
+function refusal() {
+  if (tries === 0) return "The token that this browser kept is no longer right.";
+  return tries === 1 ? "The token is wrong." : `The token is wrong again (try ${tries}).`;
+}
+
+async function onsubmit(event) {
   event.preventDefault();
-  token.set(event.target.elements.token.value.trim());
-  reload();
+  const field = event.target.elements.token;
+  checking = true;
+  token.set(field.value.trim());
+  const error = await get("status").then(
+    () => null,
+    (error) => error,
+  );
+  tries = error?.wantsToken ? tries + 1 : 0;
+  if (tries > 0) field.select();
+  else location.reload(); // which starts the stream at once
+  checking = tries === 0;
+  redraw();
 }

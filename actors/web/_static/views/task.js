@@ -1,128 +1,125 @@
 // One task: how it is doing, how it is set up, and its attempts.
 
 import { get } from "../app/api.js";
+import { HOW_TO_EDIT, mayEdit, maySteer } from "../app/session.js";
 import { durationChart } from "../charts/durations.js";
+import { pipelineChart } from "../charts/pipeline.js";
 import { h } from "../lib/dom.js";
-import { capitalized, duration, number } from "../lib/format.js";
-import { inFull } from "../lib/time.js";
-import { attempts, evidence } from "../parts/attempts.js";
-import { groupButton, taskButtons } from "../parts/buttons.js";
-import { card, facts, heading, verbatim } from "../parts/cards.js";
-import { ago, badge, due, elapsed, groupLink } from "../parts/labels.js";
+import { counted, duration } from "../lib/format.js";
+import { plainText } from "../lib/text.js";
+import { dayAndTime, inFull, spanOfDay } from "../lib/time.js";
+import { attempts, evidence, loadAttempts } from "../parts/attempts.js";
+import { groupButton, managingButtons, retryButton, taskButtons } from "../parts/buttons.js";
+import { card, heading, log, notice } from "../parts/cards.js";
+import { dayPicker } from "../parts/filters.js";
+import { ago, elapsed, progress, statusBadges, taskLink } from "../parts/labels.js";
+import { editsCard, jsonCard, optionsCard, scheduleCard } from "../parts/setup.js";
 
 const PLOTTED = 50;
 const PAGE_SIZE = 10;
 
 export const title = ({ filters }) => filters.id;
 
-export async function load({ filters: { id, outcome }, cursor }) {
-  const [task, recent, page, groups] = await Promise.all([
-    get("tasks/-", { name: id }),
+export async function load(route) {
+  const { id, date } = route.filters;
+  const task = await get("tasks/-", { name: id });
+  const [recent, page, live, pipeline] = await Promise.all([
     get("runs", { task_id: id, limit: PLOTTED }),
-    get("runs", { task_id: id, limit: PAGE_SIZE, outcome, cursor }),
-    get("groups"),
+    loadAttempts(route, id, PAGE_SIZE),
+    task.status === "running" && get("tasks/-/output", { name: id }),
+    task.in_pipeline && get("tasks/-/pipeline", { name: id, ...spanOfDay(date) }),
   ]);
-  const group = groups.items.find(({ name }) => name === task.group);
-  return { task, recent: recent.items, page, group };
+  return { task, recent: recent.items, page, output: live.output, pipeline };
 }
 
-export function draw({ task, recent, page, group }, route) {
-  const failure = recent.find((run) => run.outcome === "failed");
+export function draw({ task, recent, page, output, pipeline }, route) {
   return [
     heading(nameAndStatus(task), task.description, taskButtons(task)),
-    situation(task, group),
+    maySteer() && h("div.manage", managingButtons(task), !mayEdit() && h("small", HOW_TO_EDIT)),
+    notices(task),
+    pipeline &&
+      card(
+        { title: "Pipeline", aside: dayPicker("date", "Runs for") },
+        pipelineChart(pipeline, route.filters),
+      ),
     h(
       "div.split",
       h(
         "div.stack",
-        task.failures > 0 && failure && lastFailure(task, failure),
+        (task.progress || output) && currentRun(task, output),
+        task.last_error && lastFailure(task),
         recent.length > 0 && card({ title: "Durations" }, durationChart(recent)),
         attempts(page, route),
       ),
       h(
         "div.stack",
-        schedule(task),
-        card({ title: "Options" }, options(task)),
-        json("Data", task.data),
-        json("State", task.state),
+        editsCard(task),
+        scheduleCard(task),
+        optionsCard(task),
+        jsonCard("Data", task.data),
+        jsonCard("State", task.state),
       ),
     ),
   ];
 }
 
-function nameAndStatus({ id, status, started_at, node }) {
+function nameAndStatus(task) {
+  const { id, started_at, node } = task;
   const run = started_at && h("small", " for ", elapsed(started_at), " on ", node);
-  return [h("bdi", id), " ", badge(status), run];
+  return [h("bdi", id), " ", statusBadges(task), run];
 }
 
 /** What the status alone does not say. */
-function situation(task, group) {
-  const say = (tone, text, button) => h("div.notice", { class: tone }, h("p", text), button);
-  if (group?.paused) return say("warn", "Its group is paused.", groupButton(group));
+function notices(task) {
+  return [
+    task.stopping && notice("warn", "It was asked to stop, and has not stopped yet."),
+    task.group_paused &&
+      notice("warn", "Its group is paused.", groupButton({ name: task.group, paused: true })),
+    whyItWaits(task),
+    task.overdue && notice("bad", overdue(task)),
+    task.mail > 0 && notice("queued", `Waiting mail: ${counted(task.mail, "letter")}.`),
+  ];
+}
+
+function whyItWaits(task) {
   switch (task.status) {
-    case "suspended":
-      return say("bad", "Its supervisor has suspended it. It stays so until it is resumed.");
+    case "suspended": {
+      const sibling = task.suspended_by && [" for the failures of ", taskLink(task.suspended_by)];
+      const words = ["Its supervisor has suspended it", sibling, ". It stays so until resumed."];
+      return notice("bad", words);
+    }
     case "missing":
-      return say("bad", `This node cannot import ${task.task}.`);
+      return notice("bad", `Its code cannot be imported: ${task.task}`);
     case "retired":
-      return say("warn", `The app ${task.app} no longer declares it.`);
-    default:
+      return notice("warn", `The app ${task.app} no longer declares it.`);
+    case "paused":
+    case "retrying":
       return null;
+    default:
+      return task.waiting_for && notice("queued", `It waits for ${task.waiting_for}.`);
   }
 }
 
-function lastFailure(task, run) {
-  const streak = task.failures > 1 && `${number(task.failures)} in a row, `;
-  const aside = h("span.muted", streak, ago(run.finished_at));
+function overdue({ overdue_after, last_success }) {
+  const last = last_success ? `Its last was at ${inFull(last_success)}.` : "It has had none yet.";
+  return `It should have a success every ${duration(overdue_after)}. ${last}`;
+}
+
+function currentRun(task, output) {
   return card(
-    { title: "Last failure", aside, tone: "bad" },
-    h("p.cause", run.error),
-    h("div.evidence", evidence(run)),
+    { title: "This run", aside: h("span.muted", `Started ${dayAndTime(task.started_at)}`) },
+    task.progress && h("div.inset", progress(task.progress)),
+    output && log("Live output", output),
   );
 }
 
-function schedule({ schedule, status, next_run, next_times }) {
-  const held = !next_run && next_times.length > 0 && status !== "running";
-  const line = (time) => h("li", h("span", inFull(time)), due(time));
+function lastFailure(task) {
+  const { error, at, since } = task.last_error;
+  const streak = task.failures > 1 ? `${counted(task.failures, "failure")} since` : "Failing since";
+  const dates = h("span.muted", `${streak} ${dayAndTime(since)}, the last `, ago(at));
   return card(
-    { title: "Schedule" },
-    h("p.inset", capitalized(schedule)),
-    status === "retrying" &&
-      next_run &&
-      h("p.inset.muted", "The next attempt is due ", due(next_run)),
-    held && h("p.inset.muted", `While it is ${status}, it does not run at these times.`),
-    next_times.length > 0 && h("ol.times", { "aria-label": "Next times" }, next_times.map(line)),
+    { title: "Last failure", aside: h("div.buttons", dates, retryButton(task)), tone: "bad" },
+    error && h("p.cause", plainText(error)),
+    h("div.evidence", evidence({ ...task.last_error, error: null })),
   );
-}
-
-function options(task) {
-  return facts({
-    Code: h("code", task.task),
-    Group: groupLink(task.group),
-    Owner: task.owner,
-    "Declared by": task.app && `the app ${task.app}`,
-    Priority: task.priority,
-    Timeout: task.timeout === null ? "none" : duration(task.timeout),
-    Retries: retries(task.retry),
-    "On giving up": task.on_give_up && h("code", task.on_give_up),
-    Overlap: task.overlap,
-    "Catch up": task.catch_up,
-    "Latest start": task.max_late !== null && `${duration(task.max_late)} late`,
-    "If cut off": task.rerun ? "runs again" : "is given up",
-    Instance: task.fresh && "new for each run",
-    Process: task.process && "its own",
-    Added: !task.enabled && "paused",
-  });
-}
-
-function retries({ retries, delay, factor, max_delay, on }) {
-  if (retries === 0) return "none";
-  const growth = factor === 1 ? "" : `, then ×${factor} up to ${duration(max_delay)}`;
-  const errors = on.join() === "Exception" ? "" : `; on ${on.join(", ")}`;
-  return `${retries}, after ${duration(delay)}${growth}${errors}`;
-}
-
-function json(title, value) {
-  const isEmpty = Object.keys(value).length === 0;
-  return !isEmpty && card({ title }, verbatim(title, JSON.stringify(value, null, 2)));
 }

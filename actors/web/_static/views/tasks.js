@@ -1,13 +1,17 @@
 // The list of tasks.
 
 import { get } from "../app/api.js";
-import { filter, href } from "../app/routes.js";
+import { getPage } from "../app/paging.js";
+import { chosenFilters, href } from "../app/routes.js";
+import { maySteer } from "../app/session.js";
 import { h } from "../lib/dom.js";
-import { capitalized } from "../lib/format.js";
-import { groupButton, taskButtons } from "../parts/buttons.js";
+import { capitalized, counted } from "../lib/format.js";
+import { canBeRetried } from "../lib/tasks.js";
+import { groupButton, retryAllButton, taskButtons } from "../parts/buttons.js";
 import { card, empty, heading } from "../parts/cards.js";
 import { dropdown, pager, searchBox } from "../parts/filters.js";
-import { ago, badge, due, nothing, outcomeStrip, taskLink } from "../parts/labels.js";
+import { ago, due, nothing, outcomeStrip, progress } from "../parts/labels.js";
+import { statusBadges, taskLink } from "../parts/labels.js";
 import { table } from "../parts/table.js";
 
 const PAGE_SIZE = 25;
@@ -15,11 +19,13 @@ const STATUSES = [
   ...["waiting", "queued", "running", "retrying", "paused"],
   ...["suspended", "missing", "retired", "done", "failed"],
 ];
+/** Filters of their own in the API, which share the menu of statuses. */
+const FLAGS = { attention: "needs attention", failing: "failing", overdue: "overdue" };
 
 const COLUMNS = [
-  { name: "Task", kind: "lead", cell: (task) => [taskLink(task.id), h("small", task.group)] },
-  { name: "Status", width: "7.25rem", cell: (task) => badge(task.status) },
-  { name: "Schedule", kind: "prose", cell: (task) => capitalized(task.schedule) },
+  { name: "Task", kind: "lead", cell: (task) => [taskLink(task.id), h("small", about(task))] },
+  { name: "Status", width: "7.25rem", cell: statusBadges },
+  { name: "Schedule", kind: "prose", cell: (task) => [capitalized(task.schedule), doing(task)] },
   {
     name: "Last runs",
     width: "7.5rem",
@@ -29,67 +35,79 @@ const COLUMNS = [
   {
     name: "Next run",
     width: "7.5rem",
-    cell: (task) => (task.next_run ? due(task.next_run) : nothing),
-  },
-  {
-    name: "Actions",
-    width: "9.5rem",
-    kind: "actions",
-    cell: (task) => taskButtons(task, { compact: true }),
+    cell: (task) => (task.next_run && !task.paused ? due(task.next_run) : nothing),
   },
 ];
+const ACTIONS = {
+  name: "Actions",
+  width: "9.5rem",
+  kind: "actions",
+  cell: (task) => taskButtons(task, { compact: true }),
+};
 
 export const title = () => "Tasks";
 
-export async function load({ filters, cursor }) {
+export async function load(route) {
+  const { search, status, group, attention, failing, overdue } = route.filters;
+  const words = search?.replace(/\s+/g, " ").trim();
+  const filters = { search: words, status, group, attention, failing, overdue };
   const [page, groups] = await Promise.all([
-    get("tasks", { ...filters, cursor, limit: PAGE_SIZE }),
+    getPage("tasks", { ...filters, limit: PAGE_SIZE }, route),
     get("groups"),
   ]);
-  return { page, groups: groups.items };
+  return { page, filters, groups: groups.items };
 }
 
-export function draw({ page, groups }, route) {
-  const { group } = route.filters;
-  const chosen = group && (groups.find(({ name }) => name === group) ?? { name: group });
-  // In a large store, a node may not list a group whose tasks are not due soon.
-  const names = [...groups.map(({ name }) => name), ...page.items.map((task) => task.group)];
+export function draw({ page, filters, groups }, route) {
+  const group = groups.find(({ name }) => name === filters.group);
+  const columns = maySteer() ? [...COLUMNS, ACTIONS] : COLUMNS;
+  // The route that retries them all cannot leave out those that are not overdue.
+  const retriable = !filters.overdue && page.items.some(canBeRetried);
   return [
-    heading("Tasks", null, chosen && groupButton(chosen)),
+    heading("Tasks", null, retriable && retryAllButton(filters), group && groupButton(group)),
     card(
       {},
-      toolbar(route.filters, names.sort()),
-      page.items.length > 0 ? table(COLUMNS, page.items, (task) => task.id) : noTasks(route),
+      toolbar(groups.map(({ name }) => name)),
       pager(route, page.next),
+      page.items.length > 0 ? table(columns, page.items, (task) => task.id) : noTasks(filters),
     ),
   ];
 }
 
-function toolbar({ search, status, failing, group }, groups) {
+function about({ group, mail, edited }) {
+  const notes = [mail > 0 && `${counted(mail, "letter")} waiting`, edited.length > 0 && "edited"];
+  return [group, ...notes.filter(Boolean)].join(" · ");
+}
+
+function doing(task) {
+  if (task.progress) return progress(task.progress);
+  return task.waiting_for && h("small", `Waits for ${task.waiting_for}`);
+}
+
+function toolbar(groups) {
+  const chosen = chosenFilters();
+  const flags = Object.keys(FLAGS);
+  const changesFor = (choice) => ({
+    ...Object.fromEntries(flags.map((flag) => [flag, FLAGS[flag] === choice])),
+    status: STATUSES.includes(choice) && choice,
+  });
   return h(
     "div.toolbar",
     { role: "search" },
-    searchBox("Search by id or code", search),
-    dropdown({
+    searchBox("search", "Search by id, code or command"),
+    dropdown("status", {
       label: "Status",
       all: "Any status",
-      options: ["failing", ...STATUSES],
-      value: failing ? "failing" : status,
-      onChoice: (status) =>
-        filter(status === "failing" ? { failing: true, status: "" } : { failing: false, status }),
+      options: [...Object.values(FLAGS), ...STATUSES],
+      value: FLAGS[flags.find((flag) => chosen[flag])],
+      changesFor,
     }),
-    dropdown({
-      label: "Group",
-      all: "Any group",
-      options: groups,
-      value: group,
-      onChoice: (group) => filter({ group }),
-    }),
+    dropdown("group", { label: "Group", all: "Any group", options: groups }),
   );
 }
 
-function noTasks({ filters, cursor }) {
-  if (cursor || Object.keys(filters).length > 0) {
+function noTasks(filters) {
+  if (Object.values(filters).some(Boolean)) {
     return empty("No task matches", h("a", { href: href("tasks") }, "Show all tasks"));
   }
   return empty("No tasks yet", "Those that your program declares or adds show here.");

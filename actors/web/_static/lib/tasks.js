@@ -1,0 +1,33 @@
+// What is worked out from a task's document.
+
+import { duration, number } from "./format.js";
+import { plainText } from "./text.js";
+
+export const isOneOf = (task, ...statuses) => statuses.includes(task.status);
+
+export const isHeld = (task) => task.paused || isOneOf(task, "paused", "suspended");
+
+export const canBeRetried = (task) =>
+  task.status === "retrying" || (task.gave_up && !isOneOf(task, "retired", "running"));
+
+/** Its status, and what else is true of it that the status hides. */
+export function conditions(task) {
+  const failing = task.status === "waiting" && (task.failures > 0 || task.gave_up);
+  const main = task.stopping ? "stopping" : failing ? "failing" : task.status;
+  const paused = task.paused || (task.group_paused && task.status === "running");
+  return [...new Set([main, paused && "paused", task.overdue && "overdue"].filter(Boolean))];
+}
+
+/** Why it needs attention. */
+export function causeOf(task) {
+  if (task.status === "missing") return `Its code cannot be imported: ${task.task}`;
+  if (task.suspended_by) return `Suspended with its group, for failures of ${task.suspended_by}`;
+  if (task.error) return plainText(task.error);
+  if (task.overdue) return `No success for over ${duration(task.overdue_after)}`;
+  return task.last_outcome === "lost" ? "Its run was cut off, and given up" : null;
+}
+
+export function progressInWords({ done, total, text }) {
+  const count = total === null ? number(done) : `${number(done)} of ${number(total)}`;
+  return text ? `${count} · ${text}` : count;
+}
