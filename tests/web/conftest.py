@@ -1,5 +1,10 @@
-import pytest
+import contextlib
+import shutil
 
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.installed import require
 from tests.web.site import open_site
 
 
@@ -19,3 +24,24 @@ def no_hidden_faults(caplog):
         if record.name in ("actors.core", "actors.web") and record.levelname in ("WARNING", "ERROR")
     ]
     assert [fault for fault in faults if "crashed by a test" not in fault] == []
+
+
+# Not for the session: while Playwright is open, this thread seems to be running asyncio.
+@pytest.fixture(scope="module")
+def browser():
+    chromium = require(shutil.which("chromium"), "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    """A test fails if the page throws, breaks its security policy or opens an alert."""
+    faults = []
+    with contextlib.closing(browser.new_context(timezone_id="UTC", locale="en-US")) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
+        yield page
+    assert faults == []

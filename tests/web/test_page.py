@@ -1,62 +1,22 @@
 """The page, in Chromium."""
 
-import contextlib
-import shutil
-
 import httpx
-import pytest
 import trio
 from hypercorn.config import Config
 from hypercorn.trio import serve
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 import actors
 from actors import Command, Every, Group, OnDemand, TaskSpec
 from actors.web import open_app
-from tests.installed import require
 from tests.postgres import free_port
+from tests.web.browsing import button, region, visit
 from tests.web.jobs import fail, hang, succeed
-from tests.web.site import AWKWARD_IDS, PATIENCE, open_site
+from tests.web.site import AWKWARD_IDS, open_site
 
 VIEWS = ["overview", "tasks", "runs", "groups", "tree", "nodes"]
-
-expect.set_options(timeout=PATIENCE * 1000)
-
-
-# Not for the session: while Playwright is open, this thread seems to be running asyncio.
-@pytest.fixture(scope="module")
-def browser():
-    chromium = require(shutil.which("chromium"), "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    """A test fails if the page throws, breaks its security policy or opens an alert."""
-    faults = []
-    with contextlib.closing(browser.new_context()) as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog))
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
-        yield page
-    assert faults == []
-
-
-def visit(page, site, view):
-    page.goto(f"{site.url}/#/{view}")
-    expect(page.get_by_text("Live", exact=True)).to_be_visible()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
 
 
 def test_a_run_appears_without_a_reload(page, site):
@@ -224,6 +184,8 @@ def test_the_token_is_typed_once(page):
         expect(field).to_be_focused()
         page.keyboard.type("wrong\n")
         expect(page.get_by_text("The token is wrong")).to_be_visible()
+        page.keyboard.type("worse\n")
+        expect(page.get_by_text("wrong again (try 2)")).to_be_visible()
         field.fill("secret")
         field.press("Enter")
         expect(page.get_by_text("Live", exact=True)).to_be_visible()

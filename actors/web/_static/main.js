@@ -18,4 +18,8 @@ addEventListener("keydown", (event) => {
 });
 
 load();
-followPulses({ onPulse: loadUnlessResting, onRefusal: loadUnlessLocked, onConnection: setConnection });
+followPulses({
+  onPulse: loadUnlessResting,
+  onRefusal: loadUnlessLocked,
+  onConnection: setConnection,
+});

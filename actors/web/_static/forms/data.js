@@ -42,6 +42,7 @@ function parseData(text) {
 function withoutPlaceholders(data, task) {
   const isInBoth = (mark) => [data, task.data].every((each) => JSON.stringify(each).includes(mark));
   const mark = PLACEHOLDERS.find(isInBoth);
-  if (mark) throw new Error(`${mark} in the data stands for a hidden value: type that in its place`);
+  if (mark)
+    throw new Error(`${mark} in the data stands for a hidden value: type that in its place`);
   return data;
 }

@@ -3,7 +3,11 @@
 import { choiceField, durationText, fieldGroup, numberOrText, textField } from "./fields.js";
 
 // How a value is drawn, written as text, and read back. Empty text clears an option.
-const TEXT = { draw: textField, write: (value) => value ?? "", read: (text) => text.trim() || null };
+const TEXT = {
+  draw: textField,
+  write: (value) => value ?? "",
+  read: (text) => text.trim() || null,
+};
 const NUMBER = { draw: textField, write: (value) => String(value ?? ""), read: numberOrText };
 const DURATION = { draw: textField, write: durationText, read: numberOrText, placeholder: "none" };
 const CHOICE = { draw: choiceField, write: String, read: String };
@@ -16,7 +20,7 @@ const OPTIONS = {
   priority: { label: "Priority", ...NUMBER },
   timeout: { label: "Timeout", ...DURATION },
   overdue_after: { label: "Overdue after", ...DURATION },
-  overlap: { label: "Overlap", ...oneOf("skip", "queue", "allow", "replace") },
+  overlap: { label: "Overlap", ...oneOf("skip", "queue", "allow") },
   catch_up: { label: "Catch up", ...oneOf("once", "all", "skip") },
   max_late: { label: "Latest start", ...DURATION },
   rerun: { label: "Rerun if cut off", ...FLAG },
@@ -74,16 +78,17 @@ function readOptions(values, task) {
   };
 }
 
-const each = (table, convert) => Object.entries(table).map(([name, kind]) => convert(name, kind));
+const mapFields = (table, convert) =>
+  Object.entries(table).map(([name, kind]) => convert(name, kind));
 
 const write = (table, source, prefix = "") =>
-  Object.fromEntries(each(table, (name, kind) => [prefix + name, kind.write(source[name])]));
+  Object.fromEntries(mapFields(table, (name, kind) => [prefix + name, kind.write(source[name])]));
 
 const read = (table, values, prefix = "") =>
-  Object.fromEntries(each(table, (name, kind) => [name, kind.read(values[prefix + name])]));
+  Object.fromEntries(mapFields(table, (name, kind) => [name, kind.read(values[prefix + name])]));
 
 const draw = (table, form, prefix = "") =>
-  each(table, (name, { draw, write, read, ...props }) => draw(form, prefix + name, props));
+  mapFields(table, (name, { draw, write, read, ...props }) => draw(form, prefix + name, props));
 
 const withoutNulls = (object) =>
   Object.fromEntries(Object.entries(object).filter(([, value]) => value !== null));

@@ -16,7 +16,8 @@ export const dayPicker = (name, label) =>
 
 /** Its first option, `all`, stands for no filter. */
 export function dropdown(name, { label, all, options, ...custom }) {
-  const { value = chosenFilters()[name] ?? "", changesFor = (value) => ({ [name]: value }) } = custom;
+  const { value = chosenFilters()[name] ?? "", changesFor = (value) => ({ [name]: value }) } =
+    custom;
   const values = [...new Set(["", ...options, value])];
   return h(
     "select",

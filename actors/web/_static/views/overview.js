@@ -135,7 +135,6 @@ function upNext({ next }) {
 }
 
 function shortList(tasks, detailOf, timeOf) {
-  const item = (task) =>
-    h("li", { key: task.id }, taskLink(task.id), timeOf(task), detailOf(task));
+  const item = (task) => h("li", { key: task.id }, taskLink(task.id), timeOf(task), detailOf(task));
   return tasks.length > 0 ? h("ul.short-list", tasks.map(item)) : null;
 }

@@ -8,7 +8,10 @@ import { card, empty, heading } from "../parts/cards.js";
 export function problem(error, { name, filters }) {
   const link = (text, ...to) => h("a", { href: href(...to) }, text);
   if (error.isRefusal) {
-    return [heading("No access"), card({}, empty(capitalized(error.message), "Sign in, then reload."))];
+    return [
+      heading("No access"),
+      card({}, empty(capitalized(error.message), "Sign in, then reload.")),
+    ];
   }
   const wayOut =
     name === "task" && error.status === 404

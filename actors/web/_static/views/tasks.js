@@ -10,8 +10,15 @@ import { canBeRetried } from "../lib/tasks.js";
 import { groupButton, retryAllButton, taskButtons } from "../parts/buttons.js";
 import { card, empty, heading } from "../parts/cards.js";
 import { dropdown, pager, searchBox } from "../parts/filters.js";
-import { ago, due, nothing, outcomeStrip, progress } from "../parts/labels.js";
-import { statusBadges, taskLink } from "../parts/labels.js";
+import {
+  ago,
+  due,
+  nothing,
+  outcomeStrip,
+  progress,
+  statusBadges,
+  taskLink,
+} from "../parts/labels.js";
 import { table } from "../parts/table.js";
 
 const PAGE_SIZE = 25;
