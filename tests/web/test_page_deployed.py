@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from types import SimpleNamespace
 
 import httpx
@@ -17,6 +18,7 @@ from actors import Command, Cron, Once, OnDemand
 from actors.web import create_app
 from tests.cluster.harness import Cluster
 from tests.conftest import new_store
+from tests.service import helpers as service
 from tests.web.browsing import button, field, region, title, toast, under_uvicorn, visit
 from tests.web.jobs import succeed
 from tests.web.site import open_site
@@ -157,3 +159,20 @@ def test_it_manages_from_inside_fastapi_with_no_scheduler_there(page, tmp_path):
         worker.run_now("a")
         expect(page.get_by_role("button", name="succeeded")).to_be_visible()
         page.close()
+
+
+def test_a_task_file_that_fails_to_import_shows_until_it_is_mended(page, tmp_path):
+    good = service.task("Report", "raise ValueError('as it was')", service.HOURLY)
+    with contextlib.ExitStack() as exits:
+        folder = service.Site(tmp_path, exits)
+        folder.write("schedules/schedule_report.py", good)
+        line = folder.start("--web", "127.0.0.1:0").wait_for("http://")
+        site = SimpleNamespace(url=re.search(r"http://[\d.:]+", line)[0])
+        visit(page, site, "task?id=Report")
+        folder.write("schedules/schedule_report.py", "import no_such_module\n" + "# new\n" * 9)
+        expect(page.get_by_role("alert")).to_contain_text("no_such_module")
+        expect(page.get_by_role("alert")).to_contain_text("last good version")
+        button(page, "Run now Report").click()
+        expect(page.get_by_role("group", name="Traceback")).to_contain_text("raise ValueError")
+        folder.write("schedules/schedule_report.py", good)
+        expect(page.locator("#alarm")).to_be_empty()
