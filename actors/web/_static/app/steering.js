@@ -42,7 +42,8 @@ export async function interrupt(task) {
   if (!(await confirmed("Interrupt", task.id, consequence))) return;
   // Naming the run spares one that has started while the question was open.
   const { stopped } = await postToTask(task, "interrupt", task.run ? { run: task.run } : undefined);
-  return stopped ? `Interrupted ${task.id}` : `Asked ${task.id} to stop. It has not stopped yet`;
+  if (stopped === false) return `Asked ${task.id} to stop. It has not stopped yet`;
+  return `Interrupted ${task.id}`;
 }
 
 export async function reset(task) {
