@@ -41,9 +41,17 @@ export async function interrupt(task) {
   const consequence = "Its current occurrence ends, and is not retried. Its schedule goes on.";
   if (!(await confirmed("Interrupt", task.id, consequence))) return;
   // Naming the run spares one that has started while the question was open.
-  const { stopped } = await postToTask(task, "interrupt", task.run ? { run: task.run } : undefined);
+  const run = task.run ?? (await runStartedSince(task));
+  const { stopped } = await postToTask(task, "interrupt", run ? { run } : undefined);
   if (stopped === false) return `Asked ${task.id} to stop. It has not stopped yet`;
   return `Interrupted ${task.id}`;
+}
+
+/** For a task that was shown as queued or retrying: the run that it was waiting for, if any. */
+async function runStartedSince({ id, last_run }) {
+  const task = await get("tasks/-", { name: id });
+  if (task.last_run === last_run) return task.run;
+  throw new Error("that run has ended already, so nothing was interrupted");
 }
 
 export async function reset(task) {

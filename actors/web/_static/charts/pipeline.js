@@ -4,12 +4,12 @@ import { href } from "../app/routes.js";
 import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { plainText } from "../lib/text.js";
-import { dayAndTime } from "../lib/time.js";
+import { dayAndMinute } from "../lib/time.js";
 import { badge } from "../parts/labels.js";
 import { legend } from "./bars.js";
 
 // In pixels.
-const STEP = { width: 220, height: 62 };
+const STEP = { width: 224, height: 62 };
 const GAP = { x: 52, y: 12 };
 
 /** The steps come upstream first. `id` is the task on whose page this is. */
@@ -91,7 +91,7 @@ function box({ step, left, top }, current, date) {
       link,
       h("bdi.name", id),
       state ? badge(state) : h("span.badge", "no run"),
-      scheduled_for && h("small", dayAndTime(scheduled_for)),
+      scheduled_for && h("small", dayAndMinute(scheduled_for)),
       after.length > 0 && h("span.unseen", `after ${after.join(", ")}`),
     ),
   );

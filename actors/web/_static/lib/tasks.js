@@ -12,10 +12,19 @@ export const canBeRetried = (task) =>
 
 /** Its status, and what else is true of it that the status hides. */
 export function conditions(task) {
-  const failing = task.status === "waiting" && (task.failures > 0 || task.gave_up);
-  const main = task.stopping ? "stopping" : failing ? "failing" : task.status;
   const paused = task.paused || (task.group_paused && task.status === "running");
-  return [...new Set([main, paused && "paused", task.overdue && "overdue"].filter(Boolean))];
+  return [
+    ...new Set(
+      [mainCondition(task), paused && "paused", task.overdue && "overdue"].filter(Boolean),
+    ),
+  ];
+}
+
+function mainCondition(task) {
+  if (task.stopping) return "stopping";
+  if (task.status !== "waiting") return task.status;
+  if (task.failures > 0 || task.gave_up) return "failing";
+  return task.overdue ? "overdue" : "waiting";
 }
 
 /** Why it needs attention. */

@@ -21,6 +21,7 @@ function formatter(options) {
 
 export const timeOfDay = formatter(MINUTE);
 export const weekdayAndTime = formatter({ weekday: "short", ...MINUTE });
+export const dayAndMinute = formatter({ ...DAY, ...MINUTE });
 export const dayAndTime = formatter({ ...DAY, ...SECOND });
 export const inFull = formatter({ year: "numeric", ...DAY, ...SECOND, timeZoneName: "short" });
 

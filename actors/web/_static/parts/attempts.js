@@ -53,7 +53,7 @@ export function attempts(latest, route, { withTask = false } = {}) {
 function attempt(run, page, withTask) {
   const key = keyOf(run);
   const unfolded = held?.unfolded.has(key) ?? false;
-  const time = wasDropped(run) ? run.scheduled_for : run.started_at;
+  const time = wasDropped(run) ? run.scheduled_for : run.finished_at;
   return h(
     "li",
     { key },

@@ -64,7 +64,8 @@ export function managingButtons(task) {
 /** The one that is most likely to put a task right. */
 export function remedyButton(task) {
   if (isHeld(task)) return taskButton(RESUME, task);
-  const retry = isOneOf(task, "failed", "retrying") && canBeRetried(task);
+  // With no time of its own, as in a pipeline, a new run would not stand for the one that failed.
+  const retry = canBeRetried(task) && (task.status === "retrying" || !task.next_run);
   return taskButton(retry ? RETRY_NOW : RUN_NOW, task);
 }
 

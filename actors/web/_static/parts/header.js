@@ -54,7 +54,7 @@ export function alarm({ connection, status, locked, staleBecause }) {
     return say("warn", "This node starts no runs.", "It is in standby, or shutting down.");
   }
   return status?.problems.map(({ node, text }) =>
-    say("warn", `A task file did not load on ${node}. Its last good version still runs.`, [
+    say("warn", `A task file did not load on ${node}. Its last good version, if any, still runs.`, [
       h("code", text),
     ]),
   );

@@ -9,7 +9,7 @@ import { table } from "../parts/table.js";
 
 const COLUMNS = [
   { name: "Limit", kind: "lead", cell: name },
-  { name: "Work", cell: (limit) => (limit.waiting ? badge("held") : badge("flowing")) },
+  { name: "Waiting work", cell: (limit) => (limit.waiting ? badge("held") : "none") },
   { name: "Running", cell: (limit) => usage(limit.running, limit.concurrency) },
   { name: "Started", cell: starts },
 ];
@@ -32,7 +32,7 @@ export function draw({ items }) {
 
 function name({ name, value }) {
   const words = typeof value === "string" ? value : JSON.stringify(value);
-  return [h("bdi.name", name), value !== null && h("small", "for ", h("bdi", words))];
+  return [h("bdi.name", name), value != null && h("small", "for ", h("bdi", words))];
 }
 
 function starts({ rate, started }) {
