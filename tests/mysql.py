@@ -27,9 +27,10 @@ AWKWARD = """
 """
 NO_FSYNC = "--innodb-flush-log-at-trx-commit=2 --innodb-doublewrite=OFF"
 OF_KIND = {
-    "mysql": "--mysqlx=OFF --tls-version= --innodb-redo-log-capacity=64M --secure-file-priv=NULL",
-    "mariadb": "--skip-ssl --innodb-log-file-size=64M",
+    "mysql": "--mysqlx=OFF --innodb-redo-log-capacity=64M --secure-file-priv=NULL",
+    "mariadb": "--innodb-log-file-size=64M",
 }
+NO_TLS = {"mysql": "--tls-version=", "mariadb": "--skip-ssl"}
 AS_USER = ["--user=root"] if os.geteuid() == 0 else []
 
 
@@ -65,16 +66,20 @@ def execute(connection, sql):
 
 
 class Server:
-    def __init__(self, kind, folder, *, fsync):
+    def __init__(self, kind, folder, *, fsync, certificate):
         self.kind, self._program, self._folder = kind, Path(find_server(kind)), folder
         self._names = itertools.count(1)
         self._process = None
         self.port = free_port()
         self._common = ["--no-defaults", f"--datadir={folder / 'data'}", *AS_USER]
         self._settings = f"{SETTINGS} {OF_KIND[kind]} {'' if fsync else NO_FSYNC + AWKWARD}".split()
+        if certificate:
+            self._settings += [f"--ssl-cert={certificate}", f"--ssl-key={certificate}"]
+        else:
+            self._settings.append(NO_TLS[kind])
         (folder / "init.sql").write_text(
             f"CREATE USER IF NOT EXISTS actors IDENTIFIED BY '{PASSWORD}';\n"
-            "GRANT ALL ON *.* TO actors;\n"
+            "GRANT ALL ON *.* TO actors WITH GRANT OPTION;\n"
         )
         if kind == "mysql":
             command = [
@@ -82,11 +87,12 @@ class Server:
                 *self._common,
                 "--initialize-insecure",
                 *OF_KIND[kind].split(),
+                NO_TLS[kind],
             ]
         else:
             path = f"{self._program.parent}:{os.environ['PATH']}"
             command = [shutil.which("mariadb-install-db", path=path), *self._common]
-            command += ["--skip-test-db", *OF_KIND[kind].split()]
+            command += ["--skip-test-db", *OF_KIND[kind].split(), NO_TLS[kind]]
         subprocess.run([*command, *NO_FSYNC.split()], check=True, capture_output=True)
 
     def url(self, database=""):
@@ -135,10 +141,10 @@ class Server:
 
 
 @contextlib.contextmanager
-def running_server(kind, *, fsync=False):
-    """With `fsync` it is as it would be deployed."""
+def running_server(kind, *, fsync=False, certificate=None):
+    """With `fsync` it is as it would be deployed. The file `certificate` has the key too."""
     with server_folder(kind, fsync=fsync) as folder:
-        server = Server(kind, Path(folder), fsync=fsync)
+        server = Server(kind, Path(folder), fsync=fsync, certificate=certificate)
         try:
             server.start()
             yield server

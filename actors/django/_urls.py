@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from ssl import SSLContext
 from typing import Any
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 _MYSQL_OPTIONS = ("connect_timeout", "read_default_file", "unix_socket")
-_MYSQL_SSL = ("ca", "cert", "key")
+_MYSQL_SSL = ("ca", "cert", "check_hostname", "key")
 
 
 def url_of(connection: Any) -> str:
@@ -50,22 +51,7 @@ def _postgres(parameters: Mapping[str, Any], database: Mapping[str, Any]) -> str
 
 def _mysql(parameters: Mapping[str, Any]) -> str:
     query = {name: value for name, value in parameters.items() if name in _MYSQL_OPTIONS}
-    if isinstance(ssl := parameters.get("ssl"), Mapping):
-        query |= {f"ssl_{name}": ssl[name] for name in _MYSQL_SSL if name in ssl}
-    query |= {  # as PyMySQL spells them
-        name: value
-        for name, value in parameters.items()
-        if name.startswith("ssl_") and name != "ssl_mode"
-    }
-    match parameters.get("ssl_mode", "").upper():  # as mysqlclient does
-        case "DISABLED":
-            query["ssl_disabled"] = True
-        case "REQUIRED" | "VERIFY_CA" | "VERIFY_IDENTITY" as mode:
-            if "ssl_ca" not in query:
-                raise ValueError(
-                    f"with the ssl_mode {mode}, the worker needs OPTIONS['ssl']['ca'] as well"
-                )
-            query["ssl_verify_identity"] = mode == "VERIFY_IDENTITY"
+    query |= _mysql_tls(parameters)
     user, password, database = (
         quote(parameters.get(name, ""), safe="") for name in ("user", "password", "database")
     )
@@ -73,3 +59,19 @@ def _mysql(parameters: Mapping[str, Any]) -> str:
     address = f"[{host}]" if ":" in host else host
     port = f":{parameters['port']}" if "port" in parameters else ""
     return f"mysql://{user}:{password}@{address}{port}/{database}?{urlencode(query)}"
+
+
+def _mysql_tls(parameters: Mapping[str, Any]) -> dict[str, object]:
+    """Both drivers take `ssl`, and each has options of its own that begin with `ssl_`."""
+    tls: dict[str, object] = {}
+    if ssl := parameters.get("ssl"):
+        if isinstance(ssl, SSLContext) or (isinstance(ssl, Mapping) and "capath" in ssl):
+            raise ValueError(
+                "the worker cannot check the server's certificate by an SSLContext or a capath: "
+                "give OPTIONS['ssl'] a 'ca', or ACTORS a 'store'"
+            )
+        tls["ssl_mode"] = "REQUIRED"
+        if isinstance(ssl, Mapping):
+            tls |= {f"ssl_{name}": ssl[name] for name in _MYSQL_SSL if name in ssl}
+    tls |= {name: value for name, value in parameters.items() if name.startswith("ssl_")}
+    return {name: value for name, value in tls.items() if value is not None}

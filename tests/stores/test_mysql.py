@@ -139,6 +139,15 @@ def test_a_bad_url_is_refused_without_its_password(rest, message):
     assert "secret" not in "".join(traceback.format_exception(caught.value))
 
 
+def test_an_option_file_can_say_all_that_the_url_does(server, tmp_path):
+    (tmp_path / "my.cnf").write_text(
+        f"[client]\nhost = 127.0.0.1\nport = {server.port}\nuser = actors\npassword = {PASSWORD}\n"
+        f"database = {server.new_database()}\n"
+    )
+    with actors.connect(f"mysql://?read_default_file={tmp_path}/my.cnf") as client:
+        assert client.tasks() == []
+
+
 def test_a_failure_to_connect_names_its_cause_and_not_the_password(server, url):
     for wrong, cause in [
         (url.replace(PASSWORD, f"{PASSWORD}x"), "Access denied"),

@@ -60,6 +60,7 @@ class MysqlSession(Statements):
         self.used = self.lost = False
         self.wrote = self.changed_tasks = self._gives_way = False  # of the transaction under way
         with driver_errors():
+            address.check_files()
             self._connection = pymysql.connect(
                 autocommit=True,
                 charset="utf8mb4",

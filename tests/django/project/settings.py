@@ -1,5 +1,6 @@
 """The variable OVERRIDES has JSON that replaces these."""
 
+import importlib.util
 import json
 import os
 
@@ -16,7 +17,7 @@ ACTORS = {"poll": 0.05}
 
 globals().update(json.loads(os.environ.get("OVERRIDES", "{}")))
 
-if "mysql" in DATABASES["default"]["ENGINE"]:
+if "mysql" in DATABASES["default"]["ENGINE"] and not importlib.util.find_spec("MySQLdb"):
     import pymysql
 
     pymysql.version_info = (2, 2, 1, "final", 0)
