@@ -1,9 +1,10 @@
 """The middleware that treats database connections between runs as between requests."""
 
 import contextlib
+import functools
 import threading
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, cast
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -24,6 +25,24 @@ def fresh_connections(ctx: Context) -> Any:
         return _as_under_wsgi()
     on_asyncio = attempt.host.executor.loop is Loop.ASYNCIO
     return _as_under_asgi() if on_asyncio else contextlib.nullcontext()
+
+
+def check_pooled_connections() -> None:
+    """Have Django's pools test each connection that they give out, as those kept are tested."""
+    for alias, database in connections.settings.items():
+        if database["OPTIONS"].get("pool") and connections[alias].vendor == "postgresql":
+            pool = connections[alias].pool
+            # It is the pool's option `check`, which Django passes on only since 6.1.
+            check = getattr(pool, "_check", None) or pool.check_connection
+            pool._check = functools.partial(_check_all_if_dead, pool, check)
+
+
+def _check_all_if_dead(pool: Any, check: Callable[[Any], None], connection: Any) -> None:
+    try:
+        check(connection)
+    except Exception:
+        pool.check()  # or it sleeps after each dead one, twice as long each time, and gives up
+        raise
 
 
 @contextlib.contextmanager

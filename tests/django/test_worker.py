@@ -5,6 +5,10 @@ import os
 import textwrap
 import threading
 
+import pytest
+
+import actors
+from tests.cluster.harness import until
 from tests.django.sites import Site, database
 
 ONE_OF_EACH = """
@@ -82,6 +86,21 @@ def test_on_postgres_it_waits_for_commits_leaks_nothing_and_outlasts_a_restart(t
         postgres.restart()
         site.shell(ONE_OF_EACH)
         assert worker.process.poll() is None
+
+
+@pytest.mark.parametrize("checks", [False, True])
+def test_no_run_gets_a_dead_connection_from_djangos_pool(tmp_path, postgres, checks):
+    pooled = {"OPTIONS": {"pool": {"min_size": 8, "timeout": 5}}, "CONN_HEALTH_CHECKS": checks}
+    name = postgres.new_database()
+    site = migrated(tmp_path, DATABASES={"default": database(postgres.url(name), **pooled)})
+    of_tasks = f"pg_stat_activity WHERE datname = '{name}' AND application_name != 'actors'"
+    with site.worker():
+        site.shell(ONE_OF_EACH)
+        for task in ("write", "write_async"):
+            until(lambda: len(postgres.execute(f"SELECT 1 FROM {of_tasks}")) >= 8)
+            postgres.execute(f"SELECT pg_terminate_backend(pid) FROM {of_tasks}")
+            with actors.connect(postgres.url(name)) as client:
+                assert client.submit(f"lab.tasks:{task}", text="x").result(timeout=30) == "x"
 
 
 def test_on_mariadb_and_through_the_projects_logging(tmp_path, mariadb):

@@ -9,6 +9,7 @@ import click
 from django.core.management.base import BaseCommand, CommandError
 
 from actors._service.cli import main
+from actors.django._connections import check_pooled_connections
 from actors.django._project import DjangoProject
 
 
@@ -29,6 +30,7 @@ class Command(BaseCommand):
         words = options.get("instead") or _without_djangos_flags(args) or ["--help"]
         if words[0] in ("run", "check"):
             self.check()
+            check_pooled_connections()
         try:
             with contextlib.redirect_stdout(options.get("stdout") or sys.stdout):
                 status = main(words, "manage.py actors", standalone_mode=False, obj=DjangoProject())
