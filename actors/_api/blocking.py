@@ -3,10 +3,10 @@
 import contextlib
 import contextvars
 import functools
+import queue
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import trio
 
@@ -85,8 +85,10 @@ class BlockingScheduler(BlockingCommands):
                 "scheduler's own method, or make the call from another thread"
             )
         if trio.lowlevel.in_trio_run():  # another loop, from whose thread trio takes no such call
-            with ThreadPoolExecutor(1) as elsewhere:
-                return elsewhere.submit(contextvars.copy_context().run, self._call, call).result()
+            outcomes = queue.SimpleQueue[Any]()
+            work = functools.partial(contextvars.copy_context().run, self._call, call)
+            trio.lowlevel.start_thread_soon(work, outcomes.put)
+            return cast(T, outcomes.get().unwrap())
         try:
             return trio.from_thread.run(
                 self._on_loop, call, trio_token=self._async._node.trio_token

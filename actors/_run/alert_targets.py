@@ -1,8 +1,10 @@
 """Sending alerts through Apprise. Its URLs hold secrets, so nothing here shows one."""
 
 import contextlib
+import inspect
 import logging
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -12,7 +14,9 @@ from actors._run.secrets import urls_in
 from actors._schedules.wording import date_and_time
 
 _TYPES = {AlertKind.RECOVERED: "success", AlertKind.OVERDUE: "warning"}
-
+_BEFORE_OUTPUT = "\n\nThe end of its output:\n\n"
+_FOR_MARKUP = 30
+"""Characters that Apprise may add around the title."""
 
 _least_level = ContextVar("least_level", default=0)
 
@@ -44,25 +48,39 @@ class Target:
         scheme = re.match(r"[A-Za-z0-9+]{1,20}(?=://)", url)
         self._name = f"URL {place + 1} of {option}" + (f" ({scheme[0]}://...)" if scheme else "")
         self._secrets = (url,)
-        self._apprise: Any = apprise.Apprise()
+        self._apprise: Any = apprise.Apprise(asset=_in_calling_thread(apprise.AppriseAsset))
         with _hiding_logs_below(logging.CRITICAL):
             if not self._apprise.add([url]):
                 raise ValueError(f"{self._name} is not one that Apprise can send to")
+        if "overflow=" not in url.lower():  # or a message that is too long is refused, for days
+            for service in self._apprise:
+                service.overflow_mode = apprise.OverflowMode.TRUNCATE
 
     def __repr__(self) -> str:
         return self._name
 
     def send(self, task_id: str, alert: Alert) -> bool:
         """It blocks. Return whether the target has taken it."""
-        lines = [
-            alert.reason or "It has succeeded again.",
-            f"At {date_and_time(alert.at)}, on {alert.node}.",
-            *(["The end of its output:", alert.output] if alert.output else []),
-        ]
+        title = f"{task_id} {alert.kind}"
+        reason = alert.reason or "It has succeeded again."
+        body = f"{reason}\n\nAt {date_and_time(alert.at)}, on {alert.node}."
+        # Apprise would cut off the end of the output, which says the most.
+        room = self._longest_message() - len(title + body + _BEFORE_OUTPUT) - _FOR_MARKUP
+        if alert.output and room > 0:
+            body += _BEFORE_OUTPUT + alert.output[-room:]
         with _hiding_logs_below(logging.WARNING):
             kind = _TYPES.get(alert.kind, "failure")
-            title, body = f"{task_id} {alert.kind}", "\n\n".join(lines)
             return bool(self._apprise.notify(body, title, kind, body_format="text"))
+
+    def _longest_message(self) -> int:
+        limits = (each.body_maxlen for each in self._apprise if each.overflow_mode == "truncate")
+        return min(limits, default=sys.maxsize)
+
+
+def _in_calling_thread(asset_class: Any) -> Any:
+    """Apprise's own threads would hold up the exit, and take no work after the main one ends."""
+    has_timeout = "service_timeout" in inspect.signature(asset_class).parameters  # since 2.0
+    return asset_class(async_mode=False, **({"service_timeout": 0} if has_timeout else {}))
 
 
 def targets_of(urls: str | Iterable[str], option: str) -> tuple[Target, ...]:

@@ -4,6 +4,8 @@ import http.server
 import json
 import logging
 import socket
+import subprocess
+import sys
 import threading
 from email import message_from_bytes, policy
 
@@ -179,6 +181,39 @@ def test_a_mail_has_the_error_and_the_end_of_the_output(tmp_path):
     assert words[:4] == ["ProcessFailed:", "exit", "status", "3"]
     assert (words[-1], "100" in words) == ("5000", False)
     assert b"ops@example.com" not in (tmp_path / "tasks.db").read_bytes()
+
+
+def fail_at_length():
+    raise Boom("x" * 5000)
+
+
+def test_an_alert_fits_a_service_that_takes_only_short_messages(hook):
+    rocket_chat = f"rocket://web/hook@127.0.0.1:{hook.server_port}/?mode=webhook"
+    with actors.background(alerts=rocket_chat) as scheduler:
+        scheduler.wait(scheduler.add(Command("seq 5000; exit 3"), Once(), id="backup"))
+        scheduler.wait(scheduler.add(fail_at_length, Once()))
+    backup, wordy = sorted(each["text"] for each in hook.alerts)
+    assert max(len(backup), len(wordy)) <= 1000
+    assert "exit status 3" in backup
+    assert backup.split()[-1] == "5000"
+
+
+def test_alerts_are_sent_after_the_main_thread_has_ended(hook):
+    program = f"""if True:
+        import threading, actors
+
+        def main():
+            with actors.background(alerts={hook.url!r}) as scheduler:
+                opened.set()
+                threading.main_thread().join()
+                scheduler.wait(scheduler.add(actors.Command("false"), actors.Once(), id="t"))
+
+        opened = threading.Event()
+        threading.Thread(target=main).start()
+        opened.wait()
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert hook.titles == ["t gave up"]
 
 
 async def test_a_run_that_is_cut_off_and_given_up_counts_as_failing_and_alerts(lab, hook):

@@ -1,5 +1,7 @@
 import asyncio
 import inspect
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -144,3 +146,21 @@ async def test_a_thread_that_runs_a_loop_of_its_own_still_gets_the_blocking_hand
     async with lab.open() as scheduler:
         await scheduler.wait(await scheduler.add(look_from_a_loop_of_its_own, Once()))
     assert lab.notes == [scheduler.blocking]
+
+
+def test_a_thread_can_open_a_scheduler_after_the_main_one_has_ended():
+    program = """if True:
+        import threading, actors, trio
+
+        def main():
+            threading.main_thread().join()
+            with actors.background() as scheduler:
+
+                async def on_another_loop():
+                    print(scheduler.tasks())
+
+                trio.run(on_another_loop)
+
+        threading.Thread(target=main).start()
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
