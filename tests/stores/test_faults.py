@@ -29,7 +29,7 @@ async def test_under_a_lock_add_raises_results_wait_and_all_goes_on(lab, path, i
         await lab.event("started", "job")
         with locked(path):
             cue.set()
-            with pytest.raises(StoreError, match=f"{re.escape(str(path))}.*is locked"):
+            with pytest.raises(StoreError, match=f"{re.escape(str(path))}.*is locked.*your own"):
                 await scheduler.add(noop, Once(), id="refused")
             await eventually(lambda: logged(caplog, "the store has failed"))
             assert (await scheduler.get("job")).status == "running"  # reading needs no lock

@@ -71,7 +71,8 @@ class PostgresSession(Statements):
         """For the rest of this transaction, unless a pooler could lose them."""
         self._prepares = not self.pooled
         if self._prepares and time.monotonic() > self._planned_at + PLAN_LIFETIME:
-            self._unsent, self._planned_at = "DISCARD PLANS; ", time.monotonic()
+            self._unsent += "DISCARD PLANS; "
+            self._planned_at = time.monotonic()
 
     def start_over(self) -> None:
         self.execute(f"ROLLBACK AND CHAIN; {self._limits}")

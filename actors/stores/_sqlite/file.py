@@ -99,7 +99,10 @@ def why_unusable(path: Path, *, create: bool) -> str | None:
 def explain(error: Exception) -> str:
     match _code(error):
         case sqlite3.SQLITE_BUSY:
-            return f"{error}: another connection has been writing for too long"
+            return (
+                f"{error}: another connection has been writing for too long. If it is your own, "
+                "commit first, or join its transaction with actors.connect(connection)"
+            )
         case sqlite3.SQLITE_IOERR:  # as a quota shows, and a full disk when the log's index grows
             return f"{error}: the disk may be full"
     return str(error)
