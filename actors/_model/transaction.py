@@ -24,7 +24,7 @@ from actors._model.reports import Event, RunRecord
 from actors._model.row import NO_EXTRAS, Lease, Occurrence, Row
 from actors._model.run import Run
 from actors._schedules import Schedule
-from actors._schedules.origin import is_built_in
+from actors._schedules.built_in import is_built_in
 from actors._tasks.context import Inputs
 from actors._tasks.packing import Packing
 from actors._values import EARLIEST, FOREVER

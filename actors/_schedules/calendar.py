@@ -1,10 +1,10 @@
-"""What every calendar is."""
+"""The base class of calendars."""
 
 from abc import ABC, abstractmethod
 from datetime import datetime
 from typing import ClassVar
 
-from actors._schedules.wording import unexplained
+from actors._schedules.wording import default_str
 from actors._values import FOREVER, TICK, Zone, zone
 
 
@@ -16,7 +16,7 @@ class Calendar(ABC):
 
     __slots__ = ()
     tz: Zone | None = None
-    # Where its knowledge ends, and with it a schedule that depends on it.
+    # The calendar has no data after this instant, so a schedule that uses it ends there.
     _known_until: ClassVar[datetime] = FOREVER
 
     def __init__(self, tz: Zone | None = None) -> None:
@@ -25,7 +25,7 @@ class Calendar(ABC):
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
-        # An inherited `next_change` knows only the inherited `contains`.
+        # An inherited `next_change` would be wrong for a subclass with its own `contains`.
         if "contains" in vars(cls) and "next_change" not in vars(cls):
             cls.next_change = Calendar.next_change  # type: ignore[method-assign]
 
@@ -41,4 +41,4 @@ class Calendar(ABC):
         return local_datetime + TICK
 
     def __str__(self) -> str:
-        return f"in {unexplained(self)}"
+        return f"in {default_str(self)}"

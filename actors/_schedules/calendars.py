@@ -15,7 +15,7 @@ from actors._values import Zone, wall_time
 DAY = timedelta(days=1)
 DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 SHORT_NAMES = tuple(name[:3].lower() for name in DAY_NAMES)
-MOST_DATES_SHOWN = 5
+MAX_DATES_SHOWN = 5
 
 
 @attrs.frozen(init=False)
@@ -74,7 +74,7 @@ class Dates(Calendar):
         return next_change_of(self.dates, local_datetime.date())
 
     def __str__(self) -> str:
-        if len(self.dates) > MOST_DATES_SHOWN:
+        if len(self.dates) > MAX_DATES_SHOWN:
             return f"on {len(self.dates)} dates from {self.dates[0]} to {self.dates[-1]}"
         return "on " + (listed(map(str, self.dates)) if self.dates else "no date")
 
@@ -115,7 +115,7 @@ class Hours(Calendar):
 
 
 def next_change_of(dates: tuple[date, ...], day: date) -> datetime | None:
-    """The first midnight after `day` at which a run of the rising `dates` begins or ends."""
+    """The first midnight after `day` at which a streak of the sorted `dates` begins or ends."""
     index = bisect_right(dates, day)
     if index == 0 or dates[index - 1] != day:
         return midnight(dates[index]) if index < len(dates) else None
@@ -139,7 +139,8 @@ def _flattened(*arguments: object) -> Iterable[object]:
 
 def _weekdays(value: object) -> list[int]:
     advice = f"a day of the week must be a name from 'mon' to 'sun' or a range, not {value!r}"
-    if not isinstance(value, str):  # Numbers too: Monday is 0 in Python, 1 in cron, 2 in Quartz.
+    # A number would be ambiguous: Monday is 0 in Python, 1 in cron and 2 in Quartz.
+    if not isinstance(value, str):
         raise TypeError(advice)
     ends = []
     for word in value.lower().split("-", 1):

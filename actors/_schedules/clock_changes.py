@@ -1,4 +1,7 @@
-"""Wall times that a zone shows twice. `wall_to_instant` has the rule for fixed ones."""
+"""Converting wall times to instants when a clock is set back, and so shows some of them twice.
+
+A schedule with fixed hours fires only the first time, and uses `_values.wall_to_instant` for that.
+"""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -13,7 +16,7 @@ def wall_clock(moment: datetime, tz: ZoneInfo) -> datetime:
 
 
 def next_showing(wall: datetime, tz: ZoneInfo, after: datetime) -> datetime:
-    """When the clock reaches `wall`: in the second pass, if the first is over by `after`."""
+    """When the clock shows `wall`: the first time, or the second if `after` is past the first."""
     first = wall_to_instant(wall, tz)
     return first if first > after else wall.replace(tzinfo=tz, fold=1).astimezone(UTC)
 
@@ -28,7 +31,7 @@ def turning_back(wall: datetime, tz: ZoneInfo) -> datetime | None:
 
 
 def first_instant(holds: Callable[[datetime], bool], low: datetime, high: datetime) -> datetime:
-    """Where something that is false at `low` and true at `high` becomes true."""
+    """Bisect for the instant at which `holds`, false at `low` and true at `high`, becomes true."""
     while high - low > TICK:
         middle = low + (high - low) // 2
         low, high = (low, middle) if holds(middle) else (middle, high)

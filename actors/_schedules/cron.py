@@ -14,8 +14,9 @@ from actors._schedules.spread import Spreadable, in_words, span
 from actors._schedules.wording import between, call
 from actors._values import TICK, Duration, Instant, Zone, choice, wall_to_instant, zone
 
-# The calendar repeats after this many years, so a time that fell in a gap so often always will.
-MOST_GAPS = 400
+# A gap is the wall times that a clock skips when it is set forward. The calendar repeats every 400
+# years, so an expression whose matches fell in a gap that many times in a row never fires.
+MAX_GAPS = 400
 
 
 @attrs.frozen(init=False)
@@ -88,20 +89,20 @@ class Cron(Spreadable):
         wall = wall_clock(moment, self.tz)
         if self._pattern.fixed_hours:
             if wall.fold and (turn := turning_back(wall, self.tz)):
-                # The repeated times have had their one pass.
+                # The clock is repeating these times, and fixed hours have fired on them already.
                 wall = wall_clock(turn - TICK, self.tz)
             match = self._match_after(wall)
             return match and wall_to_instant(match, self.tz)
         found = self._next_shown(wall, moment)
         turn = None if wall.fold else turning_back(wall, self.tz)
         if turn and (found is None or found >= turn):
-            # Before that, the clock goes back over times that have matched already.
+            # The clock is set back before `found`, so the repeated wall times may match again.
             return self._next_shown(wall_clock(turn, self.tz) - TICK, turn - TICK)
         return found
 
     def _next_shown(self, wall: datetime, moment: datetime) -> datetime | None:
         """The first match after `wall` that the clock really shows, after `moment`."""
-        for _ in range(MOST_GAPS):
+        for _ in range(MAX_GAPS):
             if (match := self._match_after(wall)) is None:
                 break
             found = next_showing(match, self.tz, moment)

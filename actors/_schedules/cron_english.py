@@ -17,7 +17,7 @@ from actors._schedules.wording import counted, listed
 
 @functools.lru_cache(maxsize=4096)
 def describe(pattern: Pattern) -> str:
-    """Field by field, since cron-descriptor lacks `L-3W` and has its own idea of the day rule."""
+    """Describe each field alone: cron-descriptor lacks `L-3W`, and joins the day fields wrongly."""
     second, minute, hour, day, month, _, year = pattern.words
     times = (
         _plain(fields.SECOND, second),
@@ -56,7 +56,7 @@ def _time_of_day(second: str, minute: str, hour: str) -> str:
 
 
 def _plain(field: Field, word: str) -> str:
-    """A field in numbers, in the forms that cron-descriptor tells truly."""
+    """Rewrite a field in numbers, using only forms that cron-descriptor describes correctly."""
     terms = word.split(",")
     values = sorted({value for term in terms for value in field.values(term)})
     if len(values) == field.size:

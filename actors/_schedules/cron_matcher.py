@@ -14,7 +14,7 @@ DAY = timedelta(days=1)
 
 
 class Matcher:
-    """cronsim finds the day. The time of day is looked up, since cronsim ticks towards it."""
+    """cronsim finds the day. The time is found by bisection, since cronsim steps there slowly."""
 
     def __init__(self, pattern: Pattern) -> None:
         self.days = _Days(pattern)
@@ -56,7 +56,7 @@ class Matcher:
 
 
 class _Days(CronSim):
-    """cronsim, with the days of the month that it lacks."""
+    """Extends cronsim with the forms of the day of month that it lacks, such as `L-3` and `15W`."""
 
     def __init__(self, pattern: Pattern) -> None:
         months = ",".join(map(str, pattern.months))
@@ -78,7 +78,7 @@ class _Days(CronSim):
         walker.__dict__ = {**self.__dict__, "dt": datetime.combine(day, time())}
         try:
             walker.advance()
-        except StopIteration:  # After 50 years. Every kind of year comes round within 40.
+        except StopIteration:  # cronsim gives up after 50 years, and any date recurs within 40
             return None
         return walker.dt.date()
 

@@ -21,7 +21,8 @@ MACROS = {
 }
 WILDCARDS = ("*", "?")
 DAY_NAMES = "|".join(name + "|" + name[:3] for name in fields.WEEKDAYS)
-# Generous, so that a mistake in a field is not taken for a command.
+# What a sixth or later word looks like if it is a field and not the start of a command. It accepts
+# more than is valid, so that a mistake in a field is not reported as a command.
 LAST_FIELDS = re.compile(rf"[\d*?].*|(?:[-\d*?,/#LW]|{DAY_NAMES})+", re.IGNORECASE)
 
 
@@ -43,9 +44,11 @@ class Pattern:
     month_days: tuple[MonthDay, ...]
     months: frozenset[int]
     weekdays: tuple[str, ...]
-    # Rising. Empty for every year.
+    # Sorted, and empty if every year matches.
     years: tuple[int, ...]
+    # Both day fields are restricted, so as in Unix cron a day has to match only one of them.
     either_day: bool
+    # The hour field is no wildcard, so the times fire once each when the clock changes.
     fixed_hours: bool
 
 
@@ -63,17 +66,17 @@ def parse(expression: str, dialect: Dialect) -> Pattern:
 
 def _refuse_command(words: list[str], dialect: Dialect) -> None:
     if words and words[0].startswith("@"):
-        own = 1
+        field_count = 1
     else:
-        strangers = (i for i in range(5, len(words)) if not LAST_FIELDS.fullmatch(words[i]))
-        own = next(strangers, len(words))
-    if own >= len(words):
+        not_fields = (i for i in range(5, len(words)) if not LAST_FIELDS.fullmatch(words[i]))
+        field_count = next(not_fields, len(words))
+    if field_count >= len(words):
         return
     message = (
         "it looks like a crontab line with its command still attached; "
-        f"leave out {' '.join(words[own:])!r}"
+        f"leave out {' '.join(words[field_count:])!r}"
     )
-    if own == 5 and re.fullmatch(r"[A-Za-z][-\w,#]*(/\d+)?", words[5]):
+    if field_count == 5 and re.fullmatch(r"[A-Za-z][-\w,#]*(/\d+)?", words[5]):
         weekday = fields.QUARTZ_WEEKDAY if dialect is Dialect.QUARTZ else fields.UNIX_WEEKDAY
         message += f". If that is a misspelt day: {weekday.refusal(words[5])}"
     raise ValueError(message)

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 import attrs
 
 from actors._schedules.calendar import Calendar
+from actors._schedules.filter_search import FilterSearch
 from actors._schedules.rule import Rule
 from actors._schedules.schedule import Composite, Schedule, Trial
-from actors._schedules.sieve import Sieve
 from actors._schedules.spread import Delayed
 from actors._schedules.wording import call
 from actors._values import zone
@@ -18,12 +18,12 @@ from actors._values import zone
 
 @attrs.frozen
 class Filtered(Composite):
-    """What `excluding` and `only` make."""
+    """The result of `excluding` and `only`."""
 
     schedule: Schedule
     calendars: tuple[Calendar, ...]
     inside: bool
-    # For the calendars that have no zone; `None` if all of them have one.
+    # The zone for calendars that have none of their own, or `None` if all of them have one.
     tz: ZoneInfo | None
     # A chain of filters is searched as one, since nested searches would multiply their budgets.
     _source: Schedule = attrs.field(init=False, eq=False)
@@ -31,13 +31,14 @@ class Filtered(Composite):
 
     def __attrs_post_init__(self) -> None:
         zoned = [(calendar, zone(calendar.tz or self.tz)) for calendar in self.calendars]
-        # Apart where that means the same, so that each calendar leaps as far as it can.
+        # Excluded calendars get a rule each, so that the search can skip one's whole stretch
+        # without stopping wherever another changes.
         rules = [Rule(zoned, True)] if self.inside else [Rule([each], False) for each in zoned]
         source = self.schedule
         if isinstance(source, Filtered):
             rules += source._rules
             source = source._source
-        # Sampled rules first: their small steps are cheaper than the others' leaps.
+        # Sampled rules go first, since a step costs the search less than a leap.
         rules.sort(key=lambda rule: not rule.sampled)
         object.__setattr__(self, "_source", source)
         object.__setattr__(self, "_rules", tuple(rules))
@@ -72,10 +73,10 @@ class Filtered(Composite):
 
     def _trials(self, moment: datetime, first: bool) -> Iterator[Trial]:
         with suppress(OverflowError):  # past the year 9999
-            # Fixed here, or a schedule that counts from `add` would count afresh after each leap.
+            # Anchor it once, or a schedule that counts from `add` would restart after each leap.
             source = self._source._anchored(moment, "")
             for found, _ in source._trials(moment, first):
-                yield from Sieve(source, self._rules, found).trials()
+                yield from FilterSearch(source, self._rules, found).trials()
 
 
 def filtered(

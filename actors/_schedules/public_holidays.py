@@ -21,7 +21,7 @@ class Holidays(Calendar):
     country: str
     subdiv: str | None
     tz: ZoneInfo | None
-    # The library knows none after 2100. Going on would fire on every holiday that was excluded.
+    # The library has no holidays after 2100, so from then on `excluding` would exclude nothing.
     _known_until: ClassVar[datetime] = datetime(2100, 12, 31, tzinfo=UTC)
 
     def __init__(self, country: str, subdiv: str | None = None, tz: Zone | None = None) -> None:
@@ -47,7 +47,7 @@ class Holidays(Calendar):
 def _days_off(country: str, subdiv: str | None, year: int) -> tuple[date, ...]:
     import holidays
 
-    # A year at a time: the library's objects fill themselves as they are read, which threads race.
+    # The library's objects change as they are read, so threads share only a copy of one year.
     days = holidays.country_holidays(country, subdiv, years=year)
     return tuple(sorted(day for day in days if day.year == year))
 

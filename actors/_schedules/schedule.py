@@ -1,4 +1,4 @@
-"""What every schedule is."""
+"""The base classes of schedules, and the checks of the arguments that they share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, TypeAlias
 from zoneinfo import ZoneInfo
 
-from actors._schedules.wording import unexplained
+from actors._schedules.wording import default_str
 from actors._values import TICK, Instant, Zone, instant, zone
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Schedule(ABC):
         return self._filtered(calendars, True, own_zone(tz))
 
     def __str__(self) -> str:
-        return unexplained(self)
+        return default_str(self)
 
     def _anchored(self, added: datetime, task_id: str) -> "Schedule":
         """This schedule for one task: whatever counts from `add` is fixed at `added`.
@@ -58,15 +58,18 @@ class Schedule(ABC):
         return self
 
     def _scheduled_for(self, due: datetime, added: datetime, task_id: str) -> datetime:
-        """One time of the anchored schedule, without its delay. It calls no code of a user's."""
+        """What `due` was before `spread` delayed it. This must not call users' code."""
         return due
 
     def _first(self, added: datetime) -> datetime | None:
-        """The first occurrence of an anchored schedule. Unlike the rest, it may be due already."""
+        """The first occurrence of an anchored schedule. It may be at or before `added`."""
         return self.next_after(added)
 
     def _trials(self, moment: datetime, first: bool) -> Iterator[Trial]:
-        """The search behind `next_after`, or behind `_first`, in rising order."""
+        """The times that `next_after` looks at, in order; with `first`, those of `_first`.
+
+        They are yielded one by one so that a union can stop as soon as any of its parts fires.
+        """
         from actors._schedules.search import following
 
         found = self._first(moment) if first else following(self, moment)
@@ -133,7 +136,7 @@ def utc(moment: Instant) -> datetime:
 
 
 def own_zone(tz: Zone | None) -> ZoneInfo | None:
-    """The zone that was given, and not the machine's in its place."""
+    """Like `zone`, but `None` stays `None` and does not become the machine's zone."""
     return None if tz is None else zone(tz)
 
 

@@ -7,7 +7,7 @@ from actors._values import instant
 
 
 def following(schedule: Schedule, moment: datetime) -> datetime | None:
-    """`next_after`, held to its promise."""
+    """Call `next_after`, and check that its result is an instant later than `moment`."""
     found = schedule.next_after(moment)
     if found is None:
         return None
@@ -22,7 +22,7 @@ def following(schedule: Schedule, moment: datetime) -> datetime | None:
 def latest(schedule: Schedule, after: datetime, until: datetime, count: int) -> list[datetime]:
     """The last `count` times in (`after`, `until`], oldest first.
 
-    It halves the span, so years of downtime cost a few dozen calls and not one an occurrence.
+    It halves the span, so years of downtime cost a few dozen calls, not one per occurrence.
     """
     first = following(schedule, after)
     if first is None or first > until:

@@ -25,7 +25,7 @@ class Spreadable(Bounded):
         return times
 
     def _fixed(self, added: datetime, task_id: str) -> Schedule:
-        """Anchored, but not delayed."""
+        """Like `_anchored`, but without the delay that a span in `spread` adds."""
         return self
 
     def _scheduled_for(self, due: datetime, added: datetime, task_id: str) -> datetime:
@@ -65,6 +65,7 @@ def span(spread: Duration | None) -> timedelta | None:
 
 
 def share(task_id: str, whole: timedelta) -> timedelta:
+    """A part of `whole` that is always the same for one task."""
     # Not hash(), which differs from one process to the next.
     digest = hashlib.blake2b(task_id.encode(), digest_size=8).digest()
     return int.from_bytes(digest) % (whole // TICK) * TICK

@@ -7,7 +7,7 @@ import attrs
 
 from actors._schedules.calendar import Calendar
 from actors._schedules.schedule import Schedule
-from actors._schedules.wording import call, length
+from actors._schedules.wording import call, length, listed
 from actors._values import Duration, Instant, duration, flag, name
 
 MAX_IDS = 100_000
@@ -97,4 +97,4 @@ def listing(ids: tuple[str, ...] | list[str]) -> str:
     words = [repr(each) for each in ids[:IDS_SHOWN]]
     if len(ids) > IDS_SHOWN:
         words.append(f"{len(ids) - IDS_SHOWN:,} more")
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+    return listed(words)

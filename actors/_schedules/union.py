@@ -13,7 +13,7 @@ from actors._schedules.schedule import Composite, Schedule, Trial
 
 @attrs.frozen
 class AnyOf(Composite):
-    """What `a | b` makes."""
+    """The result of `a | b`."""
 
     schedules: tuple[Schedule, ...]
 
@@ -36,12 +36,12 @@ class AnyOf(Composite):
         return min(part._scheduled_for(due, added, task_id) for part in self.schedules)
 
     def _first(self, added: datetime) -> datetime | None:
-        # A `Once` in the past runs now. At its own time, the others would catch up from there.
+        # A `Once` in the past is moved to now, or the other parts would catch up from its time.
         found = super()._first(added)
         return found and max(found, added)
 
     def _trials(self, moment: datetime, first: bool) -> Iterator[Trial]:
-        # Side by side, so that no part searches beyond the time that another has found.
+        # The merge is lazy, so no part searches beyond the time that another has found.
         return heapq.merge(*(part._trials(moment, first) for part in self.schedules))
 
     def _filtered(

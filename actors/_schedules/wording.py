@@ -72,6 +72,6 @@ def between(start: datetime | None, end: datetime | None) -> str:
     return "".join(f", {word} {date_and_time(bound)}" for word, bound in bounds if bound)
 
 
-def unexplained(value: object) -> str:
-    """For a user's class that has no `__str__`: the best that shows no memory address."""
+def default_str(value: object) -> str:
+    """The object's `repr`, or its class's name if the `repr` would show a memory address."""
     return type(value).__name__ if type(value).__repr__ is object.__repr__ else repr(value)

@@ -1,4 +1,9 @@
-"""The search for an occurrence that calendars admit."""
+"""The search for the next occurrence that a schedule's calendars admit.
+
+It has three moves. A *leap* skips to where a calendar's `next_change` says that its answer changes.
+For a calendar without that method, a *step* tries the schedule's next occurrence, and after many
+steps a *sample* asks the calendar about a later time, to find where the refused stretch ends.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -11,16 +16,17 @@ from actors._values import FOREVER, TICK
 
 EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
-# A search must end, also if no time will ever do. The costs follow the time that each move takes,
-# and leave room for a daily schedule to wait 40 years, as 29 February on a Monday may.
+# The budget ends a search in which no time is ever admitted. Each move costs about as much as it
+# takes to compute. A daily schedule can search 40 years, which 29 February on a Monday may need.
 BUDGET = 60_000
 SAMPLE_COST, STEP_COST, LEAP_COST = 1, 4, 30
-# Cron walks to a distant day, so distance costs too.
-DAYS_A_UNIT, MOST_FOR_DISTANCE = 4, 100
+# Cron finds a distant day by walking there, so the distance of a move has a cost too.
+DAYS_PER_COST, MAX_DISTANCE_COST = 4, 100
 
 # A calendar without `next_change` is asked about this many occurrences, and then sampled.
 STEPS_BEFORE_SAMPLING = 1000
-# How far apart the samples are, up to how far ahead. The shortest day has 23 hours.
+# Pairs of the time between samples, and how far ahead that applies. The longest stride is 23 hours,
+# so that every day is sampled, also one that a clock change has shortened.
 STRIDES = (
     (timedelta(minutes=1), timedelta(days=1)),
     (timedelta(minutes=15), timedelta(days=35)),
@@ -29,7 +35,7 @@ STRIDES = (
 )
 
 
-class Sieve:
+class FilterSearch:
     """One search, from the occurrence `first` of an anchored schedule."""
 
     def __init__(self, schedule: Schedule, rules: Sequence[Rule], first: datetime) -> None:
@@ -43,15 +49,15 @@ class Sieve:
         found: datetime | None = self.first
         last = min(rule.known_until for rule in self.rules)
         while found is not None and found <= last and self.budget > 0:
-            objection = next((rule for rule in self.rules if not rule.admits(found)), None)
-            yield found, objection is None
-            if objection is None:
+            refusing = next((rule for rule in self.rules if not rule.admits(found)), None)
+            yield found, refusing is None
+            if refusing is None:
                 return
-            refused, found = found, self._past(objection, found)
+            refused, found = found, self._next_candidate(refusing, found)
             if found is not None:
-                self.budget -= min((found - refused).days // DAYS_A_UNIT, MOST_FOR_DISTANCE)
+                self.budget -= min((found - refused).days // DAYS_PER_COST, MAX_DISTANCE_COST)
 
-    def _past(self, rule: Rule, refused: datetime) -> datetime | None:
+    def _next_candidate(self, rule: Rule, refused: datetime) -> datetime | None:
         """The next occurrence that `rule` may admit."""
         if rule.sampled:
             self.budget -= STEP_COST
@@ -68,6 +74,8 @@ class Sieve:
         return None if opening == FOREVER else following(self.schedule, opening - TICK)
 
     def _sampled_opening(self, rule: Rule, closed: datetime) -> datetime:
+        """The first instant after `closed` that `rule` is found to admit, or `FOREVER`."""
+
         def admits(moment: datetime) -> bool:
             self.budget -= SAMPLE_COST
             return rule.admits(moment)
