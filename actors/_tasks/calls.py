@@ -48,7 +48,7 @@ def _maybe_supplied(function: Callable[..., object]) -> frozenset[str]:
 def _positional_names(function: Callable[..., object]) -> tuple[str, ...]:
     parameters = signature_of(function).parameters.values()
     if any(p.kind is inspect.Parameter.POSITIONAL_ONLY for p in parameters):
-        return ()  # the first argument would be for one that cannot be passed by name
+        return ()  # the first argument would go to a parameter that cannot be passed by name
     return tuple(
         p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name != "ctx"
     )

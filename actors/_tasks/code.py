@@ -20,7 +20,8 @@ HOOKS = ("commit", "rollback", "receive", "lifespan")
 DEFAULTS_ATTRIBUTE = "__actors_defaults__"
 """Where `@task` leaves a function's options, as the attributes of a `Task` subclass."""
 
-# Only the first release's: a class from then may have an attribute that resembles a later option.
+# Only the options of the first release are checked for misspellings. A class that was written for
+# that release may have an attribute which resembles a later option, and must keep working.
 _SPELLCHECKED_OPTIONS = (
     *("id", "data", "schedule", "priority", "timeout", "retry", "on_give_up", "overlap"),
     *("catch_up", "max_late", "rerun", "group", "enabled", "fresh", "process", "description"),
@@ -37,7 +38,7 @@ class Code:
     hooks: frozenset[str] = frozenset()  # those of HOOKS that the class defines
     takes_ctx: bool = False
     required: frozenset[str] = frozenset()
-    accepted: frozenset[str] | None = None  # None: any
+    accepted: frozenset[str] | None = None  # the keys that data may have; None allows any
 
     @functools.cached_property
     def short_name(self) -> str:
@@ -97,7 +98,7 @@ ANY_CODE = Code("any:function")
 """For checking options and data apart from the code that they are for."""
 
 UNREADABLE = Code("unreadable:unreadable")
-"""That of a row whose stored definition is damaged."""
+"""The code of a row whose stored definition is damaged."""
 
 
 def defaults_of(task: object) -> type[Task] | None:
@@ -187,7 +188,7 @@ def _inspect_function(function: Any) -> Code:
     _refuse_generator(function, name)
     try:
         parameters = signature_of(function).parameters.values()
-    except ValueError:  # some built-ins have none to show
+    except ValueError:  # some built-in functions have no signature
         return Code(name, function)
     if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
         raise TypeError(f"{name} has positional-only parameters, but data is passed by keyword")

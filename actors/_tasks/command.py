@@ -9,7 +9,7 @@ import attrs
 
 from actors._tasks.shell_words import names_program, words
 
-Path = str | os.PathLike[str]
+StrPath = str | os.PathLike[str]
 
 
 @attrs.frozen(init=False)
@@ -32,12 +32,12 @@ class Command:
 
     def __init__(
         self,
-        command: str | Sequence[Path],
-        cwd: Path | None = None,
+        command: str | Sequence[StrPath],
+        cwd: StrPath | None = None,
         env: Mapping[str, str] | None = None,
         *,
-        shell: Path | None = None,
-        env_file: Path | None = None,
+        shell: StrPath | None = None,
+        env_file: StrPath | None = None,
         ok_codes: Collection[int] = (0,),
         stdin: str | None = None,
     ) -> None:
@@ -58,7 +58,7 @@ class Command:
             None if cwd is None else _text(cwd, "cwd"),
             env,
             None if shell is None else _shell(shell),
-            None if env_file is None else _filled(env_file, "env_file"),
+            None if env_file is None else _nonblank(env_file, "env_file"),
             _exit_codes(ok_codes),
             None if stdin is None else _text(stdin, "stdin"),
         )
@@ -75,7 +75,7 @@ def arguments_of(command: Command) -> Sequence[str]:
 
 
 def shell_advice(command: Command) -> str | None:
-    """If it seems to be written for another shell than the one that runs it."""
+    """A hint, if the command seems to be written for another shell than the one that runs it."""
     if command.shell is not None or not isinstance(command.command, str):
         return None
     if "&>" in re.sub(r"""\\.|'[^']*'|"[^"]*\"""", "", command.command):
@@ -101,19 +101,21 @@ def _text(value: object, option: str, wanted: str = "text") -> str:
     return text
 
 
-def _filled(value: object, option: str) -> str:
+def _nonblank(value: object, option: str) -> str:
     if not (text := _text(value, option)).strip():
         raise ValueError(f"{option} is empty")
     return text
 
 
 def _shell(value: object) -> str:
-    text = _filled(value, "shell")
+    text = _nonblank(value, "shell")
     try:
         parts = [text] if isinstance(value, os.PathLike) else shlex.split(text)
     except ValueError as error:
         raise ValueError(f"shell {text!r} cannot be split into words: {error}") from None
-    return shlex.join(parts[:-1] if parts[1:][-1:] == ["-c"] else parts)
+    if len(parts) > 1 and parts[-1] == "-c":  # `arguments_of` adds that
+        parts.pop()
+    return shlex.join(parts)
 
 
 def _exit_codes(codes: Collection[int]) -> tuple[int, ...]:

@@ -46,7 +46,7 @@ class ContextHost(Protocol):
 
 
 class Inputs(Struct, frozen=True):
-    """What a claim has read for its run, as JSON."""
+    """The results of earlier tasks and the mail, as JSON. They are read when a run is claimed."""
 
     results: Mapping[str, str | None] = {}
     inbox: Sequence[str] = ()
@@ -154,7 +154,7 @@ class Context:
 
     @property
     def inbox(self) -> Sequence[Any]:
-        """The stored mail of this occurrence, oldest first. Its success consumes that."""
+        """The stored mail of this occurrence, oldest first. It is deleted if the run succeeds."""
         if self._inbox is None:
             self._inbox = list(map(self._host.load_value, self._job.inputs.inbox))
         return self._inbox
@@ -165,7 +165,7 @@ class Context:
 
     @property
     def scheduler(self) -> "actors.Scheduler":
-        """The scheduler; in a thread, its blocking handle, which `.blocking` names to a checker."""
+        """The scheduler, or in a thread its blocking handle. Add `.blocking` for type checkers."""
         scheduler: actors.Scheduler = self._host.scheduler()
         return scheduler
 
@@ -182,7 +182,7 @@ class Context:
 
     @property
     def cancelled(self) -> bool:
-        """Whether this run has been told to end. A thread cannot be made to, so it asks."""
+        """Whether this run has been told to end. A thread cannot be stopped, so it must check."""
         self._cancel_seen = self._cancelled
         return self._cancel_seen
 

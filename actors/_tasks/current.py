@@ -1,4 +1,4 @@
-"""Whose code is running."""
+"""The attempt or the delivery of a message that the calling code is a part of."""
 
 from contextvars import ContextVar
 from typing import Protocol

@@ -46,7 +46,7 @@ def task(*function: Any, **options: Any) -> Any:
 
 
 def _check(options: dict[str, Any]) -> None:
-    """So that a mistake is reported at its own line, and not by a later `add`."""
+    """Check the options now, so that a mistake is reported at the decorator and not by `add`."""
     values.refuse_unknown(options, DecoratorOptions.__annotations__, "@task")
     given = {name: options[name] for name in OPTION_NAMES if name in options}
     define(ANY_CODE, given, schedule=False, data=False, imports=False)

@@ -10,16 +10,22 @@ import attrs
 from actors import _values as values
 from actors._tasks.code import Code, code_of
 from actors._tasks.command import Command
-from actors._tasks.options import MAX_TEXT_LENGTH, OPEN_NAMES, OPTION_NAMES, Options, TaskOptions
+from actors._tasks.options import (
+    MAX_TEXT_LENGTH,
+    OPTION_NAMES,
+    UNDECLARED_OPTIONS,
+    Options,
+    TaskOptions,
+)
 from actors._tasks.task import Task
 
 ALERTS = "alerts"
-"""Their group, so that they are not paused or suspended with the tasks that they report on."""
+"""Alerts run in this group, so that they are not paused or suspended with the failing task."""
 
 FOLLOWED = "followed"
-"""In `given`, of a task that a repeating task comes after."""
+"""A mark in `Definition.given`, which says that a repeating task comes after this one."""
 
-_DECLARED = tuple(name for name in OPTION_NAMES if name not in OPEN_NAMES)
+_DECLARED = tuple(name for name in OPTION_NAMES if name not in UNDECLARED_OPTIONS)
 _declared_options = operator.attrgetter(*_DECLARED)
 
 
@@ -27,7 +33,7 @@ _declared_options = operator.attrgetter(*_DECLARED)
 class Definition:
     code: Code
     options: Options
-    given: frozenset[str]  # what `add` set itself, of the options, the schedule and the data
+    given: frozenset[str]  # what was passed to `add`: names of options, "schedule" and "data"
     app: str | None = None  # the app that declared it
     source: str | None = None  # the stored text, if it has parts that this version does not know
     problem: str | None = None  # why this version cannot run it
@@ -62,7 +68,8 @@ def define(
     try:
         return _define(code.target or code, schedule, data, imports, *defaults, **given)
     except TypeError:
-        # Either the cache could not hash a value, or the value is wrong. This says which option.
+        # The cache could not hash a value, or a value is wrong. Without the cache, the error
+        # names the option.
         return _define.__wrapped__(code.target or code, schedule, data, imports, *defaults, **given)
 
 
@@ -84,7 +91,10 @@ def define_alert(code: Code) -> Definition:
 
 
 def _class_options(cls: type[Task]) -> tuple[object, ...]:
-    return (*_declared_options(cls), *[_hashable(getattr(cls, name, None)) for name in OPEN_NAMES])
+    return (
+        *_declared_options(cls),
+        *[_hashable(getattr(cls, name, None)) for name in UNDECLARED_OPTIONS],
+    )
 
 
 def _hashable(value: object) -> object:
@@ -97,9 +107,11 @@ def _define(
 ) -> Definition:
     values.refuse_unknown(given, ("schedule", *TaskOptions.__annotations__), "a task")
     code = task if isinstance(task, Code) else code_of(task)
-    own = zip((*_DECLARED, *OPEN_NAMES), defaults or _class_options(Task), strict=True)
+    own = zip((*_DECLARED, *UNDECLARED_OPTIONS), defaults or _class_options(Task), strict=True)
     merged: dict[str, Any] = {
-        name: value for name, value in own if name not in OPEN_NAMES or OPEN_NAMES[name](value)
+        name: value
+        for name, value in own
+        if name not in UNDECLARED_OPTIONS or UNDECLARED_OPTIONS[name](value)
     }
     if code.is_command:
         merged["rerun"] = False  # few commands are safe to run twice

@@ -9,7 +9,7 @@ _KEY = re.compile(r"(?P<id>.*)@(?P<stamp>\d{5,8}T\d{6}Z)\.(?P<order>[0-9a-f]+)\.
 
 
 class OccurrenceId(NamedTuple):
-    """What tells an occurrence from all others, also from those of a task that had the same id."""
+    """Identifies an occurrence, even among those of an earlier task that had the same id."""
 
     task_id: str
     order: int  # of the task

@@ -8,7 +8,7 @@ import attrs
 from actors import _values as values
 
 MAX_LIMITS = 20
-"""Of one task."""
+"""The most limits that one task can have."""
 
 
 @attrs.frozen(init=False)
@@ -52,7 +52,7 @@ def parse_rate(rate: str) -> tuple[int, timedelta]:
     if span.isalpha():
         span = f"1{span}"
     try:
-        if not span[-1:].isalpha() or rate.rstrip().endswith("M"):  # a minute, or a month?
+        if not span[-1:].isalpha() or rate.rstrip().endswith("M"):  # "M" may mean a month
             raise ValueError
         return values.integer(int(count), "rate", 1), values.duration(span, "rate")
     except ValueError:

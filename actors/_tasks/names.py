@@ -21,12 +21,13 @@ importer: ContextVar[Callable[[str], ModuleType]] = ContextVar(
 
 @functools.singledispatch
 def adapters(thing: Any) -> Any:
-    """A framework registers its own kind of task here, with what gives the function to run."""
+    """A framework registers a function here that turns its task objects into functions to run."""
     return thing
 
 
 def adapted(thing: Any) -> Any:
-    # By its type: asking for `__class__` would wake a lazy object.
+    """The function that a framework's task object stands for. Anything else is left as it is."""
+    # Calling `adapters` would read `__class__`, which makes a lazy object load itself.
     return adapters.dispatch(type(thing))(thing)
 
 
@@ -67,7 +68,7 @@ def loaded_module(name: str) -> ModuleType | None:
 
 
 def without_imports(function: Callable[[], T]) -> T:
-    """For reading rows whose code is of no interest. What is not loaded yet is not found."""
+    """Call `function` with `find` limited to loaded modules, to read rows without their code."""
     token = importer.set(_if_loaded)
     try:
         return function()

@@ -141,7 +141,7 @@ class Options:
 
 OPTION_NAMES = tuple(attrs.fields_dict(Options))
 
-OPEN_NAMES: dict[str, Callable[[object], bool]] = {
+UNDECLARED_OPTIONS: dict[str, Callable[[object], bool]] = {
     "keep_result": lambda value: isinstance(value, bool),
     "limit": are_limits,
     "overdue_after": _is_duration,

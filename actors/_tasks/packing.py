@@ -12,7 +12,7 @@ Packed: TypeAlias = Any
 
 
 class Packing(Protocol):
-    """A store in memory can keep any object. A durable one needs more of them."""
+    """Converts values for a store. The one in memory keeps any object; a durable one keeps text."""
 
     def pack(self, values: Mapping[str, Any], what: str) -> Packed: ...
 
@@ -20,7 +20,7 @@ class Packing(Protocol):
         """Like `pack`, but it also takes what the annotations of `code` can rebuild."""
 
     def unpack(self, packed: Packed) -> dict[str, Any]:
-        """What is to be rebuilt stays plain."""
+        """The values as they were stored. Only `arguments` rebuilds them from annotations."""
 
     def arguments(
         self,

@@ -51,7 +51,7 @@ def retry_delay(
     retry: Retry, spent: int, error: BaseException, jitter_sample: float
 ) -> timedelta | None:
     """The wait before the next attempt, or `None` to give up. `jitter_sample` is from -1 to 1."""
-    # The default covers every failure, sys.exit() too.
+    # The default of `Exception` stands for every failure, including a call of sys.exit().
     if spent >= retry.retries or not (retry.on is Exception or isinstance(error, retry.on)):
         return None
     try:

@@ -15,7 +15,7 @@ _CLOSERS = {"'": "'", '"': '"', "`": "`", "$(": ")", "${": "}"}
 
 
 def words(text: str) -> Iterator[str]:
-    """As written. White space inside quotes and substitutions does not divide them."""
+    """Split at white space outside quotes and substitutions. The words keep their quotes."""
     word, awaited = "", list[str]()
     for token in re.findall(r"\$[({]|\\[^']|.", text, re.DOTALL):
         inside = awaited[-1] if awaited else None

@@ -19,11 +19,11 @@ else:
     _signature = inspect.signature
 
 RETURN = "return"
-"""In place of a parameter's name, which it cannot be."""
+"""Pass this to `annotation_of` for the return type. No parameter can have this name."""
 
 
 def signature_of(function: Any) -> inspect.Signature:
-    """How it can be called, which a decorator may have changed."""
+    """Like `inspect.signature`, but it allows for a decorator that changes the parameters."""
     if isinstance(function, functools.partial):
         unbound = stand_in(signature_of(function.func))
         return _signature(functools.partial(unbound, *function.args, **function.keywords))
@@ -32,7 +32,7 @@ def signature_of(function: Any) -> inspect.Signature:
     inner = getattr(function, "__wrapped__", None)
     if inner is None or hasattr(function, "__signature__"):
         return _signature(function)
-    if not isinstance(function, FunctionType):  # such as a cache, which passes all on
+    if not isinstance(function, FunctionType):  # such as a cache, which forwards every argument
         return signature_of(inner)
     own = _signature(function, follow_wrapped=False)
     return through_wrapper(function.__code__, own, signature_of(inner))
@@ -40,7 +40,7 @@ def signature_of(function: Any) -> inspect.Signature:
 
 @functools.lru_cache(maxsize=4096)
 def annotation_of(function: Callable[..., object], name: str) -> Any:
-    """That of one argument, or `Any`. It raises whatever evaluating that one raises."""
+    """The evaluated annotation of one parameter, or `Any`. Evaluating it may raise anything."""
     signature = signature_of(function)
     if name == RETURN:
         written = signature.return_annotation

@@ -45,10 +45,10 @@ class Addition:
     schedule: Schedule
     data: Packed
     keeps_existing: bool
-    default_id: bool  # such an id must not replace other work
+    default_id: bool  # the caller gave no id, so this must not replace a different task
     moves: bool  # its schedule counts from this call, even if it reads the same
     repeated: bool = False  # this scheduler has added the same default id before
-    trace: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # in which it was added
+    trace: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # the caller's trace
 
 
 def prepare(
@@ -61,7 +61,7 @@ def prepare(
     submitted: bool = False,
     follow_up: bool = False,
 ) -> Addition:
-    """Check one `add`, using up `options`. Its data is still to be packed."""
+    """Check one `add`. This removes keys from `options`, and leaves the data to be packed."""
     if submitted and schedule is None:
         schedule = Once()
     code = code_of(task, imports=imports or schedule is None)

@@ -1,4 +1,4 @@
-"""The signature of a decorated function. `inspect` takes it for that of the function inside."""
+"""The signature of a decorated function, where `inspect` reports that of the function inside."""
 
 import ast
 import functools
@@ -15,7 +15,7 @@ _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 def through_wrapper(code: CodeType, own: Signature, inner: Signature) -> Signature:
-    """What a wrapper with this code and its `own` signature takes."""
+    """The parameters that a wrapper takes: its `own`, and those that it forwards to `inner`."""
     kinds = tuple(each.kind for each in own.parameters.values())
     if kinds == _VARIADIC and _only_passes_on(code):
         return inner
