@@ -28,6 +28,9 @@ class Puller:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._advanced_until = EARLIEST
+        self._armed_for = (
+            FOREVER  # since the last `Due`, so that most writes need not tell the timer
+        )
         self._set_aside: dict[str, datetime] = {}  # tasks that are left out until then
         self._extra_rows = 0  # doubles while pulls keep finding rows that cannot start
         self._lacking = node.gateway.code.lacking
@@ -40,8 +43,10 @@ class Puller:
             now = node.clock.now()
             self._set_aside = {each: time for each, time in self._set_aside.items() if time > now}
             lacking = attrs.evolve(lacking, ids={*lacking.ids, *self._set_aside})
-        if offer.due is not None and offer.due.afresh:
-            self._advanced_until = EARLIEST
+        if offer.due is not None:
+            self._armed_for = FOREVER
+            if offer.due.afresh:
+                self._advanced_until = EARLIEST
         extra = len(busy) + self._extra_rows  # so that rows which cannot start crowd out no other
         counts = offer.due is not None or node.store_status.waiting <= 0
         pull = Pull(
@@ -117,5 +122,6 @@ class Puller:
             return
         if when <= node.clock.now():
             node.limiter.send(Due())
-        else:
+        elif when < self._armed_for:
+            self._armed_for = when
             node.timer.send(Arm(when))

@@ -103,6 +103,7 @@ class MemoryStore(Store):
             kept_runs[task_id] = (run,) if kept is None else (*kept[1 - KEPT_RUNS :], run)
         for record in writes._dropped:
             self._dropped.append(Numbered(next(self._numbers), record))
+        size_if_all_new = len(rows) + len(writes.saved)
         for row in writes.saved:
             rows[row.id] = row
             index.save(row)
@@ -115,8 +116,9 @@ class MemoryStore(Store):
                 del finished[row.id]
         for task_id in writes.deleted:
             self._delete(task_id)
-        self._index.compact()
-        self._parked.compact()
+        if len(rows) < size_if_all_new:  # new rows outdate nothing in the indexes
+            self._index.compact()
+            self._parked.compact()
 
     def get(self, ids: Collection[str]) -> dict[str, Row]:
         return {row.id: row for row in map(self._rows.get, ids) if row is not None}
