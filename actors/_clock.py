@@ -45,7 +45,7 @@ class SystemClock:
         self.now = now
 
     async def sleep_until(self, instant: datetime) -> None:
-        # Short naps, because trio's clock sees neither a suspend nor a step of the wall clock.
+        # Short sleeps, because trio's clock sees neither a suspend nor a step of the wall clock.
         while (left := (instant - self.now()).total_seconds()) > 0:
             await trio.sleep(min(max(left - HEAD_START, 0), 1))
 
@@ -53,7 +53,7 @@ class SystemClock:
 class Follower(Protocol):
     """A scheduler on a virtual clock."""
 
-    async def _come_to_rest(self, patience: float) -> None: ...
+    async def _wait_until_idle(self, timeout: float) -> None: ...
 
 
 class VirtualClock:
@@ -67,7 +67,7 @@ class VirtualClock:
         self._source: trio.abc.Clock | None = None
         self._source_start = 0.0
         self._stands_still = False
-        self._naps: dict[trio.CancelScope, datetime] = {}
+        self._sleeps: dict[trio.CancelScope, datetime] = {}
         self._followers: weakref.WeakSet[Follower] = weakref.WeakSet()
         self.now()
 
@@ -100,12 +100,12 @@ class VirtualClock:
     async def _sleep_until(self, instant: datetime) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()
         while (left := (instant - self.now()).total_seconds()) > 0:
-            with trio.move_on_after(math.inf if self._stands_still else left) as nap:
-                self._naps[nap] = instant
+            with trio.move_on_after(math.inf if self._stands_still else left) as sleep:
+                self._sleeps[sleep] = instant
                 try:
                     await trio.sleep_forever()
                 finally:
-                    del self._naps[nap]
+                    del self._sleeps[sleep]
 
     async def _advance(self, span: timedelta) -> None:
         end = self.now() + span
@@ -114,23 +114,23 @@ class VirtualClock:
             await self._sleep_until(end)
             await trio.sleep_until(math.nextafter(trio.current_time(), math.inf))
             return
-        await self._come_to_rest()
+        await self._wait_until_idle()
         while (now := self.now()) < end:
-            self._move(max(ZERO, min([end, *self._naps.values()]) - now))
-            await self._come_to_rest()
+            self._move(max(ZERO, min([end, *self._sleeps.values()]) - now))
+            await self._wait_until_idle()
 
-    async def _come_to_rest(self) -> None:
+    async def _wait_until_idle(self) -> None:
         from trio.testing import wait_all_tasks_blocked
 
         for scheduler in list(self._followers):
             await wait_all_tasks_blocked()  # so that a timer which has woken has said so
-            await scheduler._come_to_rest(LONG_RUN)
+            await scheduler._wait_until_idle(LONG_RUN)
         await wait_all_tasks_blocked()  # and has gone to sleep until its next time
 
     def _move(self, span: timedelta) -> None:
         self._start += span
-        for nap in self._naps:
-            nap.cancel()
+        for sleep in self._sleeps:
+            sleep.cancel()
 
 
 _holds: trio.lowlevel.RunVar[tuple[int, float]] = trio.lowlevel.RunVar("holds", (0, math.inf))

@@ -90,8 +90,8 @@ class AsyncClient(StoreCommands):
             outcome.cancel()  # unless it has begun
         return outcome.result()
 
-    async def _sleep(self, alarm: Future[None], seconds: float | None) -> bool:
-        return await until_done(alarm, seconds)
+    async def _sleep(self, wakeup: Future[None], seconds: float | None) -> bool:
+        return await until_done(wakeup, seconds)
 
 
 async def _relayed(caller: Caller, work: Callable[[], T]) -> T:

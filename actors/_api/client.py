@@ -69,5 +69,5 @@ class _Direct(StoreCommands):
     async def _run(self, work: Callable[[], T]) -> T:
         return work()
 
-    async def _sleep(self, alarm: Future[None], seconds: float | None) -> bool:
-        return bool(wait([alarm], seconds).done)
+    async def _sleep(self, wakeup: Future[None], seconds: float | None) -> bool:
+        return bool(wait([wakeup], seconds).done)

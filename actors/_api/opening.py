@@ -10,7 +10,7 @@ import trio
 from actors._api.scheduler import Scheduler
 from actors._clock import SystemClock
 from actors._loops.bridge import Loop, host_loop
-from actors._run import in_process
+from actors._run import task_process
 from actors._tree.messages import Flush
 from actors._tree.root import open_tree
 from actors._tree.settings import SchedulerOptions, Settings
@@ -58,7 +58,7 @@ async def opened(settings: Settings, *, held: bool = False) -> AsyncIterator[Sch
             f'loop="{settings.loop}" was asked for, but the scheduler is being opened on {loop}, '
             "and async tasks run on the loop that opens it"
         )
-    if in_process.importing_a_task:
+    if task_process.importing_a_task:
         raise RuntimeError(
             "a task with process = True is in a script that opens a scheduler when it is imported: "
             'put that call under `if __name__ == "__main__":`'

@@ -30,7 +30,6 @@ from actors._model.row import Row
 from actors._model.rules.overdue import is_overdue
 from actors._model.search import folded
 from actors._schedules.search import following
-from actors._tasks.keys import key_of
 from actors._tasks.packing import Packed
 from actors._values import FOREVER, Duration, Instant
 from actors.stores._contract import HistoryQuery, Lacking, TaskQuery
@@ -139,11 +138,8 @@ class Queries(ABC):
         """Of the runs under way, oldest first, by their key and attempt."""
         if (row := (await self._read(lambda: self._gateway.get([task_id]))).get(task_id)) is None:
             return {}
-        outputs = {}
-        for run in sorted(row.running, key=lambda run: run.started_at or FOREVER):
-            key = key_of(task_id, run.scheduled_for, run.order or row.order, run.number)
-            outputs[key, run.attempt] = run.output
-        return outputs
+        runs = sorted(row.running, key=lambda run: run.started_at or FOREVER)
+        return {(row._key(run), run.attempt): run.output for run in runs}
 
     async def stats(self) -> Stats:
         counted = await self._read(

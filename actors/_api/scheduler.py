@@ -258,13 +258,13 @@ class Scheduler(Commands):
             before, taken = taken, await self._ask(limiter, drain)
         await self._settle()
 
-    async def _come_to_rest(self, patience: float) -> None:
-        """For a virtual clock. Runs that outlast `patience` are not waited for again."""
+    async def _wait_until_idle(self, timeout: float) -> None:
+        """For a virtual clock. Runs that outlast `timeout` are not waited for again."""
         tokens = self._node.tokens
         with contextlib.suppress(SchedulerClosed):
             while True:
                 self._long_runs, taken = min(self._long_runs, tokens.out), tokens.ever_taken
-                with trio.move_on_after(patience):
+                with trio.move_on_after(timeout):
                     return await self._drain(self._long_runs)
                 if tokens.ever_taken == taken:
                     if self._long_runs == tokens.out:  # so it is the store that does not answer

@@ -1,4 +1,4 @@
-"""A node for tests: it makes one run at a time on a client's store, and leaps over the waits."""
+"""A node for tests: it makes one run at a time on a client's store, and skips the waits."""
 
 import contextlib
 import functools
@@ -282,7 +282,7 @@ class _Scheduler(StoreCommands):
             return work()
         return await on_trio(self._node._with_store, work)
 
-    async def _sleep(self, alarm: Future[None], seconds: float | None) -> bool:
+    async def _sleep(self, wakeup: Future[None], seconds: float | None) -> bool:
         raise AssertionError("its watch does not sleep")
 
     def _watching(self, task_id: str, timeout: float | None) -> AbstractContextManager[Watch]:

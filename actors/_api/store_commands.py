@@ -1,4 +1,4 @@
-"""What both clients are: the commands applied straight to a durable store, with no node."""
+"""The base of both clients: it applies commands straight to a durable store, with no node."""
 
 import contextlib
 import functools
@@ -53,7 +53,7 @@ class StoreCommands(Commands, ABC):
     async def _run(self, work: Callable[[], T]) -> T: ...
 
     @abstractmethod
-    async def _sleep(self, alarm: Future[None], seconds: float | None) -> bool: ...
+    async def _sleep(self, wakeup: Future[None], seconds: float | None) -> bool: ...
 
     async def _change(self, change: Change) -> Any:
         commit = Commit(self._gateway, [change], NodeView(self._gateway.packing))

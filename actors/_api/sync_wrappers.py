@@ -18,14 +18,14 @@ T = TypeVar("T")
 def blocks(
     method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate["BlockingCommands", P], T]:
-    """The blocking twin of an async method, with its signature and its docstring."""
+    """The blocking wrapper of an async method, with its signature and its docstring."""
 
     @functools.wraps(method)
-    def twin(self: "BlockingCommands", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def wrapper(self: "BlockingCommands", /, *args: P.args, **kwargs: P.kwargs) -> T:
         bound: Callable[P, Coroutine[Any, Any, T]] = getattr(self._async, method.__name__)
         return self._call(functools.partial(bound, *args, **kwargs))
 
-    return twin
+    return wrapper
 
 
 class BlockingCommands(BlockingCalls, ABC):

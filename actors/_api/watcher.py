@@ -35,11 +35,11 @@ class _TimedWatch:
         self._sleep = sleep
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
 
-    async def _wait_for(self, alarm: Future[None], at_most: float = math.inf) -> None:
+    async def _wait_for(self, wakeup: Future[None], at_most: float = math.inf) -> None:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise TimeoutError
         seconds = min(left, at_most)
-        woken = await self._sleep(alarm, None if seconds > threading.TIMEOUT_MAX else seconds)
+        woken = await self._sleep(wakeup, None if seconds > threading.TIMEOUT_MAX else seconds)
         if not woken and seconds == left:
             raise TimeoutError
 
@@ -76,14 +76,14 @@ class SharedWatch(_TimedWatch):
         self._start_watcher = start
         self._lock = threading.Lock()
         self._heard = self._seen = _NO_NEWS  # versions of the row
-        self._alarm: Future[None] | None = None
+        self._wakeup: Future[None] | None = None
 
     async def changed(self, seen: Row | None) -> None:
         with self._lock:
-            self._seen, self._alarm = _version(seen), (alarm := Future[None]())
+            self._seen, self._wakeup = _version(seen), (wakeup := Future[None]())
             self._wake_if_changed()  # while the caller was reading
         self._start_watcher()
-        await self._wait_for(alarm)
+        await self._wait_for(wakeup)
 
     def hear(self, version: object) -> None:
         with self._lock:
@@ -91,9 +91,9 @@ class SharedWatch(_TimedWatch):
             self._wake_if_changed()
 
     def _wake_if_changed(self) -> None:
-        if self._alarm is not None and self._heard not in (_NO_NEWS, self._seen):
-            alarm, self._alarm, self._heard = self._alarm, None, _NO_NEWS
-            alarm.set_result(None)
+        if self._wakeup is not None and self._heard not in (_NO_NEWS, self._seen):
+            wakeup, self._wakeup, self._heard = self._wakeup, None, _NO_NEWS
+            wakeup.set_result(None)
 
 
 class Watcher:

@@ -5,12 +5,10 @@ from typing import Any
 
 import attrs
 
-from actors._model.row import Hold, Row
+from actors._model.row import PAUSES, Hold, Row
 from actors._model.rules.control import run_name
 from actors._schedules import After
 from actors._tasks.packing import Packing
-
-_PAUSES = frozenset([Hold.PAUSED, Hold.DISABLED, Hold.GROUP_PAUSED])
 
 
 @attrs.frozen(kw_only=True)
@@ -43,7 +41,7 @@ def details_of(row: Row) -> Details:
 
 
 def is_paused(row: Row) -> bool:
-    return row.finished_at is None and not row.holds.isdisjoint(_PAUSES)
+    return row.finished_at is None and not row.holds.isdisjoint(PAUSES)
 
 
 def declared_values(row: Row, packing: Packing) -> dict[str, Any]:

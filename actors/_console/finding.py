@@ -7,11 +7,10 @@ import operator
 from collections.abc import Iterable, Iterator
 
 import attrs
-import msgspec
 
 from actors._console.details import is_paused
 from actors._gateway.gateway import StoreGateway
-from actors._model.entries import entry_id
+from actors._model.entries import content, entry_id
 from actors._model.enums import Status
 from actors._model.row import Hold, Row
 from actors._model.rules.overdue import DEADLINE, is_overdue
@@ -31,7 +30,7 @@ def matching(gateway: StoreGateway, query: TaskQuery) -> Iterator[Row]:
 
 def overdue(gateway: StoreGateway, query: TaskQuery) -> Iterator[Row]:
     deadlines = gateway.store._entries(entry_id(DEADLINE), MAX_WATCHED)
-    rows = gateway.get([msgspec.json.decode(entry.data) for entry in deadlines])
+    rows = gateway.get([content(entry, str) for entry in deadlines])
     in_order = (rows[task_id] for task_id in sorted(rows))
     return (row for row in in_order if is_overdue(row, query.now) and query._admits(row))
 

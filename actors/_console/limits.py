@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 import attrs
-import msgspec
 
 from actors._gateway.gateway import StoreGateway
 from actors._model.counts import Count
+from actors._model.entries import content
 from actors._model.enums import Status
 from actors._model.needs import COUNT_PREFIX
 from actors._model.row import Row
@@ -33,7 +33,7 @@ def limits_in_use(gateway: StoreGateway) -> list[LimitUse]:
     """Those that have been used lately, and those of declared tasks."""
     now, limits = gateway.now().timestamp(), {each.name: each for each in _sampled(gateway)}
     entries = gateway.store._entries(COUNT_PREFIX, MAX_COUNTS)
-    counts = [msgspec.json.decode(entry.data, type=Count) for entry in entries]
+    counts = [content(entry, Count) for entry in entries]
     counts += map(Count, limits.keys() - {count.name for count in counts})
     uses = (_use(count, limits.get(count.name), now) for count in counts)
     return sorted(uses, key=lambda use: (use.name, not use.waiting, -use.running, use.value or ""))
@@ -55,9 +55,9 @@ def _sampled(gateway: StoreGateway) -> Iterable[Limit]:
 def _use(count: Count, limit: Limit | None, now: float) -> LimitUse:
     concurrency, rate = (limit.concurrency, limit.rate) if limit else (None, None)
     if count.queues:
-        numbers = count.queues[0].numbers[0]
-        concurrency = numbers.concurrency
-        rate = rate or (f"{numbers.starts}/{numbers.span:.10g}s" if numbers.starts else None)
+        allowed = count.queues[0].allowances[0]
+        concurrency = allowed.concurrency
+        rate = rate or (f"{allowed.starts}/{allowed.span:.10g}s" if allowed.starts else None)
     span = parse_rate(rate)[1].total_seconds() if rate else count.longest
     started = sum(each.count for each in count.starts if each.last > now - span) if span else None
     return LimitUse(

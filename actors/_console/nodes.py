@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from actors._gateway.gateway import StoreGateway
+from actors._model.entries import content
 from actors._model.reports import NodeInfo
 from actors._model.rules.nodes import DEATHS, PROBLEMS, Death, Problems
 
@@ -41,4 +42,4 @@ def noted_problems(gateway: StoreGateway) -> list[Problems]:
 
 def _noted(gateway: StoreGateway, entry: str, kind: type[list[T]]) -> list[T]:
     row = gateway.store.get([entry]).get(entry)
-    return [] if row is None else msgspec.json.decode(row.data, type=kind)
+    return [] if row is None else content(row, kind)

@@ -4,9 +4,9 @@ import graphlib
 from datetime import datetime
 
 import attrs
-import msgspec
 
 from actors._gateway.gateway import StoreGateway
+from actors._model.entries import content
 from actors._model.enums import Dropped, Status
 from actors._model.join import Join, join_entry
 from actors._model.row import Row
@@ -58,7 +58,7 @@ def _connected(gateway: StoreGateway, first: Row) -> tuple[dict[str, Row], bool]
 
 def _neighbours(gateway: StoreGateway, row: Row) -> list[str]:
     joins = gateway.get([join_entry(link.join) for link in row.extras.links[:MAX_STEPS]])
-    followers = (msgspec.json.decode(each.data, type=Join).follower for each in joins.values())
+    followers = (content(each, Join).follower for each in joins.values())
     return [*followed_ids(row)[:MAX_STEPS], *followers]
 
 

@@ -6,7 +6,7 @@ from typing import Any, Final
 import attrs
 
 from actors._gateway.gateway import StoreGateway
-from actors._gateway.more_rows import Abort, Growing, MoreRows, MoreWanted
+from actors._gateway.more_rows import Abort, MoreRows, MoreWanted, UpdateRetries
 from actors._gateway.user_calls import Requests, UserCalls
 from actors._model.entries import is_entry
 from actors._model.routing import ALL_GROUPS
@@ -22,8 +22,8 @@ from actors.stores._contract import Found, Lacking, Pull, Pulled, Wanted, Writes
 BUSY: Final = object()
 """The result of a change that has to wait: for a row that is locked, or for users' code."""
 
-_AT_HAND = Wanted(())
-"""The store in memory hands over all its rows, so there is no need to say which are wanted."""
+_NO_ROWS = Wanted(())
+"""The store in memory hands over all its rows, so nothing need be asked for."""
 
 
 @attrs.frozen
@@ -54,7 +54,7 @@ class Commit:
         self._view = view
         self._pull = pull
         self._requests: Requests | None = None
-        self._spoilt = False  # a change has failed after it had edited a row
+        self._half_applied = False  # a change has failed after it had edited a row
         self.changes = changes
         self.results: list[object] = []
         self.failed_steps: dict[str, object] = {}  # by task: Refused or BUSY
@@ -62,7 +62,7 @@ class Commit:
     def run(self, *, wait_for_rows: bool = False, wait_for_code: float = 0) -> None:
         gateway, store = self._gateway, self._gateway.store
         in_memory = store._built_in and not store.durable
-        wanted = _AT_HAND if in_memory else _wanted(self.changes, wait_for_rows)
+        wanted = _NO_ROWS if in_memory else _wanted(self.changes, wait_for_rows)
         if store.durable:
             calls = gateway.calls or UserCalls()
             calls.run(lambda requests: self._update(wanted, requests), wait_for_code)
@@ -71,18 +71,18 @@ class Commit:
 
     def _update(self, wanted: Wanted, requests: Requests | None) -> None:
         store, self._requests = self._gateway.store, requests
-        self._growing = growing = Growing(wanted)
+        self._retries = retries = UpdateRetries(wanted)
         while True:
             try:
                 if self._pull is None:
-                    store.update(growing.wanted, self._decide)
+                    store.update(retries.wanted, self._decide)
                 else:
                     if requests is not None:
                         self._pull[0]._localize = self._localize
-                    self.pulled = store.update_due(self._pull[0], growing.wanted, self._decide)
+                    self.pulled = store.update_due(self._pull[0], retries.wanted, self._decide)
                 return
             except MoreWanted:
-                growing.look_up_parked(store)
+                retries.look_up_parked(store)
 
     def _localize(self, rows: Collection[Row]) -> Lacking:
         assert self._requests is not None
@@ -109,14 +109,14 @@ class Commit:
         failed: dict[int, object] = {}
         source, find_parked = None, found._all_rows_with
         if find_parked is None:
-            source = MoreRows(found, self._growing, self._attach, gateway.now)
+            source = MoreRows(found, self._retries, self._attach, gateway.now)
             find_parked = source.parked
-        drawn = None if gateway.store._built_in else self._growing.drawn
-        # Ids of entries can have the time in them too.
+        drawn = None if gateway.store._built_in else self._retries.drawn
+        # Each try must see the same time, since the ids of some entries contain it.
         now = gateway.now() if drawn is None else drawn.setdefault("now", gateway.now())
         # Rules never touch the rows that were read, so starting afresh undoes a failed change.
         while True:
-            self._spoilt = False
+            self._half_applied = False
             tx = Transaction(
                 now,
                 self._view,
@@ -138,7 +138,7 @@ class Commit:
                 limits.wake(tx)
             if requests is not None:
                 requests.check()
-            if not self._spoilt:
+            if not self._half_applied:
                 break
             now = tx.now
         self.tx, self.summary, self.steps, self.step_results = tx, close(tx), steps, results
@@ -179,7 +179,7 @@ class Commit:
         steps, results = [], []
         for step in self.dispatch.steps(found.due):
             if (result := self._apply(tx, step)) is BUSY or type(result) is Refused:
-                failed[step.task_id], self._spoilt = result, True
+                failed[step.task_id], self._half_applied = result, True
             else:
                 steps.append(step)
                 results.append(result)
@@ -200,12 +200,12 @@ class Commit:
             result = Refused(error)
         if tx.incomplete:
             tx.incomplete, result = False, BUSY
-        self._spoilt |= tx.edits != edits
+        self._half_applied |= tx.edits != edits
         tx.endings, tx.followed = [], {}
         return result
 
     def _news(self, tx: Transaction) -> set[str]:
-        """All that has changed but the tasks that merely run, which others find out as they go."""
+        """The changed tasks to tell other nodes of. A plain claim or finish is no news to them."""
         ran, asked = {step.task_id for step in self.steps}, set[str]()
         for change in self.changes:
             if isinstance(change, Step):

@@ -9,7 +9,7 @@ import attrs
 from actors._codec.packing import DURABLE
 from actors._schedules import Once, Schedule
 from actors._tasks.code import ANY_CODE, Code
-from actors._tasks.definition import define, define_alert
+from actors._tasks.definition import define, define_on_give_up
 from actors._tasks.names import stored_name
 from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packed, Packing
@@ -51,7 +51,7 @@ class Intake:
             addition.definition = attrs.evolve(addition.definition, app=app)
         self._packing.check(addition.definition, addition.schedule)
         if (alert := addition.definition.options.on_give_up) is not None:
-            self._check_alert(alert)
+            self._check_on_give_up(alert)
         code = addition.definition.code
         packing = DURABLE if submitted else self._packing
         if addition.definition.runs_outside:
@@ -83,16 +83,16 @@ class Intake:
         checked = define(ANY_CODE, given, schedule=True, data=False, imports=self.imports)
         self._packing.check(checked, Once() if schedule is None else checked_schedule(schedule))
         if checked.options.on_give_up is not None:
-            self._check_alert(checked.options.on_give_up)
+            self._check_on_give_up(checked.options.on_give_up)
         if checked.options.process:
             _check_outside(code)
         options = dict.fromkeys(edits.keys() - {"data"})
         options |= {name: getattr(checked.options, name) for name in given}
         return options, (self._packing.pack_data(data, code),) if "data" in edits else None
 
-    def _check_alert(self, code: Code) -> None:
+    def _check_on_give_up(self, code: Code) -> None:
         try:
-            self._packing.check(define_alert(code), Once())
+            self._packing.check(define_on_give_up(code), Once())
         except (TypeError, ValueError) as error:
             raise type(error)(f"on_give_up {code.short_name} cannot run: {error}") from None
 

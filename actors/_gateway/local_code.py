@@ -67,7 +67,7 @@ class LocalCode:
         """
         # Looked up anew each time, so that a module that was reloaded takes effect.
         found: dict[Definition, Definition | Problem] = {}
-        unfit, lacks, recovered = [], self.lacking != Lacking(), False
+        unrunnable, lacks, recovered = [], self.lacking != Lacking(), False
         local: Definition | Problem | None
         for row in rows:
             stored = row.definition
@@ -76,7 +76,7 @@ class LocalCode:
             elif (local := found.get(stored)) is None:
                 local = found[stored] = _find(stored)
             if isinstance(local, Problem):
-                unfit.append((row, local))
+                unrunnable.append((row, local))
                 continue
             recovered = recovered or (lacks and self.lacking.covers(row))
             row.definition = local
@@ -87,9 +87,9 @@ class LocalCode:
                     row.occurrences = convert_pinned(row.occurrences, _local_if_possible)
                     break
         requests.check()
-        if unfit:
-            self._note(unfit, pulled or ())
-        for row, problem in () if requests.import_under_way else unfit:
+        if unrunnable:
+            self._note(unrunnable, pulled or ())
+        for row, problem in () if requests.import_under_way else unrunnable:
             if (pulled is None or row.id in pulled) and row.available_at < FOREVER:
                 self._warn(problem.text)
         if recovered:
@@ -110,9 +110,9 @@ class LocalCode:
     def retry_is_due(self) -> bool:
         return self.lacking != Lacking() and time.monotonic() > self._tried_at + RETRY_IMPORTS_AFTER
 
-    def _note(self, unfit: list[tuple[Row, Problem]], pulled: Container[str]) -> None:
+    def _note(self, unrunnable: list[tuple[Row, Problem]], pulled: Container[str]) -> None:
         code, ids, lanes = set(), set(), set()
-        for row, (_, extent) in unfit:
+        for row, (_, extent) in unrunnable:
             if extent is Extent.CODE:
                 code.add(row.definition.code.name)
             elif extent is Extent.LANE:

@@ -20,8 +20,11 @@ class MoreWanted(Exception):
     """The update is to be made again, with more rows."""
 
 
-class Growing:
-    """What an update wants. For a user's own store it grows from one try to the next."""
+class UpdateRetries:
+    """A user's own store cannot be read inside its update, so that is retried with more rows.
+
+    This is what one try leaves for the next.
+    """
 
     def __init__(self, wanted: Wanted) -> None:
         self.wanted = wanted
@@ -33,7 +36,7 @@ class Growing:
         self.wanted = Wanted({*self.wanted.ids, *ids}, self.wanted.selections, self.wanted.wait)
 
     def look_up_parked(self, store: Store) -> None:
-        """Between two tries, since such a store cannot be read from inside its update."""
+        """Call it between two tries."""
         if self.queries:
             found = store._find_parked(self.queries)
             self.parked |= {queue: (query, found[queue]) for queue, query in self.queries.items()}
@@ -47,21 +50,21 @@ class MoreRows:
     def __init__(
         self,
         found: Found,
-        growing: Growing,
+        retries: UpdateRetries,
         attach: Callable[[Collection[Row]], object],
         now: Callable[[], datetime],
     ) -> None:
         self._store = found._more
-        self._growing = growing
+        self._retries = retries
         self._attach = attach
         self._now = now
-        self.asked = set(growing.wanted.ids)
+        self.asked = set(retries.wanted.ids)
         self.busy = set(found.busy)
 
     def load(self, ids: Collection[str]) -> datetime:
         try:
             if self._store is None:
-                self._growing.add(ids)
+                self._retries.add(ids)
                 raise MoreWanted
             rows, busy = self._store.lock(ids)
             self._attach(rows)
@@ -75,9 +78,9 @@ class MoreRows:
         try:
             if self._store is not None:
                 return self._store.parked(queues)
-            known = self._growing.parked
+            known = self._retries.parked
             if any(queue not in known or known[queue][0] != queues[queue] for queue in queues):
-                self._growing.queries = queues
+                self._retries.queries = queues
                 raise MoreWanted
         except Exception as error:
             raise Abort(error) from None

@@ -14,7 +14,7 @@ STEPS = 40
 MAX_GROUPS = 128
 
 
-class Numbers(Struct, frozen=True, array_like=True):
+class Allowance(Struct, frozen=True, array_like=True):
     """What one `Limit` allows."""
 
     concurrency: int | None
@@ -32,11 +32,11 @@ class Queue(Struct, omit_defaults=True):
     """The parked tasks that have the same limits. The rows themselves say that they are in it."""
 
     id: str
-    numbers: Sequence[Numbers]
+    allowances: Sequence[Allowance]
     version: int = 0
     woken: int = 0  # back in the due index, and not yet started
-    surplus: int = 0  # to wake beyond the room, since the last ones have not used it
-    recheck_at: float | None = None  # when those are given up on
+    surplus: int = 0  # how many more to wake than fit, because the last woken did not start
+    recheck_at: float | None = None  # when to stop waiting for the woken ones to start
 
 
 class Count(Struct, omit_defaults=True):
@@ -48,10 +48,10 @@ class Count(Struct, omit_defaults=True):
     longest: float = 0
     queues: list[Queue] = []
 
-    def room(self, numbers: Sequence[Numbers], now: float) -> int:
+    def room(self, allowances: Sequence[Allowance], now: float) -> int:
         """How many more runs may start."""
         room = math.inf
-        for each in numbers:
+        for each in allowances:
             if each.concurrency is not None:
                 room = min(room, each.concurrency - self.running)
             if each.starts is not None:
@@ -59,10 +59,10 @@ class Count(Struct, omit_defaults=True):
                 room = min(room, each.starts - sum(s.count for s in self.starts if s.last > since))
         return max(0, int(room))
 
-    def opens_at(self, numbers: Sequence[Numbers], now: float) -> float | None:
+    def opens_at(self, allowances: Sequence[Allowance], now: float) -> float | None:
         """When the rates allow a start again, unless they do now."""
         times = []
-        for each in numbers:
+        for each in allowances:
             left = each.starts or math.inf
             for starts in reversed(self.starts):
                 if (left := left - starts.count) <= 0:
@@ -70,9 +70,9 @@ class Count(Struct, omit_defaults=True):
                     break
         return latest if times and (latest := max(times)) > now else None
 
-    def start(self, numbers: Sequence[Numbers], now: float) -> None:
+    def start(self, allowances: Sequence[Allowance], now: float) -> None:
         self.running += 1
-        for span in (each.span for each in numbers if each.starts):
+        for span in (each.span for each in allowances if each.starts):
             self.shortest, self.longest = min(self.shortest or span, span), max(self.longest, span)
         if not self.longest:
             return

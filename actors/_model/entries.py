@@ -60,6 +60,11 @@ def read(tx: Transaction, entry: str, kind: type[T]) -> T | None:
     return None if text is None else msgspec.json.decode(text, type=kind)
 
 
+def content(entry: Row, kind: type[T]) -> T:
+    """Of an entry that was read outside a transaction."""
+    return msgspec.json.decode(entry.data, type=kind)
+
+
 def encode(value: object) -> str:
     return msgspec.json.encode(value).decode()
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from actors._model.counts import Numbers
+from actors._model.counts import Allowance
 from actors._model.entries import entry_id
 from actors._model.row import Row
 from actors._model.transaction import Transaction
@@ -25,7 +25,7 @@ class Need(NamedTuple):
     name: str
     per: str | None
     value: str | None  # in words
-    numbers: tuple[Numbers, ...]
+    allowances: tuple[Allowance, ...]
 
     def __str__(self) -> str:
         return f"the limit {self.name!r}" + (f" for {self.value}" if self.value else "")
@@ -72,15 +72,15 @@ def _needs(definition: Definition, values: tuple[str, ...]) -> tuple[Need, ...]:
         need = needs.get(entry) or Need(
             entry, _digest(entry, signature), limit.name, limit.per, shown, ()
         )
-        needs[entry] = need._replace(numbers=(*need.numbers, _numbers(limit)))
+        needs[entry] = need._replace(allowances=(*need.allowances, _allowance(limit)))
     return tuple(needs.values())
 
 
-def _numbers(limit: Limit) -> Numbers:
+def _allowance(limit: Limit) -> Allowance:
     if limit.rate is None:
-        return Numbers(limit.concurrency, None, 0)
+        return Allowance(limit.concurrency, None, 0)
     starts, span = parse_rate(limit.rate)
-    return Numbers(limit.concurrency, starts, span.total_seconds())
+    return Allowance(limit.concurrency, starts, span.total_seconds())
 
 
 def _as_text(value: object) -> str:

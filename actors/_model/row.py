@@ -31,12 +31,13 @@ class Hold(StrEnum):
 
 
 NO_HOLDS: frozenset[Hold] = frozenset()
+PAUSES = frozenset([Hold.PAUSED, Hold.DISABLED, Hold.GROUP_PAUSED])
 
 # Looking a member up on its enum is slow in Python 3.11.
 _ALLOW, _SKIP = Overlap.ALLOW, CatchUp.SKIP
 
 
-class Ending(StrEnum):
+class StopReason(StrEnum):
     """Why a run has been told to end."""
 
     INTERRUPTED = auto()
@@ -70,7 +71,7 @@ class Occurrence(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unkno
     retries: int = 0  # spent so far
     lease: Lease | None = None
     started_at: datetime | None = None
-    ending: Ending | None = None
+    ending: StopReason | None = None
     superseded: bool = False  # its one-shot has been moved to another time since it started
     pinned: Pinned | None = None
     keeps_result: bool = False
@@ -145,8 +146,8 @@ class Extras(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_f
     trace: dict[str, str] | None = None  # the tracing context in which a one-shot was added
     join: str | None = None  # of a task with `After`
     once: bool = False  # it comes after one-shots alone
-    waits: bool = False  # and they have not all ended
-    wakes: tuple[datetime | None, datetime | None] | None = None  # an entry's `_times`
+    waits: bool = False  # some of those one-shots have not ended
+    wakes: tuple[datetime | None, datetime | None] | None = None  # an entry's ready_at, advance_at
     declared: Declared | None = None
     watched_since: datetime | None = None  # from when `overdue_after` counts until a success
     alerted: tuple[str, ...] = ()  # the kinds of alert since the last success
@@ -202,7 +203,7 @@ class Row(Struct, gc=False):
     def timetable(self) -> Schedule:
         return self.schedule._anchored(self.anchor, self.id)
 
-    def scheduled_for(self, due: datetime) -> datetime:
+    def _without_spread(self, due: datetime) -> datetime:
         """A time of the timetable, without the delay of a `spread`."""
         return self.schedule._scheduled_for(due, self.anchor, self.id)
 
@@ -221,7 +222,7 @@ class Row(Struct, gc=False):
     @property
     def own_occurrences(self) -> list[Occurrence]:
         """Without the last run of a removed task that had the same id."""
-        return [o for o in self.occurrences if o.ending is not Ending.REMOVED or self.removed]
+        return [o for o in self.occurrences if o.ending is not StopReason.REMOVED or self.removed]
 
     def run_under(self, lease: Lease | None) -> Occurrence | None:
         for occurrence in self.occurrences:

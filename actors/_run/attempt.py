@@ -20,14 +20,15 @@ from actors._model.failure import describe, release_locals, trace
 from actors._model.row import Occurrence, Row
 from actors._model.rules.finish import NO_FAULT, Effects, Fault, Finish
 from actors._run import tracing
+from actors._run.caller import Caller, open_caller
+from actors._run.command import run_command
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
 from actors._run.executor import CancelledByHost
 from actors._run.host import Host, logger
-from actors._run.in_process import run_outside
-from actors._run.in_thread import Caller, open_caller
 from actors._run.instance import Instance
 from actors._run.output import Output
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
+from actors._run.task_process import run_task_process
 from actors._run.timeouts import within
 from actors._tasks.context import NO_INPUTS, Context, Job
 from actors._tasks.current import activity
@@ -212,7 +213,7 @@ class Attempt:
     ) -> None:
         code = self.row.definition.code
         if self.output is not None:
-            self._result = await run_outside(self.host, self.row, self.run, self.ctx, self.output)
+            await self._run_outside(self.output)
         elif get_task is None:
             unpacked = self.ctx.data if code.takes_ctx or self._ctx is not None else None
             arguments = self.host.packing.arguments(self.row.data, code.target, unpacked)
@@ -238,6 +239,14 @@ class Attempt:
                 await caller.call(task.commit, ctx)
         if self._ctx is not None or self._result is not None:
             self._effects = self._effects_of(self.ctx)
+
+    async def _run_outside(self, output: Output) -> None:
+        host, definition = self.host, self.row.definition
+        if definition.code.is_command:
+            await run_command(host, definition.code.target, self.row.schedule, self.ctx, output)
+        else:
+            keeps_result = self.run.keeps_result
+            self._result = await run_task_process(host, definition, self.ctx, output, keeps_result)
 
     def _keep(self, returned: object, function: Callable[..., object]) -> None:
         try:

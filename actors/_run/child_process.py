@@ -27,7 +27,7 @@ from actors._model.enums import Outcome
 from actors._model.failure import trace
 from actors._model.row import Lease, Occurrence, Row
 from actors._model.rules.finish import Finish
-from actors._run import in_process
+from actors._run import task_process
 from actors._run.attempt import Attempt, CancelReason, Failed
 from actors._run.host import Host
 from actors._run.instance import Instance
@@ -58,7 +58,7 @@ def main() -> None:
 def _load(request: dict[str, Any]) -> object:
     sys.path[:], sys.argv[:] = request["path"], [request["file"] or ""]
     sys.meta_path.insert(0, _SentSources(request["sources"]))
-    in_process.importing_a_task = True
+    task_process.importing_a_task = True
     if request["setup"]:
         find(request["setup"])()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
@@ -73,7 +73,7 @@ def _load(request: dict[str, Any]) -> object:
         sys.modules[module] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[module])
     target = find(f"{module}:{name}")
-    in_process.importing_a_task = False
+    task_process.importing_a_task = False
     if request["trace"]:
         from actors._run.spans import continue_in_this_process
 

@@ -82,7 +82,7 @@ def _toggled(definition: Definition) -> Definition:
     return attrs.evolve(definition, given=definition.given ^ {FOLLOWED})
 
 
-def define_alert(code: Code) -> Definition:
+def define_on_give_up(code: Code) -> Definition:
     """The definition with which an `on_give_up` runs."""
     options: dict[str, object] = {"on_give_up": None}  # alerts never set off alerts
     if (code.defaults or Task).group == Task.group:

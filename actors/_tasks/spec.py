@@ -44,9 +44,9 @@ class Addition:
     definition: Definition
     schedule: Schedule
     data: Packed
-    keeps_existing: bool
-    default_id: bool  # the caller gave no id, so this must not replace a different task
-    moves: bool  # its schedule counts from this call, even if it reads the same
+    keeps_existing: bool = False
+    default_id: bool = False  # the caller gave no id, so this must not replace a different task
+    moves: bool = False  # its schedule counts from this call, even if it reads the same
     repeated: bool = False  # this scheduler has added the same default id before
     trace: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # the caller's trace
 

@@ -22,14 +22,14 @@ VIRTUAL_CODE_WAIT = 5
 
 
 class Batch:
-    """`work` may block, in another thread, and so it changes nothing in the tree."""
+    """`work` may run in another thread, so it must change nothing in the tree."""
 
     # What the mail asks for, beside changes
     offer: Offer | None = None
     kept: Sequence[object] = ()  # flushes, and changes whose time has not come
     pull: tuple[Pull, Capacity] | None = None
     reread: Collection[str] = ()
-    distrusts_errors = False  # the store keeps failing, and cannot say if it refuses the content
+    probes_errors = False  # a user's store keeps failing, so find out if the content is the cause
 
     # What has come of it. A failure of the store leaves the rest undone.
     first: Commit | None = None  # the one with the pull, whether or not it succeeded
@@ -121,7 +121,7 @@ class Batch:
             if store._built_in and store.durable:
                 if isinstance(error, WriteRefused) or not isinstance(error, StoreError):
                     return error
-            elif self.distrusts_errors:  # this raises too, if the store takes no write at all
+            elif self.probes_errors:  # an empty write fails too, if the store is down
                 store.update(Wanted(()), lambda found: Writes((), (), (), found.paused_groups))
                 return error
             raise

@@ -9,9 +9,9 @@ import trio
 
 from actors._errors import ActorsError, MailboxFull, SchedulerClosed, UnknownTask
 from actors._model.row import Row
+from actors._run.caller import open_caller
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
 from actors._run.host import Host, logger
-from actors._run.in_thread import open_caller
 from actors._run.instance import Instance
 from actors._run.timeouts import timed_out, within
 from actors._tasks.current import activity
@@ -134,7 +134,7 @@ class Reader:
         for gives_way in (True, False):
             self.gives_way = gives_way
             self._actor.look_again()
-            # The second time, for a claim that was already under way when the way was closed.
+            # The second flush waits for a claim that began before `gives_way` was cleared.
             await self._node.limiter.ask(Flush())
 
 

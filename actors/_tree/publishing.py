@@ -23,7 +23,7 @@ from actors._tree.puller import Puller
 from actors._tree.task import hand_back
 from actors.core import Question
 
-_OF_A_PULL = Advance | Reindex | Admit | TimerStep
+_PULL_STEPS = Advance | Reindex | Admit | TimerStep
 
 LOCK_TIMEOUT = 5
 """Seconds for which a user's change waits for a row that another transaction has."""
@@ -148,7 +148,7 @@ class Publisher:
         if (asker := batch.askers.get(id(change))) is not None:
             self._blocked_since.pop(asker, None)
             asker.refuse(error)
-        elif isinstance(change, Claim | _OF_A_PULL):
+        elif isinstance(change, Claim | _PULL_STEPS):
             self._puller.set_aside(change.task_id, error)
             if isinstance(change, Claim):
                 node.limiter.send(m.Release(change.group))
@@ -176,7 +176,7 @@ class Publisher:
             if (asker := batch.askers.get(id(change))) is not None:
                 self._blocked_since.pop(asker, None)
                 asker.refuse(error)
-            elif not isinstance(change, _OF_A_PULL):  # the next pull finds those again
+            elif not isinstance(change, _PULL_STEPS):  # the next pull finds those again
                 unfinished.append(change)
         if batch.reread and batch.rows is None:
             unfinished.append(m.Reread(batch.reread))

@@ -28,9 +28,7 @@ class Puller:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._advanced_until = EARLIEST
-        self._armed_for = (
-            FOREVER  # since the last `Due`, so that most writes need not tell the timer
-        )
+        self._armed_for = FOREVER  # the earliest time that the timer has had since the last `Due`
         self._set_aside: dict[str, datetime] = {}  # tasks that are left out until then
         self._extra_rows = 0  # doubles while pulls keep finding rows that cannot start
         self._lacking = node.gateway.code.lacking
@@ -76,13 +74,13 @@ class Puller:
             directory = self._node.directory
             directory.passed_over.update(directory.busy.intersection(dispatch.passed_over))
             more |= not directory.busy.issuperset(dispatch.passed_over)
-        learnt = len(self._node.gateway.code.lacking.ids) > len(self._lacking.ids)
+        found_unrunnable = len(self._node.gateway.code.lacking.ids) > len(self._lacking.ids)
         # Limits have used the pull up, if they have parked rows and tokens are still free.
         crowded = dispatch is not None and dispatch.parked > 0 and len(groups) < offer.tokens
         self._extra_rows = (
-            min(2 * self._extra_rows + 10, MAX_EXTRA_ROWS) if learnt or crowded else 0
+            min(2 * self._extra_rows + 10, MAX_EXTRA_ROWS) if found_unrunnable or crowded else 0
         )
-        progress = learnt or bool(commit.steps or commit.failed_steps)
+        progress = found_unrunnable or bool(commit.steps or commit.failed_steps)
         if pulled.more and offer.tokens and not (progress or more or pulled.next_at <= pull.by):
             self._wake_at(pull.by + RETRY_SOON)  # asking again at once would spin
         else:

@@ -1,4 +1,4 @@
-"""The actor that writes to the store, in batches. What comes of each is `publishing`'s matter."""
+"""The actor that writes to the store, in batches. `publishing` passes on the outcome of each."""
 
 from collections.abc import Awaitable, Collection, Iterable
 
@@ -81,26 +81,26 @@ class StoreActor(BatchActor[object]):
             elif type(message) is Postponed and message.until <= trio.current_time():
                 batch.changes.append(message.change)
             elif type(message) is m.Reread:
-                batch.reread = {*batch.reread, *self._of_interest(message.ids)}
+                batch.reread = {*batch.reread, *self._ids_to_reread(message.ids)}
             elif type(message) is m.CodeChanged:
                 node.gateway.code.forget()
-                batch.reread = {*batch.reread, *self._of_interest(None)}
+                batch.reread = {*batch.reread, *self._ids_to_reread(None)}
                 node.limiter.send(m.Due(afresh=True))
             elif type(message) is not m.Flush:
                 batch.kept = [*batch.kept, message]
         if batch.offer is not None:
             batch.pull = self._puller.pull_for(batch.offer)
         # Users' changes are never tried twice, since the first try may have been committed.
-        batch.distrusts_errors = self._failures >= FAILURES_BEFORE_SPLIT and not batch.askers
+        batch.probes_errors = self._failures >= FAILURES_BEFORE_SPLIT and not batch.askers
         return batch
 
-    def _of_interest(self, ids: Collection[str] | None) -> Iterable[str]:
+    def _ids_to_reread(self, ids: Collection[str] | None) -> Iterable[str]:
         node = self._node
         actors, watches = node.directory.actors, node.subscribers.watches
         if ids is None:
             return (*actors, *watches)
-        unfit = node.gateway.code.lacking.ids  # they may have been mended
-        return (each for each in ids if each in actors or each in watches or each in unfit)
+        unrunnable = node.gateway.code.lacking.ids  # they may have been mended
+        return (each for each in ids if each in actors or each in watches or each in unrunnable)
 
     async def _turn_in_thread(self, batch: Batch, write: Call) -> None:
         # Shielded, because a commit that nobody hears of would be made again after a restart.

@@ -2,7 +2,7 @@ import attrs
 import pytest
 
 from actors import Every, Once, OnDemand, UnknownTask
-from actors._model.row import Ending, Hold
+from actors._model.row import Hold, StopReason
 from actors._model.rules.add import Add, add_quietly
 from actors._model.rules.edit import Declare, Reschedule
 from tests.rules.helpers import (
@@ -105,7 +105,7 @@ def test_a_moved_one_shot_keeps_only_what_runs_or_was_asked_for(occurrence, supe
 
 
 def test_a_removed_task_starts_afresh_behind_its_last_run():
-    run = running(ending=Ending.REMOVED)
+    run = running(ending=StopReason.REMOVED)
     new = added(row("a", MINUTELY, run, holds=[Hold.REMOVED], fields={"failures": 2}))
     assert (new.holds, new.failures, dues(new)) == (set(), 0, [-60])
 

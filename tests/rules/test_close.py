@@ -1,7 +1,7 @@
 import pytest
 
 from actors import Once, OnDemand
-from actors._model.row import Ending, Hold
+from actors._model.row import Hold, StopReason
 from actors._model.rules.close import Summary, close
 from actors._values import EARLIEST, FOREVER
 from tests.rules.helpers import MINUTELY, at, queued, retrying, row, running, transaction
@@ -32,7 +32,7 @@ def test_a_task_is_finished_when_it_will_never_run_again(task, finished_at):
     ("task", "written", "deleted"),
     [
         (row(holds=[Hold.REMOVED]), [], ["a"]),
-        (row("a", MINUTELY, running(ending=Ending.REMOVED), holds=[Hold.REMOVED]), ["a"], []),
+        (row("a", MINUTELY, running(ending=StopReason.REMOVED), holds=[Hold.REMOVED]), ["a"], []),
         (row(fields={"anchor": EARLIEST}), [], []),  # its progress could not be read
         (row(fields={"anchor": EARLIEST}, holds=[Hold.REMOVED]), [], ["a"]),
     ],

@@ -1,7 +1,7 @@
 import pytest
 
 from actors import Once, UnknownTask
-from actors._model.row import Ending, Hold
+from actors._model.row import Hold, StopReason
 from actors._model.rules.control import (
     Cancel,
     Interrupt,
@@ -36,14 +36,14 @@ def test_a_task_that_is_gone_is_unknown(change, task):
 def test_cancel_ends_what_runs_and_drops_the_rest():
     tx = transaction(row("a", MINUTELY, running(), queued(0)))
     assert [Cancel("a").apply(tx), Cancel("a").apply(tx)] == [True, False]
-    assert tx.get("a").occurrences == (running(ending=Ending.REMOVED),)
+    assert tx.get("a").occurrences == (running(ending=StopReason.REMOVED),)
 
 
 @pytest.mark.parametrize(
     ("task", "left", "due", "events"),
     [
-        (row("a", MINUTELY, running(), queued(0)), [Ending.INTERRUPTED, None], 60, []),
-        (row("a", MINUTELY, running(ending=Ending.REMOVED)), [Ending.REMOVED], 60, []),
+        (row("a", MINUTELY, running(), queued(0)), [StopReason.INTERRUPTED, None], 60, []),
+        (row("a", MINUTELY, running(ending=StopReason.REMOVED)), [StopReason.REMOVED], 60, []),
         (row("a", MINUTELY, retrying(), queued(0)), [None], 60, ["cancelled"]),
         (row("a", Once(), due=0), [], None, ["cancelled"]),
         (row("a", Once(), due=1), [], 1, []),

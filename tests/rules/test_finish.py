@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from actors import Once, Outcome
-from actors._model.row import Ending, Hold, Lease
+from actors._model.row import Hold, Lease, StopReason
 from actors._model.rules.finish import MAX_LOSSES, Effects, Fault, Finish, Suspension
 from tests.rules.helpers import (
     LEASE,
@@ -44,8 +44,8 @@ def busy(ending=None, **options):
         (busy(), finish("lost"), ["lost"], [(-60, 0)]),
         (busy(), finish("cancelled"), ["cancelled"], [(-60, 0)]),
         (busy(rerun=False), finish("lost"), ["lost", "gave_up"], []),
-        (busy(Ending.INTERRUPTED), finish("cancelled"), ["cancelled"], []),
-        (busy(Ending.INTERRUPTED), finish("failed", 5), ["failed"], []),
+        (busy(StopReason.INTERRUPTED), finish("cancelled"), ["cancelled"], []),
+        (busy(StopReason.INTERRUPTED), finish("failed", 5), ["failed"], []),
     ],
 )
 def test_what_follows_a_run(task, result, events, again):
@@ -73,7 +73,7 @@ def test_a_result_counts_only_under_its_lease():
     assert (tx.drafts, tx.runs, tx.notices) == ({}, [], [])
 
 
-@pytest.mark.parametrize(("ending", "state"), [(None, "the state"), (Ending.REMOVED, None)])
+@pytest.mark.parametrize(("ending", "state"), [(None, "the state"), (StopReason.REMOVED, None)])
 def test_a_success_adds_its_follow_ups_and_saves_the_state_of_its_own_task(ending, state):
     tx = applied(finish("succeeded", effects=EFFECTS), busy(ending))
     assert (tx.get("a").state, list(tx.drafts)) == (state, ["a", "next"])

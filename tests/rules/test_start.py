@@ -1,7 +1,7 @@
 import pytest
 
 from actors import Once, Schedule
-from actors._model.row import Ending, Hold
+from actors._model.row import Hold, StopReason
 from actors._model.rules.start import Advance, Claim
 from tests.rules.helpers import (
     LEASE,
@@ -33,7 +33,7 @@ class Broken(Schedule):
         ("skip", [], [0], []),
         ("skip", [running()], [-60], ["skipped"]),
         ("skip", [retrying()], [-60], ["skipped"]),
-        ("skip", [running(ending=Ending.INTERRUPTED)], [-60, 0], []),
+        ("skip", [running(ending=StopReason.INTERRUPTED)], [-60, 0], []),
         ("queue", [running()], [-60, 0], []),
         ("queue", [running(-120), queued()], [-120, -60], ["skipped"]),
         ("allow", [running(-120), running()], [-120, -60, 0], []),

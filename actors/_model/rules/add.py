@@ -79,7 +79,7 @@ def reschedule(tx: Transaction, row: Row, schedule: Schedule, *, makes_up: bool 
 
 
 def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> None:
-    """Add follow-ups or an alert. Nobody is there to hear of a conflict, and none must be lost."""
+    """Add follow-ups or an `on_give_up`. No caller can be refused, so a taken id gets a suffix."""
     _link_followers(tx, [_add_quietly(tx, addition) for addition in additions])
 
 
@@ -204,14 +204,14 @@ def _missed_time(tx: Transaction, row: Row, new: Definition) -> datetime | None:
     first, declared = row.due_at, new.app is not None
     if row.one_shot or row.anchor is EARLIEST or row.occurrences:
         return None
-    if row.scheduled_for(first) > tx.now:  # one that only waits out its spread has come too
+    if row._without_spread(first) > tx.now:  # one that only waits out its spread has come too
         return None
     if new.options.catch_up is CatchUp.SKIP or not (declared or tx.now - first > STALE):
         return None
     try:
         ask = functools.partial(latest, row.timetable, first, tx.now, 1)
         later = tx.consult(row.schedule, ("missed", row.id, first), ask, [])
-        return row.scheduled_for(max([first, *later]))
+        return row._without_spread(max([first, *later]))
     except Exception:  # the old schedule may be why it was changed
         return first
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from actors._model.enums import Dropped, EventKind
-from actors._model.row import Ending, Hold, Occurrence, Row
+from actors._model.row import Hold, Occurrence, Row, StopReason
 from actors._model.rules import mail
 from actors._model.rules.backlog import take_all
 from actors._model.rules.endings import (
@@ -34,7 +34,7 @@ class Cancel(TaskChange, frozen=True):
         for each in take_all(tx, row):
             conclude(tx, row, each, CANCELLED)
         for each in row.occurrences:
-            _call_off(tx, row, each, Ending.REMOVED)
+            _call_off(tx, row, each, StopReason.REMOVED)
         row.next_at = None
         mail.drop_all(tx, row)
         return True
@@ -53,15 +53,15 @@ class CancelCall(TaskChange, frozen=True):
             return bool(occurrence or row._reserved) and Cancel(self.task_id).apply(tx)
         if occurrence is None or occurrence.ending:
             return False
-        _call_off(tx, tx.edit(row), occurrence, Ending.INTERRUPTED)
+        _call_off(tx, tx.edit(row), occurrence, StopReason.INTERRUPTED)
         return True
 
 
-def _call_off(tx: Transaction, row: Row, occurrence: Occurrence, ending: Ending) -> None:
+def _call_off(tx: Transaction, row: Row, occurrence: Occurrence, ending: StopReason) -> None:
     if occurrence.lease:
         swap(row, occurrence, replace(occurrence, ending=ending))
     else:
-        end(tx, row, occurrence, CANCELLED if ending is Ending.REMOVED else INTERRUPTED)
+        end(tx, row, occurrence, CANCELLED if ending is StopReason.REMOVED else INTERRUPTED)
 
 
 class Interrupt(TaskChange, frozen=True):
@@ -78,7 +78,7 @@ class Interrupt(TaskChange, frozen=True):
         row = tx.edit(row)
         if row.running:
             row.occurrences = tuple(
-                replace(each, ending=each.ending or Ending.INTERRUPTED) if each.lease else each
+                replace(each, ending=each.ending or StopReason.INTERRUPTED) if each.lease else each
                 for each in row.occurrences
             )
         else:
@@ -86,7 +86,7 @@ class Interrupt(TaskChange, frozen=True):
             if not row.occurrences[0].attempt:
                 record_dropped(tx, row, row.occurrences[0], Dropped.SKIPPED, f"it {INTERRUPTED}")
             end(tx, row, row.occurrences[0], INTERRUPTED)
-            mail.stand_down(row)
+            mail.stop_firing(row)
 
 
 def run_name(row: Row, run: Occurrence) -> str:
@@ -102,7 +102,7 @@ class InterruptRun(TaskChange, frozen=True):
         row = tx.require(self.task_id)
         run = next((each for each in row.running if run_name(row, each) == self.name), None)
         if run is not None and run.ending is None:
-            _call_off(tx, tx.edit(row), run, Ending.INTERRUPTED)
+            _call_off(tx, tx.edit(row), run, StopReason.INTERRUPTED)
         return run is not None
 
 

@@ -75,10 +75,10 @@ class Dispatch:
     def _woken(self, limited: list[Row]) -> list[Entry]:
         """Parked tasks compete with the due ones for whatever room their limits have."""
         tx, cannot_run = self._tx, self._cannot_run
-        limits.look_at(tx, limited)
+        limits.read_counts(tx, limited)
         ready = [row for row in limits.wake(tx) if row.ready_at <= tx.due_by]
         ready = [row for row in ready if cannot_run is None or not cannot_run(row)]
-        limits.look_at(tx, ready)
+        limits.read_counts(tx, ready)
         return [_entry(row, row.ready_at) for row in ready]
 
     def _claims(self, queue: list[Entry]) -> Iterator[Step]:

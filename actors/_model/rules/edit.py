@@ -199,4 +199,4 @@ def _with_options(
 
 
 def _addition(row: Row, definition: Definition, schedule: Schedule, data: Packed) -> Addition:
-    return Addition(row.id, definition, schedule, data, False, False, False)
+    return Addition(row.id, definition, schedule, data)

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from actors._errors import StoreError
 from actors._model.enums import EventKind, Outcome
 from actors._model.failure import MAX_ERROR_LENGTH, describe, storable
-from actors._model.row import Ending, Lease, Occurrence, Row
+from actors._model.row import Lease, Occurrence, Row, StopReason
 from actors._model.rules import limits, mail
 from actors._model.rules.add import add_quietly
-from actors._model.rules.alerts import alert, suspend
 from actors._model.rules.endings import CANCELLED, INTERRUPTED, end, swap
+from actors._model.rules.giving_up import add_on_give_up, suspend
 from actors._model.rules.outbox import AlertKind, raise_alert, recover
 from actors._model.rules.overdue import watch
 from actors._model.run import Run
@@ -26,7 +26,7 @@ from actors._values import ZERO
 MAX_LOSSES = 5
 
 # Looking a member up on its enum is slow in Python 3.11.
-_SUCCEEDED, _SNOOZED, _REMOVED = Outcome.SUCCEEDED, Outcome.SNOOZED, Ending.REMOVED
+_SUCCEEDED, _SNOOZED, _REMOVED = Outcome.SUCCEEDED, Outcome.SNOOZED, StopReason.REMOVED
 _FAILURES = (Outcome.FAILED, Outcome.LOST)
 _EVENTS = {outcome: EventKind(outcome.value) for outcome in Outcome}
 
@@ -63,9 +63,14 @@ class Suspension(Struct, frozen=True):
         return Selection(self.group, None, Purpose.SUSPEND) if self.group else None
 
     def impose(
-        self, tx: Transaction, culprit: Row, error: BaseException | None, *, alerted: bool = False
+        self,
+        tx: Transaction,
+        culprit: Row,
+        error: BaseException | None,
+        *,
+        on_give_up_added: bool = False,
     ) -> None:
-        suspend(tx, culprit, self.reason, error, alerted=alerted)
+        suspend(tx, culprit, self.reason, error, on_give_up_added=on_give_up_added)
         for sibling in tx.select(Selection(self.group)) if self.group else ():
             if sibling.order >= self.order:
                 suspend(tx, sibling, self.reason, error, by=culprit.id)
@@ -82,7 +87,7 @@ class Finish(Step, frozen=True):
     delay: timedelta | None = None  # until the next attempt, where one has been decided on
     suspension: Suspension | None = None
     output: str | None = None
-    alerts: bool = True
+    alerts: bool = True  # whether a give-up sets off alerts and `on_give_up`
 
     def ids(self) -> Collection[str]:
         if self.effects is None:
@@ -205,14 +210,15 @@ class Finish(Step, frozen=True):
         if self.alerts:
             reason = self.fault.text or f"its run was {self.outcome}"
             raise_alert(tx, row, AlertKind.GAVE_UP, reason, self.output)
-            alert(tx, row, reason)
+            add_on_give_up(tx, row, reason)
 
     def _suspend(self, tx: Transaction, row: Row) -> None:
         verdict = self.suspension
         if row.losses >= MAX_LOSSES:
             verdict = Suspension(f"it lost its node {MAX_LOSSES} times in a row")
         if verdict is not None:
-            verdict.impose(tx, row, self.fault.exception, alerted=row.gave_up or not self.alerts)
+            added = row.gave_up or not self.alerts
+            verdict.impose(tx, row, self.fault.exception, on_give_up_added=added)
 
 
 def _at_rest(run: Occurrence) -> Occurrence:

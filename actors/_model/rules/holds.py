@@ -43,4 +43,4 @@ def lift(tx: Transaction, row: Row, *holds: Hold) -> None:
         first = row.next_at
         row.next_at = tx.consult(row.schedule, ("resume", row.id, first), ask, FOREVER)
         why = f"the task was on hold until {now:%Y-%m-%d %H:%M:%S} UTC"
-        record_dropped(tx, row, row.scheduled_for(first), Dropped.SKIPPED, why)
+        record_dropped(tx, row, row._without_spread(first), Dropped.SKIPPED, why)

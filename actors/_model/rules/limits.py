@@ -50,11 +50,11 @@ class Review(Step, frozen=True):
 
 
 def fits(tx: Transaction, row: Row) -> bool:
-    """By the counts at hand. If one is not, `Admit` finds out."""
+    """Whether all its counts have been read and have room. If not, `Admit` decides."""
     now = tx.now.timestamp()
     for need in needs_of(tx, row):
         count: Count | None = tx.counts.get(need.entry)
-        if count is None or not count.room(need.numbers, now):
+        if count is None or not count.room(need.allowances, now):
             return False
     return True
 
@@ -67,7 +67,7 @@ def take(tx: Transaction, row: Row) -> tuple[str, ...] | None:
     tx.edits += 1
     for need in needs:
         count: Count = tx.counts[need.entry]
-        count.start(need.numbers, tx.now.timestamp())
+        count.start(need.allowances, tx.now.timestamp())
         if queue := count.queue(need.queue):
             queue.woken, queue.surplus, queue.recheck_at = max(0, queue.woken - 1), 0, None
     return tuple(need.entry for need in needs)
@@ -80,7 +80,7 @@ def release(tx: Transaction, places: Iterable[str]) -> None:
         count.running = max(0, count.running - 1)
 
 
-def look_at(tx: Transaction, rows: Iterable[Row]) -> None:
+def read_counts(tx: Transaction, rows: Iterable[Row]) -> None:
     """Read the counts of tasks that are about to start, so that `wake` covers them."""
     needs = {need.entry: need for row in rows for need in needs_of(tx, row)}
     tx.prefetch(needs)
@@ -94,7 +94,7 @@ def wake(tx: Transaction) -> list[Row]:
     now, wanted = tx.now.timestamp(), dict[str, tuple[Count, Queue, int]]()
     for count in tx.counts.values():
         for queue in count.queues:
-            if (room := count.room(queue.numbers, now)) > queue.woken:
+            if (room := count.room(queue.allowances, now)) > queue.woken:
                 wanted[queue.id] = count, queue, room
     if not wanted:
         return []
@@ -145,7 +145,7 @@ def _wakes(tx: Transaction, count: Count) -> tuple[datetime | None, datetime | N
     """When a node with a free token is to look at it, and when any is."""
     now, rechecks, times = tx.now.timestamp(), list[float](), list[float]()
     for queue in count.queues:
-        room = count.room(queue.numbers, now)
+        room = count.room(queue.allowances, now)
         if room > queue.woken:
             times.append(tx.at_once.timestamp())
         elif room:
@@ -153,7 +153,7 @@ def _wakes(tx: Transaction, count: Count) -> tuple[datetime | None, datetime | N
             rechecks.append(queue.recheck_at)
         else:
             queue.woken, queue.recheck_at = 0, None
-            times += filter(None, [count.opens_at(queue.numbers, now)])
+            times += filter(None, [count.opens_at(queue.allowances, now)])
     if count.starts and not (count.running or count.queues):
         times.append(count.starts[-1].last + count.longest * MARGIN + 1e-5)
     return (_earliest(rechecks), _earliest(times)) if rechecks or times else None
@@ -166,20 +166,20 @@ def _earliest(times: list[float]) -> datetime | None:
 def _blocker(tx: Transaction, needs: Iterable[Need]) -> Need | None:
     counts = [(need, _count(tx, need.entry, need)) for need in needs]
     now = tx.now.timestamp()
-    return next((need for need, count in counts if not count.room(need.numbers, now)), None)
+    return next((need for need, count in counts if not count.room(need.allowances, now)), None)
 
 
 def _note_parking(tx: Transaction, needs: Iterable[Need], blocker: Need) -> None:
     now, blocking = tx.now.timestamp(), tx.counts[blocker.entry]
     if (queue := blocking.queue(blocker.queue)) is None:
         # A new queue must not have a version that an old one had.
-        blocking.queues.append(queue := Queue(blocker.queue, blocker.numbers, int(now * 1e6)))
+        blocking.queues.append(queue := Queue(blocker.queue, blocker.allowances, int(now * 1e6)))
     queue.version += 1
     for need in needs:
         if need is blocker or not (other := tx.counts[need.entry].queue(need.queue)):
             continue
         if blocker.per in (None, need.per):  # waking more of that queue would only move them here
-            opens_at = blocking.opens_at(blocker.numbers, now)
+            opens_at = blocking.opens_at(blocker.allowances, now)
             other.surplus, other.recheck_at = 0, (opens_at or now) + RECHECK_BEHIND_ANOTHER
         elif other.woken:
             other.woken, other.surplus = other.woken - 1, min(2 * other.surplus + 1, MAX_WOKEN)

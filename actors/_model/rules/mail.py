@@ -86,7 +86,7 @@ def consume(tx: Transaction, row: Row, occurrence: Occurrence) -> None:
         row._set(mail=replace(row.extras.mail, fires=True))
 
 
-def stand_down(row: Row) -> None:
+def stop_firing(row: Row) -> None:
     """An occurrence has been dropped, and the same letters are no reason for another."""
     if row.extras.mail is not None:
         row._set(mail=replace(row.extras.mail, fires=False))

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from actors._model import entries
 from actors._model.enums import Outcome
-from actors._model.row import Hold, Row
+from actors._model.row import PAUSES, Hold, Row
 from actors._model.rules.outbox import AlertKind, raise_alert
 from actors._model.transaction import Step, Transaction
 from actors._schedules.wording import date_and_time, length
@@ -18,12 +18,12 @@ DEADLINE = "overdue"
 
 MIN_RECHECK = timedelta(minutes=1)
 
-_PAUSES = frozenset([Hold.PAUSED, Hold.DISABLED, Hold.GROUP_PAUSED, Hold.RETIRED, Hold.REMOVED])
+_NOT_EXPECTED = PAUSES | {Hold.RETIRED, Hold.REMOVED}
 
 
 def is_overdue(row: Row, now: datetime) -> bool:
     done = row.finished_at is not None and row.last_outcome is Outcome.SUCCEEDED
-    return now > _deadline(row) and not done and row.holds.isdisjoint(_PAUSES)
+    return now > _deadline(row) and not done and row.holds.isdisjoint(_NOT_EXPECTED)
 
 
 def watch(tx: Transaction, row: Row) -> None:

@@ -10,9 +10,9 @@ from actors._model.failure import describe
 from actors._model.row import NO_EXTRAS, Lease, Occurrence, Row
 from actors._model.rules import limits
 from actors._model.rules.add import STALE
-from actors._model.rules.alerts import suspend
 from actors._model.rules.endings import drop_times, end, end_own_time, record_dropped, reserve, swap
 from actors._model.rules.firing import results_for
+from actors._model.rules.giving_up import suspend
 from actors._model.rules.holds import follow_group
 from actors._model.rules.mail import read_inbox
 from actors._model.transaction import Step, Transaction
@@ -81,7 +81,13 @@ class Claim(Step, frozen=True, gc=False):
                 return None
             row.next_at, row.numbered = None, row.numbered + 1
             started = Occurrence(
-                ready_at, row.numbered, ready_at, False, 1, 0, self.lease, tx.now, places=places
+                ready_at,
+                row.numbered,
+                ready_at,
+                attempt=1,
+                lease=self.lease,
+                started_at=tx.now,
+                places=places,
             )
             row.occurrences = (started,)
             return started
@@ -124,7 +130,7 @@ def offer(tx: Transaction, row: Row, due: datetime, *, manual: bool = False) -> 
         < _CAPACITY[row.definition.options.overlap]
     ):
         return _append(row, due, manual=manual)
-    due = due if manual else row.scheduled_for(due)
+    due = due if manual else row._without_spread(due)
     tx.tell(EventKind.SKIPPED, row, due)
     if manual:  # its caller is told, and the tasks that come after it were not waiting for it
         record_dropped(tx, row, due, Dropped.SKIPPED, _OVERLAPS)
@@ -214,10 +220,10 @@ def _catch_up(
     elif policy is CatchUp.ALL:
         times = times[max(0, len(row.occurrences) + len(times) - MAX_OCCURRENCES - 1) :]
     if times[:1] != [first]:
-        missed, kept = row.scheduled_for(first), times[0] if times else row.next_at
+        missed, kept = row._without_spread(first), times[0] if times else row.next_at
         if policy is not CatchUp.ONCE:
             tx.tell(EventKind.MISSED, row, missed)
-        until = min(row.scheduled_for(kept) - TICK, tx.due_by) if kept else tx.due_by
+        until = min(row._without_spread(kept) - TICK, tx.due_by) if kept else tx.due_by
         why = f"{_UNATTENDED}, nor any other before {until + TICK:%Y-%m-%d %H:%M:%S} UTC"
         drop_times(tx, row, missed, Dropped.MISSED, why, until=until)
     if row.under_way and not (unattended and _waits_its_turn(tx, row)):
@@ -252,7 +258,7 @@ def _waits_its_turn(tx: Transaction, row: Row) -> bool:
 def _append(row: Row, due: datetime, *, manual: bool = False) -> Occurrence:
     row.numbered += 1
     keeps_result = row.definition.options.keep_result
-    stands_for = due if manual else row.scheduled_for(due)
+    stands_for = due if manual else row._without_spread(due)
     row.occurrences += (
         Occurrence(stands_for, row.numbered, due, manual, keeps_result=keeps_result),
     )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from actors._model.enums import Outcome
 from actors._model.reports import RunRecord
-from actors._model.row import Ending, Hold, Lease, Occurrence, Row
+from actors._model.row import Hold, Lease, Occurrence, Row, StopReason
 from actors._schedules import Every
 from actors._tasks.code import Code
 from actors._tasks.definition import define
@@ -48,12 +48,12 @@ def finished_row(task_id: str, when: float = 0, **fields: Any) -> Row:
     return a_row(task_id, None, finished_at=at(when), **fields)
 
 
-def leased(ending: Ending | None = None) -> tuple[Occurrence]:
+def leased(ending: StopReason | None = None) -> tuple[Occurrence]:
     return (Occurrence(at(-5), 1, at(-5), False, 1, 0, Lease("1", 7, "web"), at(-4), ending),)
 
 
 def removed_row(task_id: str) -> Row:
-    return a_row(task_id, holds={Hold.REMOVED}, occurrences=leased(Ending.REMOVED))
+    return a_row(task_id, holds={Hold.REMOVED}, occurrences=leased(StopReason.REMOVED))
 
 
 def elaborate_row(task_id: str) -> Row:
@@ -71,7 +71,7 @@ def elaborate_row(task_id: str) -> Row:
         anchor=EARLIEST + TICK,
         data='{"text":"é\\u0000\'"}',
         state=f'{{"text":"{"x" * 1_000_000}"}}',
-        occurrences=(*leased(Ending.INTERRUPTED), Occurrence(NOW, 2, FOREVER, True, 3, 2)),
+        occurrences=(*leased(StopReason.INTERRUPTED), Occurrence(NOW, 2, FOREVER, True, 3, 2)),
         numbered=2,
         failures=3,
         losses=4,

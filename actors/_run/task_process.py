@@ -1,4 +1,4 @@
-"""Attempts outside this process: commands, and tasks with `process = True`."""
+"""An attempt at a task with `process = True`, from the scheduler's side."""
 
 import contextlib
 import functools
@@ -16,15 +16,12 @@ from actors._codec.definition import load_definition, with_local_code
 from actors._codec.packing import DURABLE, has_typed_values
 from actors._codec.schedule import load_schedule
 from actors._errors import ProcessFailed, Snooze
-from actors._model.row import Occurrence, Row
-from actors._run.command import run_command
 from actors._run.host import Host
 from actors._run.output import Output
 from actors._run.process_group import describe_exit, report_killed, run_in_group
 from actors._run.progress import read_from_pipe
 from actors._run.sent_errors import load_error
 from actors._run.tracing import current_trace
-from actors._tasks.command import Command
 from actors._tasks.context import Context
 from actors._tasks.definition import Definition
 from actors._tasks.retry import Retry
@@ -34,20 +31,13 @@ importing_a_task = False
 """Set in a task's own process, where importing the main script must not start its scheduler."""
 
 
-async def run_outside(
-    host: Host, row: Row, run: Occurrence, ctx: Context, output: Output
-) -> str | None:
-    """Return the result as JSON, if there is one to keep."""
-    if isinstance(command := row.definition.code.target, Command):
-        await run_command(host, command, row.schedule, ctx, output)
-        return None
-    return await _run_task_process(host, row.definition, ctx, output, run.keeps_result)
-
-
-async def _run_task_process(
+async def run_task_process(
     host: Host, definition: Definition, ctx: Context, output: Output, keeps_result: bool
 ) -> str | None:
-    """The other half of this is `child_process`. The two talk through one file and one pipe."""
+    """Return the result as JSON, if there is one to keep.
+
+    The other half of this is `child_process`. The two talk through one file and one pipe.
+    """
     job, code = ctx._job, definition.code
     request = {
         "path": sys.path,
