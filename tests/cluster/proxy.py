@@ -138,7 +138,7 @@ class Proxy:
         if (trap := self._trap) is None:
             return None
         link.transaction = data if b"BEGIN" in data else link.transaction + data
-        if (b"COMMIT\0" in data or data.endswith(b"COMMIT")) and trap.statement in link.transaction:
+        if (b"COMMIT\0" in data or data.endswith(b"COMMIT")) and trap.is_in(link.transaction):
             self._trap = None
             return trap
         return None
@@ -168,3 +168,7 @@ class Trap:
         self.stay_cut, self.meanwhile = stay_cut, meanwhile
         self.sprung = threading.Event()
         self.deliver = threading.Event()
+
+    def is_in(self, transaction):
+        # The MySQL store sends its values in hexadecimal.
+        return self.statement in transaction or self.statement.hex().encode() in transaction
