@@ -31,8 +31,9 @@ class Victim(NamedTuple):
 
 
 class Faults:
-    def __init__(self, nodes, server, url, random):
+    def __init__(self, nodes, server, url, random, *, briefly):
         self._nodes, self._server, self._url, self._random = nodes, server, url, random
+        self._briefly = briefly
         self._outer = ON_A_SERVER if server else ON_A_FILE + (IN_A_WRITE if LOCKS.exists() else [])
         self.kinds = self._outer + CRASHES
 
@@ -56,7 +57,7 @@ class Faults:
 
     def freeze(self, victim):
         self._process(victim).freeze()
-        self._last(0.5, 1.5)
+        self._last(0.5, 1.5, briefly=1.1)
         self._process(victim).thaw()
         return True
 
@@ -105,7 +106,7 @@ class Faults:
 
     def freeze_in_a_write(self, victim):
         if caught := self._catch_in_a_write(self._process(victim)):
-            self._last(0.5, 3)
+            self._last(0.5, 3, briefly=1.1)
             self._process(victim).thaw()
         return caught
 
@@ -124,9 +125,9 @@ class Faults:
             time.sleep(0.001)
         return False
 
-    def _last(self, shortest, longest):
-        """In leases."""
-        time.sleep(SHORT_LEASE * self._random.uniform(shortest, longest))
+    def _last(self, shortest, longest, *, briefly=0.25):
+        leases = briefly if self._briefly else self._random.uniform(shortest, longest)
+        time.sleep(leases * SHORT_LEASE)
 
     def _process(self, victim):
         return self._nodes.processes[victim.place]

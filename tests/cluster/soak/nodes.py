@@ -5,12 +5,13 @@ import json
 
 from tests.cluster.harness import SHORT_LEASE
 
+LOOPS = [["trio"], ["asyncio"], ["asyncio", "trio"]]
+
 
 class Nodes:
     def __init__(self, cluster, *, behind_proxies):
         self._cluster, self._numbers = cluster, itertools.count()
-        self._loops = [["trio"], ["asyncio"], ["asyncio", "trio"]]
-        self._loops = [itertools.cycle(loops) for loops in self._loops]
+        self._loops = [itertools.cycle(loops) for loops in LOOPS]
         self.proxies = [cluster.proxy() if behind_proxies else None for _ in self._loops]
         self.processes = [self._start(place) for place in range(len(self._loops))]
         for process in self.processes:

@@ -27,8 +27,8 @@ LOSSES_TO_SUSPEND = 5
 
 
 class Soak:
-    def __init__(self, cluster, server, seed):
-        """`server` is None for SQLite."""
+    def __init__(self, cluster, server, seed, *, briefly=False):
+        """`server` is None for SQLite. With `briefly`, no fault lasts longer than it must."""
         self._cluster, self._client = cluster, cluster.client
         self._ledger, self._entries = Ledger(cluster.folder), []
         self._random, self._numbers = Random(f"tasks {seed}"), itertools.count()
@@ -37,7 +37,8 @@ class Soak:
         self._client.add_many(RECEIVERS.values())
         sender.create_table(cluster.url, SENDERS)
         self._nodes = Nodes(cluster, behind_proxies=server is not None)
-        self.faults = Faults(self._nodes, server, cluster.url, Random(f"faults {seed}"))
+        random = Random(f"faults {seed}")
+        self.faults = Faults(self._nodes, server, cluster.url, random, briefly=briefly)
 
     def run_round(self, kinds):
         """Returns the evidence, which has passed the checks."""
