@@ -7,25 +7,25 @@ import attrs
 
 from actors import Scheduler, Status, UnknownTask
 from actors._schedules.once import AtStart
-from actors._service.declaring import Entry
+from actors._service.declaring import Declaration
 
-# A queued one still has the run of an earlier start before it.
-_LEFT_ALONE = (Status.PAUSED, Status.SUSPENDED, Status.RETIRED, Status.QUEUED)
+# These get no run at this start. A queued task still has the run from an earlier start to make.
+_SKIPPED_STATUSES = (Status.PAUSED, Status.SUSPENDED, Status.RETIRED, Status.QUEUED)
 
 
 @attrs.frozen
 class StartingRuns:
-    """Also a plug-in, for after the one that declares the tasks."""
+    """Asks for one run of each task. As a plug-in, it must follow the one that declares them."""
 
     ids: Sequence[str]
 
     @classmethod
-    def of(cls, entries: Iterable[Entry]) -> "StartingRuns":
-        return cls([entry.id for entry in entries if isinstance(entry.spec.schedule, AtStart)])
+    def of(cls, declarations: Iterable[Declaration]) -> "StartingRuns":
+        return cls([each.id for each in declarations if isinstance(each.spec.schedule, AtStart)])
 
     async def __call__(self, scheduler: Scheduler) -> None:
         for task_id in self.ids:
             with contextlib.suppress(UnknownTask):  # it was refused, and that has been reported
                 task = await scheduler.get(task_id)
-                if isinstance(task.schedule, AtStart) and task.status not in _LEFT_ALONE:
+                if isinstance(task.schedule, AtStart) and task.status not in _SKIPPED_STATUSES:
                     await scheduler.run_now(task_id)

@@ -18,13 +18,13 @@ logger = logging.getLogger("actors.service")
 
 
 @attrs.frozen
-class Entry:
+class Declaration:
     """A task to declare, and where it is written."""
 
     id: str
     spec: TaskSpec
     path: Path
-    find_line: Callable[[], int | None] = lambda: None  # slow, so only for a problem
+    find_line: Callable[[], int | None] = lambda: None  # slow, so called only to report a problem
 
     def problem(self, message: str) -> Problem:
         return Problem(self.path, message, self.find_line())
@@ -34,10 +34,10 @@ class Entry:
 class Plan:
     """What the files say."""
 
-    entries: list[Entry] = attrs.Factory(list)
+    declarations: list[Declaration] = attrs.Factory(list)
     problems: list[Problem] = attrs.Factory(list)
     unread_modules: set[str] = attrs.Factory(set)
-    """Those that have never been imported, so that only the store knows their tasks."""
+    """Task files that have never imported successfully. Only the store knows their tasks."""
     held_ids: set[str] = attrs.Factory(set)
     """Tasks that cannot be declared now, and stay as they are."""
     warnings: list[Problem] = attrs.Factory(list)
@@ -45,11 +45,11 @@ class Plan:
     @property
     def ids(self) -> set[str]:
         """The id of every task in the files, whether or not it can be declared now."""
-        return {entry.id for entry in self.entries} | self.held_ids
+        return {each.id for each in self.declarations} | self.held_ids
 
     def __add__(self, other: "Plan") -> "Plan":
         return Plan(
-            self.entries + other.entries,
+            self.declarations + other.declarations,
             self.problems + other.problems,
             self.unread_modules | other.unread_modules,
             self.held_ids | other.held_ids,
@@ -63,18 +63,18 @@ class Owners:
     def __init__(self) -> None:
         self._paths: dict[str, Path] = {}
 
-    def settle(self, plan: Plan) -> Plan:
-        kept: dict[str, Entry] = {}
+    def drop_duplicates(self, plan: Plan) -> Plan:
+        kept: dict[str, Declaration] = {}
         problems = list(plan.problems)
-        for entry in sorted(plan.entries, key=lambda each: self._paths.get(each.id) != each.path):
-            if (first := kept.setdefault(entry.id, entry)) is not entry:
+        owners_first = sorted(plan.declarations, key=lambda d: self._paths.get(d.id) != d.path)
+        for declaration in owners_first:
+            if (first := kept.setdefault(declaration.id, declaration)) is not declaration:
                 other = place(first.path, first.find_line())
-                problems.append(
-                    entry.problem(f"the id {entry.id!r} is taken by {other}: give each its own id")
-                )
-        self._paths = {entry.id: entry.path for entry in kept.values()}
-        entries = [entry for entry in plan.entries if kept[entry.id] is entry]
-        return attrs.evolve(plan, entries=entries, problems=problems)
+                message = f"the id {first.id!r} is taken by {other}: give each its own id"
+                problems.append(declaration.problem(message))
+        self._paths = {each.id: each.path for each in kept.values()}
+        declarations = [each for each in plan.declarations if kept[each.id] is each]
+        return attrs.evolve(plan, declarations=declarations, problems=problems)
 
 
 async def declare(
@@ -82,38 +82,38 @@ async def declare(
 ) -> list[Problem]:
     """Return the problems of the tasks that were refused. Those stay as they were.
 
-    `before` has the ids of the last plan.
+    `also` has the program's own tasks, and `before` the ids that the last plan declared.
     """
-    entries, problems = _upstream_first(plan.entries)
+    declarations, problems = _upstream_first(plan.declarations)
     ids = plan.ids
-    for entry, error in await _declare_what_fits(scheduler, entries, also):
-        why = await _unknown_upstream(scheduler, entry, ids) or error
-        problems.append(entry.problem(f"the task {entry.id!r}: {why}"))
+    for declaration, error in await _declare_what_fits(scheduler, declarations, also):
+        why = await _unknown_upstream(scheduler, declaration, ids) or error
+        problems.append(declaration.problem(f"the task {declaration.id!r}: {why}"))
     kept = ids | await _tasks_of(scheduler, plan.unread_modules)
     retired_before = await _ids(scheduler, Status.RETIRED)
     await scheduler.declare(also, spare=kept)
-    # One whose run is under way shows as retired only when that has ended.
+    # A task whose run is under way shows as retired only when that has ended.
     running = (before - kept) & await _ids(scheduler, Status.RUNNING)
     for task_id in sorted(running | (await _ids(scheduler, Status.RETIRED) - retired_before)):
         logger.info("%s retired, since no file declares it any more", task_id)
     return problems
 
 
-def undeclared_upstreams(plan: Plan) -> list[tuple[Entry, str]]:
+def undeclared_upstreams(plan: Plan) -> list[tuple[Declaration, str]]:
     """Each task that comes after an id which no file declares, together with that id."""
     ids = plan.ids
     return [
-        (entry, task_id)
-        for entry in plan.entries
-        for task_id in _upstream_ids(entry.spec)
+        (each, task_id)
+        for each in plan.declarations
+        for task_id in _upstream_ids(each.spec)
         if task_id not in ids
     ]
 
 
-def _upstream_first(entries: list[Entry]) -> tuple[list[Entry], list[Problem]]:
-    """So that any part of them can be declared after those before it. Cycles are left out."""
-    left, problems = {entry.id: entry for entry in entries}, list[Problem]()
-    graph = {entry.id: ids for entry in entries if (ids := _upstream_ids(entry.spec))}
+def _upstream_first(declarations: list[Declaration]) -> tuple[list[Declaration], list[Problem]]:
+    """Sort the tasks so that each follows those that it comes after. Cycles become problems."""
+    left, problems = {each.id: each for each in declarations}, list[Problem]()
+    graph = {each.id: ids for each in declarations if (ids := _upstream_ids(each.spec))}
     while True:
         try:
             order = list(graphlib.TopologicalSorter(graph).static_order())
@@ -137,31 +137,33 @@ def _upstream_ids(spec: TaskSpec) -> tuple[str, ...]:
     return schedule.ids if isinstance(schedule, After) else ()
 
 
-async def _unknown_upstream(scheduler: Scheduler, entry: Entry, ids: Collection[str]) -> str | None:
-    for task_id in _upstream_ids(entry.spec):
+async def _unknown_upstream(
+    scheduler: Scheduler, declaration: Declaration, ids: Collection[str]
+) -> str | None:
+    for task_id in _upstream_ids(declaration.spec):
         try:
             await scheduler.get(task_id)
         except UnknownTask:
             if task_id in ids:
                 return f"it comes after {task_id!r}, which could not be declared"
-            advice = suggestion(task_id, [each for each in ids if each != entry.id])
+            advice = suggestion(task_id, [each for each in ids if each != declaration.id])
             return f"it comes after {task_id!r}, but no task has that id.{advice}"
     return None
 
 
 async def _declare_what_fits(
-    scheduler: Scheduler, entries: list[Entry], also: Sequence[TaskSpec]
-) -> list[tuple[Entry, Exception]]:
+    scheduler: Scheduler, declarations: list[Declaration], also: Sequence[TaskSpec]
+) -> list[tuple[Declaration, Exception]]:
     """A declaration is all or nothing, so halve it until each refusal has one cause."""
     try:
-        await scheduler.declare([*also, *(entry.spec for entry in entries)], spare=None)
+        await scheduler.declare([*also, *(each.spec for each in declarations)], spare=None)
     except (TypeError, ValueError) as error:
-        if len(entries) <= 1:
-            return [(entry, error) for entry in entries]
-        half = len(entries) // 2
+        if len(declarations) <= 1:
+            return [(each, error) for each in declarations]
+        half = len(declarations) // 2
         also = [spec for spec in also if not _upstream_ids(spec)]  # they may follow either half
-        first = await _declare_what_fits(scheduler, entries[:half], also)
-        return first + await _declare_what_fits(scheduler, entries[half:], also)
+        first = await _declare_what_fits(scheduler, declarations[:half], also)
+        return first + await _declare_what_fits(scheduler, declarations[half:], also)
     return []
 
 

@@ -46,16 +46,16 @@ class ImportNames:
 
     def hold_back(self, reading: Reading, plan: Plan) -> Plan:
         """Take out the tasks whose names cannot be imported now. They stay as they were."""
-        entries, problems, held = [], list(plan.problems), set(plan.held_ids)
-        for entry in plan.entries:
+        declarations, problems, held = [], list(plan.problems), set(plan.held_ids)
+        for declaration in plan.declarations:
             try:
-                self._import_code(reading, entry.spec)
+                self._import_code(reading, declaration.spec)
             except (ValueError, StillImporting) as error:
-                problems.append(entry.problem(f"the task {entry.id!r}: {error}"))
-                held.add(entry.id)
+                problems.append(declaration.problem(f"the task {declaration.id!r}: {error}"))
+                held.add(declaration.id)
             else:
-                entries.append(entry)
-        return attrs.evolve(plan, entries=entries, problems=problems, held_ids=held)
+                declarations.append(declaration)
+        return attrs.evolve(plan, declarations=declarations, problems=problems, held_ids=held)
 
     def _import_code(self, reading: Reading, spec: TaskSpec) -> None:
         task = self.get(reading, spec.task) if isinstance(spec.task, str) else spec.task
@@ -67,7 +67,7 @@ class ImportNames:
         if reading is self._reading:
             return
         self._reading = reading
-        # If the package is another by now, its file was mended and the import is a stale one.
+        # If the package has been replaced, its file was edited and the slow import is out of date.
         self._slow = {
             module: (slow, package)
             for module, (slow, package) in self._slow.items()

@@ -17,7 +17,14 @@ LEVELS = ("debug", "info", "warning", "error")
 
 _COLOURS = {logging.WARNING: "yellow", logging.ERROR: "red", logging.CRITICAL: "red"}
 _SYSLOG_LEVELS = {logging.DEBUG: 7, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
-_TAKEN = {*vars(logging.makeLogRecord({})), "message", "asctime", "time", "level", "logger"}
+_RESERVED_FIELDS = {
+    *vars(logging.makeLogRecord({})),
+    "message",
+    "asctime",
+    "time",
+    "level",
+    "logger",
+}
 
 
 def configure(log_format: str | None, level: str | None) -> None:
@@ -26,15 +33,15 @@ def configure(log_format: str | None, level: str | None) -> None:
     logging.captureWarnings(True)
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
     ours = logging.getLogger("actors")
-    ours.addHandler(_Spare(handler))
-    logging.setLoggerClass(_Lasting)
+    ours.addHandler(_FallbackHandler(handler))
+    logging.setLoggerClass(_AlwaysEnabledLogger)
     for name, logger in list(ours.manager.loggerDict.items()):
         if _is_ours(name) and type(logger) is logging.Logger:
-            logger.__class__ = _Lasting
+            logger.__class__ = _AlwaysEnabledLogger
 
 
 def configure_beside_project(log_format: str | None, level: str | None) -> None:
-    """Leave the project's logging as it is, unless a format is asked for or no handler hears us."""
+    """Leave the project's logging as it is, unless a format is asked for or it has no handler."""
     ours = logging.getLogger("actors")
     if log_format or not ours.hasHandlers():
         ours.handlers, ours.propagate = [_handler(log_format)], False
@@ -53,7 +60,7 @@ def _handler(log_format: str | None) -> logging.Handler:
     return handler
 
 
-class _Lasting(logging.Logger):
+class _AlwaysEnabledLogger(logging.Logger):
     """`dictConfig` and `fileConfig` disable every logger that they do not name. Ours stay on."""
 
     @property
@@ -71,8 +78,8 @@ def _is_ours(name: str) -> bool:
     return name.partition(".")[0] == "actors"
 
 
-class _Spare(logging.Handler):
-    """Keeps the log going when users' code has left the root logger no way to our output."""
+class _FallbackHandler(logging.Handler):
+    """Writes our records itself if users' code has removed the root logger's console handler."""
 
     def __init__(self, handler: logging.Handler) -> None:
         super().__init__()
@@ -114,7 +121,7 @@ class _Json(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
-        extra = {key: value for key, value in vars(record).items() if key not in _TAKEN}
+        extra = {key: value for key, value in vars(record).items() if key not in _RESERVED_FIELDS}
         if trace := _traceback(record):
             fields["traceback"] = trace
         return json.dumps(fields | extra, default=str, skipkeys=True)
@@ -126,7 +133,7 @@ def _body(record: logging.LogRecord) -> str:
         message = f"{getattr(record, 'task_id', '')}: {message}"
     if trace := _traceback(record):
         message += f"\n{trace}"
-    # Indented, so that no text of a task's can pass for a line of the log.
+    # Later lines are indented, so that a task's output cannot pass for a record of the log.
     return text.lines(message).replace("\n", "\n    ")
 
 
@@ -134,7 +141,8 @@ def _traceback(record: logging.LogRecord) -> str | None:
     if not record.exc_info or record.exc_info[1] is None:
         return None
     whole = "".join(traceback.format_exception(record.exc_info[1]))
-    # A task's failure is in the message. Anything else without a user's line is our own bug.
+    # With no frame of the user's, a task's failure (it has a `kind`) needs only its message. Any
+    # other such error is a bug of ours, and keeps its whole traceback.
     return users_part(whole) or (None if hasattr(record, "kind") else whole)
 
 

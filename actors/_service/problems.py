@@ -66,6 +66,12 @@ def _inside(folder: Path, lines: Lines) -> Lines:
     ]
 
 
+def why_unreadable(error: OSError) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "this file does not exist"
+    return f"this file cannot be read: {error.strerror}"
+
+
 def reason(error: BaseException) -> str:
     message = error.msg if isinstance(error, SyntaxError) else str(error)
     return f"{type(error).__name__}: {message}" if message else type(error).__name__

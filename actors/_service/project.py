@@ -18,11 +18,11 @@ class Project(ABC):
 
     @abstractmethod
     def options(self, of_file: dict[str, Any]) -> dict[str, Any]:
-        """Those of the scheduler: the config file's, with the project's laid over them."""
+        """The scheduler's options: those of the config file, overridden by the project's."""
 
     @abstractmethod
     def source(self) -> "Source":
-        """Of the tasks that it declares."""
+        """The source of the tasks that the project declares."""
 
 
 def current_project() -> Project | None:

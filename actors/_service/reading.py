@@ -11,16 +11,16 @@ from collections.abc import Callable
 from types import FrameType
 
 BRIEF_WAIT = 1
-"""Seconds, for all the imports of a reading together."""
+"""Seconds that a service waits for all the imports of one reading together."""
 
 MIN_WAIT = 0.2
 """Seconds that each import gets even after that, so that quick ones still run one at a time."""
 
 LONG_WAIT = 60
-"""Seconds, for each import."""
+"""Seconds that a command which reads only once waits for each import."""
 
 WARN_AFTER = 10
-"""Seconds."""
+"""Seconds after which an import that is still running is logged."""
 
 logger = logging.getLogger("actors.service")
 
@@ -38,7 +38,7 @@ class Wait(enum.Enum):
 
 
 class Import(threading.Thread):
-    """A daemon, so that one that hangs does not hold up the exit."""
+    """One import, in a daemon thread so that it cannot hold up the exit if it hangs."""
 
     def __init__(self, load: Callable[[], object]) -> None:
         super().__init__(name="actors import", daemon=True)
@@ -68,7 +68,8 @@ class Reading:
     def __init__(self, wait: Wait, *, edited: bool = True) -> None:
         self.wait = wait
         self.edited = edited
-        """Otherwise an import has ended. Trying failed files again then would never stop."""
+        """Whether a file has changed. If not, a slow import has ended, and failed files are not
+        tried again: one that fails slowly would set off readings without end."""
         self.pending: set[Import] = set()
         """The imports that this reading had to do without."""
         self._deadline = time.monotonic() + BRIEF_WAIT

@@ -10,8 +10,8 @@ from typing import Protocol
 import trio
 
 from actors import Scheduler, SchedulerClosed, StoreError, TaskSpec
-from actors._service import doubts
-from actors._service.declaring import Entry, Owners, Plan, declare
+from actors._service import lint
+from actors._service.declaring import Declaration, Owners, Plan, declare
 from actors._service.import_names import ImportNames
 from actors._service.output.text import counted
 from actors._service.problems import Problem
@@ -19,7 +19,7 @@ from actors._service.reading import Reading, Wait
 from actors._service.watching import RECHECK, Stamps, Watched
 
 IMPORT_POLL = 0.1
-"""Seconds."""
+"""Seconds between checks of whether a slow import has ended."""
 
 logger = logging.getLogger("actors.service")
 
@@ -61,11 +61,11 @@ class Reloader:
         return self._plan or Plan()
 
     @property
-    def entries(self) -> list[Entry]:
-        return self.plan.entries
+    def declarations(self) -> list[Declaration]:
+        return self.plan.declarations
 
     def __str__(self) -> str:
-        tasks = counted(len(self.entries), "task")
+        tasks = counted(len(self.declarations), "task")
         return f"{tasks}, {counted(len(self.problems), 'problem')}" if self.problems else tasks
 
     async def __call__(
@@ -77,14 +77,14 @@ class Reloader:
             while self._reload:
                 await self._wait_for_change()
                 await trio.to_thread.run_sync(self._read_again, abandon_on_cancel=True)
-                await self._declare_patiently(scheduler)
+                await self._declare_with_retries(scheduler)
                 logger.info("reloaded: %s", self)
 
     def _watched(self) -> Watched:
         return functools.reduce(operator.add, (source.watched() for source in self._sources))
 
     async def _wait_for_change(self) -> None:
-        """Until a file has changed, or a pending import has ended."""
+        """Wait until a file has changed, or a pending import has ended."""
         watched = self._watched()
 
         async def follow_imports() -> None:
@@ -105,7 +105,7 @@ class Reloader:
 
     def _read(self, reading: Reading, before: Stamps) -> None:
         plans = [plan for source in self._sources if (plan := source.read(reading)) is not None]
-        self._plan = self._owners.settle(sum(plans, Plan())) if plans else None
+        self._plan = self._owners.drop_duplicates(sum(plans, Plan())) if plans else None
         # An embedding program may define what is named only after it has loaded the folder.
         if self._plan is not None and reading.wait is not Wait.INLINE:
             self._plan = self._names.hold_back(reading, self._plan)
@@ -120,7 +120,7 @@ class Reloader:
             self.problems = self._plan.problems + await declare(
                 scheduler, self._plan, self._also, self._declared
             )
-            self._declared = {entry.id for entry in self.entries}
+            self._declared = {each.id for each in self.declarations}
         for level, found in ((logging.WARNING, warnings), (logging.ERROR, self.problems)):
             for problem in found:
                 if problem not in self._reported:
@@ -133,11 +133,11 @@ class Reloader:
     def _warnings(self) -> list[Problem]:
         return [
             *self.plan.warnings,
-            *doubts.of_commands(self.entries),
-            *doubts.of_store(self._store, self.entries),
+            *lint.check_commands(self.declarations),
+            *lint.check_store(self._store, self.declarations),
         ]
 
-    async def _declare_patiently(self, scheduler: Scheduler) -> None:
+    async def _declare_with_retries(self, scheduler: Scheduler) -> None:
         while True:
             try:
                 return await self._declare(scheduler)

@@ -1,4 +1,4 @@
-"""The life of the service, from opening the scheduler to the signal that stops it."""
+"""Running the service, from opening the scheduler to the signal that stops it."""
 
 import contextlib
 import logging
@@ -17,7 +17,7 @@ from actors._service.systemd import Systemd
 logger = logging.getLogger("actors.service")
 
 
-class Life:
+class ServiceRunner:
     def __init__(self, options: dict[str, Any], reloader: Reloader, *, once: bool) -> None:
         self._options: dict[str, Any] = options | {
             "plugins": [reloader, *options.get("plugins", ())]
@@ -32,15 +32,15 @@ class Life:
         self._signalled = False
 
     @property
-    def went_well(self) -> bool:
+    def succeeded(self) -> bool:
         """Whether all that was due has run, and without a failure."""
         return not (self._failed or self._signalled or self._reloader.problems)
 
-    async def live(self) -> None:
+    async def run(self) -> None:
         with receiving(signal.SIGINT, signal.SIGTERM) as signals:
             try:
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self._obey, signals, nursery)
+                    nursery.start_soon(self._handle_signals, signals, nursery)
                     await self._serve(nursery)
                     nursery.cancel_scope.cancel()
             except ExceptionGroup as group:
@@ -50,16 +50,16 @@ class Life:
     async def _serve(self, nursery: trio.Nursery) -> None:
         async with open_scheduler(**self._options) as scheduler, scheduler.events() as events:
             self._scheduler = scheduler
-            await StartingRuns.of(self._reloader.entries)(scheduler)
+            await StartingRuns.of(self._reloader.declarations)(scheduler)
             logger.info("ready: %s, as node %s", self._reloader, scheduler.load().node)
             self._systemd.notify("READY=1")
             nursery.start_soon(self._systemd.feed_watchdog, scheduler)
             if self._once:
-                nursery.start_soon(_tick, scheduler)
+                nursery.start_soon(_run_due_and_stop, scheduler)
             async for event in events:  # until the scheduler has stopped, whoever stopped it
                 self._failed |= event.kind in (EventKind.FAILED, EventKind.GAVE_UP)
 
-    async def _obey(self, signals: AsyncIterator[int], nursery: trio.Nursery) -> None:
+    async def _handle_signals(self, signals: AsyncIterator[int], nursery: trio.Nursery) -> None:
         async for number in signals:
             again, self._signalled = self._signalled, True
             action = "cancelling what still runs" if again else "stopping"
@@ -71,15 +71,15 @@ class Life:
                 nursery.start_soon(self._scheduler.stop, 0 if again else None)
 
 
-async def _tick(scheduler: Scheduler) -> None:
+async def _run_due_and_stop(scheduler: Scheduler) -> None:
     with contextlib.suppress(SchedulerClosed):
         await scheduler.run_due()
-        # An on_give_up fell due during the tick, and the next tick may be a day away.
+        # Run the on_give_up of a task that has just failed: the next --once may be a day away.
         if any(map(_is_alert, await scheduler.tasks(status=Status.QUEUED))):
             await scheduler.run_due()
         await scheduler.stop()
 
 
 def _is_alert(task: TaskInfo) -> bool:
-    """By its data, since a class can name any group."""
+    """An alert is recognised by its data, since its class can put it in any group."""
     return task.data.keys() == {"task_id", "error"}

@@ -32,11 +32,11 @@ NOTHING_TO_RUN = (
 @attrs.frozen
 class Service:
     options: dict[str, Any] = attrs.field(repr=False)
-    """For `open_scheduler`."""
+    """The arguments for `open_scheduler`."""
     sources: list[Source]
     web: tuple[str, int] | None
     problems: list[Problem]
-    """Those that keep it from starting."""
+    """The mistakes that keep the service from starting."""
 
 
 def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Service:
@@ -55,8 +55,8 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
     configure_logs(settings.get("log_format"), settings.get("log_level"))
 
     sources: list[Source] = [project.source()] if project else []
-    # The folder is read before the config, which may name what is in it. A project may well have
-    # a package with the default folder's name.
+    # The folder comes before the config, which may name what is in it. A project gets no default
+    # folder, since one of its own packages may have that name.
     if "folder" in settings or not project:
         folder = path_from(Path(), settings.get("folder", base / DEFAULT_FOLDER))
         if "folder" in settings or folder.exists():

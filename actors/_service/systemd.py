@@ -20,7 +20,9 @@ class Systemd:
         self._address = os.environ.pop("NOTIFY_SOCKET", "")
         microseconds = os.environ.pop("WATCHDOG_USEC", "")
         for_us = os.environ.pop("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
-        self._patience = int(microseconds) / 1e6 if for_us and microseconds.isdecimal() else 0
+        self._watchdog_timeout = (
+            int(microseconds) / 1e6 if for_us and microseconds.isdecimal() else 0
+        )
 
     def notify(self, *notices: str) -> None:
         if not self._address:
@@ -34,7 +36,7 @@ class Systemd:
             logger.warning("cannot notify systemd: %s", error)
 
     async def feed_watchdog(self, scheduler: Scheduler) -> None:
-        """It starves when the loop is stuck. A restart would not mend a store that is down."""
-        while self._address and self._patience:
+        """Only a stuck loop stops these notices. A restart would not mend a store that is down."""
+        while self._address and self._watchdog_timeout:
             self.notify("WATCHDOG=1", f"STATUS={await scheduler.health() or 'running'}")
-            await trio.sleep(self._patience / 4)
+            await trio.sleep(self._watchdog_timeout / 4)

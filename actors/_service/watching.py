@@ -10,7 +10,7 @@ import attrs
 import trio
 
 RECHECK = 2
-"""Seconds. Network drives, swapped symlinks and folders that appear later send no notice."""
+"""Seconds between polls. Network drives, swapped symlinks and new folders send no notice."""
 
 SETTLE = 0.1
 """Seconds for which files must stay as they are, so that none is read half written."""
@@ -69,7 +69,7 @@ class Watched:
     def _notices(self, stop: threading.Event) -> Iterator[object]:
         import watchfiles
 
-        # Folders and not files, since editors replace a file to save it.
+        # Watch folders and not files, since editors replace a file to save it.
         wanted = {*self.folders, *(file.parent for file in self.files)}
         try:
             if folders := [folder for folder in wanted if folder.is_dir()]:

@@ -10,7 +10,7 @@ from typing import Any
 from django.apps import apps
 from django.utils.module_loading import module_has_submodule
 
-from actors._service.declaring import Entry, Plan
+from actors._service.declaring import Declaration, Plan
 from actors._service.folder.defined import defined_in
 from actors._service.problems import Problem
 from actors._service.project import Project
@@ -54,7 +54,9 @@ class AppsSource:
         for each in defined_in(module):
             try:
                 if each.is_scheduled:
-                    self._plan.entries.append(Entry(each.id, TaskSpec(each.task), path, each.line))
+                    self._plan.declarations.append(
+                        Declaration(each.id, TaskSpec(each.task), path, each.line)
+                    )
             except (TypeError, ValueError) as error:
                 message = f"the task {each.id!r}: {error}"
                 self._plan.problems.append(Problem(path, message, each.line()))
@@ -72,8 +74,8 @@ def _task_modules() -> Iterator[ModuleType]:
                     yield module
 
 
-def _of_settings() -> Iterator[Entry]:
+def _of_settings() -> Iterator[Declaration]:
     for task in _settings.options().get("tasks") or ():
         spec = task if isinstance(task, TaskSpec) else TaskSpec(task)
         addition = prepare(spec.task, spec.schedule, spec.options.copy(), declared=True)
-        yield Entry(addition.id, spec, Path("settings.ACTORS"))
+        yield Declaration(addition.id, spec, Path("settings.ACTORS"))

@@ -12,7 +12,7 @@ import click
 import trio
 
 from actors import Command, OnDemand, TaskInfo, TaskSpec, connect, open_scheduler
-from actors._service import doubts
+from actors._service import lint
 from actors._service.commands.flags import config_and_store, crontab_flag, folder_and_prefix
 from actors._service.config.file import sqlite_file
 from actors._service.config.options import checked_store
@@ -46,8 +46,8 @@ def check(config: str | None, **flags: Any) -> None:
     if tasks:
         print_table(("ID", "SCHEDULE", "TASK"), [(t.id, t.schedule, t.task) for t in tasks])
     groups = [group.name for group in service.options.get("groups", ())]
-    warnings += doubts.of_groups(tasks, groups)
-    warnings += doubts.of_upstreams(upstreams, reloader.plan.ids)
+    warnings += lint.check_groups(tasks, groups)
+    warnings += lint.check_upstreams(upstreams, reloader.plan.ids)
     for warning in warnings:
         click.echo(f"warning: {lines(warning)}", err=True)
     for problem in problems:

@@ -12,7 +12,7 @@ from actors._service.config.location import Location
 from actors._service.project import current_project
 from actors._values import suggestion
 
-MOST_IDS_TO_COMPARE = 5000
+MAX_IDS_TO_COMPARE = 5000
 
 
 def with_client(command: Callable[..., None]) -> Callable[..., None]:
@@ -27,7 +27,7 @@ def with_client(command: Callable[..., None]) -> Callable[..., None]:
             try:
                 command(client, **arguments)
             except UnknownTask as error:
-                ids = [task.id for task in client.tasks(limit=MOST_IDS_TO_COMPARE)]
+                ids = [task.id for task in client.tasks(limit=MAX_IDS_TO_COMPARE)]
                 raise click.ClickException(f"{error}.{suggestion(error.task_id, ids)}") from None
 
     return wrapper

@@ -11,8 +11,9 @@ from actors import Client, Outcome, RunRecord, Schedule, TaskInfo
 from actors._formats.edits import zone_of
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import task_id_argument
+from actors._service.output.runs import run_summary
 from actors._service.output.text import counted, lines, say
-from actors._service.output.times import exact, length
+from actors._service.output.times import exact
 from actors._values import instant
 
 
@@ -114,6 +115,5 @@ def _say_asked(client: Client, what: str) -> None:
 def _exit_as(run: RunRecord) -> NoReturn:
     if run.output:
         click.echo(lines(run.output))
-    took, why = length(run.finished_at - run.started_at), f": {run.error}" if run.error else "."
-    say(f"{run.task_id} {run.outcome} after {took}{why}")
+    say(run_summary(run))
     sys.exit(0 if run.outcome is Outcome.SUCCEEDED else 1)

@@ -11,10 +11,10 @@ from actors import Client, RunRecord, Status
 from actors._model.tail import Tail
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import task_id_argument
+from actors._service.output.runs import run_summary
 from actors._service.output.text import one_line, stream
-from actors._service.output.times import length
 
-LOOK_EVERY = 0.25
+POLL_INTERVAL = 0.25
 RUNS_PER_PAGE = 3
 
 
@@ -40,23 +40,23 @@ class Follower:
     def __init__(self, client: Client, task_id: str) -> None:
         self._client = client
         self._task_id = task_id
-        self._newest: RunRecord | None = None  # of those that are done with
+        self._newest: RunRecord | None = None  # the newest run that needs no more printing
         self._seen: dict[tuple[str | None, int], int] = {}  # characters, by key and attempt
         self._within_a_line = False
 
     def follow(self) -> None:
-        """Until the task has finished for good."""
+        """Print output until the task has finished for good."""
         last_two = self._client.history(self._task_id, 2)
         under_way = self._client._live_outputs(self._task_id)
         self._newest = next(iter(last_two[0 if under_way else 1 :]), None)
         while True:
             status = self._client.get(self._task_id).status
-            self._look()
+            self._print_new_output()
             if status in (Status.DONE, Status.FAILED):
                 return
-            time.sleep(LOOK_EVERY)
+            time.sleep(POLL_INTERVAL)
 
-    def _look(self) -> None:
+    def _print_new_output(self) -> None:
         # In this order, a run that ends between the two reads is in both, and not in neither.
         under_way = self._client._live_outputs(self._task_id)
         ended = list(itertools.takewhile(lambda run: run != self._newest, self._history()))
@@ -65,8 +65,7 @@ class Follower:
             self._print(run.output, self._seen.pop(which, 0))
             under_way.pop(which, None)  # type: ignore[arg-type]
             self._end_line()
-            took, why = length(run.finished_at - run.started_at), run.error
-            _remark(f"{run.task_id} {run.outcome} after {took}" + (f": {why}" if why else "."))
+            _remark(run_summary(run))
         for which, text in under_way.items():
             self._seen[which] = self._print(text, self._seen.get(which, 0))
 

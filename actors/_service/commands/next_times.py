@@ -73,7 +73,7 @@ def _row(moment: datetime, cron: Cron) -> str:
 
 
 def _remark(moment: datetime, cron: Cron, steady: Cron) -> str:
-    """`steady` is the same expression on a clock that never changes, so it knows what was meant."""
+    """Say so if a clock change moved this time. `steady` is the same expression without changes."""
     before, wall = (
         each.astimezone(cron.tz).replace(tzinfo=UTC) for each in (moment - TICK, moment)
     )

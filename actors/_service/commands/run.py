@@ -21,7 +21,7 @@ from actors._service.config.converters import address, names
 from actors._service.problems import ConfigError
 from actors._service.reading import Wait
 from actors._service.reloading import Reloader
-from actors._service.serving import Life
+from actors._service.serving import ServiceRunner
 from actors._service.startup import assemble
 
 LOOPS = [loop.value for loop in Loop]
@@ -54,7 +54,8 @@ def run(config: str | None, once: bool, editable: bool, **flags: Any) -> None:
     stops the service, after running tasks have had their grace period.
     """
     leave_orphans_to_a_parent()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # or what tasks print reaches a journal hours late
+    # Without line buffering, what tasks print may reach the journal hours late.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     wait = Wait.LONG if once else Wait.BRIEF
     service = assemble(config, flags, wait)
@@ -67,9 +68,9 @@ def run(config: str | None, once: bool, editable: bool, **flags: Any) -> None:
     elif editable and "ACTORS_EDITABLE" not in os.environ:
         raise click.UsageError("--editable is for the dashboard: add --web HOST:PORT")
     reloader = Reloader(service.sources, wait, reload=not once, store=options["store"])
-    life = Life(options, reloader, once=once)
-    run_on(values.choice(Loop, options.get("loop", "trio"), "loop"), life.live)
-    if once and not life.went_well:
+    runner = ServiceRunner(options, reloader, once=once)
+    run_on(values.choice(Loop, options.get("loop", "trio"), "loop"), runner.run)
+    if once and not runner.succeeded:
         sys.exit(1)
 
 

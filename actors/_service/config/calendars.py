@@ -11,7 +11,7 @@ from actors._values import suggestion, zone
 KINDS = ("holidays", "days_of_week", "dates", "hours", "use")
 
 Calendars = dict[str, Calendar | StillImporting | None]
-"""`None` stands for one whose mistake has been reported."""
+"""`None` stands for a calendar whose mistake has been reported."""
 
 
 def read_calendars(top: Table, imported: Convert) -> Calendars:

@@ -1,11 +1,10 @@
 """Checks of single values. Each returns what is meant, or raises `TypeError` or `ValueError`."""
 
-import pkgutil
 from collections.abc import Collection
 from typing import Any
 
 from actors._formats.keys import text
-from actors._service.problems import reason
+from actors._tasks.names import find
 
 
 def choice(choices: Collection[str], value: object) -> str:
@@ -26,10 +25,7 @@ def names(value: object) -> list[str]:
 def imported(value: object) -> Any:
     if ":" not in (name := text(value).strip()):
         raise ValueError(f"an import name looks like 'shop.boot:configure', not {name!r}")
-    try:
-        return pkgutil.resolve_name(name)
-    except (Exception, SystemExit) as error:  # importing runs the module, which may raise anything
-        raise ValueError(f"cannot import {name!r}: {reason(error)}") from error
+    return find(name)
 
 
 def address(value: object) -> tuple[str, int]:

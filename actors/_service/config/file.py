@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from actors._service.problems import ConfigError, Problem
+from actors._service.problems import ConfigError, Problem, why_unreadable
 
 DEFAULT_CONFIG = "actors.toml"
 
@@ -23,10 +23,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        message = "this file does not exist"
     except OSError as error:
-        message = f"this file cannot be read: {error.strerror}"
+        message = why_unreadable(error)
     except UnicodeDecodeError:
         message = "this file is not in UTF-8: save it with that encoding"
     except tomllib.TOMLDecodeError as error:
@@ -39,7 +37,7 @@ def path_from(base: Path, path: str | os.PathLike[str]) -> Path:
 
 
 def store_from(base: Path, url: object) -> str:
-    """The URL, with the path of a SQLite file counted from `base`."""
+    """The URL, with the path of a SQLite file made absolute from `base`."""
     if not isinstance(url, str):  # the value is not shown, since it may hold a password
         raise TypeError("store must be a URL in quotes, such as 'sqlite:///actors.db'")
     file = sqlite_file(url, base)

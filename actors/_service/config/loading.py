@@ -32,10 +32,10 @@ def load_config(path: str | os.PathLike[str] = DEFAULT_CONFIG) -> dict[str, Any]
     config = ConfigSource(top, Wait.INLINE)
     if top.problems:
         raise ConfigError(top.problems)
-    if (starting := StartingRuns.of(config.plan.entries)).ids:
+    if (starting := StartingRuns.of(config.plan.declarations)).ids:
         options["plugins"] = [*options.get("plugins", ()), starting]
     if folder is None:
-        return options | {"tasks": [entry.spec for entry in config.plan.entries]}
+        return options | {"tasks": [each.spec for each in config.plan.declarations]}
     files = FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX))
     reloader = Reloader([files, config], Wait.INLINE)
     return options | {"plugins": [reloader, *options.get("plugins", ())]}

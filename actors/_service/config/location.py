@@ -14,7 +14,7 @@ from actors._values import suggestion
 class Location:
     config: Path | None
     base: Path
-    """What the defaults are counted from, so that `--config` finds one store from anywhere."""
+    """The folder of the default paths, so that `--config` finds the same store from anywhere."""
 
     @classmethod
     def of(cls, config: str | None) -> "Location":

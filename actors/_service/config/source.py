@@ -31,7 +31,8 @@ class ConfigSource:
 
     def read(self, reading: Reading) -> Plan:
         top = Table.of_file(self._path)
-        service_settings(top)  # for its check of the keys: [task.backup] must not retire a task
+        # This finds unknown keys: a slip such as [task.backup] must not retire the task.
+        service_settings(top)
         plan = self._read_tasks(top, reading)
         if not top.problems:
             self._warn_of_changed_options(top.content)

@@ -20,7 +20,7 @@ class Table:
     content: Mapping[str, Any]
     problems: list[Problem] = attrs.Factory(list)
     keys: tuple[str, ...] = ()
-    """Those that lead to it from the top of the file."""
+    """The keys that lead to this table from the top of the file."""
 
     @classmethod
     def of_file(cls, path: Path) -> "Table":
@@ -50,7 +50,7 @@ class Table:
     def read(
         self, converters: Mapping[str, Convert], others: Collection[str] = ()
     ) -> dict[str, Any]:
-        """The values that are right. `others` are keys that somebody else reads."""
+        """Convert the values, and return the valid ones. Keys in `others` are read elsewhere."""
         values = {}
         for key, value in self.content.items():
             if key in converters:

@@ -14,9 +14,9 @@ from actors._formats.options import OPTION_KEYS, option_value
 from actors._service.config.calendars import named_calendars, read_calendars
 from actors._service.config.file import path_from
 from actors._service.config.table import Table
-from actors._service.declaring import Entry, Plan
-from actors._service.doubts import unexpanded
+from actors._service.declaring import Declaration, Plan
 from actors._service.import_names import StillImporting
+from actors._service.lint import unexpanded
 from actors._service.problems import Problem
 
 CODE_KEYS = ("command", "task")
@@ -48,7 +48,7 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
         plan.warnings.extend(_unexpanded(table, defaults.get("env", {})))
         try:
             if (spec := _task(table, own, defaults)) is not None:
-                plan.entries.append(Entry(table.name, spec, top.path))
+                plan.declarations.append(Declaration(table.name, spec, top.path))
             else:
                 plan.held_ids.add(table.name)
         except StillImporting as error:
@@ -61,7 +61,7 @@ def _unexpanded(table: Table, inherited: Mapping[str, str]) -> list[Problem]:
     if not isinstance(env := table.content.get("env"), dict):
         return []
     found = (unexpanded(name, str(value), [*env, *inherited]) for name, value in env.items())
-    return [table.problem(doubt, "env") for doubt in found if doubt]
+    return [table.problem(warning, "env") for warning in found if warning]
 
 
 def _task(
@@ -69,7 +69,7 @@ def _task(
 ) -> TaskSpec | None:
     known = len(table.problems)
     own = table.read(converters)
-    # An unknown key may be the one that seems to be missing, and is reason enough.
+    # An unknown key may be a required one that is misspelt, so do not report that as missing too.
     complete = table.content.keys() <= converters.keys()
     code_key = table.one_of(CODE_KEYS, required=complete)
     kind = table.one_of(schedules.exclusive_kinds(own), required=complete and code_key == "command")
@@ -77,10 +77,10 @@ def _task(
         _refuse_unused(table, code_key, kind)
     keys = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
     if isinstance(keys.get("command"), list) and "shell" not in own:
-        keys.pop("shell", None)  # the default is for those that need a shell
+        keys.pop("shell", None)  # a list needs no shell, so the default does not apply
     if isinstance(alert := keys.get("on_give_up"), Command) and defaults.get("env"):
         keys["on_give_up"] = attrs.evolve(alert, env=defaults["env"] | dict(alert.env or {}))
-    if kind == "at_start":  # a run that a crash cut off must not make the new start's be skipped
+    if kind == "at_start":  # or a run that a crash cut off would make this start's run be skipped
         keys.setdefault("overlap", "allow")
     code = schedule = None
     if code_key is not None:

@@ -16,8 +16,8 @@ import attrs
 
 from actors import Cron
 from actors._service.crontab import syntax
-from actors._service.doubts import unexpanded
-from actors._service.problems import Problem
+from actors._service.lint import unexpanded
+from actors._service.problems import Problem, why_unreadable
 from actors._tasks.shell_words import programs
 from actors._values import zone
 
@@ -31,15 +31,15 @@ _NOT_HONOURED = {
     "RANDOM_DELAY": "RANDOM_DELAY is not honoured: use actors convert, and set spread",
 }
 
-# They come before the program that a job is known by.
-_PRELUDES = ("cd", "test", "[", ".", "source", "export", "sleep", "umask", "set")
+# These only prepare for a job's real program, so they do not give the job its id.
+_SETUP_COMMANDS = ("cd", "test", "[", ".", "source", "export", "sleep", "umask", "set")
 
 
 @attrs.frozen
 class Job:
     line: int
     keys: dict[str, Any]
-    """Of its table in an actors.toml."""
+    """The keys that its table would have in an actors.toml."""
     comments: tuple[str, ...]
 
 
@@ -60,10 +60,8 @@ class Crontab:
                     path, [Problem(path, "this is not a plain file: save the crontab in one")]
                 )
             return cls.of_bytes(path, path.read_bytes())
-        except FileNotFoundError:
-            return cls(path, [Problem(path, "this file does not exist")])
         except OSError as error:
-            return cls(path, [Problem(path, f"this file cannot be read: {error.strerror}")])
+            return cls(path, [Problem(path, why_unreadable(error))])
 
     @classmethod
     def of_bytes(cls, path: Path, content: bytes) -> "Crontab":
@@ -79,7 +77,7 @@ class Crontab:
 
     @property
     def jobs(self) -> dict[str, Job]:
-        """By id. That follows from the command, and from more only where commands are the same."""
+        """The jobs by id. An id hashes the command, and more keys where commands are equal."""
         ids = [_id(job, "command", "stdin") for job in self._jobs]
         for keys in (("command", "stdin", "cron"), ("command", "stdin", "cron", "tz", "env")):
             counts = Counter(ids)
@@ -113,8 +111,8 @@ class Crontab:
             raise ValueError(f"{name} is empty")
         if value and name in _NOT_HONOURED:
             self._warn(number, _NOT_HONOURED[name])
-        elif doubt := unexpanded(name, value, self._variables):
-            self._warn(number, doubt)
+        elif warning := unexpanded(name, value, self._variables):
+            self._warn(number, warning)
         if name != "LOGNAME":
             self._variables[name] = value
 
@@ -172,7 +170,7 @@ def _cron_variables() -> dict[str, str]:
 
 def _id(job: Job, *keys: str) -> str:
     names = (os.path.basename(word) for word in programs(job.keys["command"]))
-    program = next((name for name in names if name not in _PRELUDES), "")
+    program = next((name for name in names if name not in _SETUP_COMMANDS), "")
     values = [job.keys.get(key) for key in keys]
     text = ascii([sorted(each.items()) if isinstance(each, dict) else each for each in values])
     stem = re.sub(r"[^\w.-]", "", program).lstrip("-.")[:40] or "job"

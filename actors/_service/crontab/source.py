@@ -35,7 +35,9 @@ def plan_of(crontab: Crontab) -> Plan:
     plan = Plan(problems=list(crontab.problems), warnings=list(crontab.warnings))
     for task_id, job in crontab.jobs.items():
         top = Table(crontab.path, {"tasks": {task_id: job.keys}})
-        for entry in read_tasks(top, imported).entries:
-            plan.entries.append(attrs.evolve(entry, find_line=functools.partial(int, job.line)))
+        for declaration in read_tasks(top, imported).declarations:
+            plan.declarations.append(
+                attrs.evolve(declaration, find_line=functools.partial(int, job.line))
+            )
         plan.problems.extend(attrs.evolve(each, line=job.line) for each in top.problems)
     return plan

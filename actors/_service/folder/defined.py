@@ -37,7 +37,7 @@ class BadTask(Exception):
 
 
 def defined_in(module: ModuleType) -> list[Defined]:
-    """Its own, without those that it imports and without bases that cannot run."""
+    """The module's own tasks, without those that it imports and base classes that cannot run."""
     found = (
         Defined(value, defaults)
         for value in map(adapted, list(vars(module).values()))
@@ -48,20 +48,20 @@ def defined_in(module: ModuleType) -> list[Defined]:
     return list(dict.fromkeys(found))
 
 
-def vet(module: ModuleType) -> None:
+def check_tasks(module: ModuleType) -> None:
     """Raise `BadTask` for a task that `add` would refuse, such as one with a misspelt option."""
     for each in defined_in(module):
         try:
             if each.is_scheduled:
                 TaskSpec(each.task)
-            elif isinstance(each.task, type):  # a function would lack the data that it is to get
+            elif isinstance(each.task, type):  # a function may need data that only `add` gives
                 TaskSpec(each.task, OnDemand())
         except (TypeError, ValueError) as error:
             raise BadTask(each, error) from None
 
 
 def _may_be_task(value: Any) -> bool:
-    # Not isinstance or getattr, which would wake lazy objects such as Django's settings.
+    # Not isinstance or getattr, which would load lazy objects such as Django's settings.
     if issubclass(type(value), type):
         return issubclass(value, Task) and not _is_only_a_base(value)
     if issubclass(type(value), FunctionType):

@@ -16,7 +16,7 @@ from types import CodeType, ModuleType
 from actors._service.folder import unfinished
 from actors._service.reading import for_reading
 
-Vet = Callable[[ModuleType], object]
+Check = Callable[[ModuleType], object]
 Report = Callable[[Path, Exception], None]
 
 
@@ -24,10 +24,10 @@ class SourceLoader(SourceFileLoader):
     """It uses no cached bytecode, which misses an edit of the same size in the same second."""
 
     def __init__(
-        self, name: str, path: str, vet: Vet | None = None, old: ModuleType | None = None
+        self, name: str, path: str, check: Check | None = None, old: ModuleType | None = None
     ) -> None:
         super().__init__(name, path)
-        self._vet = vet
+        self._check = check
         self.old = old
         """The last good version, which other threads see until this one is finished."""
         self.unfinished = False
@@ -63,7 +63,7 @@ class SourceLoader(SourceFileLoader):
         self.unfinished = True
         if self.old is not None:
             return unfinished.hidden_module(self.name, self.old)
-        return unfinished.first_version(self.name) if self._vet else None
+        return unfinished.first_version(self.name) if self._check else None
 
     def exec_module(self, module: ModuleType) -> None:
         if self.old is not None:
@@ -72,8 +72,8 @@ class SourceLoader(SourceFileLoader):
         try:
             with self._quoted_in_tracebacks():
                 super().exec_module(module)
-                if self._vet is not None:
-                    self._vet(module)
+                if self._check is not None:
+                    self._check(module)
         except BaseException:
             # On an error Python removes the name from sys.modules, where a newer version is now.
             if not self.abandoned:
@@ -99,7 +99,10 @@ class SourceLoader(SourceFileLoader):
 
 
 class _RunsLoader(SourceLoader):
-    """For a run that asks for a helper just as it is renewed. A broken one fails no run."""
+    """Loads a changed helper for a run that imports it before the reload has.
+
+    If the new version fails, the run gets the last good one.
+    """
 
     def __init__(self, name: str, path: str, old: ModuleType, report: Report) -> None:
         super().__init__(name, path, old=old)
@@ -117,14 +120,14 @@ class _RunsLoader(SourceLoader):
 class FolderFinder(MetaPathFinder):
     """Gives a `SourceLoader` to the task files, and to what is imported from beside them."""
 
-    def __init__(self, folder: Path, vet: Vet, report: Report) -> None:
+    def __init__(self, folder: Path, check: Check, report: Report) -> None:
         self.task_files: dict[str, Path] = {}
         self.helper_files: dict[str, Path] = {}
-        """All that were ever looked for, whether or not they could be imported."""
+        """Every helper that was ever looked for, whether or not it could be imported."""
         self.evicted: dict[str, ModuleType] = {}
         """The last good versions of the helpers that are to be imported again."""
         self._folder = folder
-        self._vet = vet
+        self._check = check
         self._report = report
         self._packages: set[str] = set()
         add_to_path(folder)
@@ -158,7 +161,7 @@ class FolderFinder(MetaPathFinder):
         return spec
 
     def task_spec(self, name: str, file: Path, old: ModuleType | None = None) -> ModuleSpec:
-        loader = SourceLoader(name, str(file), self._vet, old)
+        loader = SourceLoader(name, str(file), self._check, old)
         spec = importlib.util.spec_from_file_location(name, file, loader=loader)
         assert spec is not None
         return spec
@@ -177,7 +180,7 @@ def replace_module(spec: ModuleSpec) -> None:
 
 
 def loader_of(module: object) -> object:
-    """Its own, also while it shows the attributes of its last version."""
+    """The module's own loader, even while the module shows the attributes of its last version."""
     if issubclass(type(module), ModuleType):
         return object.__getattribute__(module, "__dict__").get("__loader__")
     return getattr(module, "__loader__", None)
@@ -197,7 +200,7 @@ def is_importing(package: str) -> bool:
 
 
 def abandon(package: str) -> None:
-    """Disown its unfinished imports, which cannot be stopped, so that it can be imported anew."""
+    """Drop the results of its unfinished imports, which cannot be stopped, to import it anew."""
     for loader in _unfinished_loaders(package):
         loader.abandoned = True
         if (old := loader.old) is not None:
@@ -221,7 +224,7 @@ def _unfinished_loaders(package: str) -> list[SourceLoader]:
 
 
 def add_to_path(folder: Path) -> None:
-    """At the end, so that no file in it hides the standard library or an installed package."""
+    """Append it, so that no file in it hides the standard library or an installed package."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
 

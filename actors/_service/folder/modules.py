@@ -9,7 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from actors._service.folder.defined import BadTask, vet
+from actors._service.folder.defined import BadTask, check_tasks
 from actors._service.folder.importing import (
     FolderFinder,
     SourceLoader,
@@ -44,13 +44,13 @@ class Modules:
         self.failed: dict[str, Problem] = {}
         self.pending: dict[str, Pending] = {}
         self._folder = folder
-        self._finder = FolderFinder(folder, vet, self._report)
+        self._finder = FolderFinder(folder, check_tasks, self._report)
         self._imports: dict[str, set[str]] = {}
         self._replaced_late: set[str] = set()
 
     @property
     def task_files(self) -> dict[str, Path]:
-        """By module name."""
+        """The path of each task file, by its module's name."""
         return self._finder.task_files
 
     @property
@@ -74,7 +74,7 @@ class Modules:
         if reading.edited:
             importlib.invalidate_caches()
             retry, self.failed = set(self.failed), {}
-            gone = self._take_stock(files)
+            gone = self._update_task_files(files)
             changed = self._find_changes()
             renewed = gone | self._evict_helpers(changed | gone)
             due = changed | retry | {name for name in self.task_files if self._is_new(name)}
@@ -85,7 +85,7 @@ class Modules:
             outdated = name in due or self._reach(name) & renewed
             if outdated and self._import_task_file(name, reading):
                 renewed.add(name)
-        self._bring_back(reading)
+        self._restore_evicted_helpers(reading)
 
     def _is_new(self, name: str) -> bool:
         return name not in self.pending and last_good(name) is None
@@ -105,7 +105,7 @@ class Modules:
         for name in [name for name in self.pending if top_level(name) == package]:
             del self.pending[name]
 
-    def _take_stock(self, files: Collection[Path]) -> set[str]:
+    def _update_task_files(self, files: Collection[Path]) -> set[str]:
         """Name the new task files, and forget those that are gone. Return the latter."""
         gone = {name for name, path in self.task_files.items() if path not in files}
         for name in gone:
@@ -146,12 +146,12 @@ class Modules:
         return reached
 
     def _importers_of(self, module: str) -> set[str]:
-        """Without those that it imports in turn: two slow files would renew each other forever."""
+        """Files in a cycle with it are left out, or slow ones would reload each other forever."""
         importers = {name for name in self.task_files if module in self._reach(name)}
         return importers - self._reach(module)
 
     def _evict_helpers(self, changed: set[str]) -> set[str]:
-        """Take those that lead to a change out of sys.modules, and return their names."""
+        """Remove from sys.modules the helpers that changed or import one that did. Return those."""
         helpers = self._imports.keys() - self.task_files.keys()
         outdated = {name for name in helpers if self._reach(name) & changed}
         evicted = outdated & set(map(top_level, list(sys.modules)))
@@ -162,8 +162,11 @@ class Modules:
                 self._finder.evicted[name] = sys.modules.pop(name)
         return evicted
 
-    def _bring_back(self, reading: Reading) -> None:
-        """Helpers that no task file has imported again: a running task may yet ask for them."""
+    def _restore_evicted_helpers(self, reading: Reading) -> None:
+        """Import the evicted helpers that no task file has imported again: a run may need them.
+
+        One that fails gets its last good version back.
+        """
         reported = {top for name in self.failed for top in self._reach(top_level(name))}
         evicted = self._finder.evicted
         for name in sorted(evicted):

@@ -23,7 +23,7 @@ def task_files(folder: Path, prefix: str) -> list[Path]:
 
 
 def module_name(path: Path) -> str:
-    """It follows from the file's name alone, unless that names another module already."""
+    """The file's name as an identifier, with underscores added if another module has that name."""
     name = re.sub(r".", lambda found: _spelt(found[0]), path.stem, flags=re.S)
     name = name if name.isidentifier() else f"_{name}"
     while _is_taken(name, path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from actors import TaskSpec
-from actors._service.declaring import Entry, Plan
+from actors._service.declaring import Declaration, Plan
 from actors._service.folder.defined import defined_in
 from actors._service.folder.importing import last_good
 from actors._service.folder.modules import Modules
@@ -53,12 +53,12 @@ class FolderSource:
     def watched(self) -> Watched:
         return Watched(folders=frozenset({self._path, *self._modules.helper_folders}))
 
-    def _entries(self, loaded: dict[str, ModuleType | None]) -> Iterator[Entry]:
+    def _entries(self, loaded: dict[str, ModuleType | None]) -> Iterator[Declaration]:
         for name, path in sorted(self._modules.task_files.items()):
             module = loaded[name]
             for each in defined_in(module) if module is not None else ():
                 if each.is_scheduled:
-                    yield Entry(each.id, TaskSpec(each.task), path, each.line)
+                    yield Declaration(each.id, TaskSpec(each.task), path, each.line)
 
 
 def check_folder(folder: Path) -> list[Problem]:

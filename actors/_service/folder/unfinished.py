@@ -33,7 +33,7 @@ def hidden_module(name: str, stand_in: ModuleType) -> ModuleType:
 
 
 def first_version(name: str) -> ModuleType | None:
-    """A new module for a task file that has no last version, or `None` for a plain one."""
+    """A new module for a task file that has no last version, or `None` for an ordinary module."""
     if not isinstance(threading.current_thread(), Import):
         return None
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 UNLIMITED_WIDTH = 100_000
-NARROWEST_PROSE = 20
+MIN_WRAPPED_WIDTH = 20
 
 _STYLES = {
     **dict.fromkeys(["running", "succeeded"], "green"),
@@ -22,7 +22,7 @@ _STYLES = {
     **dict.fromkeys(["failed", "suspended", "missing", "lost"], "red"),
     **dict.fromkeys(["retired", "done"], "dim"),
 }
-_PROSE = ("SCHEDULE", "ERROR")
+_WRAPPED = ("SCHEDULE", "ERROR")
 """The columns that are wrapped to fit a terminal. An id stays whole, to be copied."""
 
 
@@ -36,9 +36,9 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[object]], empty:
     cells = [list(map(_cell, row)) for row in rows]
     least_width = 0
     for header, *column in zip(headers, *cells, strict=True):
-        table.add_column(header, overflow="fold", no_wrap=header not in _PROSE)
+        table.add_column(header, overflow="fold", no_wrap=header not in _WRAPPED)
         widest = max(len(header), *(cell.cell_len for cell in column))
-        least_width += 2 + (min(widest, NARROWEST_PROSE) if header in _PROSE else widest)
+        least_width += 2 + (min(widest, MIN_WRAPPED_WIDTH) if header in _WRAPPED else widest)
     for row in cells:
         table.add_row(*row)
     _print(table, least_width)
