@@ -35,8 +35,9 @@ def task(*function: Any, **options: Any) -> Any:
             raise TypeError(f"@task is for functions: give {function.__name__} class attributes")
         if not (callable(function) and hasattr(function, "__dict__")) or inspect.ismethod(function):
             raise TypeError(
-                f"@task goes right above a def, and takes its options by name, as in "
-                f"@task(schedule=Every('5m')). It was given {function!r}"
+                "@actors.task goes right above a def, so under Django's @task or the like, and "
+                "takes its options by name, as in @actors.task(schedule=Every('5m')). "
+                f"It was given {function!r}"
             )
         base = defaults_of(function) or Task
         setattr(function, DEFAULTS_ATTRIBUTE, type("Defaults", (base,), attributes))

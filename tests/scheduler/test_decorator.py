@@ -106,6 +106,7 @@ async def test_wrappers_and_partials_keep_the_options(memory_lab):
         (lambda: actors.task(data=[1]), "data must be a dict"),
         (lambda: actors.task(id=""), "id must"),
         (lambda: actors.task(Every(5)), "takes its options by name"),
+        (lambda: actors.task(retry=1)(object()), "under Django's @task"),
         (lambda: actors.task(Task), "is for functions"),
     ],
 )

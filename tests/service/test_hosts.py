@@ -85,3 +85,24 @@ def test_a_projects_store_may_be_an_object_and_not_a_url(site):
         call_command("actors", "check")
     """)
     assert "no tasks, no problems" in output
+
+
+def test_check_refuses_the_alerts_that_run_would(site):
+    site.write("actors.toml", "")
+    said = site.actors("check", status=1, ACTORS_ALERTS="nonsense://secret")
+    assert "URL 1 of alerts (nonsense://...) is not one that Apprise can send to" in said
+
+
+def test_the_list_says_which_tasks_are_overdue(site):
+    site.write(
+        "actors.toml",
+        """
+        [tasks]
+        late = { command = "true", every = "1h", overdue_after = 0.001 }
+        timely = { command = "true", every = "1h", overdue_after = "2h" }
+        """,
+    )
+    site.actors("run", "--once")
+    _, late, timely = site.actors("list").splitlines()
+    assert "waiting, overdue" in late
+    assert "overdue" not in timely

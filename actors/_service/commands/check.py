@@ -1,11 +1,12 @@
 """`actors check`: every mistake in the files at once, without running a task."""
 
 import contextlib
+import importlib
 import logging
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
@@ -21,7 +22,7 @@ from actors._service.output.tables import print_table
 from actors._service.output.text import counted, lines
 from actors._service.reading import Wait
 from actors._service.reloading import Reloader
-from actors._service.startup import assemble
+from actors._service.startup import Service, assemble
 
 
 @click.command()
@@ -41,7 +42,7 @@ def check(config: str | None, **flags: Any) -> None:
         upstreams = undeclared_upstreams(reloader.plan) if _may_have_tasks(store) else []
         tasks = trio.run(_declare_in_scratch_store, reloader, {each for _, each in upstreams})
     problems = dict.fromkeys(
-        [*_store_problems(flags["store"]), *service.problems, *reloader.problems]
+        [*_start_problems(service, flags["store"]), *service.problems, *reloader.problems]
     )
     if tasks:
         print_table(("ID", "SCHEDULE", "TASK"), [(t.id, t.schedule, t.task) for t in tasks])
@@ -96,10 +97,16 @@ async def _declare_in_scratch_store(reloader: Reloader, assumed_ids: set[str]) -
             return [task for task in await scheduler.tasks() if task.id not in assumed_ids]
 
 
-def _store_problems(url: str | None) -> list[str]:
-    try:
-        if url is not None:
-            checked_store(url)
-    except ValueError as error:
-        return [str(error)]
-    return []
+def _start_problems(service: Service, store: str | None) -> Iterator[str]:
+    """What reading the files does not show: a bad flag or variable, or a missing extra."""
+    checks: list[tuple[object, Callable[[Any], object]]] = [
+        (store, checked_store),
+        (service.options.get("alerts"), lambda urls: open_scheduler(alerts=urls)),
+        (service.web, lambda _: importlib.import_module("actors.web")),
+    ]
+    for value, verify in checks:
+        try:
+            if value is not None:
+                verify(value)
+        except (ValueError, ImportError) as error:
+            yield str(error)

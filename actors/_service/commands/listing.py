@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import click
 
-from actors import Client, Dropped, Outcome, Status
+from actors import Client, Dropped, Outcome, Status, TaskInfo
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import json_flag
 from actors._service.output.as_json import print_json
@@ -34,10 +34,14 @@ def list_tasks(
         print_json(tasks)
         return
     rows = [
-        (t.id, t.status, t.schedule, relative(t.next_run), relative(t.last_run), t.last_outcome)
+        (t.id, _status(t), t.schedule, relative(t.next_run), relative(t.last_run), t.last_outcome)
         for t in tasks
     ]
     print_table(("ID", "STATUS", "SCHEDULE", "NEXT RUN", "LAST RUN", "OUTCOME"), rows, "No tasks.")
+
+
+def _status(task: TaskInfo) -> str:
+    return f"{task.status}, overdue" if task.overdue else task.status
 
 
 @click.command()
