@@ -2,8 +2,10 @@
 
 try:
     from opentelemetry.trace import TracerProvider
-except ImportError as error:
-    raise ImportError("actors.otel needs OpenTelemetry: pip install 'trio-actors[otel]'") from error
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"actors.otel needs OpenTelemetry: install trio-actors[otel] ({error})", name=error.name
+    ) from error
 
 from actors._run import spans, tracing
 

@@ -4,6 +4,13 @@ from typing import TYPE_CHECKING
 
 import lazy_loader  # type: ignore[import-untyped]
 
+try:
+    import django  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"actors.django needs Django: install trio-actors[django] ({error})", name=error.name
+    ) from error
+
 if TYPE_CHECKING:
     from actors.django._backend import Backend
     from actors.django._client import client
