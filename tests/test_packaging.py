@@ -89,8 +89,9 @@ class Install:
         return run(self.scripts / "actors", *arguments, cwd=self.folder, **options)
 
     def check_readme(self):
-        program = next(examples_of(ROOT / "README.md"))
-        assert self.python(program.code) == program.output
+        code = next(examples_of(ROOT / "README.md")).code
+        on_trio = code.replace("asyncio.run(main())  # or ", "").replace("asyncio", "trio")
+        assert self.python(code) == self.python(on_trio) == "Hello, Ada\n"
 
 
 @pytest.fixture(scope="module")
