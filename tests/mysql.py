@@ -129,6 +129,13 @@ class Server:
     def running(self):
         return self._process is not None and self._process.poll() is None
 
+    @property
+    def log(self):
+        """Since the last start."""
+        status = self._process.poll()
+        ending = "" if status is None else f"It has ended with the status {status}."
+        return (self._folder / "log").read_text(errors="replace") + ending
+
     def stop(self):
         """At once, as in a crash."""
         if self.running:
@@ -136,6 +143,7 @@ class Server:
             self._process.wait()
 
     def restart(self):
+        assert self.running, self.log
         self.stop()
         self.start()
 

@@ -78,6 +78,10 @@ class Server:
     def running(self):
         return (self._folder / "data" / "postmaster.pid").exists()
 
+    @property
+    def log(self):
+        return (self._folder / "log").read_text(errors="replace")
+
     def stop(self):
         """At once, as in a crash."""
         if self.running:

@@ -32,6 +32,8 @@ def test_soak(kind, request, tmp_path, capsys):
 
     server = None if kind == "sqlite" else request.getfixturevalue(kind)
     url = server.new_store() if server else f"sqlite:///{tmp_path / 'tasks.db'}"
+    if server:
+        request.addfinalizer(lambda: (tmp_path / "server.log").write_text(server.log))
     report(f"SOAK_SEED={SEED}, with the ledger and the logs in {tmp_path}")
     with contextlib.closing(Cluster(url, tmp_path)) as cluster:
         soak = Soak(cluster, server, SEED)
