@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from pathlib import Path
 
 from actors._errors import StoreError
@@ -70,14 +71,25 @@ def _for_libpq(rest: str, *, from_sqlalchemy: bool) -> str:
     address, _, query = rest.partition("?")
     if from_sqlalchemy:
         query = query.replace("+", "%20")
-    parameters = []
+    parameters, hosts = [], []
     for parameter in filter(None, query.split("&")):
         name, _, value = parameter.partition("=")
         if name == "ssl":
             parameters.append(f"sslmode={_SSL_MODES.get(value.lower(), value)}")
+        elif name == "host" and from_sqlalchemy:
+            hosts.append(value)
         elif name not in _DRIVER_PARAMETERS:
             parameters.append(parameter)
+    parameters += _host_lists(hosts) if hosts else []
     return f"postgresql://{address}{'?' if parameters else ''}{'&'.join(parameters)}"
+
+
+def _host_lists(hosts: list[str]) -> list[str]:
+    """SQLAlchemy repeats `host=name:port`, of which libpq would take the last for a name."""
+    parts = [re.fullmatch(r"([\w.-]+)(?::|%3[Aa])(\d+)", each) for each in hosts]
+    names = [found[1] if found else each for each, found in zip(hosts, parts, strict=True)]
+    ports = [found[2] if found else "" for found in parts]
+    return [f"host={','.join(names)}", *([f"port={','.join(ports)}"] if any(ports) else [])]
 
 
 def _sqlite(rest: str, *, create: bool) -> Store:

@@ -20,6 +20,7 @@ from actors import Once, OnDemand, StoreError, TaskSpec, UnknownTask
 from actors._api import watcher
 from actors.stores._postgres.store import PostgresStore
 from actors.stores._sql.store import SqlStore
+from tests.postgres import free_port
 from tests.scheduler.helpers import noop
 from tests.stores.example import example_store_class
 from tests.stores.helpers import locked, sqlite_only
@@ -238,6 +239,15 @@ def test_sqlalchemys_urls_for_postgres(url, scheme, parameters):
         client.add(noop, Once(), id="job")
     with psycopg.connect(url) as connection:
         assert connection.execute("SELECT id FROM actors_tasks").fetchall() == [("job",)]
+
+
+@pytest.mark.parametrize("hosts", ["{up}", "{down}&host={up}", "{up}&host={down}", "{quoted}"])
+def test_sqlalchemys_list_of_hosts(postgres, hosts):
+    up, down = f"127.0.0.1:{postgres.port}", f"127.0.0.1:{free_port()}"
+    url = postgres.url(postgres.new_database()).replace("://", "+psycopg://").replace(up, "")
+    listed = hosts.format(up=up, down=down, quoted=up.replace(":", "%3A"))
+    with actors.connect(f"{url}?host={listed}") as client:
+        assert client.tasks() == []
 
 
 @postgres_only
