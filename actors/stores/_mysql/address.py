@@ -88,6 +88,7 @@ class Address:
         if "ssl_ca" in self.arguments:  # PyMySQL would take the file, and check nothing against it
             self.arguments.setdefault("ssl_verify_cert", True)
         if self.arguments.get("ssl_verify_identity"):
+            self.arguments["ssl_verify_cert"] = True
             # With no file PyMySQL checks no name. An empty one stands for the system's authorities.
             self.arguments.setdefault("ssl_ca", "")
         product = "MariaDB" if parts.scheme == "mariadb" else "MySQL"
