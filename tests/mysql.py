@@ -71,7 +71,9 @@ class Server:
         self._names = itertools.count(1)
         self._process = None
         self.port = free_port()
-        self._common = ["--no-defaults", f"--datadir={folder / 'data'}", *AS_USER]
+        # A server that starts deletes all temporary tables in its tmpdir, which can crash another.
+        folders = [f"--datadir={folder / 'data'}", f"--tmpdir={folder}"]
+        self._common = ["--no-defaults", *folders, *AS_USER]
         self._settings = f"{SETTINGS} {OF_KIND[kind]} {'' if fsync else NO_FSYNC + AWKWARD}".split()
         if certificate:
             self._settings += [f"--ssl-cert={certificate}", f"--ssl-key={certificate}"]
