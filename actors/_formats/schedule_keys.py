@@ -3,11 +3,26 @@
 from typing import Any
 
 from actors._formats.as_json import fields
+from actors._formats.schedules import REPEATING
 from actors._schedules import After, Cron, DailyAt, Every, Once, OnDemand, OnMail, Schedule
 
 
 def keys_of(schedule: Schedule) -> dict[str, Any] | None:
-    """`None` for one with calendars, of several parts, or of a user's own class."""
+    """`None` for one with calendars, of unlike parts, or of a user's own class."""
+    if len(parts := schedule._parts()) == 1:
+        return _keys_of_part(schedule)
+    mail = [_keys_of_part(part) or {} for part in parts if type(part) is OnMail]
+    timed = [_keys_of_part(part) or {} for part in parts if type(part) is not OnMail]
+    kind = next((kind for kind in REPEATING if timed and all(kind in keys for keys in timed)), None)
+    if kind is None or len(mail) > 1:
+        return None
+    values = [keys.pop(kind) for keys in timed]
+    if any(modifiers != timed[0] for modifiers in timed):
+        return None
+    return {kind: values, **timed[0], **(mail[0] if mail else {})}
+
+
+def _keys_of_part(schedule: Schedule) -> dict[str, Any] | None:
     kind = type(schedule)
     if kind not in (After, Cron, DailyAt, Every, Once, OnDemand, OnMail):
         return None

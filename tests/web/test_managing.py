@@ -70,6 +70,16 @@ def test_an_edit_is_previewed_logged_told_from_the_declaration_and_reset(site, c
 
 
 @in_memory
+def test_a_schedule_of_like_parts_can_be_edited_again(site):
+    keys = {"daily_at": ["02:00", "14:00"], "tz": "Asia/Tokyo", "on_mail": True}
+    assert site.http.patch("/api/tasks/report", json=keys).status_code == 200
+    assert site.json("/api/tasks/report")["schedule_keys"] == keys
+    for unlike in [Cron("0 1 * * *", "Asia/Tokyo"), Every("7h")]:
+        site.scheduler.edit("report", Cron("0 2 * * *", "UTC") | unlike)
+        assert site.json("/api/tasks/report")["schedule_keys"] is None
+
+
+@in_memory
 def test_bad_bodies_and_names_of_code_are_refused(site):
     before = site.scheduler.tasks()
     for keys, cause in [

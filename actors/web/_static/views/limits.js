@@ -31,8 +31,7 @@ export function draw({ items }) {
 }
 
 function name({ name, value }) {
-  const words = typeof value === "string" ? value : JSON.stringify(value);
-  return [h("bdi.name", name), value != null && h("small", "for ", h("bdi", words))];
+  return [h("bdi.name", name), value != null && h("small", "for ", h("bdi", value))];
 }
 
 function starts({ rate, started }) {
