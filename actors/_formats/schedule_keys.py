@@ -5,12 +5,14 @@ from typing import Any
 from actors._formats.as_json import fields
 from actors._formats.schedules import REPEATING
 from actors._schedules import After, Cron, DailyAt, Every, Once, OnDemand, OnMail, Schedule
+from actors._schedules.union import AnyOf
 
 
 def keys_of(schedule: Schedule) -> dict[str, Any] | None:
     """`None` for one with calendars, of unlike parts, or of a user's own class."""
-    if len(parts := schedule._parts()) == 1:
+    if not isinstance(schedule, AnyOf):
         return _keys_of_part(schedule)
+    parts = schedule.schedules
     mail = [_keys_of_part(part) or {} for part in parts if type(part) is OnMail]
     timed = [_keys_of_part(part) or {} for part in parts if type(part) is not OnMail]
     kind = next((kind for kind in REPEATING if timed and all(kind in keys for keys in timed)), None)
