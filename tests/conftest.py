@@ -1,6 +1,7 @@
 import functools
 import inspect
 import os
+from collections import Counter
 
 import anyio
 import pytest
@@ -65,6 +66,13 @@ def _escaped(value):
     return type(value)(map(_escaped, value)) if type(value) in (list, tuple) else value
 
 
+def pytest_terminal_summary(terminalreporter):
+    """A line for each reason to skip. pytest's has one for each test, so thousands on a laptop."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count} skipped: {reason.removeprefix('Skipped: ')}", yellow=True)
+
+
 def pytest_generate_tests(metafunc):
     test = metafunc.definition
     usual = inspect.iscoroutinefunction(test.obj) and test.path.parent.name in ON_BOTH_LOOPS
@@ -86,6 +94,8 @@ def is_wanted(item):
     store, file = parameter(item, "store"), item.path.name
     on_asyncio = parameter(item, "loop") == "asyncio"
     if on_asyncio and item.get_closest_marker("trio_only"):
+        return False
+    if store == "memory" and item.get_closest_marker("durable"):
         return False
     if (kind := store or parameter(item, "url")) in mysql_servers.KINDS:
         everywhere = os.environ.get("MYSQL_STORES") == "all"

@@ -266,9 +266,8 @@ async def test_an_unknown_id_and_a_cycle_are_refused_and_change_nothing(lab):
     assert len(runs(lab, "c")) == 1
 
 
+@pytest.mark.durable
 async def test_a_restart_keeps_a_round_that_is_half_done(lab):
-    if lab.store is None:
-        pytest.skip("needs a durable store")
     async with lab.open(tasks=pipeline(), grace=0):
         await lab.until(103)
     async with lab.open(tasks=pipeline()):

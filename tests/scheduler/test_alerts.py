@@ -129,9 +129,8 @@ async def test_overdue_counts_from_the_last_success_and_not_while_paused(lab, ho
     assert hook.titles == ["noop is overdue", "noop has recovered", "noop is overdue"]
 
 
+@pytest.mark.durable
 async def test_each_target_gets_each_alert_once_and_in_order_over_a_restart(lab, new_hook, caplog):
-    if lab.store is None:
-        pytest.skip("needs a durable store")
     caplog.set_level(logging.DEBUG)
     up, down = new_hook(), new_hook()
     down.down = lab.shared["broken"] = True

@@ -63,9 +63,8 @@ async def test_edits_outlast_a_declaration_until_it_changes_that_option(lab, mon
     assert lab.notes == [(7, "edit"), (14, "edit"), (25, "class")]
 
 
+@pytest.mark.durable
 async def test_edits_outlast_a_restart_and_a_reschedule_does_not(lab):
-    if lab.store is None:
-        pytest.skip("needs a durable store")
     async with lab.open(tasks=[Declared]) as scheduler:
         await scheduler.edit("Declared", Every(7), limit=Limit("a", 1), retry=steady(2, on=Boom))
         await scheduler.reschedule("Declared", Every(3))

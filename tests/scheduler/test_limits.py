@@ -82,9 +82,8 @@ async def test_no_span_holds_more_starts_than_the_rate_and_most_of_it_is_used(la
     assert starts[-1] <= 50 / 0.9
 
 
+@pytest.mark.durable
 async def test_a_rate_holds_across_a_restart_and_counts_retries(lab):
-    if lab.store is None:
-        pytest.skip("needs a durable store")
     options = {"limit": Limit("api", rate="2/m"), "retry": steady(3), "data": {"fails": 2}}
     async with lab.open() as scheduler:
         await scheduler.add(work, Once(), **options)
@@ -139,9 +138,8 @@ async def test_a_place_is_freed_however_its_run_ends(lab, ending):
     assert started(lab) == {"first": 0, "next": 1}
 
 
+@pytest.mark.durable
 async def test_a_place_is_freed_at_shutdown(lab):
-    if lab.store is None:
-        pytest.skip("needs a durable store")
     async with lab.open(grace=0) as scheduler:
         await scheduler.add_many([job("a", seconds=5), job("b")])
         await lab.until(1)

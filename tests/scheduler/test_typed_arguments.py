@@ -95,7 +95,7 @@ async def test_what_would_not_come_back_is_refused_at_once(durable_lab, task, da
         assert await scheduler.tasks() == []
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at the def")
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="it needs Python 3.14's lazy annotations")
 async def test_annotations_that_python_defers_stay_unevaluated(memory_lab):
     async def restock(ctx, shelf: Shelf) -> Shelf:  # noqa: F821
         ctx.shared["notes"].append(shelf)

@@ -23,7 +23,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=KINDS)
 def secure(request, files):
-    require(find_server(request.param), request.param)
+    require(find_server(request.param), {"mysql": "MySQL", "mariadb": "MariaDB"}[request.param])
     with running_server(request.param, certificate=files / "server.pem") as server:
         server.execute("CREATE USER secure IDENTIFIED BY 'secure' REQUIRE SSL")
         server.execute("CREATE DATABASE tasks")
