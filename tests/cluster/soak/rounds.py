@@ -139,10 +139,11 @@ class Soak:
             self._totals["suspensions"] += 1
 
     def _unfinished(self):
+        endless = {*self._workload.endless, *RECEIVERS}
         return [
             (task.id, str(task.status), task.node, task.waiting_for)
             for task in self._client.tasks()
-            if task.status != "done" and (task.status != "waiting" or task.mail or task.waiting_for)
+            if task.mail or task.status != ("waiting" if task.id in endless else "done")
         ]
 
     def _check_that_every_node_works(self):
