@@ -4,16 +4,24 @@ RUN := $(UV) run --quiet --frozen --all-extras
 READY := .venv/.ready
 DJANGO := .tools/django/.ready
 
-.PHONY: django demo test check bench soak deployments
+.PHONY: django demo test test-lowest check bench soak deployments
 
 # exec, so that Ctrl+C reaches the demo once and not also through a wrapper.
 demo: $(READY)
 	@exec .venv/bin/python -m demo $(ARGS)
 
 WORKERS ?= 2
+IN_PARALLEL = --numprocesses=$(WORKERS) --dist=worksteal
 
 test: $(READY)
-	$(RUN) pytest --numprocesses=$(WORKERS) --dist=worksteal $(ARGS)
+	$(RUN) pytest $(IN_PARALLEL) $(ARGS)
+
+test-lowest: $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .tools/lowest
+	$(UV) pip install --quiet --python .tools/lowest --resolution lowest-direct \
+		--requirements pyproject.toml --all-extras
+	$(UV) pip install --quiet --python .tools/lowest --editable . --group dev
+	.tools/lowest/bin/pytest $(IN_PARALLEL) $(ARGS)
 
 check: $(READY)
 	$(RUN) ruff check .
