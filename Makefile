@@ -18,9 +18,10 @@ test: $(READY)
 
 test-lowest: $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .tools/lowest
-	$(UV) pip install --quiet --python .tools/lowest --resolution lowest-direct \
-		--requirements pyproject.toml --all-extras
-	$(UV) pip install --quiet --python .tools/lowest --editable . --group dev
+	$(UV) pip compile --quiet --python .tools/lowest --resolution lowest-direct --no-deps \
+		--all-extras pyproject.toml --output-file .tools/lowest/pins.txt
+	$(UV) pip install --quiet --python .tools/lowest --constraints .tools/lowest/pins.txt \
+		--editable ".[alerts,django,mysql,otel,postgres,web]" --group dev
 	.tools/lowest/bin/pytest $(IN_PARALLEL) $(ARGS)
 
 check: $(READY)
