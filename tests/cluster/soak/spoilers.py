@@ -6,7 +6,7 @@ from datetime import timedelta
 import attrs
 import pytest
 
-from tests.cluster.soak.checks import check
+from tests.cluster.soak.checks import attempt_in, attempt_of, check
 from tests.cluster.soak.workload import NARROW, RATE, A, B
 
 
@@ -61,9 +61,16 @@ def put_all_on_one_node(evidence):
 
 def join_too_soon(evidence, kind):
     task_id = evidence.workload.followed[start_of(evidence, f"after-{kind}").task][-1]
+    # Each run moves to a node of its own, where its being late exceeds no concurrency.
+    evidence.runs = [
+        attrs.evolve(run, node=str(attempt_of(run))) if run.task_id == task_id else run
+        for run in evidence.runs
+    ]
     evidence.entries = [
-        entry._replace(at=entry.at + 1000) if entry.task == task_id else entry
-        for entry in evidence.entries
+        each._replace(at=each.at + 1000, node=str(attempt_in(each)))
+        if each.task == task_id
+        else each
+        for each in evidence.entries
     ]
 
 
