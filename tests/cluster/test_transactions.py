@@ -11,6 +11,7 @@ import actors
 from actors import After, Every, Once, OnDemand, OnMail, StoreError, TaskSpec, UnknownTask
 from tests.cluster import jobs
 from tests.cluster.harness import outcomes, until
+from tests.cluster.soak.workload import bounce
 
 
 @pytest.fixture
@@ -258,8 +259,8 @@ def test_a_follower_added_during_a_run_holds_up_only_that_result(cluster, node, 
 
 @pytest.mark.parametrize("ending", ["commit", "rollback"])
 def test_a_letter_in_an_open_transaction_holds_up_only_other_letters(node, connection, ending):
-    node.add(jobs.bounce, OnMail(), id="ping", data={"to": "pong"})
-    node.add(jobs.bounce, OnMail(), id="pong", data={"to": "ping"})
+    node.add(bounce, OnMail(), id="ping", data={"to": "pong"})
+    node.add(bounce, OnMail(), id="pong", data={"to": "ping"})
     actors.connect(connection).post("pong", 0)
     node.post("ping", 1)
     other_work_goes_on(node)

@@ -95,7 +95,8 @@ async def test_a_request_its_task_and_the_follow_up_are_one_trace(lab, traces):
 
 
 async def test_each_way_to_add_a_one_shot(lab, traces):
-    async with lab.open() as scheduler:
+    # In standby, or virtual time would leap to the timers while the thread is at work.
+    async with lab.open(standby=True) as scheduler:
         with traces.span("submit"):
             await scheduler.using(Once(after=1), id="a").submit(noop)
         with traces.span("after"):
@@ -104,6 +105,7 @@ async def test_each_way_to_add_a_one_shot(lab, traces):
             await scheduler.add_many(TaskSpec(noop, Once(after=2), id=each) for each in "cd")
         with traces.span("thread"):
             await anyio.to_thread.run_sync(scheduler.blocking.add, noop, Once(after=3))
+        await scheduler.activate()
         await lab.until(5)
     roots = ["submit", "after", "many", "many", "thread"]
     assert traces.paths("process noop") == [f"{root} > send noop > process noop" for root in roots]

@@ -45,7 +45,7 @@ async def until(condition):
 def sleepers(client):
     """How many callers wait, and have read their task."""
     watches = client._watcher._watches_of(None).values()
-    return sum(watch._alarm is not None for each in watches for watch in each)
+    return sum(watch._wakeup is not None for each in watches for watch in each)
 
 
 def test_it_adds_waits_and_reads_and_leaves_no_thread(url, run):
