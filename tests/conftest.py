@@ -1,6 +1,7 @@
 import functools
 import inspect
 import os
+import signal
 from collections import Counter
 
 import anyio
@@ -47,7 +48,9 @@ ON_ASYNCIO_WITH_SQLITE = {"test_crashes.py", "test_shutdown.py", "test_threads.p
 
 
 def pytest_sessionstart():
-    """anyio imports a backend at first use, which in a task would be slow, and hold up its loop."""
+    # A background job ignores Ctrl+C, and so would the tests and the programs that they start.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # anyio imports a backend at first use, which in a task would be slow, and hold up its loop.
     for backend in anyio.get_all_backends():
         anyio.run(anyio.sleep, 0, backend=backend)
 

@@ -97,7 +97,6 @@ def uvicorn_run(task, **options):
 
 if __name__ == "__main__":
     warnings.simplefilter("error")
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
     host, task, grace = sys.argv[1:]
     try:
         globals()[host](TaskSpec(globals()[task], Once()), on_event=report, grace=grace)

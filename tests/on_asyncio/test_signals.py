@@ -89,14 +89,7 @@ def test_when_a_second_ctrl_c_makes_uvicorn_skip_the_lifespan_the_run_is_still_r
     assert story(program.output + rest) == ["cancelled"]
 
 
-@pytest.fixture
-def default_handler():
-    inherited = signal.signal(SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(SIGINT, inherited)
-
-
-def test_a_second_ctrl_c_waits_for_the_end_of_the_schedulers_step(default_handler):
+def test_a_second_ctrl_c_waits_for_the_end_of_the_schedulers_step():
     heard = []
 
     def press_ctrl_c(event):

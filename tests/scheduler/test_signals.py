@@ -14,8 +14,6 @@ PRELUDE = """
 import signal, threading, time, trio, actors
 from actors import Once, TaskSpec
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
-
 def say(text):
     print(text, flush=True)
 
