@@ -36,7 +36,7 @@ def test_the_runs_of_other_nodes_come_once_each(url):
     assert (last["task_id"], last["kind"], last["node"]) == ("last", "failed", "there")
 
 
-def test_a_subscriber_that_falls_behind_loses_the_oldest_and_is_told():
+async def test_a_subscriber_that_falls_behind_loses_the_oldest_and_is_told():
     subscriber = Subscriber("here", None)
     for number in range(BUFFER + 3):
         subscriber.hear(Event(EventKind.STARTED, str(number), datetime.now(UTC)))
