@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 LONG_RUN = 5
 """Real seconds after which `advance` stops waiting for a run."""
 
-HEAD_START = 0.0003
+HEAD_START = 0.0004
 """Seconds by which a sleep aims early, since the loop rounds it up to a millisecond.
 
-One that does end early yields to the loop until its time, which costs about 50 µs on average.
+One that does end early yields to the loop until its time, which costs about 80 µs on average.
 """
 
 

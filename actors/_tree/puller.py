@@ -112,13 +112,14 @@ class Puller:
             return
         if pull.advance_since is not None and pull.by < pulled.next_at:
             self._advanced_until = pull.by - ADVANCE_OVERLAP
-        self._wake_at(min([pulled.next_at, *self._set_aside.values()]))
+        # What fell due during the pull goes by the timer, so that the claimed runs start first.
+        self._wake_at(min([pulled.next_at, *self._set_aside.values()]), now=pull.by)
 
-    def _wake_at(self, when: datetime) -> None:
+    def _wake_at(self, when: datetime, now: datetime | None = None) -> None:
         node = self._node
         if when is FOREVER or when > node.start_cutoff:
             return
-        if when <= node.clock.now():
+        if when <= (now or node.clock.now()):
             node.limiter.send(Due())
         elif when < self._armed_for:
             self._armed_for = when
