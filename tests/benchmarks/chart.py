@@ -43,7 +43,8 @@ def _panel(title, comparison):
     figure = comparison.figure
     better = "higher" if figure.higher_is_better else "lower"
     yield f'<text y="14" font-size="14" font-weight="bold">{escape(title)}</text>'
-    yield f'<text y="33">{escape(figure.label)}, {better} is better</text>'
+    label = figure.label.replace("`", "")
+    yield f'<text y="33">{escape(label)}, {better} is better</text>'
     largest = max(map(comparison.median, comparison.samples)) or 1
     for row, contender in enumerate(comparison.samples):
         median, top = comparison.median(contender), HEAD_HEIGHT + row * ROW_HEIGHT
@@ -53,7 +54,8 @@ def _panel(title, comparison):
         else:
             bar, text = f'fill="{PEER_COLOR}" fill-opacity="0.6"', ""
         value = escape(amount(median, figure.unit))
-        yield f'<text y="{baseline}"{text}>{escape(contender.name)}</text>'
+        name = contender.name.partition(" with ")[0]  # there is no room to name a driver
+        yield f'<text y="{baseline}"{text}>{escape(name)}</text>'
         yield (
             f'<rect x="{NAME_WIDTH}" y="{top}" width="{length}" height="{BAR_HEIGHT}" '
             f'rx="2" {bar}/>'
