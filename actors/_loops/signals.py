@@ -6,10 +6,13 @@ A worker of `multiprocessing` would ignore the TERM that is meant to end it.
 import contextlib
 import os
 import signal
+import socket
 import threading
 from collections.abc import AsyncIterator, Iterator
 
 import trio
+
+from actors._loops.bridge import host_loop
 
 _received: list[int] = []
 _forking = threading.local()
@@ -17,12 +20,31 @@ _forking = threading.local()
 
 @contextlib.contextmanager
 def receiving(*numbers: int) -> Iterator[AsyncIterator[int]]:
-    with trio.open_signal_receiver(*numbers) as signals:
+    with _waking_the_host(), trio.open_signal_receiver(*numbers) as signals:
         _received.extend(numbers)
         try:
             yield signals
         finally:
             del _received[-len(numbers) :]
+
+
+@contextlib.contextmanager
+def _waking_the_host() -> Iterator[None]:
+    """asyncio sets a wakeup fd only for handlers of its own.
+
+    Without one, it sleeps through a signal that comes just before it waits, or to another thread.
+    """
+    with contextlib.ExitStack() as stack:
+        if (loop := host_loop()) is not None:
+            reader, writer = map(stack.enter_context, socket.socketpair())
+            writer.setblocking(False)
+            if (existing := signal.set_wakeup_fd(writer.fileno())) != -1:
+                signal.set_wakeup_fd(existing)  # uvloop and the loop of Windows have their own
+            else:
+                stack.callback(signal.set_wakeup_fd, -1)
+                loop.add_reader(reader, reader.recv, 4096)
+                stack.callback(loop.remove_reader, reader)
+        yield
 
 
 def _block() -> None:

@@ -60,8 +60,20 @@ def stuck(ctx):
     threading.Event().wait()
 
 
+def signalling(ctx):
+    """A signal that this thread takes does not interrupt the wait of the loop's thread."""
+    print("task: running")
+    time.sleep(0.2)  # for the loop to begin that wait
+    signal.raise_signal(signal.SIGTERM)
+    while not ctx.stopping:
+        time.sleep(0.002)
+    print("task: stopping")
+
+
 def asyncio_run(task, **options):
     async def main():
+        # With no handler of its own, asyncio misses a Ctrl+C that comes just as it begins to wait.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR2, print)
         async with actors.open_scheduler(tasks=[task], **options):
             await asyncio.Event().wait()
 

@@ -60,6 +60,11 @@ def test_a_second_signal_cancels_what_still_runs(host, task, number, ending):
         assert story(program.finish()) == ["stopping", *ending]
 
 
+def test_a_signal_wakes_an_idle_loop():
+    with hosting("actors_run", "signalling") as program:
+        assert story(program.finish()) == ["stopping", "succeeded"]
+
+
 def test_ctrl_c_gets_through_to_a_task_that_never_yields():
     with hosting("asyncio_run", "blocking") as program:
         output = program.finish()
