@@ -52,11 +52,15 @@ async def blocking(ctx):
     threading.Event().wait()
 
 
-def stuck(ctx):
-    print("task: running")
+def block_until_stopping(ctx):
     while not ctx.stopping:
         time.sleep(0.002)
     print("task: stopping")
+
+
+def stuck(ctx):
+    print("task: running")
+    block_until_stopping(ctx)
     threading.Event().wait()
 
 
@@ -65,9 +69,7 @@ def signalling(ctx):
     print("task: running")
     time.sleep(0.2)  # for the loop to begin that wait
     signal.raise_signal(signal.SIGTERM)
-    while not ctx.stopping:
-        time.sleep(0.002)
-    print("task: stopping")
+    block_until_stopping(ctx)
 
 
 def asyncio_run(task, **options):
