@@ -65,7 +65,6 @@ from ._tasks.policies import CatchUp as CatchUp, IfExists as IfExists, Overlap a
 from ._tasks.retry import Retry as Retry
 from ._tasks.spec import TaskSpec as TaskSpec
 from ._tasks.task import Task as Task
-from ._tree.settings import Group as Group
-from ._tree.subscribers import EventStream as EventStream
+from ._node.settings import Group as Group
+from ._node.subscribers import EventStream as EventStream
 from .core import Strategy as Strategy, TooManyRestarts as TooManyRestarts
-from .stores import Store as Store

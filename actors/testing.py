@@ -10,9 +10,8 @@ from actors._clock import VirtualClock
 from actors._errors import SchedulerClosed
 from actors._loops.bridge import on_trio
 from actors.core import Child
-from actors.stores._suite import StoreContract
 
-__all__ = ["StoreContract", "VirtualClock", "crash", "run_due"]
+__all__ = ["VirtualClock", "crash", "run_due"]
 
 
 async def crash(scheduler: Scheduler, name: str) -> None:
@@ -44,16 +43,12 @@ async def _find(scheduler: Scheduler, name: str) -> Child[Any]:
     if found := _in_memory(root, name):
         return found
     # An idle task has no actor in memory, and its group may have no supervisor yet.
-    if name in {group for _, group in await scheduler._unfinished()}:
+    if name in (await scheduler._idle(0)).counts:
         return node.directory.supervisor(name)
-    row = (
-        (await node.threads.read(node.gateway.get, [name])).get(name)
-        if name.isprintable()
-        else None
-    )
-    if row is None or row.removed or row.finished_at is not None or node.shutdown.runs_ended:
+    task = (await scheduler._views([name])).get(name) if name.isprintable() else None
+    if task is None or task.removed or task.finished or node.shutdown.runs_ended:
         raise ValueError(f"the tree has no actor named {name!r}")
-    return node.directory.actor_for(row.id, row.group)
+    return node.directory.actor_for(name, task.definition.options.group)
 
 
 def _in_memory(root: Child[Any], name: str) -> Child[Any] | None:

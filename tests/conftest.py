@@ -11,22 +11,6 @@ from tests import mysql as mysql_servers
 from tests.installed import require
 from tests.loops import run_on_asyncio, run_on_asyncio_in_virtual_time, run_on_trio_in_virtual_time
 from tests.postgres import find_programs, running_server
-from tests.stores.example import example_store_class
-
-ON_THE_EXAMPLE_STORE = {
-    "test_after.py",
-    "test_catch_up.py",
-    "test_limits.py",
-    "test_stored_mail.py",
-    "test_crashes.py",
-    "test_edits.py",
-    "test_follow_ups.py",
-    "test_overlap.py",
-    "test_results.py",
-    "test_retries.py",
-    "test_steering.py",
-}
-"""The files that run on the example store of the docs too. With `EXAMPLE_STORE=all`, all do."""
 
 ON_MYSQL = {
     "mysql": set(),
@@ -38,7 +22,7 @@ ON_MYSQL = {
         "test_stored_mail.py",
     },
 }
-"""The files of `scheduler` that run there, beside the contract. With `MYSQL_STORES=all`, all do."""
+"""The files of `scheduler` that run there. With `MYSQL_STORES=all`, all do."""
 
 ON_BOTH_LOOPS = {"scheduler", "processes"}
 """The folders whose async tests run on asyncio too. Other tests ask for it with `both_loops`."""
@@ -103,11 +87,10 @@ def is_wanted(item):
     if (kind := store or parameter(item, "url")) in mysql_servers.KINDS:
         everywhere = os.environ.get("MYSQL_STORES") == "all"
         chosen = item.path.parent.name == "scheduler" and (everywhere or file in ON_MYSQL[kind])
-        return not on_asyncio and (chosen or file == "test_contract.py")
+        return not on_asyncio and chosen
     if on_asyncio and os.environ.get("ASYNCIO_STORES") != "all":
         return store in (None, "memory") or (store == "sqlite" and file in ON_ASYNCIO_WITH_SQLITE)
-    everywhere = os.environ.get("EXAMPLE_STORE") == "all"
-    return store != "example" or everywhere or file in ON_THE_EXAMPLE_STORE
+    return True
 
 
 def as_plain_test(test, run):
@@ -152,14 +135,12 @@ def mariadb():
 
 
 def new_store(kind, request):
-    if kind == "example":
-        return example_store_class()(request.getfixturevalue("tmp_path") / "tasks.json")
     if kind == "sqlite":
         return f"sqlite:///{request.getfixturevalue('tmp_path') / 'tasks.db'}"
     return None if kind == "memory" else request.getfixturevalue(kind).new_store()
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres", *mysql_servers.KINDS, "example"])
+@pytest.fixture(params=["memory", "sqlite", "postgres", *mysql_servers.KINDS])
 def store(request):
     """What to pass as `store=`. A test that takes it runs on every kind of store."""
     return new_store(request.param, request)

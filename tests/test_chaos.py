@@ -27,7 +27,7 @@ from actors import (
     UnknownTask,
     open_scheduler,
 )
-from actors._tree.messages import Due, Reread
+from actors._node.messages import Due, Reread
 from actors.testing import VirtualClock, crash
 
 CONCURRENCY = 3

@@ -7,9 +7,9 @@ from typing import Any, Protocol, Self, TypeVar
 
 from actors._api.either_loop import running_loop, until_done
 from actors._api.store_commands import StoreCommands, resolve
+from actors._db.callers.recognising import Caller
+from actors._db.database import Database
 from actors._forks import reset_after_fork
-from actors.stores._borrowed.callers import Caller
-from actors.stores._contract import Store
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ class AsyncConnection(Protocol):
 
 
 def connect_async(
-    target: str | Store | AsyncConnection, *, create: bool = True, notify: bool = True
+    target: str | AsyncConnection, *, create: bool = True, notify: bool = True
 ) -> "AsyncClient":
     """A client of the store at a URL, for either loop. It connects on first use.
 
@@ -40,13 +40,13 @@ class AsyncClient(StoreCommands):
     A call that is cancelled may still take effect. It leaves a caller's transaction usable.
     """
 
-    def __init__(self, store: Store, _caller: Caller | None = None) -> None:
-        super().__init__(store, _caller)
+    def __init__(self, database: Database, _caller: Caller | None = None) -> None:
+        super().__init__(database, _caller)
         self._renew_threads()
         reset_after_fork(self, AsyncClient._renew_threads)
 
     def __repr__(self) -> str:
-        return f"<AsyncClient of {self._store!r}>"
+        return f"<AsyncClient of {self._database!r}>"
 
     async def __aenter__(self) -> Self:
         return self
@@ -100,6 +100,6 @@ async def _relayed(caller: Caller, work: Callable[[], T]) -> T:
             "this connection's driver runs on asyncio only. On trio, give connect_async a URL, or "
             "use actors.connect with a synchronous connection in a thread"
         )
-    from actors.stores._borrowed.relay import Relay
+    from actors._db.callers.relay import Relay
 
     return await Relay(caller.in_scope()).run(work)

@@ -10,8 +10,8 @@ from actors._api.blocking import BlockingScheduler
 from actors._api.opening import opened
 from actors._api.scheduler import Scheduler
 from actors._loops.bridge import run_on
+from actors._node.settings import SchedulerOptions, Settings
 from actors._run.host import logger
-from actors._tree.settings import SchedulerOptions, Settings
 
 
 @contextlib.contextmanager

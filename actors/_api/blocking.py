@@ -15,11 +15,11 @@ from actors._api.forked import Forked
 from actors._api.scheduler import Scheduler
 from actors._api.sync_wrappers import BlockingCommands, blocks
 from actors._clock import thread_at_rest
+from actors._db.urls import database_at
 from actors._errors import SchedulerClosed
 from actors._forks import reset_after_fork
 from actors._model.reports import Event, Load, TreeNode
-from actors._tree.subscribers import EventStream
-from actors.stores._urls import store_for
+from actors._node.subscribers import EventStream
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class BlockingScheduler(BlockingCommands):
         self._async = scheduler
         # Made now, while a relative path still means the same. It connects on first use.
         url = scheduler._node.settings.store
-        self._store_after_fork = None if url is None else store_for(url)
+        self._store_after_fork = None if url is None else database_at(url)
         reset_after_fork(self, BlockingScheduler._leave_to_parent)
 
     declare = blocks(Scheduler.declare)
@@ -60,7 +60,7 @@ class BlockingScheduler(BlockingCommands):
 
     def load(self) -> Load:
         """How busy this node is."""
-        return self._async.load()
+        return self._call(self._async._load)
 
     @contextlib.contextmanager
     def events(self, task_id: str | None = None) -> Iterator["BlockingEventStream"]:

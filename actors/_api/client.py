@@ -7,8 +7,8 @@ from typing import Protocol, Self, TypeVar
 from actors._api.blocking_calls import Call
 from actors._api.store_commands import StoreCommands, resolve
 from actors._api.sync_wrappers import BlockingCommands
-from actors.stores._borrowed.callers import Caller
-from actors.stores._contract import Store
+from actors._db.callers.recognising import Caller
+from actors._db.database import Database
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class Connection(Protocol):
     def commit(self) -> None: ...
 
 
-def connect(url: str | Store | Connection, *, create: bool = True, notify: bool = True) -> "Client":
+def connect(url: str | Connection, *, create: bool = True, notify: bool = True) -> "Client":
     """A client of the store at `url`. It connects on first use, and is safe in threads and forks.
 
     Given a connection of sqlite3 or psycopg instead, or a `Session` or `Connection` of SQLAlchemy,
@@ -34,11 +34,11 @@ class Client(BlockingCommands):
 
     _async: "_Direct"
 
-    def __init__(self, store: Store, _caller: Caller | None = None) -> None:
-        self._async = _Direct(store, _caller)
+    def __init__(self, database: Database, _caller: Caller | None = None) -> None:
+        self._async = _Direct(database, _caller)
 
     def __repr__(self) -> str:
-        return f"<Client of {self._async._store!r}>"
+        return f"<Client of {self._async._database!r}>"
 
     def __enter__(self) -> Self:
         return self

@@ -8,21 +8,27 @@ from typing import Any, Unpack
 from actors import _values as values
 from actors._api.queries import checked_id
 from actors._api.submitting import Calls
+from actors._codec.schedule import SIMPLE
 from actors._codec.typed import dump_message
-from actors._model.row import Row
-from actors._model.rules.add import Add
-from actors._model.rules.control import (
+from actors._engine.adding import Add, Start, start_ahead
+from actors._engine.editing import Edit, Reschedule, Reset
+from actors._engine.firing import timetable_of
+from actors._engine.mail import ClearMail, Post
+from actors._engine.steering import (
+    Backfill,
     Cancel,
     Interrupt,
     Pause,
     PauseGroup,
     Resume,
     ResumeGroup,
+    RetryNow,
+    RunNow,
 )
-from actors._model.rules.edit import Edit, Reschedule, Reset
-from actors._model.rules.extra_runs import Backfill, RetryNow, RunNow
-from actors._model.rules.mail import ClearMail, Post
+from actors._engine.views import TaskView
+from actors._model.times import micros
 from actors._schedules import After, OnDemand, OnMail, Schedule
+from actors._schedules.built_in import is_built_in
 from actors._schedules.search import following
 from actors._tasks.code import ANY_CODE
 from actors._tasks.options import Edits, TaskOptions
@@ -50,7 +56,19 @@ class Commands(Calls, ABC):
             name for task, _, options in listed for name in unimported_names(task, options)
         }:
             await self._import(sorted(names))
-        return self._intake.take_all(listed, app)
+        await self._find_starts(additions := self._intake.take_all(listed, app))
+        return additions
+
+    async def _find_starts(self, additions: Iterable[Addition]) -> None:
+        for addition in additions:
+            if type(addition.schedule) not in SIMPLE:
+                addition.start = await self._start_of(addition.schedule, addition.id)
+
+    async def _start_of(self, schedule: Schedule | None, task_id: str) -> Start | Exception | None:
+        """A user's own schedule may be slow, so it is asked before the transaction."""
+        if schedule is None or is_built_in(schedule):
+            return None
+        return await self._run(lambda: start_ahead(schedule, task_id, self._store.now()))
 
     async def add(
         self, task: TaskLike, schedule: Schedule | None = None, **options: Unpack[TaskOptions]
@@ -59,6 +77,7 @@ class Commands(Calls, ABC):
         if names := unimported_names(task, options):
             await self._import(names)
         addition = self._intake.take(task, schedule, options)
+        await self._find_starts([addition])
         await self._send(Add((addition,)))
         return addition.id
 
@@ -70,8 +89,8 @@ class Commands(Calls, ABC):
 
     async def reschedule(self, id: str, schedule: Schedule) -> None:
         """Change a task's schedule and nothing else."""
-        self._gateway.packing.check(None, checked_schedule(schedule))
-        await self._change(Reschedule(checked_id(id), schedule))
+        self._store.packing.check(None, checked_schedule(schedule))
+        await self._change(Reschedule(checked_id(id), schedule, await self._start_of(schedule, id)))
 
     async def edit(
         self, id: str, schedule: Schedule | None = None, **options: Unpack[Edits]
@@ -84,8 +103,9 @@ class Commands(Calls, ABC):
         values.refuse_unknown(options, Edits.__annotations__, "edit")
         if names := unimported_names(None, options):
             await self._import(names)
-        code = (await self._read(lambda: self._row(checked_id(id)))).definition.code
-        await self._change(Edit(id, schedule, *self._intake.take_edits(code, schedule, options)))
+        code = (await self._view(checked_id(id))).definition.code
+        edits = self._intake.take_edits(code, schedule, options)
+        await self._change(Edit(id, schedule, *edits, await self._start_of(schedule, id)))
 
     async def reset(self, id: str) -> None:
         """Undo the edits of a declared task."""
@@ -113,9 +133,7 @@ class Commands(Calls, ABC):
 
     async def resume_group(self, name: str) -> None:
         """Undo `pause_group`, and lift the suspensions in the group."""
-        resume = ResumeGroup(
-            values.name(name, "a group's name"), await self._read(self._gateway.now)
-        )
+        resume = ResumeGroup(values.name(name, "a group's name"))
         while not await self._change(resume):
             pass
 
@@ -127,10 +145,12 @@ class Commands(Calls, ABC):
         It may stand for another time, and have `data` laid over the task's own. Return its key, or
         `None` if the task's `overlap` has skipped it.
         """
-        due = None if scheduled_for is None else values.instant(scheduled_for, "scheduled_for")
-        over = (
-            None if data is None else self._gateway.packing.pack_data(checked_data(data), ANY_CODE)
+        due = (
+            None
+            if scheduled_for is None
+            else micros(values.instant(scheduled_for, "scheduled_for"))
         )
+        over = None if data is None else self._store.packing.pack_data(checked_data(data), ANY_CODE)
         key: str | None = await self._send(RunNow(checked_id(id), due, over))
         return key
 
@@ -142,8 +162,8 @@ class Commands(Calls, ABC):
         first, last = values.instant(start, "start"), values.instant(end, "end")
         if last < first:
             raise ValueError(f"end ({last.isoformat()}) is before start ({first.isoformat()})")
-        checked_id(id)
-        times = await self._read(lambda: _times_between(self._row(id), first, last))
+        task = await self._view(checked_id(id))
+        times = await self._run(lambda: list(map(micros, _times_between(task, first, last))))
         keys: list[str] = await self._change(Backfill(id, times))
         return keys
 
@@ -167,13 +187,13 @@ class Commands(Calls, ABC):
         return int(await self._change(ClearMail(checked_id(id), count)))
 
 
-def _times_between(row: Row, first: datetime, last: datetime) -> list[datetime]:
-    if isinstance(row.schedule, After | OnDemand | OnMail):
+def _times_between(task: TaskView, first: datetime, last: datetime) -> list[datetime]:
+    if isinstance(task.schedule, After | OnDemand | OnMail):
         raise ValueError(
-            f"{row.id!r} has no times of its own, since it runs {row.schedule}: "
+            f"{task.row.id!r} has no times of its own, since it runs {task.schedule}: "
             "backfill the task at the start of its pipeline, or use run_now"
         )
-    times, timetable = list[datetime](), row.timetable._undelayed()
+    times, timetable = list[datetime](), timetable_of(task.row, task.schedule)._undelayed()
     while (due := following(timetable, times[-1] if times else first - TICK)) and due <= last:
         if len(times) == MAX_BACKFILL:
             raise ValueError(

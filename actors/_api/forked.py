@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from actors._api.blocking_calls import Call
 from actors._api.client import Client
-from actors.stores._contract import Store
+from actors._db.database import Database
 
 T = TypeVar("T")
 
@@ -12,8 +12,8 @@ T = TypeVar("T")
 class Forked:
     """It has the methods of a client of the scheduler's store, and refuses the others."""
 
-    def __init__(self, store: Store | None) -> None:
-        self._durable = Client(store) if store is not None and store.durable else None
+    def __init__(self, database: Database | None) -> None:
+        self._durable = None if database is None else Client(database)
 
     def __getattr__(self, name: str) -> Any:
         if not hasattr(commands := self._client()._async, name):

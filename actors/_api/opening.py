@@ -9,13 +9,16 @@ import trio
 
 from actors._api.scheduler import Scheduler
 from actors._clock import SystemClock
+from actors._db.session import Outdated
+from actors._db.sqlite.memory import Memory
+from actors._db.urls import database_at
 from actors._loops.bridge import Loop, host_loop
+from actors._node.messages import Flush
+from actors._node.node import Node
+from actors._node.root import open_tree
+from actors._node.settings import SchedulerOptions, Settings
 from actors._run import task_process
-from actors._tree.messages import Flush
-from actors._tree.root import open_tree
-from actors._tree.settings import SchedulerOptions, Settings
-from actors.stores._memory import MemoryStore
-from actors.stores._urls import store_for
+from actors._run.host import logger
 
 
 def open_scheduler(**options: Unpack[SchedulerOptions]) -> AbstractAsyncContextManager[Scheduler]:
@@ -63,12 +66,12 @@ async def opened(settings: Settings, *, held: bool = False) -> AsyncIterator[Sch
             "a task with process = True is in a script that opens a scheduler when it is imported: "
             'put that call under `if __name__ == "__main__":`'
         )
-    store = MemoryStore() if settings.store is None else store_for(settings.store)
-    clock = settings.clock or SystemClock(store.now)
-    scheduler = Scheduler(settings, store, clock)
+    database = Memory() if settings.store is None else database_at(settings.store)
+    clock = settings.clock or SystemClock(database.now)
+    scheduler = Scheduler(settings, database, clock)
     node = scheduler._node
     try:
-        await node.threads.read(store.open)
+        await _open(node)
         async with open_tree(node) as scheduler._root:
             try:
                 await _prepare(scheduler, settings)
@@ -81,11 +84,29 @@ async def opened(settings: Settings, *, held: bool = False) -> AsyncIterator[Sch
     finally:
         node.subscribers.close()
         node.threads.close()
-        store.close()
+        database.close()
         if loop is Loop.ASYNCIO:
             await node.threads.join()
     if node.shutdown.interrupted.cancel_called:
         raise KeyboardInterrupt
+
+
+async def _open(node: Node) -> None:
+    """A store of an older format is upgraded, once no node of that format holds a lease."""
+    database, has_told = node.store.database, False
+    while True:
+        try:
+            return await node.threads.read(database.open)
+        except Outdated:
+            from actors._upgrade.upgrading import OldNodeAlive, upgrade  # Few ever need it.
+
+        try:
+            await node.threads.read(upgrade, database)
+        except OldNodeAlive as error:
+            if not has_told:
+                logger.warning("waiting to start: %s", error)
+            has_told = True
+            await trio.sleep(min(node.settings.poll.total_seconds(), 1))
 
 
 async def _prepare(scheduler: Scheduler, settings: Settings) -> None:
@@ -93,8 +114,10 @@ async def _prepare(scheduler: Scheduler, settings: Settings) -> None:
     await node.startup.joined.reply()
     if settings.tasks is not None:
         await scheduler.declare(settings.tasks)
-    await node.store.ask(Flush())
-    await node.limiter.ask(Flush())  # its first pull finds out which tasks have no code here
+    await node.store_actor.ask(Flush())
+    await node.limiter.ask(Flush())  # The first pull starts the imports that stored tasks need.
+    if node.background.calls:
+        await node.limiter.ask(Flush())
     scheduler._set_active(not settings.standby)
     node.startup.declared.set()
     await node.startup.plugins_started.reply()

@@ -10,11 +10,11 @@ from actors._api.opening import opened
 from actors._api.scheduler import Scheduler
 from actors._loops.bridge import run_on
 from actors._loops.signals import receiving
+from actors._node.settings import SchedulerOptions, Settings
 from actors._run.first_process import leave_orphans_to_a_parent
 from actors._run.host import logger
 from actors._tasks.spec import TaskSpec
 from actors._tasks.task import TaskLike
-from actors._tree.settings import SchedulerOptions, Settings
 
 
 def run(*declared: TaskLike | TaskSpec, **options: Unpack[SchedulerOptions]) -> None:

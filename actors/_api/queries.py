@@ -1,61 +1,68 @@
 """Looking at tasks and their runs: what a scheduler and a client of its store both do."""
 
 import contextlib
-import copy
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
-
-import attrs
+from typing import TypeVar
 
 from actors import _values as values
-from actors._api.reasons import Reasons
+from actors._api.describing import Describer
+from actors._db.session import Session
+from actors._db.tables import NodeRow
+from actors._engine import history, nodes
+from actors._engine.definitions import Definitions
+from actors._engine.firing import timetable_of
+from actors._engine.history import HistoryFilter
+from actors._engine.jobs import key_of_job
+from actors._engine.queries import TaskFilter, TaskQueries
+from actors._engine.settling import folded
+from actors._engine.store import Store
+from actors._engine.views import TaskView, read_groups, read_views
 from actors._errors import UnknownTask
-from actors._gateway.gateway import StoreGateway
-from actors._model.enums import Dropped, Outcome, Status
+from actors._model.enums import Dropped, NodeState, Outcome, Status
 from actors._model.reports import (
     Activity,
     GroupInfo,
     NodeInfo,
     Page,
-    Progress,
     RunRecord,
     Stats,
     TaskInfo,
 )
-from actors._model.routing import Routing
-from actors._model.row import Row
-from actors._model.rules.overdue import is_overdue
-from actors._model.search import folded
+from actors._model.times import ALWAYS, NEVER, micros, moment, optional_moment
 from actors._schedules.search import following
-from actors._tasks.packing import Packed
-from actors._values import FOREVER, Duration, Instant
-from actors.stores._contract import HistoryQuery, Lacking, TaskQuery
+from actors._values import TICK, Duration, Instant
 
 T = TypeVar("T")
 
 MAX_POINTS = 10_000
 
 
+READ_WAIT = 2
+"""Seconds for which a query waits for an import, before it shows the task as `missing`."""
+
+
 class Queries(ABC):
-    _gateway: StoreGateway
+    _store: Store
 
     @abstractmethod
-    async def _read(self, query: Callable[[], T], *, scans: bool = False) -> T:
-        """`scans` says that the query may go through all rows."""
+    async def _read(self, query: Callable[[Session], T]) -> T: ...
 
     @abstractmethod
-    def _lacking(self) -> Lacking:
-        """What counts as `missing`. It is called inside `_read`."""
+    async def _run(self, work: Callable[[], T]) -> T:
+        """Call a function that may block, where that holds up no loop."""
+
+    @abstractmethod
+    def _lacking(self, session: Session) -> Collection[str]:
+        """The `needs` of the tasks that count as `missing`."""
 
     async def get(self, id: str) -> TaskInfo:
-        def query() -> TaskInfo:
-            return self._describe([self._row(id)], self._gateway.now(), self._lacking())[0]
-
         checked_id(id)
-        return await self._read(query)
+        if infos := await self._read(lambda session: self._describe(session, [id])):
+            return infos[0]
+        raise UnknownTask(id)
 
     async def tasks(
         self,
@@ -73,16 +80,13 @@ class Queries(ABC):
         `search` is a part of the id, the import name or the command. `failing` leaves only the
         tasks that have failed since they last succeeded, and `declared` those of an app.
         """
-        filters = task_query(group, status, search, failing, declared, limit, cursor)
+        wanted = task_filter(group, status, search, failing, declared, limit, cursor)
 
-        def query() -> Page[TaskInfo]:
-            gateway, now = self._gateway, self._gateway.now()
-            rows = gateway.scan(lambda: self._find(filters(now=now, lacking=self._lacking())))
-            more = limit is not None and len(rows) > limit
-            rows = rows[:limit]
-            return Page(self._describe(rows, now, self._lacking()), rows[-1].id if more else None)
+        def query(session: Session) -> Page[TaskInfo]:
+            ids, infos = self._scan(session, lambda queries: queries.find(wanted), limit)
+            return Page(infos, ids[limit - 1] if limit is not None and len(ids) > limit else None)
 
-        return await self._read(query, scans=True)
+        return await self._read(query)
 
     async def history(
         self,
@@ -99,31 +103,28 @@ class Queries(ABC):
 
         With `dropped`, also the occurrences that were `skipped` or `missed`, and why as `error`.
         """
-        kinds = frozenset(Dropped if values.flag(dropped, "dropped") else ())
-        if only_dropped := isinstance(outcome, str) and outcome.strip().lower() in list(Dropped):
-            kinds, outcome = frozenset([values.choice(Dropped, str(outcome), "outcome")]), None
-        wanted = HistoryQuery(
+        chosen: Outcome | Dropped | None = None
+        if isinstance(outcome, str) and outcome.strip().lower() in list(Dropped):
+            chosen = values.choice(Dropped, outcome, "outcome")
+        elif outcome is not None:
+            chosen = values.choice(Outcome, outcome, "outcome")
+        wanted = HistoryFilter(
             task_id=None if id is None else checked_id(id),
-            outcome=None if outcome is None else values.choice(Outcome, outcome, "outcome"),
-            since=None if since is None else values.instant(since, "since"),
-            until=None if until is None else values.instant(until, "until"),
+            outcome=chosen,
+            dropped=values.flag(dropped, "dropped") or isinstance(chosen, Dropped),
+            since=None if since is None else micros(values.instant(since, "since")),
+            until=None if until is None else micros(values.instant(until, "until")),
             before=None if cursor is None else _run_number(cursor),
             limit=None if limit is None else values.integer(limit, "limit", 1),
-            dropped=kinds,
-            runs=not only_dropped,
         )
 
-        def query() -> Page[RunRecord]:
-            store = self._gateway.store
-            runs = (
-                Page[RunRecord]() if only_dropped and not store._built_in else store.history(wanted)
-            )
-            if id is not None and not runs and self._last_run(id) is None:
-                self._row(id)
-            # A user's own store lacks the filter by `until`.
-            return Page(filter(wanted._is_in_span, runs), runs.next)
+        def query(session: Session) -> Page[RunRecord]:
+            runs = history.page(session, wanted)
+            if id is not None and not runs and history.last_run(session, id) is None:
+                _existing(self._load_views(session, [id]), id)
+            return runs
 
-        return await self._read(query, scans=id is None)
+        return await self._read(query)
 
     async def output(self, id: str) -> str | None:
         """The end of what the current or else the last run has printed, or `None` if nothing.
@@ -136,60 +137,44 @@ class Queries(ABC):
 
     async def _live_outputs(self, task_id: str) -> dict[tuple[str, int], str | None]:
         """Of the runs under way, oldest first, by their key and attempt."""
-        if (row := (await self._read(lambda: self._gateway.get([task_id]))).get(task_id)) is None:
-            return {}
-        runs = sorted(row.running, key=lambda run: run.started_at or FOREVER)
-        return {(row._key(run), run.attempt): run.output for run in runs}
+        task = (await self._views([task_id])).get(task_id)
+        runs = sorted(task.running if task else (), key=lambda job: job.started_at or 0)
+        return {(key_of_job(job), job.attempt): job.output for job in runs}
 
     async def stats(self) -> Stats:
-        counted = await self._read(
-            lambda: self._gateway.store.count(self._gateway.now(), self._lacking()), scans=True
-        )
-        return Stats(
-            {status: counted.tasks.get(status, 0) for status in Status},
-            {outcome: counted.runs.get(outcome, 0) for outcome in Outcome},
+        return await self._read(
+            lambda session: Stats(self._queries(session).count(), history.count(session))
         )
 
     async def upcoming(self, limit: int = 100) -> list[TaskInfo]:
         """The tasks that are due next, soonest first. Those that are due already are `queued`."""
 
-        def query() -> list[TaskInfo]:
-            gateway, now = self._gateway, self._gateway.now()
-            rows = gateway.scan(lambda: gateway.store.upcoming(now, self._lacking(), limit))
-            rows.sort(key=lambda row: (row.available_at, row.rank))
-            timed = [row for row in rows if row.available_at < FOREVER and not row.removed]
-            return self._describe(timed, now, Lacking())
+        def query(session: Session) -> list[TaskInfo]:
+            _, infos = self._scan(session, lambda queries: queries.upcoming(limit), None)
+            now = self._store.now()
+            timed = {each.id: each for each in infos if each.next_run and each.next_run > now}
+            return sorted(timed.values(), key=lambda each: (each.next_run, -each.priority))[:limit]
 
         values.integer(limit, "limit", 1)
-        return await self._read(query, scans=True)
+        return await self._read(query)
 
     async def next_times(self, id: str, count: int = 5) -> list[datetime]:
         """The coming times of a task's schedule, whether or not it is paused."""
 
-        def query() -> list[datetime]:
-            row, now = self._row(id), self._gateway.now()
-            times: list[datetime] = []
-            due = row.next_at
-            with contextlib.suppress(Exception):  # a schedule that fails has no more times
-                if due is not None and due < now and not row.one_shot:
-                    due = following(row.timetable, now)
-                while due is not None and len(times) < count:
-                    times.append(due)
-                    due = None if row.one_shot else following(row.timetable, due)
-            return times
-
-        checked_id(id)
         values.integer(count, "count", 1, MAX_POINTS)
-        return await self._read(query)
+        task = await self._view(checked_id(id))
+        return await self._run(lambda: _coming_times(task, self._store.now(), count))
 
     async def activity(self, since: Instant, step: Duration) -> list[Activity]:
         """The runs in the history by outcome, for each `step` from `since` until now."""
         start, span = values.instant(since, "since"), values.duration(step, "step")
-        if (slots := (self._gateway.now() - start) // span + 1) > MAX_POINTS:
+        if (slots := (self._store.now() - start) // span + 1) > MAX_POINTS:
             raise ValueError(
                 f"step must give at most {MAX_POINTS} spans, but {step!r} gives {slots}"
             )
-        counts = await self._read(lambda: self._gateway.store.activity(start, span), scans=True)
+        counts = await self._read(
+            lambda session: history.activity(session, micros(start), span // TICK)
+        )
         return [
             Activity(start + slot * span, {kind: counts.get((slot, kind), 0) for kind in Outcome})
             for slot in range(slots)
@@ -197,87 +182,104 @@ class Queries(ABC):
 
     async def groups(self) -> list[GroupInfo]:
         """The paused groups; on a scheduler, also those that it has a supervisor for."""
-        paused = await self._read(self._gateway.store.paused_groups)
-        return [GroupInfo(name, True) for name in sorted(paused)]
+        groups = await self._read(read_groups)
+        return [GroupInfo(name, True) for name in sorted(groups) if groups[name].pause is not None]
 
     async def nodes(self) -> list[NodeInfo]:
-        """The processes that run tasks from this store, oldest first."""
-        members = await self._read(self._gateway.store.members)
-        latest = {each.name: each for each in sorted(members, key=lambda each: each.last_seen)}
+        """The processes that run tasks from this store, and those that died within a day."""
+        rows, now = await self._read(nodes.all_nodes), micros(self._store.now())
+        # A node whose lease has lapsed comes back under a new identity.
+        latest = {
+            (row.name, row.started_at): row for row in sorted(rows, key=lambda row: row.last_seen)
+        }
         infos = (
-            NodeInfo(each.name, each.started_at, each.last_seen, each.expires_at)
-            for each in latest.values()
+            NodeInfo(
+                row.name,
+                moment(row.started_at),
+                moment(row.last_seen),
+                moment(row.expires_at),
+                NodeState.ALIVE if self._is_own(row) else nodes.state_of(row, now),
+            )
+            for row in latest.values()
+            if self._is_own(row) or ALWAYS < now - nodes.DEAD_SHOWN_FOR < row.expires_at < NEVER
         )
         return sorted(infos, key=lambda info: (info.started_at, info.name))
 
-    def _find(self, query: TaskQuery) -> list[Row]:
-        store = self._gateway.store
-        if store._built_in or not query._declared:
-            return store.find(query)
-        rows = store.find(attrs.evolve(query, limit=None))  # a user's own store lacks that filter
-        return [row for row in rows if row.definition.app is not None][: query.limit]
+    def _is_own(self, node: NodeRow) -> bool:
+        """A node on the store in memory, or on a virtual clock, checks in only once."""
+        return False
 
-    def _row(self, task_id: str) -> Row:
-        row = self._gateway.get([task_id]).get(task_id)
-        if row is None or row.removed:
-            raise UnknownTask(task_id)
-        return row
+    def _live_nodes(self, session: Session) -> list[NodeRow]:
+        now = micros(self._store.now())
+        return [row for row in nodes.all_nodes(session) if row.expires_at > now]
 
-    def _last_run(self, task_id: str) -> RunRecord | None:
-        runs = self._gateway.store.history(HistoryQuery(task_id=task_id, limit=1))
-        return runs[0] if runs else None
+    def _queries(self, session: Session) -> TaskQueries:
+        return TaskQueries(session, micros(self._store.now()), self._lacking(session))
 
-    def _live_nodes(self) -> list[Routing]:
-        now, members = self._gateway.now(), self._gateway.store.members()
+    def _scan(
+        self, session: Session, find: Callable[[TaskQueries], list[str]], limit: int | None
+    ) -> tuple[list[str], list[TaskInfo]]:
+        """The ids found, and the first tasks. Reading those may show that more code is lacking."""
+        while True:
+            lacking, ids = set(self._store.lacking), find(self._queries(session))
+            infos = self._describe(session, ids[:limit])
+            if set(self._store.lacking) <= lacking:
+                return ids, infos
+
+    async def _view(self, task_id: str) -> TaskView:
+        return _existing(await self._views([task_id]), task_id)
+
+    async def _views(self, ids: Collection[str]) -> dict[str, TaskView]:
+        return await self._read(lambda session: self._load_views(session, ids))
+
+    def _load_views(self, session: Session, ids: Collection[str]) -> dict[str, TaskView]:
+        """On a node, this imports the tasks' code."""
+        store = self._store
+        views = read_views(session, ids, Definitions(store.packing, store.code))
+        lacking = {
+            needs for needs in {view.row.needs for view in views.values()} if not store.has(needs)
+        }
+        if lacking and store.code is not None:
+            store.code.background.wait(READ_WAIT)
+            for needs in lacking:
+                store.has(needs)
+        return views
+
+    def _describe(self, session: Session, ids: Sequence[str]) -> list[TaskInfo]:
+        views, describer = self._load_views(session, ids), self._describer(session)
         return [
-            Routing(
-                None if each.only_groups is None else {*each.only_groups}, {*each.except_groups}
-            )
-            for each in members
-            if each.expires_at > now
+            describer.info(views[each]) for each in ids if each in views and not views[each].removed
         ]
 
-    def _describe(self, rows: list[Row], now: datetime, lacking: Lacking) -> list[TaskInfo]:
-        reasons = Reasons(self._gateway, now, self._live_nodes)
-        return [self._info(row, now, lacking, reasons) for row in rows]
-
-    def _info(self, row: Row, now: datetime, lacking: Lacking, reasons: Reasons) -> TaskInfo:
-        status = row.status(now, missing=lacking.covers(row) or row.definition.problem is not None)
-        next_run = row.extras.parked.since if row.extras.parked else row.available_at
-        options = attrs.asdict(row.definition.options, recurse=False)
-        options["on_give_up"] = options["on_give_up"] and options["on_give_up"].name
-        run = next(iter(row.running), None)
-        return TaskInfo(
-            id=row.id,
-            task=row.definition.code.name,
-            status=status,
-            waiting_for=reasons.waiting_for(row, status),
-            last_success=row._last_success,
-            overdue=is_overdue(row, now),
-            edited=row.extras.declared.edited if row.extras.declared else (),
-            mail=row.extras.mail.count if row.extras.mail else 0,
-            schedule=row.schedule,
-            next_run=None if next_run == FOREVER else next_run,
-            last_run=row.last_run,
-            last_outcome=row.last_outcome,
-            failures=row.failures,
-            node=run.lease.node if run and run.lease else None,
-            started_at=run.started_at if run else None,
-            progress=Progress(*run.progress) if run and run.progress else None,
-            app=row.definition.app,
-            data=self._shown(row.data),
-            state=copy.deepcopy(self._shown(row.state)),
-            **options,
-        )
-
-    def _shown(self, packed: Packed) -> dict[str, Any]:
-        try:
-            return self._gateway.packing.unpack(packed)
-        except ValueError:  # its runs report the damage; it must not break the list of tasks
-            return {}
+    def _describer(self, session: Session) -> Describer:
+        lacking = functools.partial(self._lacking, session)
+        live_nodes = functools.partial(self._live_nodes, session)
+        return Describer(self._store, session, lacking, live_nodes)
 
 
-def task_query(
+def _existing(views: Mapping[str, TaskView], task_id: str) -> TaskView:
+    if (task := views.get(task_id)) is None or task.removed:
+        raise UnknownTask(task_id)
+    return task
+
+
+def _coming_times(task: TaskView, now: datetime, count: int) -> list[datetime]:
+    row, times = task.row, list[datetime]()
+    if row.one_shot:
+        return [
+            moment(job.due_at) for job in task.jobs if job.number == row.own and not job.attempt
+        ]
+    with contextlib.suppress(Exception):  # A schedule that fails has no more times.
+        timetable, due = timetable_of(row, task.schedule), optional_moment(row.next_at)
+        if due is not None and due < now:
+            due = following(timetable, now)
+        while due is not None and len(times) < count:
+            times.append(due)
+            due = following(timetable, due)
+    return times
+
+
+def task_filter(
     group: str | None = None,
     status: Status | str | None = None,
     search: str | None = None,
@@ -285,10 +287,9 @@ def task_query(
     declared: bool = False,
     limit: int | None = None,
     cursor: str | None = None,
-) -> Callable[..., TaskQuery]:
+) -> TaskFilter:
     """The checked filters. It asks for one task more, which shows whether there is a next page."""
-    return functools.partial(
-        TaskQuery,
+    return TaskFilter(
         group=None if group is None else values.name(group, "group"),
         status=None if status is None else values.choice(Status, status, "status"),
         search=folded(values.name(search, "search").strip()) if search else None,

@@ -12,9 +12,9 @@ from actors._api.client import Client
 from actors._api.serial_node import SerialNode
 from actors._loops.bridge import Loop, LoopName, on_trio
 from actors._model.reports import RunRecord
+from actors._node.settings import Settings
 from actors._run.host import Middleware
 from actors._tasks.current import activity
-from actors._tree.settings import Settings
 from actors._values import Duration, Instant
 
 MAX_RUNS = 10_000

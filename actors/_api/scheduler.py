@@ -16,26 +16,30 @@ from actors._api.commands import Commands
 from actors._api.queries import checked_id
 from actors._api.waiting import Watch
 from actors._clock import Clock, VirtualClock
+from actors._db.database import Database
+from actors._db.session import Session
+from actors._db.tables import AttemptRow, NodeRow
+from actors._engine import nodes, queries
+from actors._engine.editing import Declare
+from actors._engine.history import Endings
+from actors._engine.transaction import Change
 from actors._errors import ActorsError, SchedulerClosed, StoreError
 from actors._loops.bridge import on_trio
 from actors._model.reports import GroupInfo, Load, TreeNode
-from actors._model.routing import Routing
-from actors._model.rules.edit import Declare
-from actors._model.rules.nodes import NoteProblems, Problems
-from actors._model.transaction import Change
+from actors._model.times import micros, moment
+from actors._node.leases import own_row
+from actors._node.mail import unreachable
+from actors._node.messages import CheckIn, CodeChanged, Drain, Due, Letter, Overdue, TaskState
+from actors._node.node import Node
+from actors._node.settings import Settings
+from actors._node.snapshot import Idle, read_idle, snapshot
+from actors._node.subscribers import EventStream
 from actors._tasks.current import activity
-from actors._tasks.names import find, without_imports
+from actors._tasks.names import find
 from actors._tasks.spec import TaskSpec
 from actors._tasks.task import TaskLike
-from actors._tree.mail import unreachable
-from actors._tree.messages import CodeChanged, Drain, Due, Letter, Overdue
-from actors._tree.node import Node
-from actors._tree.settings import Settings
-from actors._tree.snapshot import Listing, snapshot
-from actors._tree.subscribers import EventStream
 from actors._values import EARLIEST, FOREVER, Duration
 from actors.core import ActorStopped, Child, Question, Root
-from actors.stores._contract import Lacking, Store
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
@@ -46,7 +50,7 @@ STOPPING = "it is stopping: nothing new starts, and the runs under way have thei
 STALLED = timedelta(seconds=10)
 
 TREE_TIMEOUT = 1
-"""Seconds for which `tree` waits for the store's list of idle tasks."""
+"""Seconds for which `tree` and `load` wait for the store."""
 
 RUN_DUE_IMPORT_TIMEOUT = 60
 """Seconds for which `run_due` waits for a due task's import."""
@@ -74,9 +78,9 @@ class Scheduler(Commands):
 
     _root: Root
 
-    def __init__(self, settings: Settings, store: Store, clock: Clock) -> None:
-        self._node = node = Node(settings, store, clock, self._for_this_thread)
-        self._gateway = node.gateway
+    def __init__(self, settings: Settings, database: Database, clock: Clock) -> None:
+        self._node = node = Node(settings, database, clock, self._for_this_thread)
+        self._store = node.store
         self._intake = node.host.intake
         self._readers = trio.CapacityLimiter(READS_AT_ONCE)
         self._active = False
@@ -102,9 +106,8 @@ class Scheduler(Commands):
         """
         app = self._node.settings.app
         await self._change(Declare(await self._take_all(tasks, app), app, spare))
-        if self._gateway.store.durable:  # tasks from `add` may have new code too
-            self._node.user_calls.forget()
-            self._node.store.send(CodeChanged())
+        if self._store.database.durable:  # tasks from `add` may have new code too
+            self._node.store_actor.send(CodeChanged())
 
     @_on_trio
     async def tell(self, id: str, message: object) -> None:
@@ -125,12 +128,10 @@ class Scheduler(Commands):
 
     def tree(self, limit: int | None = None) -> TreeNode:
         """The supervision tree as it is now, with at most `limit` groups, and tasks in each."""
-        node = self._node
-        unfinished: Listing = ()
-        if self._checked_limit(limit) != 0 and node.store_status.fault is None:
-            with contextlib.suppress(TimeoutError):
-                unfinished = node.threads.read_blocking(self._list_unfinished, TREE_TIMEOUT)
-        return snapshot(node, self._root, unfinished, limit)
+        idle = Idle()
+        if self._checked_limit(limit) != 0:
+            idle = self._read_at_once(functools.partial(read_idle, limit=limit), idle)
+        return snapshot(self._node, self._root, idle, limit)
 
     def now(self) -> datetime:
         """The time by this scheduler's clock."""
@@ -138,17 +139,7 @@ class Scheduler(Commands):
 
     def load(self) -> Load:
         """How busy this node is."""
-        node = self._node
-        by_group = Counter(dict(node.tokens.by_group))  # dict() copies at one go, also in a thread
-        waiting = 0 if node.start_cutoff is EARLIEST else max(0, node.store_status.waiting)
-        return Load(
-            node.settings.node,
-            node.settings.concurrency,
-            by_group.total(),
-            waiting,
-            by_group,
-            self._active and not node.shutdown.begun,
-        )
+        return self._load_with(self._read_at_once(self._count_waiting, 0))
 
     @_on_trio
     async def health(self) -> str | None:
@@ -161,7 +152,7 @@ class Scheduler(Commands):
                 if (late := await self._ask(node.timer, Overdue())) > STALLED:
                     return f"the timer has stalled: it is {late.total_seconds():.0f} s late"
                 part = "store"
-                await node.threads.read(node.gateway.store.members)
+                await node.threads.read(node.store.database.read, nodes.all_nodes)
         except trio.TooSlowError:
             silent = f"the {part} has not answered for {HEALTH_TIMEOUT} s"
             return STOPPING if node.shutdown.begun else silent
@@ -173,9 +164,7 @@ class Scheduler(Commands):
         node = self._node
         paused = {group.name for group in await super().groups()}
         limits = {name: group.concurrency for name, group in node.settings.groups.items()}
-        names = sorted(
-            {*paused, *node.groups.children, *(group for _, group in await self._unfinished())}
-        )
+        names = sorted({*paused, *node.groups.children, *(await self._idle(0)).counts})
         return [GroupInfo(name, name in paused, limits.get(name)) for name in names]
 
     groups.__doc__ = Commands.groups.__doc__
@@ -221,8 +210,8 @@ class Scheduler(Commands):
 
     async def _note_problems(self, texts: Sequence[str]) -> None:
         """Tell every dashboard on the store what is wrong in this node's files."""
-        name, started_at = self._node.settings.node, self._node.membership.started_at
-        await self._change(NoteProblems(Problems(name, started_at, texts)))
+        self._node.membership.problems = texts
+        await self._ask(self._node.leases, CheckIn())
 
     def _begin(self) -> None:
         """No checkpoint may follow, so that a stream which the block opens first misses nothing."""
@@ -246,7 +235,7 @@ class Scheduler(Commands):
         mode.opened |= opens
         if mode.opened and (later or opens):
             mode.since = node.clock.now()
-            node.limiter.send(Due(afresh=True))
+            node.limiter.send(Due())
 
     async def _drain(self, except_runs: int = 0) -> None:
         """Wait until all that is due has run, and its results are written."""
@@ -274,26 +263,51 @@ class Scheduler(Commands):
     async def _slow_calls_ended(self) -> bool:
         """Wait for imports and users' schedules that keep tasks from running, if there are any."""
         node = self._node
-        if not node.user_calls.calls:
+        if not node.background.calls:
             return False
-        if waited := await node.threads.read(node.user_calls.wait_for_slow, RUN_DUE_IMPORT_TIMEOUT):
-            node.store.send(CodeChanged())
+        if waited := await node.threads.read(node.background.wait, RUN_DUE_IMPORT_TIMEOUT):
+            node.limiter.send(Due())
         return waited
 
     async def _tree(self, limit: int | None) -> TreeNode:
-        unfinished = await self._unfinished() if self._checked_limit(limit) != 0 else ()
-        return snapshot(self._node, self._root, unfinished, limit)
+        idle = await self._idle(limit) if self._checked_limit(limit) != 0 else Idle()
+        return snapshot(self._node, self._root, idle, limit)
+
+    async def _idle(self, limit: int | None, first: Collection[str] = ()) -> Idle:
+        return await self._read_if_well(
+            functools.partial(read_idle, limit=limit, first=first), Idle()
+        )
+
+    async def _load(self) -> Load:
+        return self._load_with(await self._read_if_well(self._count_waiting, 0))
+
+    def _load_with(self, waiting: int) -> Load:
+        node = self._node
+        by_group = Counter(dict(node.tokens.by_group))  # dict() copies at one go, also in a thread.
+        active = self._active and not node.shutdown.begun
+        name, concurrency = node.settings.node, node.settings.concurrency
+        return Load(name, concurrency, by_group.total(), waiting, by_group, active)
+
+    def _count_waiting(self, session: Session) -> int:
+        node = self._node
+        due_by = micros(node.due_by())
+        return queries.count_waiting(session, due_by, node.settings.routing, node.store.lacking)
+
+    def _read_at_once(self, query: Callable[[Session], T], default: T) -> T:
+        """For a method that cannot await. What this node has in memory can be shown in any case."""
+        node = self._node
+        if node.store_status.fault is None:
+            with contextlib.suppress(StoreError, TimeoutError):
+                read = functools.partial(node.store.database.read, query)
+                return node.threads.read_blocking(read, TREE_TIMEOUT)
+        return default
 
     @_on_trio
-    async def _unfinished(self) -> Listing:
-        return await self._node.threads.read(self._list_unfinished, scans=True)
-
-    def _list_unfinished(self) -> Listing:
-        store, limit = self._gateway.store, self._node.settings.cache_size
-        try:
-            return without_imports(lambda: store._list_unfinished(limit))
-        except StoreError:  # the actors that are in memory can still be shown
-            return ()
+    async def _read_if_well(self, query: Callable[[Session], T], default: T) -> T:
+        if self._node.store_status.fault is None:
+            with contextlib.suppress(StoreError), trio.move_on_after(HEALTH_TIMEOUT):
+                return await self._node.threads.read(self._store.database.read, query)
+        return default
 
     def _checked_limit(self, limit: int | None) -> int | None:
         return None if limit is None else values.integer(limit, "limit", 0)
@@ -320,13 +334,13 @@ class Scheduler(Commands):
         while True:
             actor = node.directory.actors.get(checked_id(task_id))
             if actor is None:
-                row = await self._read(lambda: self._row(task_id))
-                if error := unreachable(task_id, row):
+                task = TaskState.of(await self._view(task_id))
+                if error := unreachable(task_id, task):
                     raise error
             if node.shutdown.runs_ended:
                 raise SchedulerClosed
             with contextlib.suppress(ActorStopped):  # it has just gone idle: start another
-                if error := await (actor or node.directory.actor_for(task_id, row.group)).ask(
+                if error := await (actor or node.directory.actor_for(task_id, task.group)).ask(
                     letter
                 ):
                     raise error
@@ -341,7 +355,7 @@ class Scheduler(Commands):
             raise SchedulerClosed from None
 
     def _change(self, change: Change) -> Coroutine[Any, Any, Any]:
-        return self._ask(self._node.store, change)
+        return self._ask(self._node.store_actor, change)
 
     @_on_trio
     async def _import(self, names: list[str]) -> None:
@@ -350,11 +364,18 @@ class Scheduler(Commands):
                 await self._node.threads.in_thread(find, name)
 
     @_on_trio
-    async def _read(self, query: Callable[[], T], *, scans: bool = False) -> T:
+    async def _read(self, query: Callable[[Session], T]) -> T:
+        node = self._node
         # An idle scheduler has no reason to prune, until somebody looks.
-        if not self._node.subscribers.closed and self._node.should_prune(self._node.clock.now()):
+        if not node.subscribers.closed and node.should_prune(node.clock.now(), looking=True):
             await self._flush()
-        return await self._node.threads.read(query, limiter=self._readers, scans=scans)
+            while node.store_status.is_pruning and not self._store.database.durable:
+                await self._settle()
+        return await node.threads.read(self._store.database.read, query, limiter=self._readers)
+
+    @_on_trio
+    async def _run(self, work: Callable[[], T]) -> T:
+        return await self._node.threads.read(work)
 
     @_on_trio
     async def _flush(self) -> None:
@@ -372,9 +393,20 @@ class Scheduler(Commands):
         self._refuse_from_inside(task_id, "wait for")
         return self._node.subscribers.watching(task_id, timeout)
 
-    def _live_nodes(self) -> list[Routing]:
-        own = [] if self._node.shutdown.begun else [self._node.settings.routing]
-        return own + super()._live_nodes()
+    def _endings_of(self, task_id: str) -> Endings:
+        return self._node.subscribers.handles.setdefault(task_id, Endings())
 
-    def _lacking(self) -> Lacking:
-        return self._gateway.code.lacking
+    def _if_kept(self, run: AttemptRow | None) -> AttemptRow | None:
+        keep = self._node.settings.keep
+        return run if run and moment(run.finished_at) + keep >= self.now() else None
+
+    def _live_nodes(self, session: Session) -> list[NodeRow]:
+        node, identity = self._node, self._node.membership.identity
+        others = [each for each in super()._live_nodes(session) if each.identity != identity]
+        return others if node.shutdown.begun else [own_row(node, identity), *others]
+
+    def _is_own(self, node: NodeRow) -> bool:
+        return node.identity == self._node.membership.identity and not self._node.shutdown.begun
+
+    def _lacking(self, session: Session) -> Collection[str]:
+        return self._store.lacking

@@ -18,33 +18,32 @@ from actors._api.store_commands import StoreCommands, simulated_now
 from actors._api.sync_wrappers import BlockingCommands
 from actors._api.waiting import Watch
 from actors._clock import SystemClock
+from actors._db.session import WriteRefused
+from actors._engine.claiming import Capacity
+from actors._engine.finishing import Finish, Unclaim
+from actors._engine.history import as_record
+from actors._engine.intake import Intake
+from actors._engine.local_code import Background
+from actors._engine.pulling import Pull
+from actors._engine.runs import Run
+from actors._engine.store import Store
+from actors._engine.transaction import NodeView
+from actors._engine.turn import Refused, Turn
+from actors._engine.views import read_groups
 from actors._errors import StoreError
-from actors._gateway.commit import BUSY, Commit, Refused
-from actors._gateway.gateway import StoreGateway
-from actors._gateway.intake import Intake
-from actors._gateway.user_calls import UserCalls
 from actors._loops.bridge import on_trio
 from actors._model.reports import RunRecord
-from actors._model.row import Occurrence, Row, as_started
-from actors._model.rules.dispatch import Capacity
-from actors._model.rules.finish import Finish
-from actors._model.rules.start import Claim
-from actors._model.run import as_record
-from actors._model.transaction import NodeView
+from actors._model.times import moment
+from actors._node.settings import Settings
 from actors._run.attempt import Attempt, CancelReason, Failed
 from actors._run.host import Host
 from actors._run.instance import Instance
 from actors._run.shutdown import Shutdown
 from actors._run.worker import LentWorker, Post
 from actors._tasks.policies import Overlap
-from actors._tree.settings import Settings
 from actors._values import EARLIEST
-from actors.stores._contract import Pull, WriteRefused
 
 T = TypeVar("T")
-
-PULL_SIZE = 10
-"""More than the one row that can start, so that rows which limits hold back are parked quickly."""
 
 
 class SerialNode:
@@ -63,10 +62,8 @@ class SerialNode:
         self._until = until
         self._max_runs = max_runs
         self._thread = threading.current_thread()
-        self._gateway = StoreGateway(client._store, self.now, UserCalls())
-        self._view = NodeView(
-            self._gateway.packing, identity=os.urandom(8).hex(), name=settings.node
-        )
+        self._store = Store(client._database, self.now, Background())
+        self._view = NodeView(os.urandom(8).hex(), settings.node)
         self._scheduler = _Scheduler(self, client)
         self._shutdown = Shutdown(0)
         self._instances: dict[str, Instance] = {}
@@ -81,8 +78,8 @@ class SerialNode:
         self._token = trio.lowlevel.current_trio_token()
         self._host = Host(
             clock=SystemClock(self.now),
-            packing=self._gateway.packing,
-            intake=Intake(self._gateway.packing, imports=True),
+            packing=self._store.packing,
+            intake=Intake(self._store.packing, imports=True),
             shutdown=self._shutdown,
             get_scheduler=self._scheduler_here,
             on_progress=lambda ctx: None,
@@ -115,7 +112,7 @@ class SerialNode:
                 self._token.run_sync_soon(self._shutdown.interrupt)
 
     async def _run_all(self) -> None:
-        start = await self._with_store(self._client._store.now)
+        start = await self._with_store(self._time_in_store)
         end = self._until if isinstance(self._until, datetime) else start + self._until
         self._now = min(start, end)
         while attempt := await self._with_store(functools.partial(self._claim_next, end)):
@@ -125,46 +122,41 @@ class SerialNode:
 
     # In the store's thread
 
+    def _time_in_store(self) -> datetime:
+        """A first query sets the clock by the server's."""
+        self._store.database.read(read_groups)
+        return self._store.database.now()
+
     def _claim_next(self, end: datetime) -> Attempt | None:
         """Move on to the next time at which something can start, and claim the best of that."""
-        code, full = self._gateway.code, len(self._runs) >= self._max_runs
+        tokens, changes = int(len(self._runs) < self._max_runs), list[Unclaim]()
         while not self._shutdown.begun:
-            lacking = code.lacking
-            pull = Pull(
-                by=self._now,
-                limit=PULL_SIZE,
-                advance_since=EARLIEST,
-                lacking=lacking,
-                routing=self._settings.routing,
+            turn = Turn(
+                self._store, self._view, changes, Pull(Capacity(tokens), self._settings.routing)
             )
-            commit = Commit(self._gateway, (), self._view, (pull, Capacity(0 if full else 1)))
-            commit.run()
-            for result in commit.failed_steps.values():
-                _check(result)
-            if attempt := self._claimed_by(commit):
-                return attempt
-            if full and commit.dispatch is not None and commit.dispatch.left_over:
+            turn.run()
+            pulled = turn.pulled
+            assert pulled is not None
+            if pulled.runs:
+                return Attempt(self._host, pulled.runs[0], None)
+            if not tokens and pulled.has_more:
                 raise RuntimeError(
                     f"run_due has made {self._max_runs} runs, the last of "
                     f"{self._runs[-1].task_id!r}, and more are due. If no task adds itself "
                     "or is retried for ever, raise max_runs"
                 )
-            if (commit.tx and commit.tx.drafts) or code.lacking is not lacking:
+            changes, wake_at = pulled.unclaims, moment(min(pulled.wake_at, turn.tx.wake_at))
+            if (
+                changes
+                or pulled.has_more
+                or pulled.is_behind
+                or turn.tx.has_ready
+                or wake_at <= self._now
+            ):
                 continue
-            assert commit.pulled is not None
-            if not self._now < commit.pulled.next_at <= end:
+            if wake_at > end:
                 break
-            self._now = commit.pulled.next_at
-        return None
-
-    def _claimed_by(self, commit: Commit) -> Attempt | None:
-        for step, run in zip(commit.steps, commit.step_results, strict=True):
-            if type(step) is Claim and type(run) is Occurrence and (tx := commit.tx):
-                row = tx.drafts[step.task_id]
-                row = row if run.pinned is None else as_started(row, run.pinned)
-                attempt = Attempt(self._host, row, run, None)
-                attempt.inputs = tx.inputs.get(step.lease, attempt.inputs)
-                return attempt
+            self._now = wake_at
         return None
 
     def _finish(self, attempt: Attempt) -> None:
@@ -178,32 +170,29 @@ class SerialNode:
             raise
 
     def _record(self, finish: Finish) -> None:
-        commit = Commit(self._gateway, [finish], self._view)
+        turn = Turn(self._store, self._view, [finish.by_the_rules()])
         try:
-            commit.run(wait_for_rows=True)
+            turn.run()
         except WriteRefused as error:
             result: object = Refused(error)
         else:
-            [result] = commit.results
-        if isinstance(result, Refused) and (plainer := finish.fallback(result.error)):
+            [result] = turn.results
+        if isinstance(result, Refused):
+            if (plainer := finish.fallback(result.error)) is None:
+                raise result.error
             self._record(plainer)
-            return
-        _check(result)
-        if result is not True:
+        elif result is not True:
             raise RuntimeError(
                 f"the run of {finish.task_id!r} is no longer in the store. Has the task rolled "
                 "the client's transaction back, or does a scheduler run on this store?"
             )
-        assert commit.tx is not None
-        self._runs += map(as_record, commit.tx.runs)
+        else:
+            self._runs += (as_record(each) for each in turn.tx.written if each.attempt)
 
     # On the loop
 
     async def _with_store(self, work: Callable[[], T]) -> T:
-        def open_and_work() -> T:
-            self._client._opening.open()
-            return work()
-
+        open_and_work = functools.partial(self._client._opened, work)
         if (thread := self._host.lent_thread) is None:
             return await self._host.executor.call(None, self._client._run, open_and_work)
         result: T = await LentWorker(thread).submit(open_and_work).reply()
@@ -213,23 +202,23 @@ class SerialNode:
         simulated_now.set(self.now)
         self._attempt, attempt.scope = attempt, (scope := trio.CancelScope())
         with scope:
-            if attempt.row.definition.has_instance:
-                attempt.instance = instance = await self._instance_for(attempt.row)
+            if attempt.run.definition.has_instance:
+                attempt.instance = instance = await self._instance_for(attempt.run)
                 ready = functools.partial(instance.ready, self._nursery.start_soon, self._on_closed)
                 with instance:
                     attempt.result = await attempt.perform(ready)
             else:
                 attempt.result = await attempt.perform(None)
-        options = attempt.row.definition.options
-        reusable = not (options.fresh or options.overlap is Overlap.ALLOW or attempt.row.one_shot)
+        options = attempt.run.definition.options
+        reusable = not (options.fresh or options.overlap is Overlap.ALLOW or attempt.run.plain)
         if isinstance(attempt.result, Failed) or not reusable:
             await self._close_instance(attempt.task_id)
         ended.set()
 
-    async def _instance_for(self, row: Row) -> Instance:
-        if row.id in self._instances and not self._instances[row.id].fits(row):
-            await self._close_instance(row.id)
-        return self._instances.setdefault(row.id, Instance(self._host, row))
+    async def _instance_for(self, run: Run) -> Instance:
+        if run.task_id in self._instances and not self._instances[run.task_id].fits(run):
+            await self._close_instance(run.task_id)
+        return self._instances.setdefault(run.task_id, Instance(self._host, run))
 
     async def _close_instance(self, task_id: str) -> None:
         if instance := self._instances.pop(task_id, None):
@@ -261,18 +250,11 @@ class SerialNode:
         return trio.from_thread.run(on_loop, trio_token=self._token)
 
 
-def _check(result: object) -> None:
-    if isinstance(result, Refused):
-        raise result.error
-    if result is BUSY:
-        raise StoreError("another transaction has locked a task that run_due needs")
-
-
 class _Scheduler(StoreCommands):
     """What a run gets as `ctx.scheduler`: a client's methods, on the test's connection."""
 
     def __init__(self, node: SerialNode, client: StoreCommands) -> None:
-        super().__init__(client._store, client._caller)
+        super().__init__(client._database, client._caller)
         self._node = node
         self.blocking = _BlockingScheduler(self)
         self.now = node.now
@@ -292,7 +274,7 @@ class _Scheduler(StoreCommands):
 class _NoWait:
     record: RunRecord | None = None
 
-    async def changed(self, seen: Row | None) -> None:
+    async def changed(self) -> None:
         raise RuntimeError(
             "run_due makes one run at a time, so a task cannot wait for another: "
             "use ctx.then and After, or test it on a scheduler"

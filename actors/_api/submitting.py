@@ -7,18 +7,18 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, Unpack, cast, 
 from actors import _values as values
 from actors._api.waiting import Waiting
 from actors._codec.typed import load_result, rebuild_result
-from actors._gateway.intake import Intake
-from actors._model.rules.add import Add, Submit
-from actors._model.rules.control import CancelCall
-from actors._model.rules.extra_runs import RunNow
-from actors._model.transaction import Change
+from actors._engine.adding import Add, Submit
+from actors._engine.history import Endings
+from actors._engine.intake import Intake
+from actors._engine.steering import CancelCall, RunNow
+from actors._engine.transaction import Change
 from actors._run import tracing
 from actors._schedules import After, Once, Schedule
 from actors._tasks.calls import bind
 from actors._tasks.code import Code, code_of
 from actors._tasks.command import Command
 from actors._tasks.context import Context
-from actors._tasks.keys import OccurrenceId
+from actors._tasks.keys import JobId
 from actors._tasks.options import TaskOptions
 from actors._tasks.spec import TaskSpec, unimported_names
 from actors._tasks.task import Task
@@ -32,10 +32,11 @@ R_co = TypeVar("R_co", covariant=True)
 class Handle(Generic[R_co]):
     """One call that was submitted. It follows that call, even if its id is used again."""
 
-    def __init__(self, maker: "Calls", which: OccurrenceId, code: Code) -> None:
+    def __init__(self, maker: "Calls", which: JobId, code: Code, endings: Endings) -> None:
         self._maker = maker
         self._which = which
         self._code = code
+        self._endings = endings
 
     def __repr__(self) -> str:
         return f"<Handle of {self.id!r}>"
@@ -51,7 +52,7 @@ class Handle(Generic[R_co]):
         `TimeoutError`, and leaves the call alone.
         """
         with self._maker._watch(self.id, timeout) as watch:
-            text = await self._maker._result_of(self._which, watch)
+            text = await self._maker._result_of(self._which, watch, self._endings)
         code = self._code
         if code.target is None or code.is_command:
             return cast(R_co, load_result(text))
@@ -112,6 +113,10 @@ class Calls(Submits, Waiting, ABC):
             return self._change(change)
         return tracing.tracer.send(change, self._change)
 
+    def _endings_of(self, task_id: str) -> Endings:
+        """Where a node in this process leaves the task's last runs, for as long as that is kept."""
+        return Endings()
+
     async def _import(self, names: list[str]) -> None:
         """Import ahead what the intake would, where that must not hold up the caller's thread."""
 
@@ -141,7 +146,8 @@ class Calls(Submits, Waiting, ABC):
         options: TaskOptions = {"keep_result": True, **given, "data": data}
         addition = self._intake.take(function, schedule, options, submitted=True)
         addition.moves = True  # it is a new call, even if it is for the same time
-        return Handle(self, await self._send(Submit((addition,))), code)
+        endings = self._endings_of(addition.id)
+        return Handle(self, await self._send(Submit((addition,))), code, endings)
 
 
 class Submitter(Submits):

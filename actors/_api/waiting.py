@@ -1,7 +1,6 @@
 """Waiting for an occurrence to end, on this node or on another."""
 
 import contextlib
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -10,24 +9,23 @@ from typing import Any, Protocol
 from actors import _values as values
 from actors._api.queries import Queries, checked_id
 from actors._codec.typed import load_result
+from actors._db.session import Session
+from actors._db.tables import JOBS, TASKS, AttemptRow, Stage, TaskRow
+from actors._engine import history
+from actors._engine.history import Endings, Fate, as_record
+from actors._engine.settling import FINISHED, REMOVED
 from actors._errors import ActorsError, TaskFailed, UnknownTask
-from actors._model.entries import result_id
 from actors._model.reports import RunRecord
-from actors._model.row import Row
-from actors._tasks.keys import OccurrenceId, parse_key, stamp_of
-from actors._tasks.names import without_imports
+from actors._tasks.keys import JobId, parse_key
 from actors._values import Duration
-from actors.stores._contract import HistoryQuery
-
-RUNS_PER_PAGE = 200
 
 
 class Watch(Protocol):
     record: RunRecord | None
     """The last run of an occurrence that has ended on this node since the watch began."""
 
-    async def changed(self, seen: Row | None) -> None:
-        """Return when the task's row may differ from `seen`, or raise `TimeoutError` in time."""
+    async def changed(self) -> None:
+        """Return when a job may have ended since the last call, or raise `TimeoutError` in time."""
 
 
 class Waiting(Queries, ABC):
@@ -55,11 +53,15 @@ class Waiting(Queries, ABC):
         It raises `TaskFailed` if the occurrence was given up or cancelled.
         """
         with self._watch(id, timeout) as watch:
-            which = await self._own_occurrence(id) if key is None else parse_key(id, key)
-            return load_result(await self._result_of(which, watch))
+            which = await self._own_job(id) if key is None else parse_key(id, key)
+            return load_result(await self._result_of(which, watch, Endings()))
 
     async def _flush(self) -> None:
         """Let this process hear of all that it has done itself."""
+
+    def _if_kept(self, run: AttemptRow | None) -> AttemptRow | None:
+        """A run that a handle has heard of, unless it is older than the history is kept."""
+        return run
 
     @contextlib.contextmanager
     def _watch(self, task_id: str, timeout: Duration | None) -> Iterator[Watch]:
@@ -74,121 +76,97 @@ class Waiting(Queries, ABC):
             raise TimeoutError(f"{task_id!r} has not ended within {seconds:g} s") from None
 
     async def _wait_for_next(self, task_id: str, watch: Watch) -> RunRecord:
-        def look() -> tuple[Row | None, RunRecord | None]:
-            row = self._rows(task_id).get(task_id)
-            return None if _is_gone(row) else row, self._last_run(task_id)
+        def look(session: Session, seen: int | None) -> tuple[TaskRow | None, AttemptRow | None]:
+            """The task, and its last run. After the run `seen`, only one that has ended a job."""
+            task = next(iter(session.get(TASKS, [(task_id,)])), None)
+            if seen is None:
+                return task, history.last_run(session, task_id)
+            return task, history.first_ending(session, task_id, seen)
 
-        first, earlier = row, last = await self._read(look)
-        while watch.record is None:
-            if _is_over(first, row, ran=last != earlier):
-                await self._flush()
-                return watch.record or _last_of(task_id, row, last, ran=last != earlier)
-            await watch.changed(row)
+        task, earlier = await self._read(lambda session: look(session, None))
+        seen, last = (earlier and earlier.id) or 0, None
+        while not (watch.record or last or await self._is_over(task)):
+            await watch.changed()
             if watch.record is None:
-                row, last = await self._read(look)
-        return watch.record
-
-    async def _wait_for(self, which: OccurrenceId, watch: Watch) -> RunRecord:
-        while _is_pending(row := await self._stored(which.task_id), which):
-            await watch.changed(row)
-        await self._flush()
-        if record := await self._read(lambda: self._last_run_of(which)):
+                task, last = await self._read(lambda session: look(session, seen))
+        if watch.record is None:
+            await self._flush()
+        if record := watch.record or (last and as_record(last)):
             return record
-        if row is None or row.removed:
-            raise UnknownTask(which.task_id)
+        if task is None or task.phase == REMOVED:
+            raise UnknownTask(task_id)
+        if last := await self._read(lambda session: history.last_run(session, task_id)):
+            return as_record(last)
+        raise ActorsError(f"{task_id!r} has finished without a run: it was missed or interrupted")
+
+    async def _is_over(self, task: TaskRow | None) -> bool:
+        """Whether the task will end no more runs. A removed one may have its last under way."""
+        if task is None or task.phase != REMOVED:
+            return task is None or task.phase in FINISHED
+        return not await self._read(lambda session: session.get(JOBS, [(task.id, Stage.OPEN)]))
+
+    async def _wait_for(self, which: JobId, watch: Watch) -> RunRecord:
+        while (fate := await self._fate(which)) and fate.pending:
+            await watch.changed()
+        await self._flush()
+        if record := await self._last_run(which):
+            return record
+        await self._view(which.task_id)
         raise ActorsError(
             f"that occurrence of {which.task_id!r} has no run: it was dropped before its start, "
             "or its history has been pruned"
         )
 
-    async def _own_occurrence(self, task_id: str) -> OccurrenceId:
-        if (row := await self._stored(task_id)) is None or (row.removed and not row.extras.own):
+    async def _own_job(self, task_id: str) -> JobId:
+        if (task := (await self._views([task_id])).get(task_id)) is None:
             raise UnknownTask(task_id)
-        if row.extras.own:
-            return OccurrenceId(task_id, row.order, row.extras.own)
-        if row.one_shot or not row.definition.options.keep_result:
+        keeps_result = task.definition.options.keep_result
+        if task.removed and not (task.row.own and keeps_result):
+            raise UnknownTask(task_id)
+        if task.row.own is not None:
+            return JobId(task_id, task.row.added, task.row.own)
+        if not keeps_result:
             raise ValueError(_KEEPS_NONE.format(task_id))
         raise ValueError(
             f"{task_id!r} can run more than once, so result needs the key of an occurrence, "
             "as run_now and history give it"
         )
 
-    async def _result_of(self, which: OccurrenceId, watch: Watch) -> str:
+    async def _result_of(self, which: JobId, watch: Watch, endings: Endings) -> str:
         """As JSON."""
-        task_id, entry_id = which.task_id, result_id(which)
-        while True:
-            rows = await self._read(lambda: self._rows(task_id, entry_id))
-            if kept := rows.get(entry_id):
-                break
-            row = rows.get(task_id)
-            if row is not None and row.order == which.order and not _keeps_result(row, which):
+        task_id = which.task_id
+        while not ((known := self._if_kept(endings.get(which[1:]))) and known.result is not None):
+            if (fate := await self._fate(which)) is None or not fate.pending:
+                return await self._outcome(which, fate, known)
+            if not (fate.keeps_result or await self._keeps_results(task_id)):
                 raise ValueError(_KEEPS_NONE.format(task_id))
-            if not _is_pending(row, which):
-                raise UnknownTask(task_id)
-            await watch.changed(row)
-        if kept.data is not None:
-            return str(kept.data)
-        record = await self._read(lambda: self._last_run_of(which))
+            await watch.changed()
+        return known.result
+
+    async def _outcome(self, which: JobId, fate: Fate | None, known: AttemptRow | None) -> str:
+        """`known` is the job's last run on this node, which outlasts the pruning of the history."""
+        task_id = which.task_id
+        if fate is not None and fate.result is not None:
+            return fate.result
+        reason = fate.ending if fate else known and known.ending
+        if reason is None and (known or await self._keeps_results(task_id, or_is_gone=True)):
+            raise UnknownTask(task_id)
+        if not reason:
+            raise ValueError(_KEEPS_NONE.format(task_id))
+        record = await self._last_run(which) or (as_record(known) if known else None)
         cause = f": {record.error}" if record and record.error else ""
-        raise TaskFailed(f"{task_id!r} {json.loads(kept.state)}{cause}", record)
+        raise TaskFailed(f"{task_id!r} {reason}{cause}", record)
 
-    async def _stored(self, task_id: str) -> Row | None:
-        return (await self._read(lambda: self._rows(task_id))).get(task_id)
+    async def _keeps_results(self, task_id: str, *, or_is_gone: bool = False) -> bool:
+        task = (await self._views([task_id])).get(task_id)
+        return task.definition.options.keep_result if task else or_is_gone
 
-    def _rows(self, *ids: str) -> dict[str, Row]:
-        return without_imports(lambda: self._gateway.store.get(ids))
+    async def _fate(self, which: JobId) -> Fate | None:
+        return await self._read(lambda session: history.fate_of(session, which))
 
-    def _last_run_of(self, which: OccurrenceId) -> RunRecord | None:
-        before = None
-        while True:
-            query = HistoryQuery(task_id=which.task_id, before=before, limit=RUNS_PER_PAGE)
-            for run in (page := self._gateway.store.history(query)):
-                # A user's own store may keep no keys.
-                if which.has_key(run.key) if run.key else _may_be(run, which):
-                    return run
-            if page.next is None:
-                return None
-            before = int(page.next)
+    async def _last_run(self, which: JobId) -> RunRecord | None:
+        run = await self._read(lambda session: history.last_run(session, which.task_id, which))
+        return as_record(run) if run else None
 
 
 _KEEPS_NONE = "{!r} keeps no result: add it with keep_result=True, or use submit"
-
-
-def _is_gone(row: Row | None) -> bool:
-    return row is None or (row.removed and not row.occurrences)
-
-
-def _is_pending(row: Row | None, which: OccurrenceId) -> bool:
-    if row is None:
-        return False
-    reserved = (row.order, row._reserved) == (which.order, which.number)
-    backlog = row.extras.backlog if row.order == which.order else None
-    paged = backlog is not None and backlog.first_number <= which.number <= row.numbered
-    return (reserved and which.number > 0) or paged or row._occurrence(which) is not None
-
-
-def _keeps_result(row: Row, which: OccurrenceId) -> bool:
-    occurrence = row._occurrence(which)
-    marked = occurrence is not None and occurrence.keeps_result
-    return marked or row.definition.options.keep_result or row.extras.own == which.number > 0
-
-
-def _may_be(run: RunRecord, which: OccurrenceId) -> bool:
-    return which.stamp in (None, stamp_of(run.scheduled_for))
-
-
-def _is_over(first: Row | None, row: Row | None, *, ran: bool) -> bool:
-    """Whether there is no more to wait for, judged by the row as it was at first and is now."""
-    if first is None or row is None or row.finished_at is not None:
-        return True
-    ended = row._count_ended(row.own_occurrences) > first._count_ended(first.own_occurrences)
-    # An occurrence that was dropped before its first attempt has no run to return.
-    return ended and (ran or any(each.attempt for each in first.own_occurrences))
-
-
-def _last_of(task_id: str, row: Row | None, last: RunRecord | None, *, ran: bool) -> RunRecord:
-    if row is None and not ran:
-        raise UnknownTask(task_id)
-    if last is None:
-        raise ActorsError(f"{task_id!r} has finished without a run: it was missed or interrupted")
-    return last

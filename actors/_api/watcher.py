@@ -7,12 +7,12 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from concurrent.futures import Future
 
+from actors._db.database import Database
+from actors._db.tables import TASKS
+from actors._engine.views import Version, version_of
 from actors._errors import StoreError
 from actors._forks import reset_after_fork
 from actors._model.reports import RunRecord
-from actors._model.row import Row
-from actors._tasks.names import without_imports
-from actors.stores._contract import Store
 
 Sleep = Callable[[Future[None], float | None], Awaitable[bool]]
 """Waits for the future, or for the seconds if they are given. Returns whether it is done."""
@@ -59,7 +59,7 @@ class PollingWatch(_TimedWatch):
         self._why_frozen = why_frozen
         self._may_hang = timeout is None
 
-    async def changed(self, seen: Row | None) -> None:
+    async def changed(self) -> None:
         if self._may_hang and (reason := await self._why_frozen()):
             raise RuntimeError(
                 f"this wait would never end: {reason}. Commit first, or wait on a client with a URL"
@@ -75,30 +75,25 @@ class SharedWatch(_TimedWatch):
         super().__init__(sleep, timeout)
         self._start_watcher = start
         self._lock = threading.Lock()
-        self._heard = self._seen = _NO_NEWS  # versions of the row
-        self._wakeup: Future[None] | None = None
+        self._version = _NO_NEWS  # That of the task when the watch last heard of it.
+        self._news = Future[None]()
 
-    async def changed(self, seen: Row | None) -> None:
-        with self._lock:
-            self._seen, self._wakeup = _version(seen), (wakeup := Future[None]())
-            self._wake_if_changed()  # while the caller was reading
+    async def changed(self) -> None:
         self._start_watcher()
-        await self._wait_for(wakeup)
+        await self._wait_for(self._news)
+        with self._lock:
+            self._news = Future()
 
     def hear(self, version: object) -> None:
         with self._lock:
-            self._heard = version
-            self._wake_if_changed()
-
-    def _wake_if_changed(self) -> None:
-        if self._wakeup is not None and self._heard not in (_NO_NEWS, self._seen):
-            wakeup, self._wakeup, self._heard = self._wakeup, None, _NO_NEWS
-            wakeup.set_result(None)
+            if version != self._version and not self._news.done():
+                self._news.set_result(None)
+            self._version = version
 
 
 class Watcher:
-    def __init__(self, store: Store, open_store: Callable[[], None]) -> None:
-        self._store = store
+    def __init__(self, database: Database, open_store: Callable[[], None]) -> None:
+        self._database = database
         self._open_store = open_store
         self._reset()
         reset_after_fork(self, Watcher._reset)
@@ -136,7 +131,7 @@ class Watcher:
             thread, self._thread = self._thread, None
             self._stop.set()
         if thread is not None:
-            self._store._stop_listening()
+            self._database.stop_listening()
             thread.join(STOP_TIMEOUT)
         self.wake(None)
 
@@ -150,7 +145,7 @@ class Watcher:
                 self._thread.start()
 
     def _run(self, stop: threading.Event) -> None:
-        poll = self._store._watch_poll
+        poll = self._database.watch_poll
         ids: Collection[str] | None = None  # any may have changed before this thread began
         while self._is_needed(stop):
             began = time.thread_time()
@@ -160,41 +155,40 @@ class Watcher:
                 self.wake(None)
                 stop.wait(poll)
             if ids is None:
-                poll = max(self._store._watch_poll, (time.thread_time() - began) * REST_PER_READ)
+                poll = max(self._database.watch_poll, (time.thread_time() - began) * REST_PER_READ)
             elif not ids:
-                poll = self._store._watch_poll
+                poll = self._database.watch_poll
             ids = self._changes(stop, poll)
 
     def _is_needed(self, stop: threading.Event) -> bool:
         with self._lock:
             idle = not self._watches and time.monotonic() > self._idle_since + LINGER
             if idle and not stop.is_set():
-                self._store._stop_listening()  # the server keeps notices until all have read them
+                self._database.stop_listening()  # the server keeps notices until all have read them
                 self._thread = None
                 stop.set()
             return not stop.is_set()
 
     def _changes(self, stop: threading.Event, poll: float) -> Collection[str] | None:
-        # A user's own store may serve a scheduler too, which must get all of its news.
-        if self._store._built_in and not stop.is_set():
+        if not stop.is_set():
             with contextlib.suppress(StoreError):
                 self._open_store()
-                return self._store.changes(poll)
+                return self._database.changes(poll)
         stop.wait(poll)
         return None
 
     def _look_at(self, ids: Collection[str] | None) -> None:
-        if watched := self._watches_of(ids):
-            rows = without_imports(lambda: self._store.get(list(watched)))
+        if ids is not None:
+            self.wake(ids)
+        elif watched := self._watches_of(None):
+            keys = [(each,) for each in watched]
+            rows = self._database.read(lambda session: session.get_as(Version, TASKS, keys))
+            versions = {row.id: version_of(row) for row in rows}
             for task_id, watches in watched.items():
                 for watch in watches:
-                    watch.hear(_version(rows.get(task_id)))
+                    watch.hear(versions.get(task_id))
 
     def _watches_of(self, ids: Collection[str] | None) -> dict[str, list[SharedWatch]]:
         with self._lock:
             watched = self._watches.keys() if ids is None else self._watches.keys() & ids
             return {task_id: list(self._watches[task_id]) for task_id in watched}
-
-
-def _version(row: Row | None) -> object:
-    return None if row is None else row._version

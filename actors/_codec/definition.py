@@ -87,10 +87,6 @@ def load_definition(text: str) -> Definition:
     return Definition(code, options, given, app, source, problem)
 
 
-def has_unknown_option(definition: Definition) -> bool:
-    return (definition.problem or "").endswith(_UNKNOWN_OPTION)
-
-
 def dump_options(options: Options) -> dict[str, Any]:
     plain = attrs.asdict(options, recurse=False) | {
         "timeout": options.timeout and options.timeout.total_seconds(),
@@ -99,7 +95,7 @@ def dump_options(options: Options) -> dict[str, Any]:
         "on_give_up": options.on_give_up and _dump_code(options.on_give_up),
         "limit": [attrs.asdict(limit) for limit in options.limit],
         "retry": attrs.asdict(options.retry)
-        | {"on": [name_of(kind) for kind in _errors(options.retry)]},
+        | {"on": [name_of(kind) for kind in retried_errors(options.retry)]},
     }
     return {name: value for name, value in plain.items() if value != STORED_DEFAULTS[name]}
 
@@ -157,7 +153,7 @@ def check_names(definition: Definition) -> None:
     for code in (definition.code, definition.options.on_give_up):
         if code is not None and code.target is not None and not code.is_command:
             stored_name(code.target)
-    for kind in _errors(definition.options.retry):
+    for kind in retried_errors(definition.options.retry):
         stored_name(kind)
 
 
@@ -172,7 +168,7 @@ def _load_code(stored: Any) -> Code:
     return Code(stored) if isinstance(stored, str) else code_of(Command(**stored))
 
 
-def _errors(retry: Retry) -> tuple[type[BaseException], ...]:
+def retried_errors(retry: Retry) -> tuple[type[BaseException], ...]:
     return retry.on if isinstance(retry.on, tuple) else (retry.on,)
 
 

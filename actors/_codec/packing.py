@@ -1,7 +1,7 @@
 """What a store in memory, and a durable one, ask of a task."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from actors._codec.definition import check_names, dump_definition, dump_options, load_definition
 from actors._codec.schedule import (
@@ -66,11 +66,17 @@ class MemoryPacking(Packing):
     def same_option(self, one: Definition, other: Definition, name: str) -> bool:
         return bool(getattr(one.options, name) == getattr(other.options, name))
 
-    def pack_task(self, definition: Definition, schedule: Schedule) -> Packed:
-        return definition, schedule
+    def pack_definition(self, definition: Definition) -> Packed:
+        return definition
 
-    def unpack_task(self, packed: Packed) -> tuple[Definition, Schedule]:
-        return packed[0], packed[1]
+    def unpack_definition(self, packed: Packed) -> Definition:
+        return cast(Definition, packed)
+
+    def pack_schedule(self, schedule: Schedule) -> Packed:
+        return schedule
+
+    def unpack_schedule(self, packed: Packed) -> Schedule:
+        return cast(Schedule, packed)
 
 
 class DurablePacking(Packing):
@@ -118,11 +124,17 @@ class DurablePacking(Packing):
     def same_option(self, one: Definition, other: Definition, name: str) -> bool:
         return dump_options(one.options).get(name) == dump_options(other.options).get(name)
 
-    def pack_task(self, definition: Definition, schedule: Schedule) -> Packed:
-        return dump_definition(definition), dump_schedule(schedule)
+    def pack_definition(self, definition: Definition) -> Packed:
+        return dump_definition(definition)
 
-    def unpack_task(self, packed: Packed) -> tuple[Definition, Schedule]:
-        return load_definition(packed[0]), read_schedule(packed[1])
+    def unpack_definition(self, packed: Packed) -> Definition:
+        return load_definition(str(packed))
+
+    def pack_schedule(self, schedule: Schedule) -> Packed:
+        return dump_schedule(schedule)
+
+    def unpack_schedule(self, packed: Packed) -> Schedule:
+        return read_schedule(packed)
 
 
 DURABLE = DurablePacking()

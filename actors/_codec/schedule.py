@@ -139,19 +139,8 @@ def read_schedule(text: str) -> Schedule:
         return Unreadable(str(text), describe(error))
 
 
-def class_names(schedule: Schedule) -> frozenset[str]:
-    """The classes that it takes to rebuild it, beside the `SIMPLE` ones."""
-    if type(schedule) in SIMPLE:
-        return frozenset()
-    if type(schedule) is After:
-        return frozenset(["After"])
-    return frozenset(_CLASS_NAME.findall(dump_schedule(schedule))) - {c.__name__ for c in SIMPLE}
-
-
-def lacks_a_class(schedule: Schedule) -> bool:
-    try:
-        for name in class_names(schedule):
-            _find_class(name)
-    except ValueError:
-        return True
-    return False
+def class_names(schedule: Schedule) -> list[str]:
+    """The import names of the user's own classes that it takes to rebuild the schedule."""
+    if type(schedule) in SIMPLE or type(schedule) is After:
+        return []
+    return sorted({name for name in _CLASS_NAME.findall(dump_schedule(schedule)) if ":" in name})

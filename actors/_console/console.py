@@ -1,39 +1,41 @@
 """One way in for the dashboard, whether or not its process has a scheduler."""
 
-import contextlib
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 from actors import _values as values
 from actors._api.async_client import AsyncClient, connect_async
-from actors._api.queries import checked_id, task_query
+from actors._api.queries import checked_id, task_filter
 from actors._api.scheduler import Scheduler
-from actors._console import finding
 from actors._console.details import Details, declared_values, details_of
-from actors._console.limits import LimitUse, limits_in_use
-from actors._console.nodes import NodeState, dead_nodes, noted_problems, state_of
+from actors._console.limits import MAX_SAMPLES, LimitUse, limits_in_use
 from actors._console.pipeline import Pipeline, pipeline_of
-from actors._errors import ActorsError
+from actors._db.session import Session
+from actors._engine.adding import check_fires, first_time
+from actors._engine.editing import Copy
+from actors._engine.nodes import texts_in
+from actors._engine.queries import TaskFilter, all_groups
+from actors._engine.steering import InterruptRun
+from actors._errors import ActorsError, UnknownTask
 from actors._model.enums import Status
-from actors._model.reports import Event, GroupInfo, NodeInfo, Page, TaskInfo, TreeNode
-from actors._model.row import Row
-from actors._model.rules.add import first_time
-from actors._model.rules.control import InterruptRun
-from actors._model.rules.edit import Copy
+from actors._model.reports import Event, GroupInfo, Load, Page, TaskInfo, TreeNode
+from actors._model.times import ALWAYS, NEVER, micros
+from actors._node.snapshot import snapshot
 from actors._schedules import Once, Schedule
 from actors._schedules.search import following
-from actors._tree.snapshot import snapshot
-from actors.stores._contract import TaskQuery
 
 Task = tuple[TaskInfo, Details]
 
 MAX_GROUPS = 1000
 MAX_SUSPENDED = 1000
 MAX_RESTARTED = 1000
+
+MAX_WATCHED = 2000
+"""How many tasks with `overdue_after` are looked at."""
 
 
 class Console:
@@ -47,11 +49,11 @@ class Console:
             )
         self.source = source
         self.scheduler = source if isinstance(source, Scheduler) else None
-        self.node = self.scheduler.load().node if self.scheduler else None
-        self._gateway = source._gateway
+        self.node = self.scheduler._node.settings.node if self.scheduler else None
+        self._store = source._store
 
     def now(self) -> datetime:
-        return self._gateway.now()
+        return self._store.now()
 
     async def fault(self) -> str | None:
         if self.scheduler is not None:
@@ -71,40 +73,67 @@ class Console:
     # Tasks
 
     async def task(self, id: str) -> Task:
-        return await self.source._read(lambda: self._describe([self._row(id)])[0])
+        checked_id(id)
+        if found := await self.source._read(lambda session: self._describe(session, [id])):
+            return found[0]
+        raise UnknownTask(id)
 
     async def tasks(
         self, limit: int, *, attention: bool = False, overdue: bool = False, **filters: Any
     ) -> Page[Task]:
         """`filters` are those of the public `tasks`."""
-        query = task_query(limit=limit, **filters)
-        find = finding.needing_attention if attention else finding.matching
-        find = finding.overdue if overdue else find
+        wanted = task_filter(limit=limit, **filters)
+        find = (
+            self._overdue if overdue else self._needing_attention if attention else self._matching
+        )
 
-        def rows() -> Iterator[Row]:
-            return find(self._gateway, query(now=self.now(), lacking=self.source._lacking()))
+        def page(session: Session) -> Page[Task]:
+            ids = sorted(set(find(session, wanted)))
+            cursor = ids[limit - 1] if len(ids) > limit else None
+            return Page(self._describe(session, ids[:limit]), cursor)
 
-        def page() -> Page[Task]:
-            found = list(itertools.islice(rows(), limit + 1))
-            cursor = found[limit - 1].id if len(found) > limit else None
-            return Page(self._describe(found[:limit]), cursor)
+        return await self.source._read(page)
 
-        return await self.source._read(page, scans=True)
+    def _matching(self, session: Session, wanted: TaskFilter) -> list[str]:
+        """A task that is paused while it runs counts as both."""
+        queries = self.source._queries(session)
+        if wanted.status is not Status.PAUSED:
+            return queries.find(wanted)
+        running = queries.find(wanted._replace(status=Status.RUNNING, limit=None))
+        paused = [info.id for info, details in self._describe(session, running) if details.paused]
+        return queries.find(wanted) + paused
+
+    def _overdue(self, session: Session, wanted: TaskFilter) -> list[str]:
+        watched = self.source._queries(session).find(
+            wanted._replace(watched=True, limit=MAX_WATCHED)
+        )
+        return [info.id for info in self.source._describe(session, watched) if info.overdue]
+
+    def _needing_attention(self, session: Session, wanted: TaskFilter) -> list[str]:
+        ids = self._matching(session, wanted._replace(failing=True, retired=False))
+        for status in (Status.SUSPENDED, Status.MISSING):
+            if wanted.status in (None, status):
+                ids += self._matching(session, wanted._replace(status=status))
+        return ids + self._overdue(session, wanted)
 
     async def declared(self, id: str) -> dict[str, Any]:
-        packing = self._gateway.packing
-        return await self.source._read(lambda: declared_values(self._row(id), packing))
+        return declared_values((await self.source._view(checked_id(id))).row, self._store.packing)
 
     async def pipeline(self, id: str, since: str | None, until: str | None) -> Pipeline:
-        start = None if since is None else values.instant(since, "since")
-        end = None if until is None else values.instant(until, "until")
-        return await self.source._read(
-            lambda: pipeline_of(self._gateway, self._row(id), start, end), scans=True
-        )
+        start = ALWAYS if since is None else micros(values.instant(since, "since"))
+        end = NEVER if until is None else micros(values.instant(until, "until"))
+        first = await self.source._view(checked_id(id))
+
+        def read(session: Session) -> Pipeline:
+            load = functools.partial(self.source._load_views, session)
+            return pipeline_of(session, first, load, self.source._describer(session), (start, end))
+
+        return await self.source._read(read)
 
     def first_times(self, schedule: Schedule, id: str, count: int) -> list[datetime]:
         """When a task would run if it were given this schedule now."""
-        now, due = first_time(schedule, id, self.now())
+        now = self.now()
+        check_fires(schedule, id, (now, due := first_time(schedule, id, now)))
         times: list[datetime] = []
         while due is not None and len(times) < count:
             times.append(due)
@@ -119,68 +148,59 @@ class Console:
         self, like: str, id: str, schedule: Schedule | None, edits: dict[str, Any]
     ) -> bool:
         """Add a task with another's code. Return `False` if the id is taken."""
-        code = (await self.source._read(lambda: self._row(like))).definition.code
+        code = (await self.source._view(checked_id(like))).definition.code
         checked = self.source._intake.take_edits(code, schedule, edits)
-        change = Copy(like, schedule, *checked, values.name(id, "id"))
+        change = Copy(like, schedule, *checked, new_id=values.name(id, "id"))
         return bool(await self.source._change(change))
 
-    def _row(self, id: str) -> Row:
-        return self.source._row(checked_id(id))
-
-    def _describe(self, rows: list[Row]) -> list[Task]:
-        infos = self.source._describe(rows, self.now(), self.source._lacking())
-        return list(zip(infos, map(details_of, rows), strict=True))
+    def _describe(self, session: Session, ids: list[str]) -> list[Task]:
+        views, describer = self.source._load_views(session, ids), self.source._describer(session)
+        return [
+            (
+                describer.info(task),
+                details_of(task, group_paused=describer.pause_of(task) is not None),
+            )
+            for task in map(views.get, ids)
+            if task is not None and not task.removed
+        ]
 
     # Groups, limits and nodes
 
     async def groups(self) -> list[GroupInfo]:
         """Every group that has a task, whenever that is due."""
         known = {group.name: group for group in await self.source.groups()}
-        stored = functools.partial(self._gateway.store._groups, MAX_GROUPS)
-        names = {*known, *await self.source._read(stored, scans=True)}
-        return [known.get(name, GroupInfo(name, False)) for name in sorted(names)]
+        stored = await self.source._read(lambda session: all_groups(session, MAX_GROUPS))
+        return [known.get(name, GroupInfo(name, False)) for name in sorted({*known, *stored})]
 
     async def suspended_by_group(self) -> Counter[str]:
-        query = TaskQuery(now=self.now(), status=Status.SUSPENDED, limit=MAX_SUSPENDED)
-        find = functools.partial(self._gateway.store.find, query)
-        rows = await self.source._read(lambda: self._gateway.read(find), scans=True)
-        return Counter(row.group for row in rows)
+        suspended = await self.source.tasks(status=Status.SUSPENDED, limit=MAX_SUSPENDED)
+        return Counter(task.group for task in suspended)
 
     async def limits(self) -> list[LimitUse]:
-        return await self.source._read(lambda: limits_in_use(self._gateway), scans=True)
+        def read(session: Session) -> list[LimitUse]:
+            queries, some = self.source._queries(session), TaskFilter(limit=MAX_SAMPLES)
+            kinds = [some, some._replace(declared=True), some._replace(status=Status.RUNNING)]
+            tasks = self.source._load_views(
+                session, {id for each in kinds for id in queries.find(each)}
+            )
+            known = [limit for task in tasks.values() for limit in task.definition.options.limit]
+            return limits_in_use(session, known, self.now().timestamp())
 
-    async def nodes(self, *, dead: bool) -> list[tuple[NodeInfo, NodeState]]:
-        nodes = await self.source.nodes()
-        # A node on the store in memory checks in only once.
-        states = [
-            (each, NodeState.ALIVE if each.name == self.node else state_of(each, self.now()))
-            for each in nodes
-        ]
-        gone = await self.source._read(lambda: dead_nodes(self._gateway)) if dead else []
-        listed = {(each.name, each.started_at) for each in nodes}
-        return states + [
-            (each, NodeState.DEAD) for each in gone if (each.name, each.started_at) not in listed
-        ]
+        return await self.source._read(read)
+
+    async def load(self) -> Load | None:
+        """That of this process's node, if it has one."""
+        return None if self.scheduler is None else await self.scheduler._load()
 
     async def problems(self) -> list[tuple[str, str]]:
         """What is wrong in the files of live nodes, each with its node's name."""
-        if not (noted := await self.source._read(lambda: noted_problems(self._gateway))):
-            return []
-        nodes = await self.nodes(dead=False)
-        live = {(node.name, node.started_at) for node, state in nodes if state != NodeState.DEAD}
-        current = (each for each in noted if (each.name, each.started_at) in live)
-        return [(each.name, text) for each in current for text in each.texts]
+        live = await self.source._read(self.source._live_nodes)
+        return [(node.name, text) for node in live for text in texts_in(node.problems)]
 
     async def tree(self, limit: int) -> TreeNode | None:
         """With the tasks that have restarts first, and their sum on each group."""
         if (scheduler := self.scheduler) is None:
             return None
         restarted = list(itertools.islice(scheduler._node.directory.restarts, MAX_RESTARTED))
-        listing: dict[str, str] = {}
-        with contextlib.suppress(ActorsError):  # the actors in memory can still be shown
-            if scheduler._node.store_status.fault is None:
-                rows = await scheduler._read(lambda: self._gateway.get(restarted))
-                listing = {row.id: row.group for row in rows.values() if not row.removed}
-                listing |= await scheduler._unfinished()
-        tasks = list(listing.items())
-        return snapshot(scheduler._node, scheduler._root, tasks, limit, by_restarts=True)
+        idle = await scheduler._idle(limit, restarted)
+        return snapshot(scheduler._node, scheduler._root, idle, limit, by_restarts=True)

@@ -5,9 +5,12 @@ from typing import Any
 
 import attrs
 
-from actors._model.row import PAUSES, Hold, Row
-from actors._model.rules.control import run_name
-from actors._schedules import After
+from actors._db.tables import State, TaskRow
+from actors._engine.holds import Hold
+from actors._engine.jobs import key_of_job
+from actors._engine.steering import run_name
+from actors._engine.views import TaskView
+from actors._model.times import optional_moment
 from actors._tasks.packing import Packing
 
 
@@ -24,35 +27,31 @@ class Details:
     in_pipeline: bool
 
 
-def details_of(row: Row) -> Details:
-    run = next(iter(row.running), None)
-    waiting = (each for each in row.own_occurrences if each.attempt and not each.lease)
+def details_of(task: TaskView, *, group_paused: bool) -> Details:
+    row, run = task.row, next(iter(task.running), None)
+    waiting = (job for job in task.jobs if job.attempt and job.state != State.RUNNING)
     return Details(
-        paused=is_paused(row),
-        group_paused=Hold.GROUP_PAUSED in row.holds,
-        run=None if run is None else run_name(row, run),
-        stopping=run is not None and run.ending is not None,
-        next_attempt=next(map(row._key, waiting), None),
-        gave_up=row.extras.given_up is not None,
-        failing_since=row.extras.failing_since,
-        suspended_by=row.extras.suspended_by,
-        in_pipeline=type(row.schedule) is After or bool(row.extras.links),
+        paused=not task.finished
+        and bool(group_paused or row.holds & (Hold.PAUSED | Hold.DISABLED)),
+        group_paused=group_paused,
+        run=None if run is None else run_name(run),
+        stopping=run is not None and run.stopping is not None,
+        next_attempt=next(map(key_of_job, waiting), None),
+        gave_up=row.given_up is not None and row.last_run is not None,
+        failing_since=optional_moment(row.failing_since),
+        suspended_by=row.suspended_by,
+        in_pipeline=row.join_id is not None or row.followed,
     )
 
 
-def is_paused(row: Row) -> bool:
-    return row.finished_at is None and not row.holds.isdisjoint(PAUSES)
-
-
-def declared_values(row: Row, packing: Packing) -> dict[str, Any]:
+def declared_values(task: TaskRow, packing: Packing) -> dict[str, Any]:
     """What the declaration says of each thing that has been edited, as a `TaskInfo` would."""
-    if (declared := row.extras.declared) is None:
+    if not task.edited:
         return {}
-    definition, schedule = packing.unpack_task(declared.task)
-    options = definition.options
+    options = packing.unpack_definition(task.declared_definition).options
     values = attrs.asdict(options, recurse=False) | {
         "on_give_up": options.on_give_up and options.on_give_up.name,
-        "schedule": schedule,
-        "data": packing.unpack(declared.data),
+        "schedule": packing.unpack_schedule(task.declared_schedule),
+        "data": packing.unpack(task.declared_data),
     }
-    return {name: values.get(name) for name in declared.edited}
+    return {name: values.get(name) for name in task.edited.split()}

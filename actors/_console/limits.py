@@ -4,14 +4,10 @@ from collections.abc import Iterable
 
 import attrs
 
-from actors._gateway.gateway import StoreGateway
-from actors._model.counts import Count
-from actors._model.entries import content
-from actors._model.enums import Status
-from actors._model.needs import COUNT_PREFIX
-from actors._model.row import Row
+from actors._db.session import Session
+from actors._db.tables import LIMITS, LimitRow
+from actors._engine.limits import counts_in
 from actors._tasks.limit import Limit, parse_rate
-from actors.stores._contract import TaskQuery
 
 MAX_COUNTS = 500
 MAX_SAMPLES = 200
@@ -29,37 +25,26 @@ class LimitUse:
     waiting: bool
 
 
-def limits_in_use(gateway: StoreGateway) -> list[LimitUse]:
-    """Those that have been used lately, and those of declared tasks."""
-    now, limits = gateway.now().timestamp(), {each.name: each for each in _sampled(gateway)}
-    entries = gateway.store._entries(COUNT_PREFIX, MAX_COUNTS)
-    counts = [content(entry, Count) for entry in entries]
-    counts += map(Count, limits.keys() - {count.name for count in counts})
-    uses = (_use(count, limits.get(count.name), now) for count in counts)
+def limits_in_use(session: Session, known: Iterable[Limit], now: float) -> list[LimitUse]:
+    """Those that have been used lately, and the `known` ones."""
+    limits, rows = (
+        {each.name: each for each in known},
+        session.select(LIMITS, "TRUE", limit=MAX_COUNTS),
+    )
+    rows += (LimitRow("", name, None, "{}") for name in limits.keys() - {row.name for row in rows})
+    uses = (_use(row, limits.get(row.name), now) for row in rows)
     return sorted(uses, key=lambda use: (use.name, not use.waiting, -use.running, use.value or ""))
 
 
-def _sampled(gateway: StoreGateway) -> Iterable[Limit]:
-    def find() -> list[Row]:
-        query = TaskQuery(now=gateway.now(), limit=MAX_SAMPLES)
-        wanted = [
-            query,
-            attrs.evolve(query, declared=True),
-            attrs.evolve(query, status=Status.RUNNING),
-        ]
-        return [row for each in wanted for row in gateway.store.find(each)]
-
-    return (limit for row in gateway.read(find) for limit in row.definition.options.limit)
-
-
-def _use(count: Count, limit: Limit | None, now: float) -> LimitUse:
+def _use(row: LimitRow, limit: Limit | None, now: float) -> LimitUse:
+    counts = counts_in(row)
     concurrency, rate = (limit.concurrency, limit.rate) if limit else (None, None)
-    if count.queues:
-        allowed = count.queues[0].allowances[0]
+    for gate in counts.gates.values():
+        allowed = gate.allowances[0]
         concurrency = allowed.concurrency
         rate = rate or (f"{allowed.starts}/{allowed.span:.10g}s" if allowed.starts else None)
-    span = parse_rate(rate)[1].total_seconds() if rate else count.longest
-    started = sum(each.count for each in count.starts if each.last > now - span) if span else None
+    span = parse_rate(rate)[1].total_seconds() if rate else counts.longest
+    started = sum(each.count for each in counts.starts if each.last > now - span) if span else None
     return LimitUse(
-        count.name, count.value, count.running, concurrency, rate, started, bool(count.queues)
+        row.name, row.value, counts.running, concurrency, rate, started, bool(counts.gates)
     )

@@ -1,18 +1,20 @@
 """The tasks that `After` connects, and how each has fared."""
 
 import graphlib
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 
 import attrs
 
-from actors._gateway.gateway import StoreGateway
-from actors._model.entries import content
-from actors._model.enums import Dropped, Status
-from actors._model.join import Join, join_entry
-from actors._model.row import Row
-from actors._model.rules.firing import followed_ids
-from actors._values import EARLIEST, FOREVER
-from actors.stores._contract import HistoryQuery
+from actors._api.describing import Describer
+from actors._db.session import Session
+from actors._db.tables import State
+from actors._engine import history
+from actors._engine.history import HistoryFilter
+from actors._engine.views import TaskView
+from actors._model.enums import Status
+from actors._model.times import moment
+from actors._schedules import After
 
 MAX_STEPS = 100
 
@@ -33,47 +35,47 @@ class Pipeline:
     more: bool
 
 
+Load = Callable[[Collection[str]], Mapping[str, TaskView]]
+
+
 def pipeline_of(
-    gateway: StoreGateway, row: Row, since: datetime | None, until: datetime | None
+    session: Session, first: TaskView, load: Load, describer: Describer, due: tuple[int, int]
 ) -> Pipeline:
-    """Each step is shown with its latest occurrence that was due in that span."""
-    rows, more = _connected(gateway, row)
-    graph = {id: [up for up in followed_ids(each) if up in rows] for id, each in rows.items()}
+    """Each step is shown with its latest job that was due in the span `due`."""
+    tasks, more = _connected(session, first, load)
+    graph = {id: [up for up in _upstreams(each) if up in tasks] for id, each in tasks.items()}
     order = graphlib.TopologicalSorter(graph).static_order()
-    due = (since or EARLIEST, until or FOREVER)
-    return Pipeline([_step(gateway, rows[id], graph[id], due) for id in order], more)
+    steps = (Step(id, graph[id], describer.status(tasks[id])) for id in order)
+    return Pipeline([_with_latest(session, step, tasks[step.id], due) for step in steps], more)
 
 
-def _connected(gateway: StoreGateway, first: Row) -> tuple[dict[str, Row], bool]:
-    rows, asked, edge, more = {first.id: first}, {first.id}, [first], False
+def _upstreams(task: TaskView) -> tuple[str, ...]:
+    return task.schedule.ids if type(task.schedule) is After else ()
+
+
+def _connected(session: Session, first: TaskView, load: Load) -> tuple[dict[str, TaskView], bool]:
+    tasks, asked, edge, more = {first.row.id: first}, {first.row.id}, [first], False
     while edge:
-        near = {id for row in edge for id in _neighbours(gateway, row)} - asked
+        sql = f"SELECT follower FROM actors_dependencies WHERE upstream IN ? LIMIT {10 * MAX_STEPS}"
+        near = {id for (id,) in session.fetch(sql, [task.row.id for task in edge])}
+        near = near.union(*(_upstreams(task)[:MAX_STEPS] for task in edge)) - asked
         ids = sorted(near)[: MAX_STEPS - len(asked)]
         more |= len(ids) < len(near)
         asked.update(ids)
-        edge = [row for row in gateway.get(ids).values() if not row.removed]
-        rows |= {row.id: row for row in edge}
-    return rows, more
+        edge = [task for task in load(ids).values() if not task.removed]
+        tasks |= {task.row.id: task for task in edge}
+    return tasks, more
 
 
-def _neighbours(gateway: StoreGateway, row: Row) -> list[str]:
-    joins = gateway.get([join_entry(link.join) for link in row.extras.links[:MAX_STEPS]])
-    followers = (content(each, Join).follower for each in joins.values())
-    return [*followed_ids(row)[:MAX_STEPS], *followers]
-
-
-def _step(
-    gateway: StoreGateway, row: Row, after: list[str], due: tuple[datetime, datetime]
-) -> Step:
-    step = Step(row.id, after, row.status(gateway.now()))
-    for each in row.own_occurrences:
-        if due[0] <= each.scheduled_for < due[1]:
-            waiting = Status.RETRYING if each.attempt else Status.QUEUED
-            state = Status.RUNNING if each.lease else waiting
-            return attrs.evolve(step, state=state, scheduled_for=each.scheduled_for)
-    limit = 1 if gateway.store._built_in else None  # a user's own store lacks the filter by `due`
-    query = HistoryQuery(task_id=row.id, limit=limit, dropped=frozenset(Dropped), due=due)
-    if run := next(filter(query._is_in_span, gateway.store.history(query)), None):
-        error = run.error
-        return attrs.evolve(step, state=run.outcome, scheduled_for=run.scheduled_for, error=error)
+def _with_latest(session: Session, step: Step, task: TaskView, due: tuple[int, int]) -> Step:
+    for job in task.jobs:
+        if job.added == task.row.added and due[0] <= job.scheduled_for < due[1]:
+            waiting = Status.RETRYING if job.attempt else Status.QUEUED
+            state = Status.RUNNING if job.state == State.RUNNING else waiting
+            if state is not Status.QUEUED or step.status is not Status.WAITING:
+                return attrs.evolve(step, state=state, scheduled_for=moment(job.scheduled_for))
+    for run in history.page(session, HistoryFilter(step.id, dropped=True, due=due, limit=1)):
+        return attrs.evolve(
+            step, state=run.outcome, scheduled_for=run.scheduled_for, error=run.error
+        )
     return step

@@ -1,1 +1,1 @@
-"""Tasks, their rows, and what each request or result does to a row. Pure: no trio, no I/O."""
+"""The values that the scheduler reports, and the words and units that all layers share."""

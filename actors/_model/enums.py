@@ -44,3 +44,9 @@ class EventKind(StrEnum):
     LOST = auto()
     RESTARTED = auto()
     SUSPENDED = auto()
+
+
+class NodeState(StrEnum):
+    ALIVE = auto()
+    LATE = auto()  # It has missed a check-in.
+    DEAD = auto()

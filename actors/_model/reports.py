@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from actors._model.enums import Dropped, EventKind, Outcome, Status
+from actors._model.enums import Dropped, EventKind, NodeState, Outcome, Status
 from actors._schedules import Schedule
 from actors._tasks.limit import Limit
 from actors._tasks.policies import CatchUp, Overlap
@@ -131,7 +131,7 @@ class Load:
     concurrency: int
     in_use: int
     waiting: int
-    """Due tasks that wait for a token. On a durable store the count stops at `cache_size`."""
+    """The due jobs that this node could start if it had the capacity."""
     in_use_by_group: Mapping[str, int]
     active: bool
     """`False` in standby and once shutdown has begun."""
@@ -155,6 +155,7 @@ class NodeInfo:
     """Its last check-in."""
     expires_at: datetime
     """When the others take over its runs, unless it checks in again."""
+    state: NodeState = NodeState.ALIVE
 
 
 @attrs.frozen

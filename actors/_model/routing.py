@@ -4,16 +4,13 @@ from collections.abc import Set
 
 from msgspec import Struct
 
-ENTRY_GROUP = "actors:entries"
-"""That of the rows which are no tasks. Every node sees to those."""
-
 
 class Routing(Struct, frozen=True):
     only: Set[str] | None = None
     excepted: Set[str] = frozenset()
 
     def runs(self, group: str) -> bool:
-        wanted = self.only is None or group in self.only or group == ENTRY_GROUP
+        wanted = self.only is None or group in self.only
         return wanted and group not in self.excepted
 
 

@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from actors._model.rules.outbox import Alert, AlertKind
+from actors._db.tables import AlertRow
+from actors._engine.alerts import AlertKind
+from actors._model.times import moment
 from actors._run.secrets import urls_in
 from actors._schedules.wording import date_and_time
 
-_TYPES = {AlertKind.RECOVERED: "success", AlertKind.OVERDUE: "warning"}
+_TYPES: dict[str, str] = {AlertKind.RECOVERED: "success", AlertKind.OVERDUE: "warning"}
 _BEFORE_OUTPUT = "\n\nThe end of its output:\n\n"
 _FOR_MARKUP = 30
 """Characters that Apprise may add around the title."""
@@ -59,11 +61,11 @@ class Target:
     def __repr__(self) -> str:
         return self._name
 
-    def send(self, task_id: str, alert: Alert) -> bool:
+    def send(self, alert: AlertRow) -> bool:
         """It blocks. Return whether the target has taken it."""
-        title = f"{task_id} {alert.kind}"
+        title = f"{alert.task_id} {alert.kind}"
         reason = alert.reason or "It has succeeded again."
-        body = f"{reason}\n\nAt {date_and_time(alert.at)}, on {alert.node}."
+        body = f"{reason}\n\nAt {date_and_time(moment(alert.raised_at))}, on {alert.node}."
         # Apprise would cut off the end of the output, which says the most.
         room = self._longest_message() - len(title + body + _BEFORE_OUTPUT) - _FOR_MARKUP
         if alert.output and room > 0:

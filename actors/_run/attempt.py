@@ -13,12 +13,13 @@ import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
+from actors._codec.packing import MemoryPacking
 from actors._codec.typed import dump_result
+from actors._engine.finishing import NO_EFFECTS, NO_FAULT, Effects, Fault, Finish
+from actors._engine.runs import Run
 from actors._errors import Snooze, TaskTimeout, UnstorableResult
 from actors._model.enums import Outcome
 from actors._model.failure import describe, release_locals, trace
-from actors._model.row import Occurrence, Row
-from actors._model.rules.finish import NO_FAULT, Effects, Fault, Finish
 from actors._run import tracing
 from actors._run.caller import Caller, open_caller
 from actors._run.command import run_command
@@ -30,7 +31,7 @@ from actors._run.output import Output
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
 from actors._run.task_process import run_task_process
 from actors._run.timeouts import within
-from actors._tasks.context import NO_INPUTS, Context, Job
+from actors._tasks.context import Context, Job
 from actors._tasks.current import activity
 from actors._tasks.retry import retry_delay
 from actors._tasks.task import Task
@@ -45,14 +46,13 @@ class Failed(Struct, frozen=True):
     """A failed attempt, on its way to the supervisor that decides what follows."""
 
     finish: Finish
-    row: Row
-    run: Occurrence
+    run: Run
     error: BaseException
 
     def with_retry(self) -> Finish:
         if isinstance(self.error, UnstorableResult):  # the work is done, and would end the same
             return self.finish
-        retry = self.row.definition.options.retry
+        retry = self.run.definition.options.retry
         delay = retry_delay(retry, self.run.retries, self.error, random.uniform(-1, 1))
         return replace(self.finish, delay=delay)
 
@@ -80,12 +80,11 @@ class Attempt:
     # Most runs leave these as they are.
     result: Finish | Failed | None = None
     reason: CancelReason | None = None
-    inputs = NO_INPUTS
     reporting: Cancellable | None = None  # passes on its progress
     output: Output | None = None  # if it runs outside this process
     _ctx: Context | None = None
     _deadline = math.inf
-    _effects: Effects | None = None
+    _effects = NO_EFFECTS
     _result: str | None = None
     _told_to_end = False
     _ended = False
@@ -93,9 +92,8 @@ class Attempt:
 
     scope: Cancellable
 
-    def __init__(self, host: Host, row: Row, run: Occurrence, instance: Instance | None) -> None:
+    def __init__(self, host: Host, run: Run, instance: Instance | None) -> None:
         self.host = host
-        self.row = row
         self.run = run
         self.instance = instance
 
@@ -118,7 +116,7 @@ class Attempt:
 
     @property
     def task_id(self) -> str:
-        return self.row.id
+        return self.run.task_id
 
     def context(self) -> Context | None:
         return None if self._ended else self.ctx
@@ -126,19 +124,9 @@ class Attempt:
     @property
     def ctx(self) -> Context:
         if self._ctx is None:
-            row, run = self.row, self.run
-            due, count = run.scheduled_for, run.attempt
-            job = Job(
-                row.id,
-                due,
-                count,
-                row.order,
-                run.number,
-                row.failures,
-                row.data,
-                row.state,
-                self.inputs,
-            )
+            run = self.run
+            which = run.task_id, run.due, run.attempt, run.added, run.number
+            job = Job(*which, run.failures, run.data, run.state, run.inputs)
             self._ctx = Context(self.host, job)
             self._ctx._cancelled = self._told_to_end
         return self._ctx
@@ -149,7 +137,7 @@ class Attempt:
         return work if tracing.tracer is None else tracing.tracer.process(self, work)
 
     async def _perform(self, get_task: GetTask | None) -> Finish | Failed:
-        host, definition = self.host, self.row.definition
+        host, definition = self.host, self.run.definition
         code = definition.code
         activity.set(self)
         if definition.runs_outside:
@@ -173,7 +161,7 @@ class Attempt:
         failure = None
         async with open_caller(self.host, self) as caller:
             async with contextlib.AsyncExitStack() as stack:
-                in_thread = not (self.row.definition.code.is_async or self.output)
+                in_thread = not (self.run.definition.code.is_async or self.output)
                 for middleware in self.host.middleware:
                     manager = self.host.executor.call_plain(middleware, self.ctx)
                     await _enter(stack, manager, caller, in_thread=in_thread)
@@ -187,7 +175,7 @@ class Attempt:
 
     async def _work(self, get_task: GetTask | None, caller: Caller | None) -> None:
         """A task that is async and nothing more needs no `caller`."""
-        timeout = self.row.definition.options.timeout
+        timeout = self.run.definition.options.timeout
         started: list[Task] = []
         try:
             if timeout is None:
@@ -211,12 +199,12 @@ class Attempt:
     async def _run_and_commit(
         self, get_task: GetTask | None, started: list[Task], caller: Caller | None
     ) -> None:
-        code = self.row.definition.code
+        code = self.run.definition.code
         if self.output is not None:
             await self._run_outside(self.output)
         elif get_task is None:
             unpacked = self.ctx.data if code.takes_ctx or self._ctx is not None else None
-            arguments = self.host.packing.arguments(self.row.data, code.target, unpacked)
+            arguments = self.host.packing.arguments(self.run.data, code.target, unpacked)
             if code.takes_ctx:
                 arguments = {**arguments, "ctx": self.ctx}
             if caller is None:
@@ -241,9 +229,10 @@ class Attempt:
             self._effects = self._effects_of(self.ctx)
 
     async def _run_outside(self, output: Output) -> None:
-        host, definition = self.host, self.row.definition
+        host, definition = self.host, self.run.definition
         if definition.code.is_command:
-            await run_command(host, definition.code.target, self.row.schedule, self.ctx, output)
+            assert self.run.schedule is not None
+            await run_command(host, definition.code.target, self.run.schedule, self.ctx, output)
         else:
             keeps_result = self.run.keeps_result
             self._result = await run_task_process(host, definition, self.ctx, output, keeps_result)
@@ -254,16 +243,24 @@ class Attempt:
         except Exception as error:
             raise UnstorableResult(str(error)) from None
 
-    def _effects_of(self, ctx: Context) -> Effects | None:
+    def _effects_of(self, ctx: Context) -> Effects:
+        state = None
         if ctx._state is not None:
-            state = self.host.packing.pack(copy.deepcopy(ctx._state), "state")
-            return Effects(True, state, ctx._follow_ups, self._result, ctx._letters)
-        if ctx._follow_ups or ctx._letters or self._result is not None:
-            return Effects(False, None, ctx._follow_ups, self._result, ctx._letters)
-        return None
+            state = (self.host.packing.pack(self._copy_of(ctx._state), "state"),)
+        read_inbox = ctx._inbox is not None and bool(self.run.inputs.inbox)
+        if state or ctx._follow_ups or ctx._letters or read_inbox or self._result is not None:
+            return Effects(self._result, state, ctx._follow_ups, ctx._letters, read_inbox)
+        return NO_EFFECTS
+
+    def _copy_of(self, state: dict[str, Any]) -> dict[str, Any]:
+        """In memory the store keeps the object itself, which the task could go on changing."""
+        try:
+            return copy.deepcopy(state) if type(self.host.packing) is MemoryPacking else state
+        except RecursionError:
+            raise ValueError("state is nested too deeply to be kept") from None
 
     async def _roll_back(self, task: Task, error: BaseException, caller: Caller) -> None:
-        if "rollback" not in self.row.definition.code.hooks:
+        if "rollback" not in self.run.definition.code.hooks:
             return
         with self.host.shutdown.scope(past_grace=CLEANUP_PAST_GRACE, at_most=CLEANUP) as scope:
             try:
@@ -272,9 +269,9 @@ class Attempt:
                 if is_interrupt(failure):
                     self.host.shutdown.interrupt()
                 if not being_cancelled():
-                    logger.exception("the rollback of %r failed", self.row.id)
+                    logger.exception("the rollback of %r failed", self.run.task_id)
         if scope.cancel_called:
-            logger.error("the rollback of %r ran out of time", self.row.id)
+            logger.error("the rollback of %r ran out of time", self.run.task_id)
 
     def _unsuccessful(self, raised: BaseException) -> Finish | Failed:
         error = explained(own_error(raised), self.host.executor.loop)
@@ -288,25 +285,22 @@ class Attempt:
                 return self._finish(outcome, fault, delay=again_in)
             error = cause
         elif isinstance(error, CancelledByHost):
-            pause = HOST_CANCEL_PAUSE if self.row.definition.options.rerun else None
+            pause = HOST_CANCEL_PAUSE if self.run.definition.options.rerun else None
             return self._finish(Outcome.CANCELLED, delay=pause)
         if isinstance(error, Snooze):
             return self._finish(Outcome.SNOOZED, delay=error.delay)
-        return Failed(self._finish(Outcome.FAILED, _fault(error)), self.row, self.run, error)
+        return Failed(self._finish(Outcome.FAILED, _fault(error)), self.run, error)
 
     def _finish(
         self,
         outcome: Outcome,
         fault: Fault = NO_FAULT,
-        effects: Effects | None = None,
+        effects: Effects = NO_EFFECTS,
         delay: timedelta | None = None,
     ) -> Finish:
-        assert self.run.lease is not None
         now = self.host.clock.now()
         output = None if self.output is None else self.output.text
-        return Finish(
-            self.row.id, self.run.lease, outcome, now, fault, effects, delay, None, output
-        )
+        return Finish(self.run.task_id, self.run, outcome, now, fault, effects, delay, None, output)
 
 
 def _fault(error: BaseException) -> Fault:

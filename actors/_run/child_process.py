@@ -20,13 +20,13 @@ from actors._clock import SystemClock
 from actors._codec.definition import dump_definition
 from actors._codec.packing import DurablePacking
 from actors._codec.schedule import dump_schedule
-from actors._gateway.intake import Intake
+from actors._engine.finishing import Finish
+from actors._engine.intake import Intake
+from actors._engine.runs import Run
 from actors._loops.bridge import run_on
 from actors._loops.signals import receiving
 from actors._model.enums import Outcome
 from actors._model.failure import trace
-from actors._model.row import Lease, Occurrence, Row
-from actors._model.rules.finish import Finish
 from actors._run import task_process
 from actors._run.attempt import Attempt, CancelReason, Failed
 from actors._run.host import Host
@@ -34,7 +34,6 @@ from actors._run.instance import Instance
 from actors._run.progress import write_to_pipe
 from actors._run.sent_errors import dump_error
 from actors._run.shutdown import Shutdown
-from actors._schedules import Once
 from actors._tasks.code import code_of
 from actors._tasks.context import Inputs
 from actors._tasks.definition import define
@@ -120,22 +119,14 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
     # The scheduler's side keeps the time, and ends this process when it is up.
     here = {"process": False, "timeout": None, "on_give_up": None}
     definition = define(code_of(target), here, schedule=True, data=True)
-    text, number, count = request["run"]
-    due = datetime.fromisoformat(text)
-    run = Occurrence(
-        due,
-        number,
-        due,
-        attempt=count,
-        lease=Lease("", 0, ""),
-        keeps_result=request["keeps_result"],
+    due, number, count = request["run"]
+    run = Run(
+        *(request["id"], request["added"], number, 0, None, due, count, 0, request["failures"]),
+        *(definition, request["data"], request["state"], request["keeps_result"]),
+        inputs=Inputs(*request["inputs"]),
     )
-    task_id, order, data, state = (request[key] for key in ("id", "order", "data", "state"))
-    row = Row(task_id, order, definition, Once(), data, state, due, None)
-    row.failures = request["failures"]
-    instance = Instance(host, row) if definition.code.is_class else None
-    attempt = Attempt(host, row, run, instance)
-    attempt.inputs = Inputs(*request["inputs"])
+    instance = Instance(host, run) if definition.code.is_class else None
+    attempt = Attempt(host, run, instance)
 
     async with trio.open_nursery() as nursery:
         attempt.scope = scope = trio.CancelScope()
@@ -177,8 +168,7 @@ def _reply(result: Finish | Failed) -> dict[str, object]:
         signal.raise_signal(signal.SIGTERM)
     if result.delay is not None:
         return {"snooze": result.delay.total_seconds()}
-    if (effects := result.effects) is None:
-        return {}
+    effects = result.effects
     follow_ups = [
         [
             each.id,
@@ -192,9 +182,9 @@ def _reply(result: Finish | Failed) -> dict[str, object]:
         ]
         for each in effects.follow_ups
     ]
-    return {"follow_ups": follow_ups, "result": effects.result, "letters": effects.letters} | (
-        {"state": effects.state} if effects.saves_state else {}
-    )
+    reply: dict[str, object] = {"follow_ups": follow_ups, "result": effects.result}
+    reply |= {"letters": effects.letters, "read_inbox": effects.read_inbox}
+    return reply | ({"state": effects.state[0]} if effects.state else {})
 
 
 def _error(error: BaseException, traceback: str) -> dict[str, object]:

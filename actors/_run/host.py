@@ -9,15 +9,16 @@ import attrs
 
 from actors._clock import Clock
 from actors._codec.typed import dump_message, load_result
-from actors._gateway.intake import Intake
+from actors._engine.adding import check_fires, first_time
+from actors._engine.intake import Intake
 from actors._loops.bridge import host_loop
-from actors._model.rules.add import first_time
 from actors._run.executor import Executor
 from actors._run.on_trio import TrioExecutor
 from actors._run.shutdown import Shutdown
 from actors._run.tracing import current_trace
 from actors._run.worker import Post
 from actors._schedules import After, Once, Schedule
+from actors._schedules.built_in import is_built_in
 from actors._tasks.context import Context
 from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packing
@@ -74,7 +75,9 @@ class Host:
 
     def follow_up(self, task: TaskLike, schedule: Schedule, options: TaskOptions) -> Addition:
         addition = self.intake.take(task, schedule, options, follow_up=True)
-        first_time(addition.schedule, addition.id, self.clock.now())  # raises if it never fires
+        start = self.clock.now(), first_time(addition.schedule, addition.id, self.clock.now())
+        check_fires(addition.schedule, addition.id, start)
+        addition.start = None if is_built_in(addition.schedule) else start
         if isinstance(addition.schedule, Once | After):
             addition.trace = current_trace()
         return addition

@@ -1,37 +1,52 @@
 """One instance of a task class, from its first use to the end of its lifespan."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import trio
 
 from actors._loops.bridge import on_trio
-from actors._model.row import Row
 from actors._run.errors import explained, own_error
 from actors._run.host import Host, logger
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
+from actors._tasks.definition import Definition
+from actors._tasks.packing import Packed
 from actors._tasks.task import Task
+
+
+class Subject(Protocol):
+    """The task that an instance is made for."""
+
+    @property
+    def task_id(self) -> str: ...
+    @property
+    def added(self) -> int: ...
+    @property
+    def definition(self) -> Definition: ...
+    @property
+    def data(self) -> Packed: ...
 
 
 class Instance:
     """It is closed once it has been dropped and its last user has left."""
 
-    __slots__ = ("_dropped", "_host", "_lifespan", "_row", "_task", "_users")
+    __slots__ = ("_dropped", "_host", "_lifespan", "_made_for", "_task", "_users")
 
-    def __init__(self, host: Host, row: Row) -> None:
+    def __init__(self, host: Host, made_for: Subject) -> None:
         self._host = host
-        self._row = row
+        self._made_for = made_for
         self._task: Task | None = None
         self._lifespan: Lifespan | None = None
         self._users = 0
         self._dropped = False
 
-    def fits(self, row: Row) -> bool:
-        """Whether `row` still describes the task that this was made for."""
-        made_for = self._row
+    def fits(self, task: Subject) -> bool:
+        """Whether this is still the task that this was made for."""
+        made_for = self._made_for
         return (
-            row.order == made_for.order
-            and row.definition.code.target is made_for.definition.code.target
-            and row.data == made_for.data
+            task.added == made_for.added
+            and task.definition.code.target is made_for.definition.code.target
+            and (task.data is made_for.data or task.data == made_for.data)
         )
 
     @property
@@ -56,11 +71,11 @@ class Instance:
     ) -> Task:
         """Make the task and enter its lifespan, unless that has been done."""
         if self._task is None:
-            code = self._row.definition.code
+            code = self._made_for.definition.code
             task: Task = code.target.__new__(code.target)
             vars(task).update(
-                id=self._row.id,
-                data=self._host.packing.unpack(self._row.data),
+                id=self._made_for.task_id,
+                data=self._host.packing.unpack(self._made_for.data),
                 shared=self._host.shared,
             )
             self._host.executor.call_plain(task.__init__)  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """Adds and attempts as OpenTelemetry spans, by its conventions for messaging."""
 
 import contextlib
+import json
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,11 @@ from msgspec.structs import replace
 from opentelemetry import context, propagate, trace
 from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
 
+from actors._engine.adding import Add
+from actors._engine.finishing import Finish
+from actors._engine.steering import RunNow
+from actors._engine.transaction import Change
 from actors._model.failure import describe, trace as traceback_of
-from actors._model.rules.add import Add
-from actors._model.rules.extra_runs import RunNow
-from actors._model.rules.finish import Finish
-from actors._model.transaction import Change
 from actors._run import tracing
 from actors._schedules import After, Once
 from actors._tasks.code import Code
@@ -66,17 +67,17 @@ class Tracer:
     ) -> "Finish | Failed":
         if not self.spans_attempts:
             return await work
-        row, run = attempt.row, attempt.run
+        run = attempt.run
         attributes: Attributes = {
-            DESTINATION: _destination(row.definition.code),
-            MESSAGE_ID: row.id,
-            "messaging.client.id": run.lease.node if run.lease else "",
-            "messaging.actors.group": row.group,
-            "messaging.actors.key": row._key(run),
+            DESTINATION: _destination(run.definition.code),
+            MESSAGE_ID: run.task_id,
+            "messaging.client.id": run.node,
+            "messaging.actors.group": run.group,
+            "messaging.actors.key": run.key,
             "messaging.actors.attempt": run.attempt,
-            "messaging.actors.scheduled_for": run.scheduled_for.isoformat(),
+            "messaging.actors.scheduled_for": run.due.isoformat(),
         }
-        parent = _context_of(run.trace or (row.extras.trace if row.one_shot else None))
+        parent = _context_of(json.loads(run.trace) if run.trace else None)
         with self._span("process", SpanKind.CONSUMER, attributes, parent) as span:
             result = await work
             finish = result if isinstance(result, Finish) else result.finish

@@ -16,6 +16,7 @@ from actors._codec.definition import load_definition, with_local_code
 from actors._codec.packing import DURABLE, has_typed_values
 from actors._codec.schedule import load_schedule
 from actors._errors import ProcessFailed, Snooze
+from actors._model.times import micros
 from actors._run.host import Host
 from actors._run.output import Output
 from actors._run.process_group import describe_exit, report_killed, run_in_group
@@ -47,11 +48,11 @@ async def run_task_process(
         "file": getattr(sys.modules.get(code.target.__module__), "__file__", None),
         "sources": _loaded_sources(),
         "id": job.task_id,
-        "order": job.order,
+        "added": job.added,
         "failures": job.failures,
         "data": job.data if has_typed_values(job.data) else DURABLE.pack(ctx.data, "data"),
         "state": DURABLE.pack(host.packing.unpack(job.state), "state"),
-        "run": [job.scheduled_for.isoformat(), job.number, job.attempt],
+        "run": [micros(job.scheduled_for), job.number, job.attempt],
         "keeps_result": keeps_result,
         "trace": current_trace(),
         "inputs": [job.inputs.results, job.inputs.inbox],
@@ -112,6 +113,8 @@ def _take_reply(ctx: Context, reply: dict[str, Any], retry: Retry) -> None:
         raise error
     if "state" in reply:
         ctx.state = DURABLE.unpack(reply["state"])
+    if reply.get("read_inbox"):
+        ctx._inbox = []
     ctx._letters = [(receiver, message) for receiver, message in reply.get("letters", ())]
     ctx._follow_ups = [
         Addition(

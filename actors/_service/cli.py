@@ -31,7 +31,8 @@ SUBCOMMANDS = {
     "reset": "edit:reset",
     "interrupt": "control:interrupt",
     "remove": "control:remove",
-    "copy": "copy:copy",
+    "copy": "stores:copy",
+    "upgrade": "stores:upgrade",
     "next": "next_times:next_times",
 }
 

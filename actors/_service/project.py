@@ -1,20 +1,18 @@
 """A framework's project, whose own command runs ours with the project's settings."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from actors._service.reloading import Source
-    from actors.stores import Store
+from actors._service.reloading import Source
 
 
 class Project(ABC):
     """It is given to the command as click's `obj`. Flags and variables still win over it."""
 
     @abstractmethod
-    def store(self) -> "str | Store": ...
+    def store(self) -> str: ...
 
     @abstractmethod
     def options(self, of_file: dict[str, Any]) -> dict[str, Any]:

@@ -20,13 +20,7 @@ HOOKS = ("commit", "rollback", "receive", "lifespan")
 DEFAULTS_ATTRIBUTE = "__actors_defaults__"
 """Where `@task` leaves a function's options, as the attributes of a `Task` subclass."""
 
-# Only the options of the first release are checked for misspellings. A class that was written for
-# that release may have an attribute which resembles a later option, and must keep working.
-_SPELLCHECKED_OPTIONS = (
-    *("id", "data", "schedule", "priority", "timeout", "retry", "on_give_up", "overlap"),
-    *("catch_up", "max_late", "rerun", "group", "enabled", "fresh", "process", "description"),
-    "owner",
-)
+_SPELLCHECKED_OPTIONS = tuple(name for name in Task.__annotations__ if name != "shared")
 
 
 @attrs.frozen

@@ -61,8 +61,8 @@ class Job(Struct, frozen=True):
     task_id: str
     scheduled_for: datetime
     attempt: int
-    order: int  # of the task
-    number: int  # of the occurrence
+    added: int  # of the task
+    number: int  # of the job
     failures: int
     data: Packed
     state: Packed
@@ -125,7 +125,7 @@ class Context:
     def key(self) -> str:
         """The same on every attempt of this occurrence, and on no other: an idempotency key."""
         job = self._job
-        return key_of(job.task_id, job.scheduled_for, job.order, job.number)
+        return key_of(job.task_id, job.scheduled_for, job.added, job.number)
 
     @property
     def data(self) -> Mapping[str, Any]:

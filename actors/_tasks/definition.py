@@ -10,23 +10,13 @@ import attrs
 from actors import _values as values
 from actors._tasks.code import Code, code_of
 from actors._tasks.command import Command
-from actors._tasks.options import (
-    MAX_TEXT_LENGTH,
-    OPTION_NAMES,
-    UNDECLARED_OPTIONS,
-    Options,
-    TaskOptions,
-)
+from actors._tasks.options import MAX_TEXT_LENGTH, OPTION_NAMES, Options, TaskOptions
 from actors._tasks.task import Task
 
 ALERTS = "alerts"
 """Alerts run in this group, so that they are not paused or suspended with the failing task."""
 
-FOLLOWED = "followed"
-"""A mark in `Definition.given`, which says that a repeating task comes after this one."""
-
-_DECLARED = tuple(name for name in OPTION_NAMES if name not in UNDECLARED_OPTIONS)
-_declared_options = operator.attrgetter(*_DECLARED)
+_class_options = operator.attrgetter(*OPTION_NAMES)
 
 
 @attrs.frozen(eq=False)
@@ -54,15 +44,15 @@ class Definition:
 
     @functools.cached_property
     def lasting(self) -> bool:
-        """Whether its finished row has to stay, for the next start-up, a follower or letters."""
-        return self.app is not None or "schedule" not in self.given or FOLLOWED in self.given
+        """Whether its finished row has to stay, so that the next start-up does not run it again."""
+        return self.app is not None or "schedule" not in self.given
 
 
 def define(
     code: Code, given: Mapping[str, Any], *, schedule: bool, data: bool, imports: bool = True
 ) -> Definition:
     """Lay the options `given` over the code's own. The flags say what else `add` was given."""
-    defaults = _class_options(own) if (own := code.defaults) else ()
+    defaults = tuple(map(_hashable, _class_options(own))) if (own := code.defaults) else ()
     if "limit" in given:
         given = {**given, "limit": _hashable(given["limit"])}
     try:
@@ -73,28 +63,12 @@ def define(
         return _define.__wrapped__(code.target or code, schedule, data, imports, *defaults, **given)
 
 
-def with_followers(definition: Definition, followed: bool) -> Definition:
-    return definition if followed == (FOLLOWED in definition.given) else _toggled(definition)
-
-
-@functools.lru_cache(maxsize=1024)
-def _toggled(definition: Definition) -> Definition:
-    return attrs.evolve(definition, given=definition.given ^ {FOLLOWED})
-
-
 def define_on_give_up(code: Code) -> Definition:
     """The definition with which an `on_give_up` runs."""
     options: dict[str, object] = {"on_give_up": None}  # alerts never set off alerts
     if (code.defaults or Task).group == Task.group:
         options["group"] = ALERTS
     return define(code, options, schedule=True, data=True)
-
-
-def _class_options(cls: type[Task]) -> tuple[object, ...]:
-    return (
-        *_declared_options(cls),
-        *[_hashable(getattr(cls, name, None)) for name in UNDECLARED_OPTIONS],
-    )
 
 
 def _hashable(value: object) -> object:
@@ -107,12 +81,7 @@ def _define(
 ) -> Definition:
     values.refuse_unknown(given, ("schedule", *TaskOptions.__annotations__), "a task")
     code = task if isinstance(task, Code) else code_of(task)
-    own = zip((*_DECLARED, *UNDECLARED_OPTIONS), defaults or _class_options(Task), strict=True)
-    merged: dict[str, Any] = {
-        name: value
-        for name, value in own
-        if name not in UNDECLARED_OPTIONS or UNDECLARED_OPTIONS[name](value)
-    }
+    merged: dict[str, Any] = dict(zip(OPTION_NAMES, defaults or _class_options(Task), strict=True))
     if code.is_command:
         merged["rerun"] = False  # few commands are safe to run twice
     merged |= given

@@ -1,4 +1,4 @@
-"""The key of an occurrence, such as `backup@20260101T023000Z.647a1b2c3d4e5.12`."""
+"""The key of a job, such as `backup@20260101T023000Z.647a1b2c3d4e5.12`."""
 
 import functools
 import re
@@ -8,20 +8,16 @@ from typing import NamedTuple
 _KEY = re.compile(r"(?P<id>.*)@(?P<stamp>\d{5,8}T\d{6}Z)\.(?P<order>[0-9a-f]+)\.(?P<number>\d+)")
 
 
-class OccurrenceId(NamedTuple):
-    """Identifies an occurrence, even among those of an earlier task that had the same id."""
+class JobId(NamedTuple):
+    """Identifies a job, even among those of an earlier task that had the same id."""
 
     task_id: str
-    order: int  # of the task
+    added: int  # of the task
     number: int
-    stamp: str | None = None  # its due time as the key has it, if that is known
-
-    def has_key(self, key: str) -> bool:
-        return key.endswith(f".{self.order:x}.{self.number}")
 
 
-def key_of(task_id: str, scheduled_for: datetime, order: int, number: int) -> str:
-    return f"{task_id}@{stamp_of(scheduled_for)}.{order:x}.{number}"
+def key_of(task_id: str, scheduled_for: datetime, added: int, number: int) -> str:
+    return f"{task_id}@{stamp_of(scheduled_for)}.{added:x}.{number}"
 
 
 @functools.lru_cache(maxsize=64)
@@ -29,9 +25,9 @@ def stamp_of(scheduled_for: datetime) -> str:
     return "%d%02d%02dT%02d%02d%02dZ" % scheduled_for.timetuple()[:6]  # noqa: UP031  # it is faster
 
 
-def parse_key(task_id: str, key: str) -> OccurrenceId:
+def parse_key(task_id: str, key: str) -> JobId:
     if not isinstance(key, str):
         raise TypeError(f"key must be text, such as run_now returns, not {key!r}")
     if not (parts := _KEY.fullmatch(key.strip())) or parts["id"] != task_id.lstrip():
-        raise ValueError(f"{key!r} is not the key of an occurrence of {task_id!r}")
-    return OccurrenceId(task_id, int(parts["order"], 16), int(parts["number"]), parts["stamp"])
+        raise ValueError(f"{key!r} is not the key of a job of {task_id!r}")
+    return JobId(task_id, int(parts["order"], 16), int(parts["number"]))

@@ -9,7 +9,7 @@ import attrs
 
 from actors import _values as values
 from actors._tasks.code import Code, code_of
-from actors._tasks.limit import Limit, are_limits, checked_limits
+from actors._tasks.limit import Limit, checked_limits
 from actors._tasks.policies import CatchUp, IfExists, Overlap
 from actors._tasks.retry import Retry
 from actors._tasks.task import TaskLike
@@ -111,13 +111,6 @@ def _text(value: str, option: str) -> str:
     return value
 
 
-def _is_duration(value: Any) -> bool:
-    try:
-        return bool(values.duration(value, "it"))
-    except (TypeError, ValueError):
-        return False
-
-
 @attrs.frozen(kw_only=True)
 class Options:
     priority: int = checked(lambda value, option: values.integer(value, option, -(2**31) + 1))
@@ -134,19 +127,9 @@ class Options:
     process: bool = checked(values.flag)
     description: str | None = checked(_text, optional=True)
     owner: str | None = checked(_text, optional=True)
-    keep_result: bool = checked(values.flag, default=False)
-    limit: tuple[Limit, ...] = checked(checked_limits, default=())
-    overdue_after: timedelta | None = checked(values.duration, optional=True, default=None)
+    keep_result: bool = checked(values.flag)
+    limit: tuple[Limit, ...] = checked(checked_limits)
+    overdue_after: timedelta | None = checked(values.duration, optional=True)
 
 
 OPTION_NAMES = tuple(attrs.fields_dict(Options))
-
-UNDECLARED_OPTIONS: dict[str, Callable[[object], bool]] = {
-    "keep_result": lambda value: isinstance(value, bool),
-    "limit": are_limits,
-    "overdue_after": _is_duration,
-}
-"""Options that `Task` does not declare, because a class may use their names for its own ends.
-
-Such an attribute is the option only if its value passes the test.
-"""

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, Unpack
 
 import attrs
@@ -49,6 +50,12 @@ class Addition:
     moves: bool = False  # its schedule counts from this call, even if it reads the same
     repeated: bool = False  # this scheduler has added the same default id before
     trace: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # the caller's trace
+    # These two are set once, so that making the same addition again after a lost answer is harmless.
+    added: int = attrs.field(default=0, kw_only=True)
+    start: tuple[datetime, datetime | None] | Exception | None = attrs.field(
+        default=None, kw_only=True
+    )
+    """When a user's own schedule was set and first fires, found before any transaction."""
 
 
 def prepare(

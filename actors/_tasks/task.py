@@ -1,12 +1,13 @@
 """The base class of tasks that are written as actors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from actors._schedules import Schedule
 from actors._tasks.command import Command
+from actors._tasks.limit import Limit
 from actors._tasks.policies import CatchUp, Overlap
 from actors._tasks.retry import Retry
 from actors._values import Duration
@@ -41,6 +42,9 @@ class Task:
     process: ClassVar[bool] = False
     description: ClassVar[str | None] = None
     owner: ClassVar[str | None] = None
+    keep_result: ClassVar[bool] = False
+    limit: ClassVar[Limit | Sequence[Limit] | None] = None
+    overdue_after: ClassVar[Duration | None] = None
 
     def run(self, ctx: "actors.Context") -> object:
         """One attempt. `async def` runs on the trio loop, and plain `def` in a thread."""

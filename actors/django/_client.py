@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 from django.db import DEFAULT_DB_ALIAS, connections
 
 from actors._api.client import Client, _Direct, connect
+from actors._db.callers.link import Link
+from actors._db.callers.recognising import Caller
+from actors._db.urls import database_on
 from actors._errors import StoreError
 from actors.django import _settings
-from actors.stores._borrowed.callers import Caller
-from actors.stores._borrowed.link import Link
-from actors.stores._sql.store import SqlStore
-from actors.stores._urls import store_on
 
 T = TypeVar("T")
 
@@ -68,7 +67,7 @@ client: Client = _ProjectClient()
 @functools.cache
 def _on_database(alias: str) -> _Direct:
     caller = _DjangoCaller(alias)
-    return _OnDatabase(store_on(caller, create=True, notify=True), caller)
+    return _OnDatabase(database_on(caller, create=True, notify=True), caller)
 
 
 @functools.cache
@@ -80,9 +79,8 @@ def prepare(migrated: str) -> None:
     """Create or upgrade the tables. A store of its own goes with the default database."""
     alias = _settings.database_alias()
     if migrated == alias:
-        store = _on_database(alias)._store
-        assert isinstance(store, SqlStore)
-        store._write(lambda session: None)
+        own = _on_database(alias)
+        own._opened(lambda: own._database.write(lambda session: session.begin()))
     elif alias is None and migrated == DEFAULT_DB_ALIAS:
-        with connect(_settings.store()) as own:
-            own.groups()
+        with connect(_settings.store()) as by_url:
+            by_url.groups()

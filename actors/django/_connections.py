@@ -18,7 +18,7 @@ from actors._tasks.current import activity
 
 def fresh_connections(ctx: Context) -> Any:
     attempt = cast(Attempt, activity.get())
-    definition = attempt.row.definition
+    definition = attempt.run.definition
     if definition.runs_outside:
         return contextlib.nullcontext()
     if not definition.code.is_async:

@@ -49,12 +49,12 @@ class _Started:
     def __init__(self, declared: Task, data: Mapping[str, Any]) -> None:
         self._attempt = attempt = cast(Attempt, activity.get())
         self._ctx = ctx = attempt.ctx
-        self._options = attempt.row.definition.options
+        self._options = attempt.run.definition.options
         self._call = Call.from_data(declared, data)
         self._sender = type(self._call.task.get_backend())
         runs = client.history(ctx.task_id, limit=ctx.attempt - 1) if ctx.attempt > 1 else ()
         earlier = [run for run in reversed(runs) if run.key == ctx.key]
-        node = attempt.run.lease.node if attempt.run.lease else ""
+        node = attempt.run.node
         self._result = running_result(ctx.task_id, self._call, earlier, node, datetime.now(UTC))
         task_started.send_robust(self._sender, task_result=self._result)
 

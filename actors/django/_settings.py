@@ -41,10 +41,10 @@ def database_alias() -> str | None:
     return None
 
 
-def store() -> Any:
-    """A URL or a `Store`, for a node's own connections."""
+def store() -> str:
+    """The URL for a node's own connections."""
     alias = database_alias()
-    return options()["store"] if alias is None else url_of(connections[alias])
+    return str(options()["store"]) if alias is None else url_of(connections[alias])
 
 
 def check(**_: object) -> list[Any]:

@@ -34,7 +34,6 @@ class Metrics:
         self._others = counter("events", "Retries, skips and other events.", "group", "kind")
         self._durations = histogram("run_duration_seconds", "How long attempts took.")
         self._lateness = histogram("run_lateness_seconds", "From due time to first attempt.")
-        counter("events_dropped", "Always 0: each event is counted as it happens.")
 
     def expect(self, group: str) -> None:
         """Start a group's series at 0, or `increase()` would miss its first failure."""
@@ -64,12 +63,16 @@ class Metrics:
             self._others.labels(group, event.kind.value).inc()
 
     def render(
-        self, scheduler: Scheduler | None, stats: Stats | None, declared: Iterable[TaskInfo]
+        self,
+        scheduler: Scheduler | None,
+        load: Load | None,
+        stats: Stats | None,
+        declared: Iterable[TaskInfo],
     ) -> bytes:
         """Without a scheduler there are only the figures of the store."""
         counted = (
-            [*self._registry.collect(), *_of_node(scheduler.load(), scheduler.tree(limit=0))]
-            if scheduler
+            [*self._registry.collect(), *_of_node(load, scheduler.tree(limit=0))]
+            if scheduler and load
             else []
         )
         for metric in counted:  # the library's own switch for these would change the host's too

@@ -44,13 +44,13 @@ class SystemRoutes:
 
     async def nodes(self, request: Request) -> Response:
         dead = flag(parameters(request, "dead").get("dead"), "dead")
-        nodes = await self._console.nodes(dead=dead)
-        return listing(fields(node) | {"state": state} for node, state in nodes)
+        nodes = await self._console.source.nodes()
+        return listing(fields(node) for node in nodes if dead or node.state != "dead")
 
     async def groups(self, request: Request) -> Response:
         parameters(request)
         groups, suspended = await self._console.groups(), await self._console.suspended_by_group()
-        in_use = self._scheduler.load().in_use_by_group if self._scheduler else None
+        in_use = load.in_use_by_group if (load := await self._console.load()) else None
         return listing(
             fields(each)
             | {"in_use": None if in_use is None else in_use.get(each.name, 0)}
@@ -81,7 +81,7 @@ class SystemRoutes:
             problems = [] if fault else await self._console.problems()
         return Json(
             {
-                **(fields(self._scheduler.load()) if self._scheduler else _NO_LOAD),
+                **(fields(load) if (load := await self._console.load()) else _NO_LOAD),
                 "now": self._console.now(),
                 "fault": fault,
                 "role": request.state.actors_visitor.role,
@@ -105,7 +105,9 @@ class SystemRoutes:
             declared = await source.tasks(declared=True, limit=MAX_LABELLED_TASKS)
             for group in await source.groups():
                 self._metrics.expect(group.name)
-        rendered = self._metrics.render(self._scheduler, stats, declared)
+        rendered = self._metrics.render(
+            self._scheduler, await self._console.load(), stats, declared
+        )
         return Response(rendered, media_type=CONTENT_TYPE_LATEST)
 
     async def health(self, request: Request) -> Response:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import anyio
 
 from actors import Retry, background, open_scheduler
-from actors.testing import VirtualClock
+from actors._clock import VirtualClock
 
 T0 = datetime(2026, 1, 1, tzinfo=UTC)
 HOUR = 3600

@@ -5,7 +5,8 @@ import re
 import anyio
 import pytest
 
-from actors import After, Every, Limit, Once, OnDemand, Store, TaskFailed, TaskSpec
+from actors import After, Every, Limit, Once, OnDemand, TaskFailed, TaskSpec
+from actors._engine.store import Store
 from tests.scheduler.helpers import DAY, Boom, alert, at, fail, hang, noop, offset, status, steady
 
 

@@ -6,7 +6,7 @@ import pytest
 import sniffio
 
 from actors import Clock, Every, Once, OnDemand
-from actors.testing import VirtualClock
+from actors._clock import VirtualClock
 from tests.scheduler.helpers import DAY, T0, at, fail, noop, steady
 
 

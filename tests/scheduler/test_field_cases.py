@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from actors import Cron, DailyAt, Every, Once, TaskSpec
-from actors.testing import VirtualClock
+from actors._clock import VirtualClock
 from tests.scheduler.helpers import DAY, HOUR, Boom, at, hang, noop, work
 
 

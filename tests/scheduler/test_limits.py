@@ -21,13 +21,6 @@ async def snoozes_once(ctx):
         raise Snooze(100)
 
 
-class HasItsOwn(Task):
-    limit = 100
-
-    async def run(self, ctx):
-        assert self.limit == 100
-
-
 class Limited(Task):
     limit = [ONE]  # noqa: RUF012
 
@@ -181,7 +174,7 @@ async def test_a_limit_works_beside_a_groups_and_for_repeating_tasks(lab):
         await scheduler.add(
             serve, Once(at(9)), id="long", limit=ONE, group="g", data={"seconds": 15}
         )
-        await scheduler.add(HasItsOwn, Once(), id="own")
+        await scheduler.add(noop, Once(), id="own")
         await lab.until(35)
         assert await status(scheduler, "own") == "done"
     assert lab.starts("Limited") == [24, 30]

@@ -1,10 +1,6 @@
-import threading
-from functools import partial
-
 import pytest
 
-from actors import Every, Once, OnDemand, Outcome, Scheduler, Status, Task, TaskSpec, UnknownTask
-from actors.stores import Row
+from actors import Every, Once, OnDemand, Outcome, Status, Task, TaskSpec, UnknownTask
 from tests.scheduler.helpers import (
     DAY,
     HOUR,
@@ -137,19 +133,3 @@ async def test_a_repeating_task_always_keeps_its_last_ten_runs(lab):
         expected = [day * DAY for day in range(15, 5, -1)]
         assert seconds(await scheduler.history("noop")) == expected
         assert seconds(await scheduler.history()) == expected
-
-
-@pytest.mark.parametrize("query", [Scheduler.stats, partial(Scheduler.tasks, status="failed")])
-async def test_a_long_scan_in_memory_leaves_the_loop_free(memory_lab, monkeypatch, query):
-    threads, status_of = set(), Row.status
-
-    def noting_the_thread(row, *arguments, **options):
-        threads.add(threading.current_thread())
-        return status_of(row, *arguments, **options)
-
-    async with memory_lab.open() as scheduler:
-        await scheduler.add_many(TaskSpec(noop, Once(after=5)) for _ in range(3000))
-        monkeypatch.setattr(Row, "status", noting_the_thread)
-        await query(scheduler)
-    assert threads
-    assert threading.current_thread() not in threads

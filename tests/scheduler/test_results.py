@@ -55,13 +55,6 @@ class Counter(Task):
         return ctx.state["count"]
 
 
-class HasItsOwn(Task):
-    keep_result = "in the archive"
-
-    async def run(self, ctx):
-        return self.keep_result
-
-
 async def failure_of(result):
     with pytest.raises(TaskFailed) as raised:
         await result
@@ -234,7 +227,7 @@ async def test_wait_with_a_key_gives_that_occurrence_also_if_it_has_ended(lab):
 
 async def test_without_keep_result_there_is_none(lab):
     async with lab.open() as scheduler:
-        for task in (fail, HasItsOwn):
+        for task in (fail, noop):
             with pytest.raises(ValueError, match="keep_result"):
                 await scheduler.result(await scheduler.add(task, Once()))
         await scheduler.add(work, OnDemand())

@@ -163,7 +163,7 @@ async def test_an_inbox_has_at_most_1000_letters_or_16_mib(memory_lab):
 
 
 async def test_what_post_refuses(memory_lab, monkeypatch):
-    monkeypatch.setattr("actors._model.rules.mail.MAX_WAITING", 2)
+    monkeypatch.setattr("actors._engine.mail.MAX_WAITING", 2)
     async with memory_lab.open(standby=True, tasks=[Account]) as scheduler:
         await scheduler.add(noop, Every(5), overlap="allow")
         for _ in range(2):

@@ -17,7 +17,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 import actors
 import actors.otel
 from actors import After, Command, Every, Once, Snooze, Task, TaskSpec
-from actors.testing import run_due
+from actors._api.running_due import run_due
 from tests.programs import ROOT, environment
 from tests.scheduler.helpers import Boom, noop
 

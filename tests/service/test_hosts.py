@@ -77,7 +77,7 @@ def test_a_projects_store_may_be_an_object_and_not_a_url(site):
         from django.conf import settings
         from django.core.management import call_command
 
-        from actors.stores._urls import store_for
+        from actors._db.urls import store_for
 
         store = store_for("sqlite:///jobs.db")
         settings.configure(INSTALLED_APPS=["actors.django"], ACTORS={"store": store})

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from actors._codec.schedule import load_schedule
-from actors.stores._sqlite import file
+from actors._db.sqlite import file
 from tests.scheduler.conftest import lab, no_hidden_faults  # noqa: F401
 
 

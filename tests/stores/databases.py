@@ -5,8 +5,8 @@ import sqlite3
 
 import psycopg
 
-from actors.stores._postgres.session import PostgresSession
-from actors.stores._sqlite.session import SqliteSession
+from actors._db.postgres.session import PostgresSession
+from actors._db.sqlite.session import SqliteSession
 from tests.stores.helpers import sql
 
 

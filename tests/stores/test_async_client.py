@@ -18,8 +18,8 @@ from sqlalchemy.ext.asyncio import AsyncSession
 import actors
 from actors import Once, OnDemand, StoreError, TaskSpec, UnknownTask
 from actors._api import watcher
-from actors.stores._postgres.store import PostgresStore
-from actors.stores._sql.store import SqlStore
+from actors._db.postgres.store import PostgresStore
+from actors._db.store import SqlStore
 from tests.postgres import free_port
 from tests.scheduler.helpers import noop
 from tests.stores.example import example_store_class

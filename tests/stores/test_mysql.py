@@ -15,10 +15,10 @@ from sqlalchemy.orm import Session
 import actors
 from actors import Limit, Once, OnDemand, StoreError, TaskSpec
 from actors.stores import Wanted, Writes
-from actors.stores._mysql import base, writers
-from actors.stores._mysql.session import MysqlSession
+from actors._db.mysql import base, writers
+from actors._db.mysql.session import MysqlSession
 from actors.stores._suite.samples import a_row
-from actors.stores._urls import store_for
+from actors._db.urls import store_for
 from tests.cluster.harness import until
 from tests.mysql import KINDS, connect, execute
 from tests.postgres import PASSWORD, free_port

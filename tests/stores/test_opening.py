@@ -12,7 +12,7 @@ import trio
 
 import actors
 from actors import OnDemand, StoreError, open_scheduler
-from actors.stores._sqlite.schema import SCHEMA
+from actors._db.sqlite.schema import SCHEMA
 from tests.programs import running
 from tests.scheduler.helpers import noop
 from tests.stores.helpers import contents, sql

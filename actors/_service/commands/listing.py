@@ -1,7 +1,5 @@
 """`actors list`, `history` and `nodes`."""
 
-from datetime import UTC, datetime
-
 import click
 
 from actors import Client, Dropped, Outcome, Status, TaskInfo
@@ -97,14 +95,14 @@ def history(
 @with_client
 def nodes(client: Client, as_json: bool) -> None:
     """List the processes that run tasks from the store."""
-    found, now = client.nodes(), datetime.now(UTC)
+    found = client.nodes()
     if as_json:
         print_json(found)
         return
     rows = [
         (
             n.name,
-            "alive" if n.expires_at > now else "silent",
+            n.state.value,
             relative(n.started_at),
             relative(n.last_seen),
         )

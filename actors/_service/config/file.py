@@ -9,8 +9,18 @@ from actors._service.problems import ConfigError, Problem, why_unreadable
 DEFAULT_CONFIG = "actors.toml"
 
 SCHEDULER_KEYS = (
-    *("store", "app", "node", "concurrency", "grace", "standby", "cache_size", "poll", "lease"),
-    *("keep", "shared", "setup", "on_event", "middleware", "plugins", "groups", "loop"),
+    *("store", "app", "node", "concurrency", "grace", "standby", "poll", "lease"),
+    *(
+        "keep",
+        "keep_failed",
+        "shared",
+        "setup",
+        "on_event",
+        "middleware",
+        "plugins",
+        "groups",
+        "loop",
+    ),
     *("only_groups", "except_groups", "alerts"),
 )
 SERVICE_KEYS = ("folder", "prefix", "web", "log_format", "log_level")
@@ -45,7 +55,7 @@ def store_from(base: Path, url: object) -> str:
 
 
 def sqlite_file(store: object, base: Path = Path()) -> Path | None:
-    """The file that a SQLite URL names, or `None` for any other URL and for a `Store` object."""
+    """The file that a SQLite URL names, or `None` for any other URL."""
     if not isinstance(store, str):
         return None
     scheme, _, file = store.strip().partition(":///")

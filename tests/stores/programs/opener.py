@@ -3,7 +3,7 @@
 import sys
 
 import actors
-from actors.stores._sqlite.schema import SCHEMA
+from actors._db.sqlite.schema import SCHEMA
 
 if sys.argv[1] == "upgrade":
     SCHEMA.steps.append(

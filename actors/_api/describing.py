@@ -1,0 +1,181 @@
+"""A task as users see it, and why it has not started, in words."""
+
+import contextlib
+import copy
+import functools
+import json
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+import attrs
+
+from actors._db.session import Session
+from actors._db.tables import DEPENDENCIES, GroupRow, NodeRow, Stage, TaskRow
+from actors._engine import nodes
+from actors._engine.alerts import is_overdue
+from actors._engine.definitions import Definitions
+from actors._engine.firing import timetable_of
+from actors._engine.holds import Hold
+from actors._engine.limits import full_limit
+from actors._engine.linking import absence_of
+from actors._engine.store import Store
+from actors._engine.views import TaskView, read_groups, read_views
+from actors._model.enums import Outcome, Status
+from actors._model.reports import Progress, TaskInfo
+from actors._model.times import ALWAYS, NEVER, micros, moment
+from actors._schedules import After
+from actors._schedules.search import following
+from actors._schedules.triggers import listing, mail_triggers
+from actors._tasks.packing import Packed
+
+MAX_LOOKED_AT = 100
+"""If a task comes after more tasks than this, they are only counted."""
+
+_HOLDS = {
+    Hold.RETIRED: "its app to declare it again",
+    Hold.SUSPENDED: "resume, since it is suspended",
+    Hold.PAUSED: "resume, since it is paused",
+    Hold.DISABLED: "resume, since it is disabled",
+}
+
+
+class Describer:
+    """It serves one query. Each reason goes on from "waiting for"."""
+
+    def __init__(
+        self,
+        store: Store,
+        session: Session,
+        lacking: Callable[[], Collection[str]],
+        live_nodes: Callable[[], Sequence[NodeRow]],
+    ) -> None:
+        self._store = store
+        self._session = session
+        self._now = micros(store.now())
+        self._lacking = functools.cache(lacking)
+        self._live_nodes = functools.cache(live_nodes)
+
+    @functools.cached_property
+    def _groups(self) -> dict[str, GroupRow]:
+        return read_groups(self._session)
+
+    def pause_of(self, task: TaskView) -> int | None:
+        group = self._groups.get(task.definition.options.group)
+        return None if group is None or task.finished else group.pause
+
+    def status(self, task: TaskView) -> Status:
+        missing = task.is_damaged or (not task.finished and task.row.needs in self._lacking())
+        status = task.status(
+            self._now, group_paused=self.pause_of(task) is not None, missing=missing
+        )
+        return (
+            Status.WAITING if status is Status.QUEUED and self._due_at(task) > self._now else status
+        )
+
+    def info(self, task: TaskView) -> TaskInfo:
+        row, status, due_at = task.row, self.status(task), self._due_at(task)
+        options = attrs.asdict(task.definition.options, recurse=False)
+        options["on_give_up"] = options["on_give_up"] and options["on_give_up"].name
+        run, paused = next(iter(task.running), None), self.pause_of(task) is not None
+        return TaskInfo(
+            id=row.id,
+            task=task.definition.code.name,
+            status=status,
+            waiting_for=self._waiting_for(task, status, due_at),
+            last_success=_instant(row.last_success),
+            overdue=is_overdue(row, task.definition.options, self._now, group_paused=paused),
+            edited=tuple((row.edited or "").split()),
+            mail=row.mail,
+            schedule=task.schedule,
+            next_run=None if due_at == NEVER else _instant(due_at),
+            last_run=_instant(row.last_run),
+            last_outcome=next((each for each in Outcome if each == row.last_outcome), None),
+            failures=row.failures,
+            node=run.node if run else None,
+            started_at=_instant(run.started_at) if run else None,
+            progress=Progress(*json.loads(run.progress)) if run and run.progress else None,
+            app=task.definition.app,
+            data=self._shown(task.data),
+            state=copy.deepcopy(self._shown(row.state)),
+            **options,
+        )
+
+    def _shown(self, packed: Packed) -> dict[str, Any]:
+        try:
+            return self._store.packing.unpack(packed)
+        except ValueError:  # Its runs report the damage, which must not break the list of tasks.
+            return {}
+
+    def _due_at(self, task: TaskView) -> int:
+        """When its next run is due, which a pause, or the times that one has dropped, may change."""
+        row, group = task.row, self._groups.get(task.row.task_group)
+        if (pause := self.pause_of(task)) is not None:
+            return min(
+                (job.due_at for job in task.startable if job.past_pause == pause), default=NEVER
+            )
+        resumed_at = max(row.resumed_at or ALWAYS, (group and group.resumed_at) or ALWAYS)
+        if row.next_at is None or task.due_at != row.next_at or row.next_at >= resumed_at:
+            return task.due_at
+        with contextlib.suppress(Exception):  # A node reports a schedule that fails.
+            later = following(timetable_of(row, task.schedule), moment(resumed_at - 1))
+            return min(
+                [NEVER if later is None else micros(later), *(j.due_at for j in task.startable)]
+            )
+        return task.due_at
+
+    def _waiting_for(self, task: TaskView, status: Status, due_at: int) -> str | None:
+        row, group = task.row, task.definition.options.group
+        if row.mail_unread and row.mail_oldest is None and status is not Status.RUNNING:
+            return f"a run that reads ctx.inbox: the last one left its {row.mail:,} letters unread"
+        if status in (Status.RUNNING, Status.DONE, Status.FAILED):
+            return None
+        if status is Status.MISSING:
+            return f"a node that has its code, {task.definition.code.name}"
+        if due_at <= self._now:
+            for job in task.startable:
+                if job.limits and (need := full_limit(self._session, job.limits, self._now)):
+                    return str(need)
+            if any(nodes.routing_of(node).runs(group) for node in self._live_nodes()):
+                return "a free token"
+            return f"a live node that runs the group {group!r}"
+        if row.holds or self.pause_of(task) is not None:
+            own = next((words for hold, words in _HOLDS.items() if row.holds & hold), None)
+            return own or f"the group {group!r}, which is paused"
+        if any(job.attempt for job in task.jobs):
+            return "its next attempt"
+        if row.join_id is not None and type(task.schedule) is After:
+            return self._upstream(row, task.schedule.ids)
+        if row.mail_oldest is not None and row.wake_at not in (None, row.next_at):
+            return "its mail to go quiet"
+        return "mail" if mail_triggers(task.schedule) and row.next_at is None else None
+
+    def _upstream(self, row: TaskRow, ids: Sequence[str]) -> str | None:
+        session = self._session
+        if row.waiting:
+            sql = "SELECT waits_for FROM actors_jobs WHERE task_id = ? AND stage = ?"
+            for (task_id,) in session.fetch(
+                f"{sql} AND waits_for IS NOT NULL LIMIT 1", row.id, Stage.WAITING
+            ):
+                return f"{task_id!r}, which is further up its pipeline and has work left"
+        if len(ids) > MAX_LOOKED_AT:
+            sql = "SELECT count(*) FROM actors_dependencies WHERE join_id = ? AND state NOT IN"
+            [(count,)] = session.fetch(f"{sql} ('succeeded', 'failed')", row.join_id)
+            return f"{count:,} of the {len(ids):,} tasks that it comes after"
+        states = {each.upstream: each.state for each in session.get(DEPENDENCIES, [(row.join_id,)])}
+        unmatched = "FROM actors_inputs WHERE join_id = ? AND unmatched = TRUE"
+        sql = f"SELECT upstream {unmatched} AND due = (SELECT max(due) {unmatched})"
+        ended = {task_id for (task_id,) in session.fetch(sql, row.join_id, row.join_id)}
+        awaited = [each for each in ids if each not in ended and states.get(each) != "succeeded"]
+        views, notes = read_views(session, awaited, Definitions(self._store.packing, None)), []
+        for upstream in filter(None, map(views.get, awaited)):
+            if gone := absence_of(upstream.row):
+                notes.append(gone)
+            elif upstream.row.holds or upstream.finished or self.pause_of(upstream) is not None:
+                notes.append(f"{upstream.row.id!r} is {self.status(upstream)}")
+        return "; ".join([listing(awaited or list(ids)), *notes[:3]]) if ids else None
+
+
+def _instant(time: int | None) -> datetime | None:
+    """A damaged time is left out, so that it does not break the list of tasks."""
+    return moment(time) if time is not None and ALWAYS <= time <= NEVER else None

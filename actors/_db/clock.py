@@ -1,0 +1,35 @@
+"""The database's clock, which all the nodes of a cluster go by."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+from actors._db.session import Session
+
+
+class ServerClock:
+    """The server's time, from this machine's monotonic clock and samples of the server's."""
+
+    def __init__(self, select_seconds: str) -> None:
+        self._select_seconds = select_seconds  # since 1970
+        self._origin: datetime | None = None  # the server's time when the monotonic clock read 0
+
+    @property
+    def is_set(self) -> bool:
+        return self._origin is not None
+
+    def now(self) -> datetime:
+        if self._origin is None:
+            return datetime.now(UTC)
+        return self._origin + timedelta(0, time.monotonic())
+
+    def sample(self, session: Session) -> None:
+        sent = time.monotonic()
+        self.note(float(session.fetch(self._select_seconds)[0][0]), sent)
+
+    def note(self, seconds: float, sent: float) -> None:
+        """Take a reading of the server's clock, from a statement that was sent at `sent`."""
+        earliest = datetime.fromtimestamp(seconds - time.monotonic(), UTC)
+        latest = datetime.fromtimestamp(seconds - sent, UTC)
+        # It errs on the late side, so nothing fires early, and moves only if a sample rules it out.
+        if self._origin is None or not earliest <= self._origin <= latest:
+            self._origin = earliest

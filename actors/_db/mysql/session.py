@@ -1,0 +1,150 @@
+"""A connection of the store's own, beside transactions that users may keep open for long."""
+
+import contextlib
+import time
+from collections.abc import Collection
+from typing import Any
+
+import pymysql
+from pymysql.constants import CLIENT
+
+from actors._db.callers.link import DriverError, driver_errors
+from actors._db.callers.mysql_drivers import decoded, error_number
+from actors._db.clock import ServerClock
+from actors._db.mysql import writers
+from actors._db.mysql.address import Address
+from actors._db.mysql.base import CLAIMS, LOCK_LIMITS
+from actors._db.mysql.errors import HUNG_UP, LOCKED, READ_ONLY
+from actors._db.mysql.statements import MysqlStatements
+from actors._db.session import TaskId
+from actors._db.tables import TASKS
+
+STATEMENT_TIMEOUT = 10
+"""Seconds for an answer to a statement. A silent peer would otherwise hang it for good."""
+
+LOCK_TIMEOUT = 5
+BRIEFLY = 1
+"""Seconds for a lock that could not be tried beforehand. MySQL has no shorter timeout."""
+
+STALLED_AFTER = 5
+"""Seconds after which the server hangs up on a frozen node's transaction, which frees its rows."""
+
+TIMEOUT_PER_ROW = 0.001
+
+_TIMEOUTS: dict[str, Any] = {
+    "connect_timeout": 4,
+    "read_timeout": STATEMENT_TIMEOUT,
+    "write_timeout": STATEMENT_TIMEOUT,
+}
+_OUTSIDE_TRANSACTIONS = f"SET wait_timeout = DEFAULT, innodb_lock_wait_timeout = {BRIEFLY}"
+_SETTINGS = f"""
+SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
+SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', completion_type = 'NO_CHAIN',
+    sql_safe_updates = 0, sql_select_limit = {2**64 - 1}, max_sort_length = 3072,
+    lock_wait_timeout = {LOCK_TIMEOUT},
+    net_read_timeout = {STALLED_AFTER}, net_write_timeout = {STALLED_AFTER};
+{_OUTSIDE_TRANSACTIONS}
+"""
+_DEEPEST_PIPELINE = 100_000
+
+
+class MysqlSession(MysqlStatements):
+    clock: ServerClock
+
+    def __init__(self, address: Address) -> None:
+        self.writer = -writers.random_number()
+        self.used = self.lost = self.in_transaction = self.wrote = self.changed_tasks = False
+        self.size, self.patient = 0, True
+        with driver_errors():
+            address.check_files()
+            self._connection = pymysql.connect(
+                autocommit=True,
+                charset="utf8mb4",
+                client_flag=CLIENT.MULTI_STATEMENTS,
+                program_name="actors",
+                **_TIMEOUTS | address.arguments,
+            )
+        self._cursor = self._connection.cursor()
+        on_mariadb = "mariadb" in self._connection.get_server_info().lower()
+        depth = "max_recursive_iterations" if on_mariadb else "cte_max_recursion_depth"
+        try:
+            self._send(f"{_SETTINGS.strip()}, {depth} = {_DEEPEST_PIPELINE}")
+        except BaseException:
+            self.close()
+            raise
+        self.used = False
+
+    def _send(self, sql: str) -> list[Any]:
+        """The rows of the last of the statements."""
+        try:
+            with driver_errors():
+                self._cursor.execute(sql)
+                while self._cursor.nextset():
+                    pass
+        except DriverError as error:
+            self.lost = not self._connection.open or error_number(error) in (*HUNG_UP, *READ_ONLY)
+            raise
+        self.used = True
+        return decoded(self._cursor.fetchall())
+
+    def execute(self, sql: str, *parameters: object) -> None:
+        self.wrote = True
+        super().execute(sql, *parameters)
+
+    def announce(self, ids: Collection[str] | None) -> None:
+        self.changed_tasks = True
+
+    # Transactions
+
+    def begin(self) -> None:
+        if self.in_transaction:
+            return
+        self.in_transaction, self.wrote, self.changed_tasks = True, False, False
+        # A node's transactions share this lock, so that a pause can wait for their claims.
+        claims = "" if self.patient else f"{CLAIMS} LOCK IN SHARE MODE; "
+        sent = time.monotonic()
+        [(seconds,)] = self._send(
+            f"SET wait_timeout = {STALLED_AFTER + self.size * TIMEOUT_PER_ROW:.0f}, "
+            f"innodb_lock_wait_timeout = {LOCK_TIMEOUT if self.patient else BRIEFLY}; "
+            f"BEGIN; {claims}SELECT {writers.NOW} / 1e6"
+        )
+        self.clock.note(float(seconds), sent)
+
+    def end(self, statement: str) -> None:
+        self._send(f"{_OUTSIDE_TRANSACTIONS}; {statement}")
+        self.in_transaction = False
+
+    def recover(self) -> bool:
+        """After an error, return whether the connection is fit for more."""
+        with contextlib.suppress(DriverError):
+            if not self.lost:
+                self.end("ROLLBACK")
+                return True
+        return False
+
+    def close(self) -> None:
+        with contextlib.suppress(pymysql.Error):  # It is closed already.
+            self._connection.close()
+
+    # Giving way
+
+    def lock_limits(self) -> bool:
+        try:
+            self.fetch(LOCK_LIMITS)
+        except DriverError as error:
+            if error_number(error) not in LOCKED:
+                raise
+            return False
+        return True
+
+    def busy_tasks(self, missed: list[str]) -> Collection[str]:
+        """Also those that another transaction is adding, which only trying to lock them shows."""
+        try:
+            rows = self._get(TaskId, TASKS, [(each,) for each in missed], "FOR UPDATE NOWAIT")
+        except DriverError as error:
+            if error_number(error) not in LOCKED:
+                raise
+            if not (half := len(missed) // 2):
+                return missed
+            return [*self.busy_tasks(missed[:half]), *self.busy_tasks(missed[half:])]
+        return [row.id for row in rows]

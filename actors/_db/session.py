@@ -1,0 +1,366 @@
+"""What the engine asks of one connection, whichever database it is to.
+
+The engine's own SQL is the same everywhere. It marks a parameter with `?`, and `IN ?` takes a
+list. A database adds how rows travel in bulk, and the statements of a node's busiest path.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from enum import Enum, auto
+from typing import Any, ClassVar, NamedTuple
+
+import msgspec
+
+from actors._db.callers.link import DriverError
+from actors._db.tables import (
+    ATTEMPTS,
+    JOBS,
+    TASKS,
+    AttemptRow,
+    JobRow,
+    R,
+    Row,
+    Stage,
+    Table,
+    TaskRow,
+    columns_of,
+)
+from actors._errors import StoreError
+from actors._tasks.packing import Packed
+
+Key = Sequence[Any]
+"""A row's primary key, or the first columns of it."""
+
+
+class WriteRefused(StoreError):
+    """The database has refused a write for what is in it. Other writes can still succeed."""
+
+
+class TimedOut(WriteRefused):
+    """The server has cut a statement off, which may or may not be the fault of its content."""
+
+
+class Busy(StoreError):
+    """Another transaction has a row that this one needs."""
+
+
+class Outdated(StoreError):
+    """The store has an older format, and has to be upgraded first."""
+
+
+class Lock(Enum):
+    NONE = auto()
+    WAIT = auto()
+    SKIP = auto()  # Rows that another transaction has locked are left out.
+
+
+class Head(Row):
+    """What waits first in one queue, or else when something outside the queues is due."""
+
+    kind: str
+    route: str | None
+    at: int | None
+    later: int | None  # When the next ready job that is not yet due will be.
+
+
+Position = tuple[int, int, int]
+"""A job's place in the order of starting: its ranking, its due time and its task's `added`."""
+
+
+class Demand(NamedTuple):
+    """A node's request for jobs that need no rule before they start."""
+
+    queues: Sequence[tuple[int, str, int]]  # Each queue, its group and its highest ranking.
+    most: int
+    after: Position  # No ready job comes before this, so deleted index entries there are not read.
+    due_by: int
+    holder: str
+    claim: int
+    node: str
+    now: int
+
+
+class Claimed(Row):
+    """A job that a `Demand` has started, with what its run needs of its task."""
+
+    task_id: str
+    added: int
+    number: int
+    scheduled_for: int
+    due_at: int
+    ranking: int
+    queue: int
+    attempt: int
+    retries: int
+    keeps_result: bool
+    plain: bool
+    trace: str | None
+    failures: int
+    definition: Packed
+    data: Packed
+    state: Packed
+
+
+class Success(Row):
+    """The end of a plain job, which counts only while the job still shows this claim."""
+
+    task_id: str
+    added: int
+    number: int
+    claim: int
+    scheduled_for: int
+    attempt: int
+    started_at: int
+    finished_at: int
+    node: str
+    result: str | None
+
+
+class TaskId(Row):
+    id: str
+
+
+class _Fence(Row):
+    task_id: str
+    added: int
+    number: int
+    claim: int | None
+    plain: bool
+
+
+class Session(ABC):
+    """A statement outside a transaction commits by itself."""
+
+    claims_in_sql: ClassVar[bool] = True
+    """Whether `exchange` takes a `Demand`."""
+
+    errors: ClassVar[tuple[type[Exception], ...]] = (DriverError,)
+    """What the driver raises. The database turns these into `StoreError`."""
+
+    adds_without_transaction = False
+    """Whether `add_new` commits by itself, so that a lost answer leaves its outcome unknown."""
+
+    latest = ""
+    """Ends a query that has to see the latest rows, where a plain one would see a snapshot."""
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Start a transaction, unless one is open. The database ends it."""
+
+    @abstractmethod
+    def fetch(self, sql: str, *parameters: object) -> list[Any]: ...
+
+    def execute(self, sql: str, *parameters: object) -> None:
+        self.fetch(sql, *parameters)
+
+    def rows(self, kind: type[R], source: str, *parameters: object) -> list[R]:
+        """The result of `SELECT <the fields of kind> FROM <source>`."""
+        return [
+            kind(*row) for row in self.fetch(f"SELECT {names(kind)} FROM {source}", *parameters)
+        ]
+
+    # Tables
+
+    @abstractmethod
+    def has_table(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def create_tables(self, tables: Iterable[Table[Any]]) -> None: ...
+
+    def rename_tables(self, new_names: dict[str, str]) -> None:
+        for old, new in new_names.items():
+            self.execute(f"ALTER TABLE {old} RENAME TO {new}")
+
+    def continue_numbering(self) -> None:
+        """Have new attempts numbered after those that were inserted with their own ids."""
+        return
+
+    # Rows
+
+    @abstractmethod
+    def select(
+        self,
+        table: Table[R],
+        where: str,
+        *parameters: object,
+        order: str = "",
+        limit: int | None = None,
+        lock: Lock = Lock.NONE,
+    ) -> list[R]: ...
+
+    def get(self, table: Table[R], keys: Collection[Key], lock: Lock = Lock.NONE) -> list[R]:
+        return self.get_as(table.row, table, keys, lock)
+
+    @abstractmethod
+    def get_as(
+        self, kind: type[R], table: Table[Any], keys: Collection[Key], lock: Lock = Lock.NONE
+    ) -> list[R]:
+        """Like `get`, with only the columns that are fields of `kind`."""
+
+    @abstractmethod
+    def first_of_each(
+        self,
+        table: Table[R],
+        index: str,
+        column: str,
+        values: Collection[int],
+        where: str,
+        *parameters: object,
+        order: str,
+        limit: int,
+        lock: Lock = Lock.NONE,
+    ) -> list[R]:
+        """For each of the values of `column`, the first rows that match. `index` has the order."""
+
+    @abstractmethod
+    def insert(self, table: Table[R], rows: Sequence[R]) -> None: ...
+
+    @abstractmethod
+    def update(self, table: Table[Any], columns: Sequence[str], rows: Sequence[Key]) -> None:
+        """Each row is a key, followed by the new values of the columns."""
+
+    @abstractmethod
+    def delete(self, table: Table[Any], keys: Collection[Key]) -> None: ...
+
+    def delete_where(self, table: Table[Any], where: str, *parameters: object) -> None:
+        self.execute(f"DELETE FROM {table.name} WHERE {where}", *parameters)
+
+    # Locks and news
+
+    def lock_tasks(self, ids: Collection[str], lock: Lock) -> tuple[list[TaskRow], Collection[str]]:
+        """The rows, and the ids of those that another transaction has."""
+        rows = self.get(TASKS, [(each,) for each in ids], lock)
+        if lock is Lock.WAIT or len(rows) == len(ids):
+            return rows, ()
+        return rows, self.busy_tasks(list(set(ids).difference(row.id for row in rows)))
+
+    def busy_tasks(self, missed: list[str]) -> Collection[str]:
+        """Which of the tasks that a skipping lock has not found exist all the same."""
+        return [id for (id,) in self.fetch("SELECT id FROM actors_tasks WHERE id IN ?", missed)]
+
+    def lock_open_jobs(self, tasks: Sequence[TaskRow]) -> list[JobRow]:
+        """The tasks are locked, so this waits at most for a claim that is under way."""
+        return self.get(JOBS, [(task.id, Stage.OPEN) for task in tasks], Lock.WAIT)
+
+    def lock_limits(self) -> bool:
+        """Take the one lock for all limits. Return `False` if its holder seems to be frozen."""
+        return True
+
+    @abstractmethod
+    def announce(self, ids: Collection[str] | None) -> None:
+        """Let other processes know that this transaction changes these tasks, or any."""
+
+    # The busiest path
+
+    def add_new(self, task: TaskRow, job: JobRow | None) -> bool:
+        """Store a task in the quickest way there is. Return `False` to leave it to the rules."""
+        return False
+
+    @abstractmethod
+    def heads(self, now: int) -> list[Head]:
+        """One seek for each queue, however long the queues are."""
+
+    def exchange(
+        self, successes: Sequence[Success], demand: Demand | None
+    ) -> tuple[Collection[int], list[Claimed]]:
+        """Record successes and claim jobs. Return the indexes of the unrecorded, and the jobs."""
+        self.begin()
+        missed = self._unfenced(successes) if successes else ()
+        if done := [each for at, each in enumerate(successes) if at not in missed]:
+            self._record(done)
+        return missed, self._claim(demand) if demand else []
+
+    def _unfenced(self, successes: Sequence[Success]) -> Collection[int]:
+        """Lock the tasks and the jobs, and return the indexes of those that do not qualify."""
+        ids = [(s.task_id,) for s in successes]
+        tasks = {task.id for task in self.get_as(TaskId, TASKS, ids, Lock.SKIP)}
+        keys = [(s.task_id, Stage.OPEN, s.added, s.number) for s in successes]
+        held = {
+            (job.task_id, job.added, job.number, job.claim)
+            for job in self.get_as(_Fence, JOBS, keys, Lock.SKIP)
+            if job.plain and job.task_id in tasks
+        }
+        return {
+            at
+            for at, s in enumerate(successes)
+            if (s.task_id, s.added, s.number, s.claim) not in held
+        }
+
+    def _record(self, successes: Sequence[Success]) -> None:
+        self.delete(JOBS, [(s.task_id, Stage.OPEN, s.added, s.number) for s in successes])
+        self.insert(ATTEMPTS, list(map(attempt_of, successes)))
+        self.update(
+            TASKS,
+            ("phase", "phase_at", "ended", "last_run", "last_outcome", "last_success"),
+            [
+                (s.task_id, "done", s.finished_at, 1, s.started_at, "succeeded", s.finished_at)
+                for s in successes
+            ],
+        )
+        self.announce([s.task_id for s in successes])
+
+    def _claim(self, demand: Demand) -> list[Claimed]:
+        raise NotImplementedError
+
+    # Spelling
+
+    def unindexed(self, column: str) -> str:
+        """A text column, in a form for which the database uses no index."""
+        return f"{column} || ''"
+
+    def quotient(self, dividend: str, divisor: int) -> str:
+        return f"({dividend}) / {divisor:d}"
+
+
+def attempt_of(s: Success) -> AttemptRow:
+    times = s.scheduled_for, s.attempt, s.started_at, s.finished_at
+    return AttemptRow(None, s.task_id, s.added, s.number, *times, "succeeded", s.node, "", s.result)
+
+
+def names(kind: type[Row]) -> str:
+    return ", ".join(kind.__struct_fields__)
+
+
+def clauses(order: str, limit: int | None) -> str:
+    return f"{order and f'ORDER BY {order}'} {'' if limit is None else f'LIMIT {limit:d}'}"
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def given_columns(table: Table[R], rows: Sequence[R]) -> dict[str, Sequence[object]]:
+    """The values of each column, without the columns that all rows leave at their default."""
+    by_column = zip(*map(msgspec.structs.astuple, rows), strict=True)
+    return {
+        column.name: values
+        for column, values in zip(columns_of(table.row), by_column, strict=True)
+        if not _all_are(values, None if column.nullable else column.default)
+    }
+
+
+def _all_are(values: Sequence[object], default: object) -> bool:
+    return values[0] == default and values.count(default) == len(values)
+
+
+def column_definitions(table: Table[Any], types: dict[object, str], numbered: str) -> list[str]:
+    """The parts of a CREATE TABLE. `numbered` defines a key that the database gives out."""
+    parts = []
+    for column in table.columns.values():
+        if table is ATTEMPTS and column.name == "id":
+            parts.append(f"id {numbered}")
+        elif column.nullable:
+            parts.append(f"{column.name} {types[column.kind]}")
+        else:
+            default = "" if column.default is msgspec.NODEFAULT else f" DEFAULT {column.default!r}"
+            parts.append(f"{column.name} {types[column.kind]} NOT NULL{default}")
+    return parts if table is ATTEMPTS else [*parts, f"PRIMARY KEY ({', '.join(table.key)})"]
+
+
+def index_statements(table: Table[Any]) -> list[str]:
+    """For the databases that have partial indexes, whose names are unique in the schema."""
+    return [
+        f"CREATE INDEX {table.name}_{index.name} ON {table.name} ({index.columns}) "
+        f"{index.where and f'WHERE {index.where}'}"
+        for index in table.indexes
+    ]

@@ -1,0 +1,1 @@
+"""SQLite: a file, the store in memory, and a caller's connection."""

@@ -1,0 +1,133 @@
+"""A SQLite file: whether it is fit to use, and the connections to it."""
+
+import contextlib
+import operator
+import os
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+BUSY_TIMEOUT = 5
+"""Seconds to wait for another connection's write lock."""
+
+BUSY_POLL = 0.001
+OLDEST_SQLITE = (3, 35)  # for RETURNING
+GONE = "the file has been removed or replaced since it was opened"
+
+
+class FileConnection:
+    """A connection of the store's own, to a file that exists."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            raise FileNotFoundError(GONE)
+        connection = sqlite3.connect(
+            f"{path.as_uri()}?mode=rw",
+            timeout=0,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
+            cached_statements=256,
+        )
+        # Or one damaged row would fail every query that comes across it.
+        connection.text_factory = operator.methodcaller("decode", "utf-8", "replace")
+        self.connection = connection
+        self._cursor = connection.cursor()
+        try:
+            self._path, self._file = path, path.stat()
+            self.send("PRAGMA synchronous = FULL")
+        except BaseException:
+            self.close()
+            raise
+
+    def send(self, sql: str, parameters: Any = ()) -> list[Any]:
+        # SQLite's own waiting backs off to ten tries a second, so that a process that writes
+        # without pause starves the others. Nor does it wait when two switch to WAL at once.
+        deadline = time.monotonic() + BUSY_TIMEOUT
+        while True:
+            try:
+                return self._cursor.execute(sql, parameters).fetchall()
+            except sqlite3.OperationalError as error:
+                if not is_busy(error) or time.monotonic() > deadline:
+                    raise
+            time.sleep(BUSY_POLL)
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def is_on_its_file(self) -> bool:
+        """SQLite would go on committing to a deleted file, which nobody will ever read."""
+        try:
+            return os.path.samestat(self._file, self._path.stat())
+        except FileNotFoundError:
+            return False
+
+    def recover(self) -> bool:
+        """After an error, return whether it is fit for more. A full disk may allow no new one."""
+        try:
+            self.connection.rollback()
+            return self.is_on_its_file()
+        except (sqlite3.Error, OSError):
+            return False
+
+
+def why_unusable(path: Path, *, create: bool) -> str | None:
+    """Why the file cannot be a store, as far as that shows without opening it."""
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        return f"it needs SQLite 3.35 or later, and Python has {sqlite3.sqlite_version}"
+    if not path.parent.is_dir():
+        return f"the folder {path.parent} does not exist"
+    if not path.exists():
+        if not create:
+            return "there is no such file"
+    elif not path.is_file():
+        return "that is a folder, not a file" if path.is_dir() else "that is not a file"
+    elif path.stat().st_size == 1:  # SQLite takes it for empty, and would overwrite it
+        return "file is not a database"
+    elif not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):  # root may write to any
+        return "the file is read-only"
+    if not os.access(folder := path.resolve().parent, os.W_OK):
+        return f"the folder {folder} is read-only, and SQLite keeps its log there"
+    return None
+
+
+def explain(error: Exception) -> str:
+    match _code(error):
+        case sqlite3.SQLITE_BUSY:
+            return (
+                f"{error}: another connection has been writing for too long. If it is your own, "
+                "commit first, or join its transaction with actors.connect(connection)"
+            )
+        case sqlite3.SQLITE_IOERR:  # as a quota shows, and a full disk when the log's index grows
+            return f"{error}: the disk may be full"
+    return str(error)
+
+
+def is_busy(error: BaseException | None) -> bool:
+    return isinstance(error, Exception) and _code(error) == sqlite3.SQLITE_BUSY
+
+
+def is_refusal(error: Exception) -> bool:
+    return _code(error) in (
+        sqlite3.SQLITE_CONSTRAINT,
+        sqlite3.SQLITE_TOOBIG,
+        sqlite3.SQLITE_MISMATCH,
+    )
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def back_up(path: Path, found: int) -> None:
+    """Copy the store to a file beside it, which is whole or absent, and as private as the store."""
+    copy = path.with_name(f"{path.name}.format{found}")
+    draft = copy.with_name(f"{copy.name}.draft")
+    draft.unlink(missing_ok=True)
+    draft.touch(mode=path.stat().st_mode & 0o777)
+    with contextlib.closing(FileConnection(path)) as source:
+        source.send("SELECT 1 FROM sqlite_master")  # A backup would wait for a lock for ever.
+        with contextlib.closing(sqlite3.connect(draft)) as target:
+            source.connection.backup(target)
+    draft.replace(copy)

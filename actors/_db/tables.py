@@ -1,0 +1,434 @@
+"""The tables of format 3. Each class is the row of one table, and its fields are the columns.
+
+Times are microseconds since 1970 in UTC. A `Packed` column holds JSON text, except in the store
+in memory, where it holds the object itself.
+"""
+
+import functools
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar, get_args
+
+import msgspec
+from msgspec import Struct
+
+from actors._tasks.packing import Packed
+
+FORMAT = 3
+
+Word = Annotated[str, "word"]
+"""Text that the library chooses from a few short values."""
+
+
+class Row(Struct, array_like=True, gc=False):
+    """The base of whatever a query returns."""
+
+
+R = TypeVar("R", bound=Row)
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Any  # int, bool, str, Word or Packed
+    nullable: bool
+    default: object
+
+
+class Index(NamedTuple):
+    """`where` keeps the common rows out of the index, on the databases that allow that."""
+
+    name: str
+    columns: str
+    where: str = ""
+    on_mysql: str | None = None  # The columns to use there instead, or "" for no index at all.
+
+
+@functools.cache
+def columns_of(row: type[Row]) -> tuple[Column, ...]:
+    columns = []
+    for field in msgspec.structs.fields(row):
+        nullable = type(None) in get_args(field.type)
+        kind = get_args(field.type)[0] if nullable else field.type
+        columns.append(Column(field.name, kind, nullable or kind is Packed, field.default))
+    return tuple(columns)
+
+
+class Table(Generic[R]):
+    """The first `key_length` columns are the primary key."""
+
+    def __init__(self, name: str, row: type[R], key_length: int, *indexes: Index) -> None:
+        self.name = f"actors_{name}"
+        self.row = row
+        self.indexes = indexes
+        self.columns = {column.name: column for column in columns_of(row)}
+        self.key = row.__struct_fields__[:key_length]
+        first = attrgetter(*self.key)
+        self.key_of: Callable[[R], tuple[Any, ...]] = (
+            first if key_length > 1 else lambda row: (first(row),)
+        )
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class TaskRow(Row):
+    """A task. Its row is also the lock for its jobs, its letters and its inputs."""
+
+    id: str
+    added: int  # Rises with each task added, and tells apart two tasks that had the same id.
+    definition: Packed
+    schedule: Packed
+    anchor: int  # When the schedule was set, for a schedule that counts from then.
+    data: Packed = None
+    state: Packed = None
+    next_at: int | None = None  # The next time of a repeating schedule that has no job yet.
+
+    # These follow from the definition and the schedule, and are there to search by.
+    one_shot: bool = False
+    open_ended: bool = False  # Something other than the clock can give it more jobs.
+    code: str = ""
+    needs: str = ""
+    task_group: str = "default"
+    app: str | None = None
+    search: str = ""
+
+    # `settle` derives these from the rest of the row, and from the task's jobs.
+    phase: Word = "waiting"  # The status, as far as neither the time nor a claim changes it.
+    phase_at: int | None = None  # When it is next due or, once it may be pruned, when it ended.
+    route: str | None = None
+    queue: int | None = None
+    wake_at: int | None = None  # When the schedule or the mail next makes a job.
+
+    # What holds the task back
+    holds: int = 0
+    hold_count: int = 0
+    resumed_at: int | None = None
+    suspended_by: str | None = None  # The task whose failures suspended it, if that is another.
+
+    # Its jobs
+    numbered: int = 0
+    ended: int = 0
+    own: int | None = None  # The number of the job that a one-shot's schedule has made.
+    backlog: int = 0
+    waiting: int = 0
+    given_up: int | None = None  # The number of the last job, if that was given up.
+
+    # Its runs
+    failures: int = 0
+    losses: int = 0
+    lost_node: str | None = None
+    last_run: int | None = None
+    last_outcome: Word | None = None
+    last_success: int | None = None
+    failing_since: int | None = None
+
+    # Its alerts
+    alerted: int = 0
+    watched_since: int | None = None  # `overdue_after` counts from here until the first success.
+    check_at: int | None = None  # When a node next checks whether the task is overdue.
+
+    # Its stored mail
+    mail: int = 0
+    posted: int = 0
+    mail_oldest: int | None = None  # Set while the waiting mail is a reason for `OnMail` to fire.
+    mail_newest: int | None = None
+    mail_unread: bool = False
+
+    # Its pipeline
+    join_id: int | None = None  # Names the dependencies and inputs of a task with `After`.
+    followed: bool = False
+    repeating_followers: int = 0
+
+    # What its app declared, kept while `edit` has changed the task
+    edited: str | None = None
+    declared_definition: Packed = None
+    declared_schedule: Packed = None
+    declared_data: Packed = None
+
+
+TASKS = Table(
+    "tasks",
+    TaskRow,
+    1,
+    Index("phase", "phase, phase_at"),
+    Index("wake", "queue, wake_at", "wake_at IS NOT NULL"),
+    Index("checks", "check_at", "check_at IS NOT NULL"),
+    Index("failures", "failures", "failures > 0"),
+    Index("app", "app", "app IS NOT NULL"),
+    Index("grouped", "task_group", "task_group <> 'default'"),
+)
+
+
+class Stage:
+    """A part of a job's key, so that a task's few open jobs are one seek away from any number."""
+
+    OPEN = 0
+    BACKLOG = 1  # Behind so many of its task's jobs that the rules need not see it yet.
+    WAITING = 2  # For the tasks that its task comes after.
+    FAILED = 3  # Given up, and kept for `retry_now`.
+
+
+class State:
+    BLOCKED = "blocked"  # Held, or behind another job. Only a change to its task frees it.
+    SCHEDULED = "scheduled"  # A node moves it on at `wake_at`.
+    PARKED = "parked"  # On a waitlist of its limits.
+    READY = "ready"  # Any node may claim it from `due_at` on.
+    RUNNING = "running"
+    SKIPPED = "skipped"  # Failed, because a task that it comes after did.
+
+
+class JobRow(Row):
+    """One due time or call of a task. The row is deleted when the job succeeds."""
+
+    task_id: str
+    stage: int
+    added: int
+    number: int
+    scheduled_for: int
+    due_at: int  # When its next attempt may start or, for a failed job, when it failed.
+    state: Word = State.BLOCKED
+    keeps_result: bool = False
+    extra: bool = False  # The clock did not make it, so no catch-up takes its place.
+    trace: str | None = None
+
+    # What a claim needs
+    route: str = ""
+    queue: int = 0
+    ranking: int = 0  # The priority, negated so that one ascending index has the whole order.
+    limits: str | None = None
+    waitlist: int | None = None
+    wake_at: int | None = None
+    plain: bool = False  # Its success ends its task and affects nothing else.
+
+    # The holds under which it was asked for, which therefore let it pass
+    past_hold: int | None = None
+    past_pause: int | None = None
+
+    # Its attempts
+    attempt: int = 0
+    retries: int = 0
+    holder: str | None = None  # The identity of the node that runs it.
+    claim: int | None = None
+    node: str | None = None
+    started_at: int | None = None
+    stopping: Word | None = None  # Why the run has been told to end.
+    progress: str | None = None
+    output: str | None = None
+
+    # What it keeps in place of its task's, once that has changed
+    superseded: bool = False  # Its one-shot has been moved to another time since it started.
+    pinned: bool = False
+    data: Packed = None
+    definition: Packed = None
+
+    # What its runs are given
+    inbox: int | None = None  # The number of the newest letter that belongs to it.
+    matched: str | None = None  # The due times of the runs that it follows, if they differ.
+    waits_for: str | None = None  # A task further up its pipeline, and that task's job.
+    waits_for_job: int | None = None
+
+
+JOBS = Table(
+    "jobs",
+    JobRow,
+    4,
+    Index(
+        "ready",
+        "queue, ranking, due_at, added",
+        "state = 'ready'",
+        on_mysql="state, queue, ranking, due_at, added",
+    ),
+    Index(
+        "wake",
+        "queue, wake_at, ranking",
+        "state = 'scheduled'",
+        on_mysql="state, queue, wake_at, ranking",
+    ),
+    Index("parked", "waitlist, due_at, added", "waitlist IS NOT NULL"),
+    Index("running", "holder", "state = 'running'", on_mysql=""),
+    Index("by_time", "task_id, scheduled_for", "stage > 0", on_mysql=""),
+    Index("waiters", "waits_for, waits_for_job", "waits_for IS NOT NULL"),
+    Index("failed", "due_at", "stage = 3", on_mysql="stage"),
+)
+
+
+class Retention:
+    """Which of the scheduler's options says when a row is pruned."""
+
+    KEEP = 0
+    KEEP_FAILED = 1
+    NEEDED = 2
+
+
+ENDED = "ended"
+"""The outcome of a record that only tells a job's handle why there is no result."""
+
+
+class AttemptRow(Row):
+    """A run that has ended or, with `attempt` 0, a job or a time that was dropped."""
+
+    id: int | None  # The database numbers a new row.
+    task_id: str
+    added: int | None
+    number: int | None
+    scheduled_for: int
+    attempt: int
+    started_at: int
+    finished_at: int
+    outcome: Word
+    node: str
+    ending: str | None = None  # Set if the job is over: empty after a success, or else the reason.
+    result: str | None = None
+    error: str | None = None
+    traceback: str | None = None
+    output: str | None = None
+    retention: int = Retention.KEEP
+
+
+ATTEMPTS = Table(
+    "attempts",
+    AttemptRow,
+    1,
+    Index("task", "task_id, id"),
+    Index("outcome", "outcome, id", "outcome <> 'succeeded'"),
+    Index("age", "retention, finished_at"),
+)
+
+
+class LimitRow(Row):
+    """One limit that is in use, or one value of its `per`."""
+
+    id: str
+    name: str
+    value: str | None
+    counts: str
+    wake_at: int | None = None
+
+
+LIMITS = Table("limits", LimitRow, 1, Index("wake", "wake_at", "wake_at IS NOT NULL"))
+
+
+class WaitlistRow(Row):
+    """The parked jobs that share a route, a priority and their limits, and so fit alike."""
+
+    id: int
+    route: str
+    queue: int
+    ranking: int
+    limits: str
+    turn_at: int
+    turn_order: int
+    gate: int = 0  # Names the limit that has no room for these jobs, or is 0.
+
+
+WAITLISTS = Table(
+    "waitlists", WaitlistRow, 1, Index("turns", "gate, queue, ranking, turn_at, turn_order")
+)
+
+
+class DependencyRow(Row):
+    """A task that another comes after."""
+
+    join_id: int
+    upstream: str
+    follower: str
+    once: bool  # The upstream was a one-shot when it was linked, and so matches any time.
+    state: Word
+    cause: str | None = None
+    result: str | None = None
+    absent_from: int | None = None  # A repeating upstream has no runs for this span.
+    absent_until: int | None = None
+
+
+DEPENDENCIES = Table(
+    "dependencies",
+    DependencyRow,
+    2,
+    Index("upstream", "upstream"),
+    Index("state", "join_id, state"),
+)
+
+
+class InputRow(Row):
+    """How one run of a repeating task ended, for a task that comes after it."""
+
+    join_id: int
+    due: int
+    upstream: str
+    changed_at: int
+    cause: str | None = None
+    result: str | None = None
+    unmatched: bool = True
+    retention: int = Retention.NEEDED
+
+
+INPUTS = Table(
+    "inputs",
+    InputRow,
+    3,
+    Index("unmatched", "join_id, due", "unmatched", on_mysql="join_id, unmatched, due"),
+    Index("age", "retention, changed_at"),
+)
+
+
+class LetterRow(Row):
+    task_id: str
+    number: int
+    size: int
+    body: str
+
+
+LETTERS = Table("letters", LetterRow, 2)
+
+
+class AlertRow(Row):
+    """An alert that some target has yet to take."""
+
+    task_id: str
+    number: int
+    kind: Word
+    raised_at: int
+    node: str
+    reason: str | None = None
+    output: str | None = None
+    sent_to: str = "[]"  # The places of the targets in the list, and never their URLs.
+    send_at: int = 0
+    claimed: bool = False
+    failures: int = 0
+
+
+ALERTS = Table("alerts", AlertRow, 2, Index("due", "send_at"))
+
+
+class GroupRow(Row):
+    """A group that is paused, or has been."""
+
+    name: str
+    pause: int | None = None  # Differs for each pause.
+    resumed_at: int | None = None
+
+
+GROUPS = Table("groups", GroupRow, 1)
+
+
+class NodeRow(Row):
+    identity: str  # New at each start, and after each lease that lapses.
+    name: str
+    started_at: int
+    last_seen: int
+    expires_at: int
+    lacks: str = "[]"
+    only_groups: str | None = None
+    except_groups: str = "[]"
+    problems: str = "[]"
+    dead: bool = False  # Another node has taken over its runs.
+
+
+NODES = Table("nodes", NodeRow, 1)
+
+CONTENT: tuple[Table[Any], ...] = (
+    *(TASKS, JOBS, ATTEMPTS, LIMITS, WAITLISTS, DEPENDENCIES, INPUTS, LETTERS, ALERTS, GROUPS),
+)
+"""The tables that a copy of a store takes along."""
+
+TABLES = (*CONTENT, NODES)

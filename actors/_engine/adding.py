@@ -1,0 +1,284 @@
+"""The rules for adding and rescheduling tasks."""
+
+import contextlib
+import time
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+
+import attrs
+
+from actors._codec.schedule import Unreadable
+from actors._db.tables import JobRow, Stage, State, TaskRow
+from actors._engine import jobs, linking
+from actors._engine.firing import STALE, resumed_at, timetable_of, without_spread
+from actors._engine.holds import Hold, add_hold, remove_holds
+from actors._engine.settling import describe
+from actors._engine.transaction import Change, Transaction
+from actors._model.times import micros, moment, optional_micros
+from actors._schedules import After, Once, OnDemand, Schedule
+from actors._schedules.built_in import is_built_in
+from actors._schedules.search import latest
+from actors._schedules.triggers import mail_triggers
+from actors._tasks.code import UNREADABLE, Code
+from actors._tasks.definition import Definition
+from actors._tasks.keys import JobId
+from actors._tasks.packing import Packed
+from actors._tasks.policies import CatchUp, Overlap
+from actors._tasks.spec import Addition, unique_id
+from actors._values import instant
+
+Start = tuple[datetime, datetime | None]
+"""The instant from which a schedule counts, and its first time."""
+
+_last_serial = 0
+
+
+class Add(Change, frozen=True):
+    """All of these tasks, or none."""
+
+    additions: Sequence[Addition]
+
+    def ids(self) -> Collection[str]:
+        return [addition.id for addition in self.additions]
+
+    def apply(self, tx: Transaction) -> object:
+        add(tx, self.additions)
+        return None
+
+
+class Submit(Add, frozen=True):
+    """One call. It returns the job that the call's handle follows."""
+
+    def apply(self, tx: Transaction) -> JobId:
+        add(tx, self.additions)
+        task = tx.require(self.additions[0].id)
+        if not task.one_shot:
+            raise ValueError(f"a call runs once, but {task.id!r} would repeat: use add")
+        return JobId(task.id, task.added, task.own or 0)
+
+
+def add(tx: Transaction, additions: Sequence[Addition]) -> None:
+    for addition in additions:
+        _check(tx, addition)
+        _put(tx, addition)
+    _link_followers(tx, additions)
+
+
+def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> None:
+    """Add follow-ups or an `on_give_up`. No caller can be refused, so a taken id gets a suffix."""
+    made = []
+    for addition in additions:
+        if (existing := _existing(tx, addition.id)) and _conflict(tx, existing, addition):
+            addition = attrs.evolve(addition, id=unique_id(addition.id))
+        _put(tx, addition, may_be_over=True)  # It was checked when it was asked for.
+        made.append(addition)
+    _link_followers(tx, made)
+
+
+def _link_followers(tx: Transaction, additions: Iterable[Addition]) -> None:
+    if followers := [each for each in additions if type(each.schedule) is After]:
+        linking.link(tx, {each.id: each.trace for each in followers})
+
+
+def first_time(schedule: Schedule, task_id: str, now: datetime) -> datetime | None:
+    first = schedule._anchored(now, task_id)._first(now)
+    return None if first is None else instant(first, "the result of next_after")
+
+
+def check_fires(schedule: Schedule, task_id: str, start: Start) -> None:
+    if start[1] is None and not (isinstance(schedule, OnDemand | After) or mail_triggers(schedule)):
+        when = start[0].isoformat()
+        raise ValueError(f"{schedule!r} never fires after {when}, so {task_id!r} cannot run")
+
+
+def start_ahead(schedule: Schedule, task_id: str, now: datetime) -> Start | Exception:
+    """Ask a user's own schedule before the transaction. An error counts only if it is needed."""
+    try:
+        return now, first_time(schedule, task_id, now)
+    except Exception as error:
+        return error
+
+
+def next_serial() -> int:
+    """It rises within a process, and across processes as far as their clocks agree."""
+    global _last_serial
+    serial = _last_serial = max(_last_serial + 1, time.time_ns() // 1000)
+    return serial
+
+
+def _existing(tx: Transaction, task_id: str) -> TaskRow | None:
+    task = tx.peek(task_id)
+    return None if task is None or task.holds & Hold.REMOVED else task
+
+
+def _check(tx: Transaction, addition: Addition) -> None:
+    if (existing := _existing(tx, addition.id)) is None or existing.added == addition.added:
+        return
+    if conflict := _conflict(tx, existing, addition):
+        raise ValueError(
+            f"the id {addition.id!r} {conflict}. Pass id=... to add another task, "
+            f"or id={addition.id!r} to replace that one"
+        )
+    allows = addition.definition.options.overlap is Overlap.ALLOW
+    if allows and existing.mail and not addition.keeps_existing:
+        raise ValueError(f"{addition.id!r} has mail waiting, so it cannot get overlap='allow'")
+
+
+def _conflict(tx: Transaction, existing: TaskRow, addition: Addition) -> str | None:
+    old, new = tx.definition(existing), addition.definition
+    if not addition.default_id or (new.app is not None and new.app == old.app):
+        return None
+    if old.code == UNREADABLE:
+        return None
+    if not old.code.is_same(new.code):
+        return f"already names other code, {old.code.name}"
+    if addition.repeated and not addition.keeps_existing:
+        unpack = tx.packing.unpack
+        if unpack(tx.definitions.data_of(existing)) != unpack(addition.data):
+            return "was already added with other data"
+    return None
+
+
+def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> None:
+    definition, task = addition.definition, _existing(tx, addition.id)
+    if task is None:
+        task, was_enabled, reschedules = _create(tx, addition), True, True
+        missed = None
+    elif task.added == addition.added:  # It has been made already, and the answer was lost.
+        return
+    elif addition.keeps_existing:
+        remove_holds(tx.require(task.id), Hold.RETIRED, tx.now)
+        return
+    else:
+        task = tx.require(task.id)
+        was_enabled = tx.definition(task).options.enabled
+        reschedules = addition.moves or not has_schedule(tx, task, addition.schedule)
+        missed = missed_time(tx, task, definition) if reschedules else None
+        if reschedules:
+            leave_schedule(tx, task)
+        _hand_jobs_over(tx, task, addition)
+        task.definition, task.data = tx.definitions.pack(definition), addition.data
+        task.edited = task.declared_definition = task.declared_schedule = task.declared_data = None
+        task.check_at = None
+        remove_holds(task, Hold.RETIRED, tx.now)
+    # Also a schedule that reads the same is stored, since the old one may be unreadable here.
+    task.schedule = tx.packing.pack_schedule(addition.schedule)
+    describe(tx, task, definition, addition.schedule)
+    if reschedules:
+        # A declared task whose end has passed must not keep its app from starting.
+        may_be_over |= definition.app is not None and bool(getattr(addition.schedule, "end", 0))
+        enter_schedule(tx, task, addition, missed, may_be_over=may_be_over)
+    # Only a change of `enabled` counts, so that a restart does not undo a `resume`.
+    if was_enabled and not definition.options.enabled:
+        add_hold(task, Hold.DISABLED)
+    elif definition.options.enabled and not was_enabled:
+        remove_holds(task, Hold.DISABLED, tx.now)
+
+
+def _create(tx: Transaction, addition: Addition) -> TaskRow:
+    addition.added = addition.added or next_serial()
+    packed = tx.definitions.pack(addition.definition)
+    task = TaskRow(addition.id, addition.added, packed, None, tx.now, addition.data)
+    if (removed := tx.peek(addition.id)) is not None:
+        task.followed, task.repeating_followers = removed.followed, removed.repeating_followers
+    tx.create(task)
+    return task
+
+
+def has_schedule(tx: Transaction, task: TaskRow, schedule: Schedule) -> bool:
+    return tx.packing.same(schedule, tx.schedule(task))
+
+
+def leave_schedule(tx: Transaction, task: TaskRow) -> None:
+    """A one-shot's job goes with its schedule, unless that job is running."""
+    if (job := jobs.own_job(tx, task)) is not None:
+        if job.state == State.RUNNING:
+            job.superseded = True
+        else:
+            jobs.end(tx, task, job, jobs.REPLACED)
+    if task.one_shot:
+        task.own = task.given_up = None
+    linking.unlink(tx, task, jobs.REPLACED)
+
+
+def enter_schedule(
+    tx: Transaction,
+    task: TaskRow,
+    addition: Addition,
+    missed: int | None = None,
+    *,
+    may_be_over: bool = False,
+) -> None:
+    anchor, first = start_of(tx, addition, may_be_over=may_be_over)
+    task.anchor, task.next_at, task.resumed_at = anchor, first, None
+    if type(addition.schedule) is Once and first is not None:
+        task.next_at = None
+        task.own = jobs.make_job(
+            tx, task, first, first, stage=Stage.OPEN, trace=addition.trace
+        ).number
+    elif missed is not None and (first is None or first > tx.now):
+        jobs.make_job(tx, task, missed, missed)
+
+
+def start_of(tx: Transaction, addition: Addition, *, may_be_over: bool) -> tuple[int, int | None]:
+    schedule = addition.schedule
+    if type(schedule) is Once and schedule.at is None and not schedule.after:
+        return tx.now, tx.now
+    start = addition.start or start_ahead(schedule, addition.id, moment(tx.now))
+    if isinstance(start, Exception):
+        if not may_be_over:
+            raise start
+        return tx.now, None
+    if not may_be_over:
+        check_fires(schedule, addition.id, start)
+    return micros(start[0]), optional_micros(start[1])
+
+
+def missed_time(tx: Transaction, task: TaskRow, new: Definition) -> int | None:
+    """The last time of the old schedule that has passed while no node ran, as before a deploy."""
+    first, schedule = task.next_at, tx.schedule(task)
+    if first is None or task.holds or tx.jobs(task) or tx.pause_of(task.task_group) is not None:
+        return None
+    # A time that only waits out its spread has come too.
+    if without_spread(task, schedule, first) > tx.now or first < resumed_at(tx, task):
+        return None
+    if new.options.catch_up is CatchUp.SKIP or (new.app is None and tx.now - first <= STALE):
+        return None
+    if is_built_in(schedule) and type(schedule) is not Unreadable:
+        with contextlib.suppress(Exception):  # The old schedule may be why it was changed.
+            later = latest(timetable_of(task, schedule), moment(first), moment(tx.now), 1)
+            first = max([first, *map(micros, later)])
+    return without_spread(task, schedule, first)
+
+
+def _hand_jobs_over(tx: Transaction, task: TaskRow, addition: Addition) -> None:
+    """Jobs that have started keep what `addition` is about to replace. The others follow it."""
+    for job in tx.jobs(task):
+        if not job.attempt:
+            job.route = ""
+            job.keeps_result |= addition.definition.options.keep_result
+        elif not job.stopping:
+            _pin(tx, task, job, addition)
+
+
+def _pin(tx: Transaction, task: TaskRow, job: JobRow, addition: Addition) -> None:
+    code, data = addition.definition.code, job.data if job.pinned else tx.definitions.data_of(task)
+    same_code = code.is_same(tx.definition(task).code)
+    job.pinned, job.data = True, data
+    if job.superseded:
+        if job.definition is None and not same_code:
+            job.definition = task.definition
+    elif not (same_code and takes(tx, code, data)):
+        # The task's code has been replaced, as by a deploy, and the job's data goes with it.
+        job.pinned, job.data, job.definition, job.route = False, None, None, ""
+    with contextlib.suppress(Exception):  # In memory data is any objects, whose == may raise.
+        if job.definition is None and data == addition.data:
+            job.pinned, job.data = False, None
+
+
+def takes(tx: Transaction, code: Code, data: Packed) -> bool:
+    try:
+        code.check_data(tx.packing.unpack(data))
+    except (TypeError, ValueError):
+        return False
+    return True

@@ -1,0 +1,68 @@
+"""Applying changes in a transaction, and drawing the conclusions that are the same for all."""
+
+from collections.abc import Mapping
+
+from actors._db.session import Busy
+from actors._engine import alerts
+from actors._engine.following import Propagation
+from actors._engine.limits import Limits
+from actors._engine.settling import settle
+from actors._engine.transaction import Change, Transaction
+
+
+class Rejected(Exception):
+    """A change has raised. The transaction is undone, and made again without that change."""
+
+    def __init__(self, index: int, error: Exception) -> None:
+        self.index = index
+        self.error = error
+
+
+def apply(tx: Transaction, changes: Mapping[int, Change]) -> dict[int, object]:
+    """Return each change's result, or `Busy` where another transaction has one of its tasks."""
+    if not changes:
+        return {}
+    results: dict[int, object] = {}
+    tx.lock(task_id for change in changes.values() for task_id in change.ids())
+    for index, change in changes.items():
+        if tx.busy and not tx.busy.isdisjoint(change.ids()):
+            results[index] = Busy("another transaction has locked the task")
+            continue
+        try:
+            results[index] = change.apply(tx)
+        except tx.session.errors:
+            raise
+        except Exception as error:
+            raise Rejected(index, error) from None
+    write_back(tx)
+    tx.session.announce(None if tx.changes_groups else list(tx.settled))
+    return results
+
+
+def write_back(tx: Transaction) -> None:
+    """Pass on what has happened to the tasks that rules have seen, settle them, and write them."""
+    if tx.followed or tx.to_review or tx.ended_jobs:
+        Propagation(tx).run()
+    for task in tx.visited.values():
+        settle(tx, task)
+    if tx.visited:
+        tx.write()
+    if tx.alerts:
+        alerts.store_new(tx)
+    tx.forget()
+
+
+def conclude(tx: Transaction, limits: Limits | None = None) -> bool:
+    """Free the places of the runs that have ended. Return whether that has opened a waitlist."""
+    if tx.released:
+        if not tx.lock_limits():
+            raise Busy("another node has locked the limits")
+        limits = limits or Limits(tx)
+        limits.release(tx.released)
+        tx.released = []
+    if limits is None:
+        return False
+    opened = limits.wake()
+    limits.save()
+    tx.has_ready |= opened
+    return opened

@@ -1,0 +1,208 @@
+"""Giving a node's free tokens to the best jobs, where rules or limits have a say in that."""
+
+import operator
+from collections.abc import Mapping, Sequence, Set
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from actors._db.session import Claimed, Lock
+from actors._db.tables import JOBS, TASKS, JobRow, Row, State, TaskRow
+from actors._engine import firing, jobs, mail
+from actors._engine.joins import join_of
+from actors._engine.limits import Admission
+from actors._engine.routes import Mode, Route, parse, spell
+from actors._engine.runs import Run
+from actors._engine.transaction import Transaction
+from actors._tasks.context import NO_INPUTS, Inputs
+from actors._tasks.packing import Packed
+from actors._tasks.policies import Overlap
+
+IN_ORDER = operator.attrgetter("ranking", "due_at", "added", "number")
+_STARTING = ("state", "waitlist", "attempt", "holder", "claim", "node", "started_at")
+_starting = operator.attrgetter(*JOBS.key, *_STARTING)
+
+
+class Capacity(Struct, frozen=True):
+    """What a node can start now."""
+
+    tokens: int
+    group_tokens: Mapping[str, int] = {}  # For the groups that have a limit.
+    busy: Set[str] = frozenset()  # The tasks whose actors cannot begin a run just now.
+    takes_apart: bool = True
+
+
+class _Content(Row):
+    id: str
+    failures: int
+    definition: Packed
+    data: Packed
+    state: Packed
+
+
+def highest_ranking(route: Route) -> int:
+    """Bounds the search of a queue, so that it stops before the jobs that are not yet due."""
+    return 2**31 if route.mode & Mode.RANKED else 0
+
+
+def run_of(
+    tx: Transaction, job: Claimed, claim: int, route: Route, limits: str | None = None
+) -> Run:
+    definition = tx.definitions.of(job.definition)
+    return Run(
+        job.task_id,
+        job.added,
+        job.number,
+        claim,
+        limits,
+        job.scheduled_for,
+        job.attempt,
+        job.retries,
+        job.failures,
+        definition,
+        tx.definitions.data(definition, job.data),
+        job.state,
+        job.keeps_result or definition.options.keep_result,
+        route.group,
+        tx.node.identity,
+        tx.node.name,
+        tx.now,
+        job.plain,
+        job.trace,
+        bool(route.mode & Mode.APART),
+    )
+
+
+class Claiming:
+    """One pass over the ready queues and the waitlists, in the order of priority."""
+
+    def __init__(self, tx: Transaction, capacity: Capacity, claim: int) -> None:
+        self._tx = tx
+        self._claim = claim
+        self._busy = capacity.busy
+        self._group_tokens = dict(capacity.group_tokens)
+        self._takes_apart = capacity.takes_apart
+        self._unchecked: list[JobRow] = []
+        self.tokens = capacity.tokens
+        self.runs: list[Run] = []
+        self.tried: list[str] = []
+        self.passed_over: list[str] = []  # They would have started, but their actors are busy.
+        self.has_more = False
+
+    def run(self, ready: Sequence[Route], admission: Admission | None) -> None:
+        candidates = self._ready_jobs(ready)
+        parked = admission.jobs if admission else ()
+        self._tx.lock(
+            job.task_id
+            for job in (*candidates[-self.tokens - len(self._busy) :], *parked)
+            if parse(job.route).mode & Mode.CHECKED
+        )
+        while self.tokens and not (admission and admission.cut_short):
+            limited = admission.best() if admission else None
+            if (
+                admission
+                and limited
+                and not (candidates and IN_ORDER(candidates[-1]) < IN_ORDER(limited))
+            ):
+                admission.advance(started=self._try(limited))
+            elif candidates:
+                self._try(candidates.pop())
+            else:
+                break
+        self.has_more |= bool(candidates)
+        self._start_unchecked()
+
+    def _ready_jobs(self, routes: Sequence[Route]) -> list[JobRow]:
+        """The first of each queue, the best last."""
+        tx, count, found = self._tx, self.tokens + len(self._busy), list[JobRow]()
+        for ranked in (False, True):
+            queues = [spell(each)[1] for each in routes if bool(highest_ranking(each)) == ranked]
+            where = f"state = 'ready' {'' if ranked else 'AND ranking = 0'} AND due_at <= ?"
+            found += tx.session.first_of_each(
+                *(JOBS, "ready", "queue", queues, where, tx.due_by),
+                order="ranking, due_at, added",
+                limit=count,
+                lock=Lock.SKIP,
+            )
+        self.has_more = len(found) >= count
+        return sorted(found, key=IN_ORDER, reverse=True)
+
+    def _try(self, job: JobRow) -> bool:
+        route = parse(job.route)
+        apart = bool(route.mode & Mode.APART)
+        if self._group_tokens.get(route.group) == 0 or (apart and not self._takes_apart):
+            return False
+        if job.task_id in self._busy:
+            self.passed_over.append(job.task_id)
+            return False
+        self.tried.append(job.task_id)
+        if not route.mode & Mode.CHECKED:
+            self._unchecked.append(self._marked(job))
+        elif not self._start_checked(job, route):
+            return False
+        self.tokens -= 1
+        self._takes_apart &= not apart
+        if route.group in self._group_tokens:
+            self._group_tokens[route.group] -= 1
+        return True
+
+    def _marked(self, job: JobRow) -> JobRow:
+        node = self._tx.node
+        job.state, job.waitlist, job.attempt = State.RUNNING, None, job.attempt + 1
+        job.holder, job.claim, job.node, job.started_at = (
+            node.identity,
+            self._claim,
+            node.name,
+            self._tx.now,
+        )
+        return job
+
+    def _start_unchecked(self) -> None:
+        session = self._tx.session
+        session.update(JOBS, _STARTING, list(map(_starting, self._unchecked)))
+        keys = {(job.task_id,) for job in self._unchecked}
+        contents = {each.id: each for each in session.get_as(_Content, TASKS, keys)}
+        for job in self._unchecked:
+            if task := contents.get(job.task_id):
+                self.runs.append(self._run_of(job, task))
+
+    def _run_of(self, job: JobRow, task: TaskRow | _Content) -> Run:
+        claimed = Claimed(
+            *(job.task_id, job.added, job.number, job.scheduled_for, job.due_at, job.ranking),
+            *(job.queue, job.attempt, job.retries, job.keeps_result, job.plain, job.trace),
+            *(task.failures, task.definition, task.data, task.state),
+        )
+        return run_of(self._tx, claimed, self._claim, parse(job.route), job.limits)
+
+    def _start_checked(self, candidate: JobRow, route: Route) -> bool:
+        tx = self._tx
+        tx.lock([candidate.task_id])
+        if candidate.task_id in tx.busy or (task := tx.task(candidate.task_id)) is None:
+            return False
+        self.has_more = True  # Its end or its start may let another job of the task go.
+        if not firing.complete(tx, task):
+            return False
+        firing.drop_late(tx, task)
+        job = next(
+            (each for each in tx.jobs(task) if JOBS.key_of(each) == JOBS.key_of(candidate)), None
+        )
+        overlaps = any(each.state == State.RUNNING for each in tx.jobs(task))
+        if job is None or (overlaps and tx.definition(task).options.overlap is not Overlap.ALLOW):
+            return False
+        inputs = NO_INPUTS
+        if task.mail or task.join_id is not None:
+            join = join_of(tx, task)
+            inputs = Inputs(join.results_for(job) if join else {}, mail.read_inbox(tx, task, job))
+        definition, data = jobs.as_started(tx, task, job)
+        run = self._run_of(self._marked(job), task)
+        self.runs.append(
+            replace(
+                run,
+                definition=definition,
+                data=data,
+                inputs=inputs,
+                schedule=tx.schedule(task) if definition.code.is_command else None,
+                pinned=job.pinned,
+            )
+        )
+        return True

@@ -1,0 +1,226 @@
+"""The rules for declaring tasks, and for edits, which outlast a declaration."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import attrs
+
+from actors._db.tables import TaskRow
+from actors._engine import adding, jobs, linking
+from actors._engine.adding import Add, Start
+from actors._engine.holds import Hold, add_hold
+from actors._engine.settling import describe
+from actors._engine.transaction import TaskChange, Transaction
+from actors._schedules import After, Once, Schedule
+from actors._schedules.triggers import mail_triggers
+from actors._tasks.code import ANY_CODE
+from actors._tasks.definition import Definition, define
+from actors._tasks.packing import Packed
+from actors._tasks.policies import Overlap
+from actors._tasks.spec import Addition, check_limit_keys, counts_from_call
+
+
+class Declare(Add, frozen=True):
+    """These are the app's tasks now. Those that it declared earlier and no longer does retire."""
+
+    app: str
+    spare: Collection[str] | None = ()  # The ids not to retire. `None` spares them all.
+
+    def apply(self, tx: Transaction) -> None:
+        pairs = [(addition, _surviving_edits(tx, addition)) for addition in self.additions]
+        adding.add(tx, [_with_edits(tx, addition, edited) for addition, edited in pairs])
+        for addition, edited in pairs:
+            if edited:
+                _note_edits(tx, addition, edited)
+        if self.spare is not None:
+            tx.write()
+            sql = f"SELECT id FROM actors_tasks WHERE app = ? AND (holds & {Hold.GONE}) = 0"
+            stale = {id for (id,) in tx.session.fetch(sql, self.app)} - {*self.ids(), *self.spare}
+            tx.lock(stale)
+            for task in map(tx.task, sorted(stale)):
+                if task is not None and task.app == self.app:
+                    add_hold(task, Hold.RETIRED)
+
+
+class Reschedule(TaskChange, frozen=True):
+    schedule: Schedule
+    start: Start | Exception | None = None
+
+    def apply(self, tx: Transaction) -> None:
+        task = tx.require(self.task_id)
+        if _reschedule(tx, task, self.schedule, self.start):
+            stored = tx.packing.unpack_definition(task.definition)
+            given = attrs.evolve(stored, given=stored.given | {"schedule"})
+            task.definition = tx.definitions.pack(given)
+        if task.edited:  # A new schedule does not outlast a restart, as an edit of it would.
+            edited = [name for name in task.edited.split() if name != "schedule"]
+            _note_edits(tx, _declaration_of(tx, task), edited)
+
+
+class Edit(TaskChange, frozen=True):
+    schedule: Schedule | None
+    options: Mapping[str, Any]  # They are checked, and `None` where one is cleared.
+    data: tuple[Packed] | None
+    start: Start | Exception | None = None
+
+    def apply(self, tx: Transaction) -> None:
+        task = tx.require(self.task_id)
+        new, names = self._applied_to(tx, task)
+        declaration, earlier = _declaration_of(tx, task), (task.edited or "").split()
+        _replace(tx, task, new, reschedules=self.schedule is not None)
+        if new.definition.app is not None:
+            named = dict.fromkeys([*earlier, *names])
+            _note_edits(tx, declaration, [n for n in named if not _same(tx, declaration, new, n)])
+
+    def _applied_to(self, tx: Transaction, task: TaskRow) -> tuple[Addition, list[str]]:
+        """The task as edited, and the names of what is edited."""
+        old = tx.definition(task)
+        if old.problem:
+            raise ValueError(f"{task.id!r} cannot be edited by this version: {old.problem}")
+        code = old.code
+        blank = define(code if code.is_command else ANY_CODE, {}, schedule=True, data=False).options
+        options = {n: getattr(blank, n) if v is None else v for n, v in self.options.items()}
+        names = [*options, *["data"] * bool(self.data), *["schedule"] * bool(self.schedule)]
+        definition = _with_options(old, options, names)
+        data = self.data[0] if self.data else tx.definitions.data_of(task)
+        if self.data or "limit" in options:
+            code.check_data(unpacked := tx.packing.unpack(data))
+            check_limit_keys(definition, unpacked)
+        schedule = self.schedule or tx.schedule(task)
+        return Addition(task.id, definition, schedule, data, start=self.start), names
+
+
+class Copy(Edit, frozen=True, kw_only=True):
+    """Add the edited task under another id. It returns whether that id was free."""
+
+    new_id: str
+
+    def ids(self) -> Collection[str]:
+        return (self.task_id, self.new_id)
+
+    def apply(self, tx: Transaction) -> bool:  # type: ignore[override]
+        task = tx.require(self.task_id)
+        if (existing := tx.peek(self.new_id)) and not existing.holds & Hold.REMOVED:
+            return False
+        new, _ = self._applied_to(tx, task)
+        own = attrs.evolve(
+            new.definition, app=None, given=new.definition.given | {"schedule", "data"}
+        )
+        adding.add(tx, [attrs.evolve(new, id=self.new_id, definition=own)])
+        return True
+
+
+class Reset(TaskChange, frozen=True):
+    def apply(self, tx: Transaction) -> None:
+        task = tx.require(self.task_id)
+        if task.app is None:
+            raise ValueError(
+                f"{task.id!r} is not declared, so there is nothing to reset it to: add it again"
+            )
+        if task.edited:
+            reschedules = "schedule" in task.edited.split()
+            _replace(tx, task, _declaration_of(tx, task), reschedules=reschedules)
+
+
+def _reschedule(
+    tx: Transaction,
+    task: TaskRow,
+    schedule: Schedule,
+    start: Start | Exception | None,
+    *,
+    makes_up: bool = False,
+) -> bool:
+    """Return whether the schedule has changed."""
+    definition = tx.definition(task)
+    if definition.options.overlap is Overlap.ALLOW and mail_triggers(schedule):
+        raise ValueError(f"{task.id!r} has overlap='allow', and so takes no stored mail")
+    if not counts_from_call(schedule) and adding.has_schedule(tx, task, schedule):
+        return False
+    addition = Addition(task.id, definition, schedule, task.data, start=start)
+    job = jobs.own_job(tx, task)
+    if job and not job.attempt and type(schedule) is type(tx.schedule(task)) is Once:
+        # A call that is only put off stays the job that its handle follows.
+        task.anchor, first = adding.start_of(tx, addition, may_be_over=False)
+        job.scheduled_for = job.due_at = tx.now if first is None else first
+        jobs.take_out_of_line(job)
+        task.schedule = tx.packing.pack_schedule(schedule)
+        return True
+    missed = adding.missed_time(tx, task, definition) if makes_up else None
+    adding.leave_schedule(tx, task)
+    task.schedule = tx.packing.pack_schedule(schedule)
+    describe(tx, task, definition, schedule)
+    adding.enter_schedule(tx, task, addition, missed)
+    if type(schedule) is After:
+        linking.link(tx, {task.id: None})
+    return True
+
+
+def _replace(tx: Transaction, task: TaskRow, new: Addition, *, reschedules: bool) -> None:
+    """Change the task from its next job on, and without bringing a retired task back."""
+    retired = task.holds & Hold.RETIRED
+    for job in tx.jobs(task):
+        if job.attempt:
+            job.data = job.data if job.pinned else tx.definitions.data_of(task)
+            job.pinned, job.definition = True, job.definition or task.definition
+    adding.add(tx, [attrs.evolve(new, schedule=tx.schedule(task))])
+    if reschedules:
+        _reschedule(tx, task, new.schedule, new.start, makes_up=True)
+    task.holds |= retired
+
+
+def _declaration_of(tx: Transaction, task: TaskRow) -> Addition:
+    if not task.edited:
+        return Addition(
+            task.id, tx.definition(task), tx.schedule(task), tx.definitions.data_of(task)
+        )
+    definition = tx.packing.unpack_definition(task.declared_definition)
+    schedule = tx.packing.unpack_schedule(task.declared_schedule)
+    return Addition(task.id, definition, schedule, task.declared_data)
+
+
+def _surviving_edits(tx: Transaction, new: Addition) -> list[str]:
+    """The edits that outlast this declaration: those of the things that it has not changed."""
+    task = tx.peek(new.id)
+    if task is None or task.holds & Hold.REMOVED or not task.edited or new.keeps_existing:
+        return []
+    old = _declaration_of(tx, task)
+    edited = [name for name in task.edited.split() if _same(tx, old, new, name)]
+    fits = "data" in edited and adding.takes(tx, new.definition.code, task.data)
+    return [name for name in edited if name != "data" or fits]
+
+
+def _with_edits(tx: Transaction, new: Addition, edited: list[str]) -> Addition:
+    if not edited:
+        return new
+    task = tx.require(new.id)
+    current = tx.definition(task).options
+    options = {name: getattr(current, name) for name in edited if name not in ("schedule", "data")}
+    return attrs.evolve(
+        new,
+        definition=_with_options(new.definition, options, edited),
+        schedule=tx.schedule(task) if "schedule" in edited else new.schedule,
+        data=task.data if "data" in edited else new.data,
+    )
+
+
+def _note_edits(tx: Transaction, declaration: Addition, edited: list[str]) -> None:
+    task, packing = tx.require(declaration.id), tx.packing
+    task.edited = " ".join(sorted(edited)) or None
+    task.declared_definition = packing.pack_definition(declaration.definition) if edited else None
+    task.declared_schedule = packing.pack_schedule(declaration.schedule) if edited else None
+    task.declared_data = declaration.data if edited else None
+
+
+def _same(tx: Transaction, one: Addition, other: Addition, name: str) -> bool:
+    if name == "schedule":
+        return tx.packing.same(one.schedule, other.schedule)
+    if name == "data":
+        return tx.packing.unpack(one.data) == tx.packing.unpack(other.data)
+    return tx.packing.same_option(one.definition, other.definition, name)
+
+
+def _with_options(
+    definition: Definition, options: Mapping[str, Any], names: Iterable[str]
+) -> Definition:
+    changed = attrs.evolve(definition.options, **options)
+    return attrs.evolve(definition, options=changed, given=definition.given.union(names))

@@ -1,0 +1,331 @@
+"""The rules for a run that has ended, and for a task that has failed for good."""
+
+import json
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from actors._db.session import Success
+from actors._db.tables import AttemptRow, JobRow, State, TaskRow
+from actors._engine import jobs, mail
+from actors._engine.adding import add_quietly
+from actors._engine.alerts import AlertKind, raise_alert, recover
+from actors._engine.firing import complete
+from actors._engine.holds import Hold, add_hold
+from actors._engine.runs import Lease, Run
+from actors._engine.steering import Stop
+from actors._engine.transaction import TaskChange, Transaction
+from actors._errors import StoreError
+from actors._model.enums import EventKind, Outcome
+from actors._model.failure import MAX_ERROR_LENGTH, describe, storable
+from actors._model.times import micros, span
+from actors._schedules import Once
+from actors._tasks.code import Code
+from actors._tasks.definition import define_on_give_up
+from actors._tasks.packing import Packed
+from actors._tasks.retry import retry_delay
+from actors._tasks.spec import Addition, unique_id
+from actors._values import ZERO
+
+MAX_LOSSES = 5
+
+# Looking a member up on its enum is slow in Python 3.11.
+_SUCCEEDED, _FAILED, _LOST = Outcome.SUCCEEDED, Outcome.FAILED, Outcome.LOST
+_EVENTS = {outcome: EventKind(outcome.value) for outcome in Outcome}
+
+
+class Fault(Struct, frozen=True):
+    """Why an attempt did not succeed."""
+
+    text: str | None = None
+    traceback: str | None = None
+    exception: BaseException | None = None
+
+
+NO_FAULT = Fault()
+
+
+class Effects(Struct, frozen=True):
+    """What a run leaves behind, if it succeeds."""
+
+    result: str | None = None  # As JSON.
+    state: tuple[Packed] | None = None
+    follow_ups: Sequence[Addition] = ()
+    letters: Sequence[tuple[str, str]] = ()
+    read_inbox: bool = False
+
+
+NO_EFFECTS = Effects()
+
+
+class Suspension(Struct, frozen=True):
+    """A supervisor's verdict: the tasks of `group` from `added` on or, without a group, just one."""
+
+    reason: str
+    group: str | None = None
+    added: int = 0
+
+    def impose(
+        self,
+        tx: Transaction,
+        culprit: TaskRow,
+        error: BaseException | None,
+        *,
+        quietly: bool = False,
+    ) -> None:
+        """With `quietly`, the culprit's `on_give_up` is not added."""
+        suspend(tx, culprit, self.reason, error, quietly=quietly)
+        if self.group is None:
+            return
+        tx.write()
+        siblings = tx.session.fetch(
+            "SELECT id FROM actors_tasks WHERE phase IN ('waiting', 'retrying', 'paused') "
+            "AND task_group = ? AND added >= ? ORDER BY added",
+            *(self.group, self.added),
+        )
+        tx.lock(id for (id,) in siblings)
+        for sibling in filter(None, (tx.task(id) for (id,) in siblings)):
+            suspend(tx, sibling, self.reason, error, by=culprit.id)
+
+
+class Finish(TaskChange, frozen=True):
+    """The result of a run. It returns whether it was recorded, which takes a lease that holds."""
+
+    lease: Lease
+    outcome: Outcome
+    at: datetime
+    fault: Fault = NO_FAULT
+    effects: Effects = NO_EFFECTS
+    delay: timedelta | None = None  # Until the next attempt, where one has been decided on.
+    suspension: Suspension | None = None
+    output: str | None = None
+    alerts: bool = True  # Whether a give-up sets off alerts and `on_give_up`.
+
+    def ids(self) -> Collection[str]:
+        follow_ups = (addition.id for addition in self.effects.follow_ups)
+        return (self.task_id, *follow_ups, *(task_id for task_id, _ in self.effects.letters))
+
+    def as_success(self) -> Success | None:
+        """The form for `Session.exchange`, if there is nothing to this result but its value."""
+        run, effects = self.lease, self.effects
+        if type(run) is not Run or not run.plain or self.outcome is not _SUCCEEDED or self.output:
+            return None
+        if effects.state or effects.follow_ups or effects.letters:
+            return None
+        times = run.scheduled_for, run.attempt, run.started_at, micros(self.at)
+        result = (effects.result or "null") if run.keeps_result else None
+        return Success(run.task_id, run.added, run.number, run.claim, *times, run.node, result)
+
+    def by_the_rules(self) -> "Finish":
+        """The same result, for a job that has stopped being plain while it ran."""
+        assert type(self.lease) is Run
+        return replace(self, lease=replace(self.lease, plain=False))
+
+    def apply(self, tx: Transaction) -> bool:
+        if found := leased(tx, self.lease):
+            self._finish(tx, *found)
+        return bool(found)
+
+    def fallback(self, error: Exception) -> "Finish | None":
+        cause = error if isinstance(error, StoreError) else describe(error)
+        reason = storable(f"the run's result could not be stored: {cause}", MAX_ERROR_LENGTH)
+        if self.effects is not NO_EFFECTS:  # A success without them would be a false one.
+            fault = Fault(
+                reason, None, StoreError(reason) if isinstance(error, StoreError) else error
+            )
+            return UnstorableSuccess(
+                self.task_id, self.lease, _FAILED, self.at, fault, output=self.output
+            )
+        if not self.alerts:
+            return None
+        fault = Fault(reason, None, self.fault.exception)
+        plainer = replace(self, fault=fault, suspension=None, output=None, alerts=False)
+        return plainer.by_the_rules() if plainer.as_success() else plainer
+
+    def _finish(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
+        outcome, record = self.outcome, self._record(tx, job)
+        if job.limits:
+            tx.released.append(job.limits)
+        snooze = self.delay if outcome is Outcome.SNOOZED else None
+        tx.tell(_EVENTS[outcome], task, job, self.fault.exception, snooze)
+        if job.stopping != Stop.REMOVED:  # Otherwise the row may be a new task's by now.
+            self._remember(tx, task, job)
+        delay = self.delay
+        if delay is None and outcome is not _FAILED and tx.definition(task).options.rerun:
+            delay = ZERO
+        if outcome is _SUCCEEDED:
+            self._succeed(tx, task, job, record)
+        elif job.stopping:
+            reason = jobs.CANCELLED if job.stopping == Stop.REMOVED else jobs.INTERRUPTED
+            jobs.end(tx, task, job, reason, record)
+        else:
+            if delay is None:
+                self._give_up(tx, task, job, record)
+            else:
+                self._try_again(tx, task, job, delay)
+            self._suspend(tx, task, job)
+        if record.ending is not None and job.added == task.added:
+            tx.last_runs.append(record)
+
+    def _record(self, tx: Transaction, job: JobRow) -> AttemptRow:
+        times = job.scheduled_for, job.attempt, job.started_at or 0, micros(self.at)
+        record = AttemptRow(
+            *(None, job.task_id, job.added, job.number, *times, self.outcome.value, job.node or ""),
+            error=self.fault.text,
+            traceback=self.fault.traceback,
+            output=self.output or job.output,  # A run that was lost has only what it had reported.
+        )
+        tx.records.append(record)
+        return record
+
+    def _remember(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
+        outcome, at = self.outcome, micros(self.at)
+        task.last_run, task.last_outcome, task.given_up = job.started_at, outcome.value, None
+        if outcome is _SUCCEEDED:
+            task.losses = task.failures = 0
+            task.failing_since, task.last_success = None, at
+            if task.alerted:
+                recover(tx, task)
+            if self.effects.state:
+                [task.state] = self.effects.state
+            return
+        if outcome is _FAILED or outcome is _LOST:
+            task.failing_since = task.failing_since or at
+        if outcome is not _LOST:
+            task.losses = 0
+            task.failures += outcome is _FAILED
+        elif task.lost_node != job.holder:  # A node counts once, however many of the runs it had.
+            task.losses, task.lost_node = task.losses + 1, job.holder
+
+    def _succeed(self, tx: Transaction, task: TaskRow, job: JobRow, record: AttemptRow) -> None:
+        effects = self.effects
+        record.result = effects.result or ("null" if job.keeps_result else None)
+        jobs.end(tx, task, job, None, record)
+        if task.mail:
+            mail.after_success(tx, task, job, read=effects.read_inbox)
+        if effects.follow_ups:
+            add_quietly(tx, effects.follow_ups)
+        if effects.letters:
+            mail.post(tx, list(effects.letters))
+
+    def _try_again(self, tx: Transaction, task: TaskRow, job: JobRow, delay: timedelta) -> None:
+        failed = self.outcome is _FAILED
+        jobs.take_out_of_line(job)
+        job.retries += failed
+        if delay or failed:  # A run that was cut off keeps its place in the queue.
+            job.due_at = micros(self.at) + span(delay)
+        if failed:
+            tx.tell(EventKind.RETRIED, task, job, self.fault.exception, delay)
+
+    def _give_up(self, tx: Transaction, task: TaskRow, job: JobRow, record: AttemptRow) -> None:
+        jobs.end(tx, task, job, jobs.GIVEN_UP, record, failed=True)
+        task.failures += self.outcome is not _FAILED  # A run that was cut off is not yet counted.
+        tx.tell(EventKind.GAVE_UP, task, job, self.fault.exception)
+        if self.alerts:
+            reason = self.fault.text or f"its run was {self.outcome}"
+            raise_alert(tx, task, AlertKind.GAVE_UP, reason, self.output)
+            _add_on_give_up(tx, task, reason, job.trace if task.one_shot else None)
+
+    def _suspend(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
+        verdict = self.suspension
+        if task.losses >= MAX_LOSSES:
+            verdict = Suspension(f"it lost its node {MAX_LOSSES} times in a row")
+        if verdict is not None:
+            reported = task.given_up == job.number or not self.alerts
+            verdict.impose(tx, task, self.fault.exception, quietly=reported)
+
+
+class UnstorableSuccess(Finish, frozen=True):
+    """The failure that is recorded when a run's state, follow-ups or letters are refused."""
+
+    def _finish(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
+        assert self.fault.exception is not None
+        delay = retry_delay(tx.definition(task).options.retry, job.retries, self.fault.exception, 0)
+        Finish._finish(replace(self, delay=delay), tx, task, job)
+
+
+class Unclaim(TaskChange, frozen=True):
+    """Undo a claim whose run never began, and of which nobody has been told."""
+
+    lease: Lease
+
+    def apply(self, tx: Transaction) -> None:
+        if not (found := leased(tx, self.lease)):
+            return
+        task, job = found
+        if job.limits:
+            tx.released.append(job.limits)
+        jobs.take_out_of_line(job)
+        job.attempt -= 1
+        if job.stopping:
+            jobs.end(
+                tx, task, job, jobs.CANCELLED if job.stopping == Stop.REMOVED else jobs.INTERRUPTED
+            )
+        else:
+            complete(tx, task)
+
+
+class Report(TaskChange, frozen=True):
+    """How far a run has come, and what it has printed."""
+
+    lease: Lease
+    progress: tuple[float, float | None, str | None] | None
+    output: str | None
+
+    def apply(self, tx: Transaction) -> None:
+        if found := leased(tx, self.lease):
+            found[1].progress = None if self.progress is None else json.dumps(self.progress)
+            found[1].output = self.output
+
+
+class Suspend(TaskChange, frozen=True):
+    """A supervisor's verdict on a failure between runs."""
+
+    suspension: Suspension
+    error: BaseException
+
+    def apply(self, tx: Transaction) -> None:
+        if (task := tx.task(self.task_id)) and not task.holds & Hold.REMOVED:
+            self.suspension.impose(tx, task, self.error)
+
+
+def leased(tx: Transaction, lease: Lease) -> tuple[TaskRow, JobRow] | None:
+    if (task := tx.task(lease.task_id)) is None:
+        return None
+    job = tx.job(task, lease.added, lease.number)
+    return (task, job) if job and job.state == State.RUNNING and lease.is_on(job) else None
+
+
+def suspend(
+    tx: Transaction,
+    task: TaskRow,
+    reason: str,
+    error: BaseException | None,
+    *,
+    quietly: bool = False,
+    by: str | None = None,
+) -> None:
+    if task.holds & (Hold.SUSPENDED | Hold.REMOVED) or jobs.is_spent(tx, task):
+        return
+    add_hold(task, Hold.SUSPENDED)
+    task.suspended_by = None if by == task.id else by
+    tx.tell(EventKind.SUSPENDED, task, error=error)
+    raise_alert(tx, task, AlertKind.SUSPENDED, reason)
+    if not quietly:
+        own = jobs.own_job(tx, task)
+        _add_on_give_up(tx, task, reason, own.trace if own else None)
+
+
+def _add_on_give_up(tx: Transaction, task: TaskRow, error: str, trace: str | None) -> None:
+    if (code := tx.definition(task).options.on_give_up) is None:
+        return
+    try:
+        definition = define_on_give_up(code)
+    except (TypeError, ValueError):  # Its class is unusable here, so it waits as `missing`.
+        definition = define_on_give_up(Code(code.name))
+    data = tx.packing.pack({"task_id": task.id, "error": error}, "data")
+    addition = Addition(unique_id(code.short_name), definition, Once(), data, moves=True)
+    addition.trace = json.loads(trace) if trace else None
+    add_quietly(tx, [addition])

@@ -1,0 +1,246 @@
+"""The rules for a time that has come: catching up, overlap and lateness."""
+
+import functools
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from actors._codec.schedule import Unreadable
+from actors._db.tables import JobRow, State, TaskRow
+from actors._engine import jobs
+from actors._engine.routes import Mode, parse
+from actors._engine.settling import describe, isolate, mail_time
+from actors._engine.transaction import Transaction
+from actors._model.enums import Dropped, EventKind
+from actors._model.times import ALWAYS, SECOND, micros, moment, optional_micros, span
+from actors._schedules import After, Once, Schedule
+from actors._schedules.built_in import is_built_in
+from actors._schedules.search import following, latest
+from actors._tasks.policies import CatchUp, Overlap
+
+MAX_JOBS = 1000
+"""How many jobs of one task the clock may have made and not yet seen end."""
+
+STALE = 60 * SECOND
+"""A time that is noticed later than this has passed unattended."""
+
+UNATTENDED = "no node was there to run it in time"
+_OVERLAPS = "an earlier occurrence was still under way"
+_CAPACITY = {Overlap.SKIP: 1, Overlap.QUEUE: 2, Overlap.ALLOW: MAX_JOBS}
+
+
+class Passed(NamedTuple):
+    first: int | None  # The first time that has come, apart from those during a hold.
+    times: list[int]  # The latest of the times that have come.
+    next_at: int | None
+
+
+class ScheduleFailed(Exception):
+    """Its cause is what the task's schedule has raised."""
+
+
+def timetable_of(task: TaskRow, schedule: Schedule) -> Schedule:
+    return schedule._anchored(moment(task.anchor), task.id)
+
+
+def without_spread(task: TaskRow, schedule: Schedule, due: int) -> int:
+    if type(schedule)._scheduled_for is Schedule._scheduled_for:
+        return due
+    return micros(schedule._scheduled_for(moment(due), moment(task.anchor), task.id))
+
+
+def resumed_at(tx: Transaction, task: TaskRow) -> int:
+    """The times before this fell into a hold of the task, or a pause of its group."""
+    group = tx.groups.get(task.task_group)
+    return max(task.resumed_at or ALWAYS, (group and group.resumed_at) or ALWAYS)
+
+
+def complete(tx: Transaction, task: TaskRow) -> bool:
+    """Bring the row in line with this node's code. Return whether the node can run the task."""
+    definition, schedule = tx.definition(task), tx.schedule(task)
+    if type(schedule) is Unreadable and not task.one_shot:
+        isolate(tx, task, schedule.reason)
+        return False
+    if not tx.definitions.can_run(task.definition):
+        isolate(tx, task, tx.definitions.problems.get(task.definition, "it has no code"))
+        return False
+    if task.route is None or parse(task.route).mode & Mode.INCOMPLETE:
+        task.definition = tx.definitions.pack(definition)
+        describe(tx, task, definition, schedule)
+    elif task.task_group != definition.options.group:
+        describe(tx, task, definition, schedule)
+    return True
+
+
+def fire(tx: Transaction, task: TaskRow, asked: list[Hashable]) -> bool:
+    """Make the jobs that are due. Return `False` if the task's own schedule has yet to answer.
+
+    `asked` gets the key of each call to such a schedule whose answer is used.
+    """
+    drop_late(tx, task)
+    if task.next_at is not None and task.next_at <= tx.due_by:
+        schedule = _follow_code(tx, task)
+        if (passed := _ask(tx, task, schedule, asked)) is None:
+            return False
+        _advance(tx, task, schedule, passed)
+        drop_late(tx, task)
+    if (due := mail_time(tx, task)) <= tx.due_by:
+        # Mail that fills several inboxes gives each its own time, by which followers match runs.
+        jobs.make_job(tx, task, max(due, task.last_run or due), tx.due_by).extra = True
+    return True
+
+
+def _follow_code(tx: Transaction, task: TaskRow) -> Schedule:
+    """A class's or decorator's schedule is as this node's code has it, from the next time on."""
+    definition, stored = tx.definition(task), tx.schedule(task)
+    if "schedule" in definition.given or not (defaults := definition.code.defaults):
+        return stored
+    own = defaults.schedule
+    # `After` needs the dependencies that only a declaration makes, and that may refuse it.
+    if not isinstance(own, Schedule) or isinstance(own, Once | After) or task.next_at is None:
+        return stored
+    if not tx.packing.same(own, stored):
+        task.schedule, task.anchor = tx.packing.pack_schedule(own), task.next_at
+        describe(tx, task, definition, own)
+    return own
+
+
+def _ask(
+    tx: Transaction, task: TaskRow, schedule: Schedule, asked: list[Hashable]
+) -> Passed | None:
+    assert task.next_at is not None
+    policy = tx.definition(task).options.catch_up
+    question = (task.next_at, resumed_at(tx, task), tx.due_by, policy)
+    anchored = functools.partial(schedule._anchored, moment(task.anchor), task.id)
+    try:
+        if tx.store.code is None or is_built_in(schedule):
+            return _passed(anchored(), *question)
+        key = (task.id, task.added, task.anchor, *question[:2])
+        call = tx.store.code.background.call(key, lambda: _passed(anchored(), *question))
+        if not call.done():
+            return None
+        asked.append(key)
+        passed: Passed = call.result()
+        return passed
+    except (Exception, SystemExit) as error:
+        raise ScheduleFailed from error
+
+
+def _passed(timetable: Schedule, due: int, resumed: int, until: int, policy: CatchUp) -> Passed:
+    first, end = moment(due), moment(until)
+    if due < resumed:
+        if (after_hold := following(timetable, moment(resumed - 1))) is None or after_hold > end:
+            return Passed(None, [], optional_micros(after_hold))
+        first = after_hold
+    times = [first]
+    if (upcoming := following(timetable, first)) is not None and upcoming <= end:
+        count = MAX_JOBS if policy is CatchUp.ALL else 1
+        times = [first, *latest(timetable, first, end, count)][-count:]
+        upcoming = following(timetable, times[-1])
+    return Passed(micros(first), list(map(micros, times)), optional_micros(upcoming))
+
+
+def _advance(tx: Transaction, task: TaskRow, schedule: Schedule, passed: Passed) -> None:
+    (first, times, next_at), due = passed, task.next_at
+    task.next_at = next_at
+    if due is not None and due != first:
+        until = resumed_at(tx, task)
+        why = f"the task was on hold until {moment(until):%Y-%m-%d %H:%M:%S} UTC"
+        held = without_spread(task, schedule, due)
+        jobs.drop_times(tx, task, held, Dropped.SKIPPED, why, until=until - 1)
+    if first is None:
+        return
+    unattended = first < tx.node.awake_since or tx.now - first > STALE
+    if first >= task.anchor and (unattended or times != [first]):
+        _catch_up(tx, task, schedule, first, times, unattended=unattended)
+    else:
+        _offer(tx, task, schedule, first)
+
+
+def has_room(tx: Transaction, task: TaskRow) -> bool:
+    """Whether the task's `overlap` allows one more job. A run that is told to end is no obstacle."""
+    if task.one_shot or not tx.jobs(task):
+        return True
+    ahead = sum(not job.stopping for job in jobs.under_way(tx, task))
+    return ahead + (task.backlog if ahead else 0) < _CAPACITY[tx.definition(task).options.overlap]
+
+
+def skip(tx: Transaction, task: TaskRow, due: int, *, awaited: bool) -> None:
+    """Drop a time for `overlap`. It is `awaited` if the tasks that come after expect a run."""
+    tx.tell(EventKind.SKIPPED, task, due)
+    (jobs.drop_times if awaited else jobs.record_dropped)(tx, task, due, Dropped.SKIPPED, _OVERLAPS)
+
+
+def _offer(tx: Transaction, task: TaskRow, schedule: Schedule, due: int) -> None:
+    if has_room(tx, task):
+        jobs.make_job(tx, task, without_spread(task, schedule, due), due)
+    else:
+        skip(tx, task, without_spread(task, schedule, due), awaited=True)
+
+
+def _catch_up(
+    tx: Transaction,
+    task: TaskRow,
+    schedule: Schedule,
+    first: int,
+    times: list[int],
+    *,
+    unattended: bool,
+) -> None:
+    options, unfinished = tx.definition(task).options, len(tx.jobs(task)) + task.backlog
+    if options.catch_up is CatchUp.SKIP and tx.now - times[-1] > STALE:
+        times = []
+    elif options.catch_up is CatchUp.ALL:
+        times = times[max(0, unfinished + len(times) - MAX_JOBS - 1) :]
+    if times[:1] != [first]:
+        missed, kept = without_spread(task, schedule, first), times[0] if times else task.next_at
+        if options.catch_up is not CatchUp.ONCE:
+            tx.tell(EventKind.MISSED, task, missed)
+        until = min(without_spread(task, schedule, kept) - 1, tx.due_by) if kept else tx.due_by
+        why = f"{UNATTENDED}, nor any other before {moment(until + 1):%Y-%m-%d %H:%M:%S} UTC"
+        jobs.drop_times(tx, task, missed, Dropped.MISSED, why, until=until)
+    if (ahead := jobs.under_way(tx, task)) and not (unattended and _lines_up(tx, task, ahead[0])):
+        for due in times:
+            _offer(tx, task, schedule, due)
+        return
+    if times and unfinished >= _CAPACITY[options.overlap] and options.catch_up is not CatchUp.ALL:
+        _displace(
+            tx, task, EventKind.MISSED if options.catch_up is CatchUp.SKIP else EventKind.SKIPPED
+        )
+    for due in times:
+        jobs.make_job(tx, task, without_spread(task, schedule, due), due)
+
+
+def _lines_up(tx: Transaction, task: TaskRow, ahead: JobRow) -> bool:
+    """Whether a catch-up waits behind a job that is under way, and does not count as overlapping.
+
+    It does behind a run that the downtime itself has cut off.
+    """
+    if tx.definition(task).options.catch_up is CatchUp.ALL:
+        return True
+    if ahead.state == State.RUNNING:
+        return ahead.holder != tx.node.identity
+    return not ahead.attempt or task.last_outcome in ("cancelled", "lost")
+
+
+def _displace(tx: Transaction, task: TaskRow, kind: EventKind) -> None:
+    """Drop the last job that the clock has made and that has not started, for a later one."""
+    if unstarted := [job for job in tx.jobs(task) if not (job.attempt or job.extra)]:
+        why = "a later occurrence took its place"
+        record = jobs.record_dropped(tx, task, unstarted[-1], Dropped(kind), why)
+        jobs.end(tx, task, unstarted[-1], f"was {kind}", record)
+        tx.tell(kind, task, unstarted[-1])
+
+
+def drop_late(tx: Transaction, task: TaskRow) -> None:
+    if (max_late := tx.definition(task).options.max_late) is None:
+        return
+    for job in jobs.under_way(tx, task):
+        if not job.attempt and tx.now - job.due_at > span(max_late):
+            why = f"it could not start within its max_late of {max_late.total_seconds():g} s"
+            miss(tx, task, job, why, failed=task.one_shot)
+
+
+def miss(tx: Transaction, task: TaskRow, job: JobRow, why: str, *, failed: bool) -> None:
+    record = jobs.record_dropped(tx, task, job, Dropped.MISSED, why)
+    jobs.end(tx, task, job, jobs.MISSED, record, failed=failed)
+    tx.tell(EventKind.MISSED, task, job)

@@ -1,0 +1,195 @@
+"""The life of a job outside its runs: how it is made, lined up and ended.
+
+A `reason` for an ending goes on from the task's id, as in "was missed".
+"""
+
+import json
+from collections.abc import Mapping
+
+from actors._db.tables import ENDED, AttemptRow, JobRow, Stage, State, TaskRow
+from actors._engine.holds import passes_holds
+from actors._engine.needs import limits_of
+from actors._engine.routes import OPTIONAL, Mode, Route, spell
+from actors._engine.transaction import Ending, Transaction
+from actors._model.enums import Dropped
+from actors._model.times import moment
+from actors._tasks.definition import Definition
+from actors._tasks.keys import key_of
+from actors._tasks.packing import Packed
+from actors._tasks.policies import Overlap
+
+CANCELLED = "was cancelled and removed"
+INTERRUPTED = "was interrupted"
+GIVEN_UP = "was given up"
+MISSED = "was missed"
+REPLACED = "was replaced"
+"""The tasks that come after it wait for the job that has replaced it."""
+
+
+def make_job(
+    tx: Transaction,
+    task: TaskRow,
+    scheduled_for: int,
+    due_at: int,
+    *,
+    stage: int | None = None,
+    trace: Mapping[str, str] | None = None,
+) -> JobRow:
+    """Add a job behind the task's others, unless a `stage` is given."""
+    task.numbered += 1
+    stage = _stage_in_line(tx, task) if stage is None else stage
+    job = JobRow(task.id, stage, task.added, task.numbered, scheduled_for, due_at)
+    job.keeps_result = tx.definition(task).options.keep_result
+    job.trace = json.dumps(trace) if trace else None
+    tx.add_job(task, job)
+    return job
+
+
+def line_up(tx: Transaction, task: TaskRow, job: JobRow) -> None:
+    tx.move_job(task, job, Stage.OPEN if task.one_shot else _stage_in_line(tx, task))
+
+
+def window_of(definition: Definition) -> int:
+    """How many of a task's jobs may be open and not yet started. The others are its backlog."""
+    return 64 if definition.options.overlap is Overlap.ALLOW else 4
+
+
+def _stage_in_line(tx: Transaction, task: TaskRow) -> int:
+    unstarted = sum(not job.attempt for job in tx.jobs(task))
+    full = task.backlog or unstarted >= window_of(tx.definition(task))
+    return Stage.BACKLOG if full else Stage.OPEN
+
+
+def ask_past_holds(tx: Transaction, task: TaskRow, job: JobRow) -> None:
+    """Let a job that a user asks for pass the holds and the pause that there are now."""
+    job.past_hold = task.hold_count if task.holds else None
+    job.past_pause = tx.pause_of(tx.definition(task).options.group)
+
+
+def under_way(tx: Transaction, task: TaskRow) -> list[JobRow]:
+    """The open jobs that are running, or that nothing keeps from running."""
+    pause = tx.pause_of(tx.definition(task).options.group)
+    return [
+        job
+        for job in tx.jobs(task)
+        if job.state == State.RUNNING
+        or (passes_holds(task, job) and pause in (None, job.past_pause))
+    ]
+
+
+def own_job(tx: Transaction, task: TaskRow) -> JobRow | None:
+    """The open job that a one-shot's schedule has made."""
+    job = None if task.own is None else tx.job(task, task.added, task.own)
+    return job if job is not None and job.stage == Stage.OPEN else None
+
+
+def is_spent(tx: Transaction, task: TaskRow) -> bool:
+    """Whether the task will never run again by itself."""
+    has_jobs = tx.jobs(task) or task.backlog or task.waiting
+    return not (has_jobs or task.next_at is not None or task.open_ended)
+
+
+def key_of_job(job: JobRow) -> str:
+    return key_of(job.task_id, moment(job.scheduled_for), job.added, job.number)
+
+
+def as_started(tx: Transaction, task: TaskRow, job: JobRow) -> tuple[Definition, Packed]:
+    """The definition and the data of the job's next attempt."""
+    definition = tx.definition(task)
+    data = job.data if job.pinned else tx.definitions.data(definition, task.data)
+    if job.definition is not None and tx.definitions.can_run(job.definition):
+        return tx.definitions.of(job.definition), data
+    return definition, data
+
+
+def route(tx: Transaction, task: TaskRow, job: JobRow) -> None:
+    """Give the job what a claim needs, from its task as that is now."""
+    definition, data = as_started(tx, task, job)
+    options, needs = definition.options, task.needs
+    if job.definition is not None and tx.store.database.durable:
+        needs += f" {OPTIONAL}{tx.definitions.of(job.definition).code.name}"
+    complete = definition.code.target is not None
+    job.ranking = -options.priority
+    job.limits = limits_of(definition, data, tx.packing) if complete and options.limit else None
+    mode = (
+        (not complete) * Mode.INCOMPLETE
+        | bool(job.limits) * Mode.LIMITED
+        | bool(job.ranking) * Mode.RANKED
+    )
+    job.route, job.queue = spell(Route(options.group, needs, mode))
+
+
+def end(
+    tx: Transaction,
+    task: TaskRow,
+    job: JobRow,
+    reason: str | None,
+    record: AttemptRow | None = None,
+    *,
+    failed: bool = False,
+    cause: str | None = None,
+) -> None:
+    """Without a `reason` the job has succeeded. One that has `failed` is kept for `retry_now`.
+
+    `record` is its last entry in the history. `cause` is for the tasks that come after it, if the
+    cause lies with another task.
+    """
+    if failed and not job.superseded:
+        tx.move_job(task, job, Stage.FAILED)
+        take_out_of_line(job)
+        job.due_at, task.given_up = tx.now, job.number
+    else:
+        tx.remove_job(task, job)
+    task.ended += 1
+    if record is None and job.keeps_result:
+        record = _record(tx, task, job, ENDED, None)
+    if record is not None:
+        record.ending = reason or ""
+    if task.followed or task.join_id is not None:
+        tx.ended_jobs.append((task, job))
+    if task.followed and job.added == task.added and not job.superseded and reason != REPLACED:
+        cause = reason and (cause or f"{task.id!r} {reason}")
+        tx.endings.append(
+            Ending(task.id, job.scheduled_for, cause, record.result if record else None)
+        )
+
+
+def take_out_of_line(job: JobRow) -> None:
+    """Leave the job in no index and with no node, until `settle` gives it its place."""
+    job.state = State.BLOCKED
+    job.holder = job.claim = job.node = job.started_at = job.progress = job.output = None
+    job.wake_at = job.waitlist = job.waits_for = job.waits_for_job = None
+
+
+def record_dropped(
+    tx: Transaction, task: TaskRow, what: JobRow | int, outcome: Dropped, why: str
+) -> AttemptRow:
+    """Note a job or a time that never started, for `history(dropped=True)`."""
+    return _record(tx, task, what, outcome.value, why)
+
+
+def drop_times(
+    tx: Transaction,
+    task: TaskRow,
+    due: int,
+    outcome: Dropped,
+    why: str,
+    *,
+    until: int | None = None,
+    cause: str | None = None,
+) -> None:
+    """A time of a repeating task makes no job, nor does any other from there to `until`."""
+    record_dropped(tx, task, due, outcome, why)
+    if task.followed:
+        tx.endings.append(Ending(task.id, due, cause or f"{task.id!r} was {outcome}", None, until))
+
+
+def _record(
+    tx: Transaction, task: TaskRow, what: JobRow | int, outcome: str, why: str | None
+) -> AttemptRow:
+    due = what if isinstance(what, int) else what.scheduled_for
+    added, number = (None, None) if isinstance(what, int) else (what.added, what.number)
+    times = due, 0, tx.now, tx.now
+    record = AttemptRow(None, task.id, added, number, *times, outcome, tx.node.name, error=why)
+    tx.records.append(record)
+    return record

@@ -1,0 +1,206 @@
+"""One task with `After`: its jobs that wait, and what they wait for.
+
+A complete set of runs makes a job that waits. That job is let go only when no task above it in the
+pipeline has work left for its time, so running one night again runs each step once.
+"""
+
+import functools
+import json
+
+from actors._db.tables import DEPENDENCIES, INPUTS, JobRow, Retention, Stage, State, TaskRow
+from actors._engine import jobs
+from actors._engine.linking import Upstream, in_parts
+from actors._engine.transaction import Transaction
+from actors._model.enums import Dropped, EventKind
+from actors._model.times import ALWAYS, span
+from actors._schedules import After
+
+_ANCESTORS = """
+WITH RECURSIVE above (id, once) AS (
+    SELECT upstream, once FROM actors_dependencies WHERE join_id = ?
+    UNION
+    SELECT further.upstream, further.once FROM above
+    JOIN actors_tasks ON actors_tasks.id = above.id
+    JOIN actors_dependencies AS further ON further.join_id = actors_tasks.join_id
+)
+SELECT id, once FROM above
+"""
+
+# The open jobs are found by their key, and the others, which may be many, by their time.
+_UNFINISHED = """
+SELECT task_id, number, scheduled_for FROM (
+    SELECT task_id, number, scheduled_for FROM actors_jobs
+    WHERE task_id IN ? AND stage = 0 AND scheduled_for BETWEEN ? AND ?
+    UNION ALL
+    SELECT * FROM (
+        SELECT task_id, number, scheduled_for FROM actors_jobs
+        WHERE task_id IN ? AND stage > 0 AND stage <> 3 AND scheduled_for BETWEEN ? AND ? LIMIT 1
+    ) AS further
+) AS unfinished LIMIT 1
+"""
+
+
+class Join:
+    """It serves one transaction, in which its task is locked."""
+
+    def __init__(self, tx: Transaction, task: TaskRow, schedule: After) -> None:
+        assert task.join_id is not None
+        self.tx = tx
+        self.task = task
+        self.id = task.join_id
+        self.within = span(schedule.within)
+        self.always = schedule.always
+        self.to_release: dict[int, JobRow] = {}
+
+    @functools.cached_property
+    def ancestors(self) -> dict[bool, list[str]]:
+        """The ids of all the tasks above it, by whether they are one-shots."""
+        self.tx.write_links()
+        found: dict[bool, list[str]] = {True: [], False: []}
+        for task_id, once in self.tx.session.fetch(_ANCESTORS, self.id):
+            found[bool(once)].append(task_id)
+        return found
+
+    def unfinished(self, ids: list[str], since: int, until: int) -> tuple[str, int] | None:
+        """One of these tasks that has a job for a time in this span, and the job's number."""
+        for part in in_parts(ids):
+            for task_id, number, _ in self.tx.session.fetch(_UNFINISHED, *(part, since, until) * 2):
+                return task_id, number
+        return None
+
+    # Firing and skipping
+
+    def fire(self, due: int, matched: dict[str, int] | None) -> bool:
+        """Make the job for a complete set of runs. Return `False` if the task takes none now."""
+        tx, task = self.tx, self.task
+        if task.holds or tx.pause_of(task.task_group) is not None:
+            tx.tell(EventKind.SKIPPED, task, due)
+            held = task.phase if task.holds else "paused"
+            jobs.drop_times(tx, task, due, Dropped.SKIPPED, f"the task was {held}")
+            return False
+        job = next(iter(self._waiting_near(due, 0)), None)
+        job = job or jobs.make_job(tx, task, due, tx.now, stage=Stage.WAITING)
+        job.extra, job.matched = True, matched and json.dumps(matched)  # type: ignore[assignment]
+        self.to_release[job.number] = job
+        return True
+
+    def skip(self, due: int, cause: str) -> None:
+        """It sets off no alert: the task that failed has done that."""
+        tx, task = self.tx, self.task
+        if waiting := self._waiting_near(due, self.within):
+            self._skip_job(waiting[0], cause, revivable=False)
+        else:
+            tx.tell(EventKind.SKIPPED, task, due)
+            jobs.drop_times(tx, task, due, Dropped.SKIPPED, cause, cause=cause)
+
+    def _skip_job(self, job: JobRow, cause: str, *, revivable: bool) -> None:
+        tx, task = self.tx, self.task
+        self.to_release.pop(job.number, None)
+        tx.tell(EventKind.SKIPPED, task, job)
+        record = jobs.record_dropped(tx, task, job, Dropped.SKIPPED, cause)
+        reason = f"was skipped, because {cause}"
+        jobs.end(tx, task, job, reason, record, failed=revivable, cause=cause)
+        job.state = State.SKIPPED
+
+    def _waiting_near(self, due: int, reach: int) -> list[JobRow]:
+        if not self.task.waiting:
+            return []
+        where = "stage > 0 AND scheduled_for BETWEEN ? AND ?"
+        return self.tx.find_jobs(self.task, Stage.WAITING, where, due - reach, due + reach)
+
+    # The one-shots that it comes after
+
+    def _first(self, state: str) -> str | None:
+        """The cause of one dependency in this state. It is empty for one that has no cause."""
+        where = f"join_id = ? AND state = '{state}'"
+        found = self.tx.session.select(DEPENDENCIES, where, self.id, limit=1)
+        return (found[0].cause or "") if found else None
+
+    def review(self, *, has_ended: bool) -> None:
+        """One of the one-shots has changed its state. `has_ended` says that it has just ended."""
+        tx, task = self.tx, self.task
+        if not self.always and (cause := self._first(Upstream.FAILED)) is not None:
+            for job in tx.find_jobs(task, Stage.WAITING) if task.waiting else ():
+                self._skip_job(job, cause, revivable=True)
+            return
+        if task.ended:
+            for job in tx.find_jobs(task, Stage.FAILED, f"state = '{State.SKIPPED}'"):
+                tx.move_job(task, job, Stage.WAITING)
+                job.state, task.given_up = State.BLOCKED, None
+        if self._first(Upstream.PENDING) is not None:
+            return
+        unstarted = any(not job.attempt for job in tx.jobs(task))
+        if task.one_shot and has_ended and not (task.waiting or unstarted):
+            again = jobs.make_job(tx, task, tx.now, tx.now, stage=Stage.WAITING)
+            task.own = task.own if tx.jobs(task) else again.number
+        for job in tx.find_jobs(task, Stage.WAITING) if task.waiting else ():
+            self.to_release[job.number] = job
+
+    def skip_for_one_shots(self) -> None:
+        """Skip the new jobs of a task that repeats, if a one-shot that it needs has failed."""
+        if self.to_release and self.ancestors[True] and not (self.always or self.task.one_shot):
+            cause = self._first(Upstream.FAILED)
+            for job in list(self.to_release.values()) if cause is not None else ():
+                self._skip_job(job, cause or "", revivable=True)
+
+    # Letting jobs go
+
+    def release(self) -> None:
+        """All the jobs that this transaction makes or ends must have been written."""
+        candidates, self.to_release = self.to_release.values(), {}
+        if not candidates or (self.ancestors[True] and self._first(Upstream.PENDING) is not None):
+            return
+        for job in sorted(candidates, key=lambda job: job.number):
+            job.waits_for, job.waits_for_job = self._blocker(job) or (None, None)
+            if job.waits_for is None:
+                job.due_at = self.tx.at_once
+                job.scheduled_for = job.due_at if self.task.one_shot else job.scheduled_for
+                jobs.line_up(self.tx, self.task, job)
+
+    def _blocker(self, job: JobRow) -> tuple[str, int] | None:
+        """A job further up that has to end first. Its task is locked, so its end will see this."""
+        locked, due = set[str](), job.scheduled_for
+        while True:
+            found = self.unfinished(self.ancestors[False], due - self.within, due)
+            found = found or self.unfinished(self.ancestors[True], ALWAYS, self.tx.now)
+            if found is None or found[0] in locked or not self.tx.store.database.on_server:
+                return found
+            self.tx.peek(found[0])
+            locked.add(found[0])
+
+    # Inputs
+
+    def results_for(self, job: JobRow) -> dict[str, str | None]:
+        """What the runs that the job follows have returned, as JSON, by the ids of their tasks."""
+        session = self.tx.session
+        dependencies = session.get(DEPENDENCIES, [(self.id,)])
+        results = {each.upstream: each.result for each in dependencies}
+        if not self.task.one_shot:
+            matched = json.loads(job.matched or "{}")
+            repeating = (each.upstream for each in dependencies if not each.once)
+            keys = [(self.id, matched.get(each, job.scheduled_for), each) for each in repeating]
+            results |= {each.upstream: each.result for each in session.get(INPUTS, keys)}
+        return results
+
+    def let_inputs_go(self, job: JobRow) -> None:
+        """The job has ended, so pruning may take its inputs, unless another job has its time."""
+        tx, task, due = self.tx, self.task, job.scheduled_for
+        if any(each.scheduled_for == due for each in tx.jobs(task)) or self._waiting_near(due, 0):
+            return
+        if task.backlog and tx.find_jobs(
+            task, Stage.BACKLOG, "stage > 0 AND scheduled_for = ?", due
+        ):
+            return
+        retention = Retention.KEEP_FAILED if job.stage == Stage.FAILED else Retention.KEEP
+        times = sorted({due, *json.loads(job.matched or "{}").values()})
+        tx.session.execute(
+            "UPDATE actors_inputs SET retention = ?, changed_at = ? "
+            "WHERE join_id = ? AND due IN ? AND NOT unmatched",
+            *(retention, tx.now, self.id, times),
+        )
+
+
+def join_of(tx: Transaction, task: TaskRow | None) -> Join | None:
+    if task is None or task.join_id is None or type(schedule := tx.schedule(task)) is not After:
+        return None
+    return Join(tx, task, schedule)

@@ -1,0 +1,206 @@
+"""Deleting old tasks, jobs and history, a step at a time.
+
+Whatever belongs to a task is deleted under that task's lock, so nodes can prune side by side.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from actors._db.session import Lock, Session, TaskId
+from actors._db.tables import (
+    ATTEMPTS,
+    DEPENDENCIES,
+    INPUTS,
+    JOBS,
+    LETTERS,
+    TASKS,
+    Retention,
+    Row,
+    Stage,
+)
+from actors._engine.settling import REMOVED
+
+PRUNE_STEP = 500
+KEPT_RUNS = 10
+"""The last runs of a task stay for as long as the task does."""
+
+MAX_IN_MEMORY = 10_000
+"""The store in memory keeps at most this many runs, and as many tasks of each finished kind."""
+
+_OLDEST = f"""
+SELECT
+    (SELECT min(phase_at) FROM actors_tasks WHERE phase = 'done'),
+    (SELECT min(phase_at) FROM actors_tasks WHERE phase = '{REMOVED}'),
+    (SELECT min(finished_at) FROM actors_attempts WHERE retention = {Retention.KEEP}),
+    (SELECT min(changed_at) FROM actors_inputs WHERE retention = {Retention.KEEP}),
+    (SELECT min(phase_at) FROM actors_tasks WHERE phase = 'failed'),
+    (SELECT min(finished_at) FROM actors_attempts WHERE retention = {Retention.KEEP_FAILED}),
+    (SELECT min(changed_at) FROM actors_inputs WHERE retention = {Retention.KEEP_FAILED}),
+    (SELECT min(due_at) FROM actors_jobs WHERE stage = {Stage.FAILED})
+"""
+
+_OLDEST_KEPT = f"""
+SELECT id, phase, (
+    SELECT id FROM actors_attempts WHERE task_id = actors_tasks.id AND attempt > 0
+    ORDER BY id DESC LIMIT 1 OFFSET {KEPT_RUNS - 1}
+) AS oldest_kept FROM actors_tasks WHERE id IN ?
+"""
+
+
+class Pruned(NamedTuple):
+    task_ids: Collection[str] = ()
+    has_more: bool = False
+
+
+class _Finished(Row):
+    id: str
+    phase: str
+    phase_at: int | None
+    join_id: int | None
+
+
+class _Kept(Row):
+    id: str
+    phase: str
+    oldest_kept: int | None
+
+
+class _Old(Row):
+    id: int
+    task_id: str
+    added: int | None
+    number: int | None
+    attempt: int
+    retention: int
+
+
+class _JobKey(Row):
+    task_id: str
+    stage: int
+    added: int
+    number: int
+
+
+class Pruning:
+    """What is older than `cutoff` goes, and what has failed if it is older than `failed_cutoff`."""
+
+    def __init__(self, cutoff: int, failed_cutoff: int, step: int, *, capped: bool) -> None:
+        self._cutoffs = {Retention.KEEP: cutoff, Retention.KEEP_FAILED: failed_cutoff}
+        self._step = step
+        self._capped = capped
+
+    def take_step(self, session: Session) -> Pruned:
+        self._session, self._has_more = session, False
+        if not (self._capped or self._is_needed()):  # Finding that out takes no lock.
+            return Pruned()
+        session.begin()
+        ids = self._delete_tasks()
+        self._delete_failed_jobs()
+        for retention, cutoff in self._cutoffs.items():
+            self._delete_inputs(retention, cutoff)
+            self._delete_history(retention, cutoff)
+        return Pruned(ids, self._has_more)
+
+    def _is_needed(self) -> bool:
+        [oldest] = self._session.fetch(_OLDEST)
+        cutoffs = [cutoff for cutoff in self._cutoffs.values() for _ in range(4)]
+        return any(
+            time is not None and time < cutoff for time, cutoff in zip(oldest, cutoffs, strict=True)
+        )
+
+    def _locked(self, ids: Collection[str]) -> set[str]:
+        keys = {(each,) for each in ids}
+        return {row.id for row in self._session.get_as(TaskId, TASKS, keys, Lock.SKIP)}
+
+    def _delete_tasks(self) -> list[str]:
+        session, found = self._session, dict[str, _Finished]()
+        for phase in ("done", REMOVED, "failed"):
+            cutoff = self._cutoffs[Retention.KEEP_FAILED if phase == "failed" else Retention.KEEP]
+            source = f"actors_tasks WHERE phase = '{phase}' AND phase_at"
+            old = session.rows(
+                _Finished, f"{source} < ? ORDER BY phase_at LIMIT ?", cutoff, self._step
+            )
+            if self._capped and not old:
+                newest_first = f"{source} IS NOT NULL ORDER BY phase_at DESC LIMIT ? OFFSET ?"
+                old = session.rows(_Finished, newest_first, self._step, MAX_IN_MEMORY)
+            found |= {task.id: task for task in old}
+            self._has_more |= len(old) == self._step
+        locked = session.get_as(_Finished, TASKS, [(each,) for each in found], Lock.SKIP)
+        tasks = [task for task in locked if task == found[task.id]]
+        self._has_more &= bool(tasks)
+        keys, ids = [(task.id,) for task in tasks], [task.id for task in tasks]
+        session.delete(JOBS, [JOBS.key_of(job) for job in session.get_as(_JobKey, JOBS, keys)])  # type: ignore[arg-type]
+        session.delete(LETTERS, keys)
+        for table in (DEPENDENCIES, INPUTS):
+            session.delete(table, [(task.join_id,) for task in tasks if task.join_id is not None])
+        if ids:
+            session.delete_where(ATTEMPTS, "task_id IN ?", ids)
+        session.delete(TASKS, keys)
+        return ids
+
+    def _delete_failed_jobs(self) -> None:
+        session, source = self._session, f"actors_jobs WHERE stage = {Stage.FAILED}"
+        cutoff = self._cutoffs[Retention.KEEP_FAILED]
+        old = session.rows(_JobKey, f"{source} AND due_at < ? LIMIT ?", cutoff, self._step)
+        if self._capped and not old:
+            newest_first = f"{source} ORDER BY due_at DESC LIMIT ? OFFSET ?"
+            old = session.rows(_JobKey, newest_first, self._step, MAX_IN_MEMORY)
+        locked = self._locked([job.task_id for job in old])
+        session.delete(JOBS, [JOBS.key_of(job) for job in old if job.task_id in locked])  # type: ignore[arg-type]
+        self._has_more |= bool(locked) and len(old) == self._step
+
+    def _delete_inputs(self, retention: int, cutoff: int) -> None:
+        where = f"retention = {retention} AND changed_at < ?"
+        old = self._session.select(INPUTS, where, cutoff, limit=self._step, lock=Lock.SKIP)
+        self._session.delete(INPUTS, list(map(INPUTS.key_of, old)))
+        self._has_more |= len(old) == self._step
+
+    def _delete_history(self, retention: int, cutoff: int) -> None:
+        session, source = self._session, f"actors_attempts WHERE retention = {retention}"
+        oldest_first = "ORDER BY finished_at LIMIT ?"
+        old = session.rows(_Old, f"{source} AND finished_at < ? {oldest_first}", cutoff, self._step)
+        if self._capped and not old:
+            [(first, last)] = session.fetch(
+                f"SELECT (SELECT id FROM {source} {oldest_first}), (SELECT max(id) FROM actors_attempts)",
+                1,
+            )
+            if first is not None and (surplus := last - MAX_IN_MEMORY - first + 1) > 0:
+                old = session.rows(_Old, f"{source} {oldest_first}", min(surplus, self._step))
+        if not old:
+            return
+        ids = sorted({run.task_id for run in old})
+        # The runs of a task that is gone are no one's, as after an upgrade.
+        busy = session.busy_tasks(sorted(set(ids) - self._locked(ids)))
+        self._has_more |= len(old) == self._step and len(busy) < len(ids)
+        self._thin_out([run for run in old if run.task_id not in busy], ids)
+
+    def _thin_out(self, old: list[_Old], ids: list[str]) -> None:
+        """Runs that stay are marked, so that no later step has to pass over them."""
+        session = self._session
+        kept = {task.id: task for task in session.rows(_Kept, f"({_OLDEST_KEPT}) AS tasks", ids)}
+        keys = {(run.task_id, s, run.added, run.number) for run in old if run.added for s in _KEPT}
+        unfinished = {(j.task_id, j.added, j.number) for j in session.get_as(_JobKey, JOBS, keys)}
+        marked, deleted = [], []
+        for run in old:
+            task = kept.get(run.task_id)
+            if (
+                run.retention == Retention.KEEP
+                and (run.task_id, run.added, run.number) in unfinished
+            ):
+                marked.append((run.id, Retention.KEEP_FAILED, None))
+            elif (
+                run.attempt and task and task.phase != REMOVED and run.id >= (task.oldest_kept or 0)
+            ):
+                marked.append((run.id, Retention.NEEDED, None))
+            else:
+                deleted.append((run.id,))
+        session.update(ATTEMPTS, ["retention", "result"], marked)
+        if crowded := [task.id for task in kept.values() if task.oldest_kept is not None]:
+            source = f"actors_attempts WHERE task_id IN ? AND id < ? AND retention + 0 = {Retention.NEEDED}"
+            for run in session.rows(_Old, source, crowded, max(run.id for run in old)):
+                if run.id < (kept[run.task_id].oldest_kept or 0):
+                    deleted.append((run.id,))
+        session.delete(ATTEMPTS, deleted)
+
+
+_KEPT = (Stage.OPEN, Stage.FAILED)

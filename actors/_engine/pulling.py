@@ -1,0 +1,389 @@
+"""A node's pull: look at the head of each queue, see to what has fallen due, and claim jobs."""
+
+from collections.abc import Callable, Collection, Hashable, Sequence, Set
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from actors._db.session import Claimed, Demand, Head, Lock, Position
+from actors._db.tables import JOBS, TASKS, JobRow, State, TaskRow
+from actors._engine import alerts, firing, jobs
+from actors._engine.applying import conclude, write_back
+from actors._engine.claiming import IN_ORDER, Capacity, Claiming, highest_ranking, run_of
+from actors._engine.finishing import Unclaim, suspend
+from actors._engine.limits import Admission, Limits
+from actors._engine.routes import Mode, Route, parse, spell
+from actors._engine.runs import Lease, Run
+from actors._engine.transaction import Notice, Transaction
+from actors._model.enums import EventKind
+from actors._model.failure import describe
+from actors._model.routing import ALL_GROUPS, Routing
+from actors._model.times import ALWAYS, NEVER, SECOND, span
+
+STEP = 1000
+"""How many due rows of one kind a turn sees to, so that it holds no lock for long."""
+
+ROUNDS = 4
+"""One kind of due work makes another: a task fires, its job is parked, and a limit is woken."""
+
+LOOK_AGAIN = SECOND // 4
+"""After this a pull returns to due work that another transaction had locked."""
+
+_FIRST: Position = (-(2**31), ALWAYS, 0)
+_BY_RULES = Mode.CHECKED | Mode.APART
+
+
+class Drain(NamedTuple):
+    """Where the last claim has stopped. The next can go on from there without a look at the heads."""
+
+    routes: Sequence[Route]
+    after: Position
+
+
+class Pull(Struct, frozen=True):
+    capacity: Capacity
+    routing: Routing = ALL_GROUPS
+    drain: Drain | None = None
+    step: int = STEP
+    set_aside: Set[str] = frozenset()  # Tasks whose rows the store has refused lately.
+    claims_first: bool = False  # Claim also while more has fallen due than one turn can see to.
+    lost_claims: Collection[int] = ()  # They may have been committed without this node's knowing.
+
+    @property
+    def size(self) -> int:
+        return self.capacity.tokens
+
+
+class Pulled:
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self.unclaims: list[Unclaim] = []
+        self.passed_over: Sequence[str] = ()
+        self.has_more = False  # Jobs may still want tokens.
+        self.is_behind = False  # More has fallen due than this turn has seen to.
+        self.wake_at = NEVER
+        self.drain: Drain | None = None
+        self.answered: list[Hashable] = []  # The calls to users' schedules that have been used.
+
+
+Exchange = Callable[[Demand | None], Sequence[Any]]
+"""Records the turn's plain successes, and claims jobs in the same statement."""
+
+
+class Pulling:
+    def __init__(self, tx: Transaction, pull: Pull, claim: int) -> None:
+        self._tx = tx
+        self._pull = pull
+        self._claim = claim
+        self._pulled = Pulled()
+        self._paused: dict[str | None, int | None] = {}
+        self.tried: list[str] = []  # If the store refuses the turn, one of these is the cause.
+
+    def run(self, exchange: Exchange) -> Pulled:
+        tx, pull, pulled = self._tx, self._pull, self._pulled
+        if tx.holds_limits:  # The places that results free have to be there for this claim.
+            exchange(None)
+            conclude(tx)
+            exchange = self._only_claim
+        if pull.drain and not (tx.has_ready or tx.changes_groups or tx.wake_at <= tx.now):
+            self._claim_in_sql(pull.drain, exchange)
+        else:
+            ready, waitlists = self._survey()
+            if pulled.is_behind and not pull.claims_first:
+                ready = waitlists = []
+            self._choose(ready, waitlists, exchange)
+        conclude(tx)
+        self._tell_of_runs()
+        return pulled
+
+    def _only_claim(self, demand: Demand | None) -> Sequence[Claimed]:
+        return self._tx.session.exchange((), demand)[1] if demand else ()
+
+    # The heads
+
+    def _survey(self) -> tuple[list[Route], list[Route]]:
+        """Return the routes of the due jobs that this node may take: ready ones, and parked ones."""
+        tx, pulled = self._tx, self._pulled
+        self._find_lost_claims()
+        for rounds_left in reversed(range(ROUNDS)):
+            heads = self._heads()
+            due = [head for head in heads if self._has_due_work(head)]
+            if due and not rounds_left:
+                pulled.is_behind = True
+            elif due and self._see_to(due):
+                if not pulled.is_behind:
+                    continue
+            elif due:
+                self._look_again()
+            break
+        ready, waitlists = list[Route](), list[Route]()
+        for head in heads:
+            if head.kind == "waitlists" and tx.due_by > ALWAYS:
+                waitlists.append(parse(head.route))
+            elif head.kind == "ready" and head.at is not None and head.at <= tx.due_by:
+                ready += [route] if not (route := parse(head.route)).mode & Mode.INCOMPLETE else []
+            for time in (head.at, head.later):
+                if time is not None and time > tx.due_by and head.kind != "waitlists":
+                    pulled.wake_at = min(pulled.wake_at, time)
+        tx.has_ready, tx.wake_at = False, tx.wake_at if pulled.is_behind else NEVER
+        return ready, waitlists
+
+    def _heads(self) -> list[Head]:
+        """The heads of the queues that are this node's concern."""
+        heads = self._tx.session.heads(self._tx.due_by)
+        self._tx.store.database.check_format(next(h.at or 0 for h in heads if h.kind == "format"))
+        self._paused = {head.route: head.at for head in heads if head.kind == "paused"}
+        return [head for head in heads if self._concerns(head)]
+
+    def _concerns(self, head: Head) -> bool:
+        if head.route is None or head.kind in ("format", "paused"):
+            return head.kind in ("limits", "alerts", "overdue")
+        route = parse(head.route)
+        # The code of an incomplete row may name another group, so any node completes it.
+        wanted = route.mode & Mode.INCOMPLETE or self._runs(route.group, route.past_pause)
+        has_code = bool(wanted) and self._tx.store.has(route.needs)
+        return has_code or head.kind == "scheduled"  # Moving a job on takes no code.
+
+    def _runs(self, group: str, past_pause: int | None = None) -> bool:
+        return self._pull.routing.runs(group) and self._paused.get(group, past_pause) == past_pause
+
+    def _has_due_work(self, head: Head) -> bool:
+        if head.at is None or head.at > self._tx.due_by or head.kind == "waitlists":
+            return False
+        return head.kind != "ready" or bool(parse(head.route).mode & Mode.INCOMPLETE)
+
+    def _look_again(self) -> None:
+        self._pulled.wake_at = min(self._pulled.wake_at, self._tx.now + LOOK_AGAIN)
+
+    def _find_lost_claims(self) -> None:
+        if lost := list(self._pull.lost_claims):
+            found = self._tx.session.select(JOBS, "state = 'running' AND claim IN ?", lost)
+            self._pulled.unclaims += [Unclaim(job.task_id, Lease.of(job)) for job in found]
+
+    # What has fallen due
+
+    def _see_to(self, due: list[Head]) -> bool:
+        """Return whether anything has come of it."""
+        tx, progress = self._tx, False
+        tx.begin()
+        queues = {
+            kind: [spell(parse(head.route))[1] for head in due if head.kind == kind]
+            for kind in {head.kind for head in due}
+        }
+        if "tasks" in queues:
+            progress |= self._fire(queues["tasks"])
+        if "ready" in queues:
+            progress |= self._complete(queues["ready"])
+        if "overdue" in queues:
+            progress |= self._check_deadlines()
+        write_back(tx)
+        if "scheduled" in queues:
+            progress |= self._move_on(queues["scheduled"])
+        if "alerts" in queues:
+            progress |= alerts.claim_due(tx)
+        if "limits" in queues and tx.lock_limits():
+            progress |= (limits := Limits(tx)).load_due()
+            conclude(tx, limits)
+        return progress
+
+    def _due_tasks(self, ids: list[str]) -> list[TaskRow]:
+        """Lock the tasks, and leave out those that are busy or set aside."""
+        tx, pull = self._tx, self._pull
+        ids = [each for each in dict.fromkeys(ids) if each not in pull.set_aside]
+        self._pulled.is_behind |= len(ids) >= pull.step
+        tx.lock(ids := ids[: pull.step])
+        self.tried += ids
+        return list(filter(None, (tx.task(each) for each in ids if each not in tx.busy)))
+
+    def _first(
+        self, table: Any, index: str, queues: list[int], where: str, order: str, lock: Lock
+    ) -> Any:
+        limit = self._pull.step + len(self._pull.set_aside)
+        return self._tx.session.first_of_each(
+            table,
+            index,
+            "queue",
+            queues,
+            where,
+            self._tx.due_by,
+            order=order,
+            limit=limit,
+            lock=lock,
+        )
+
+    def _fire(self, queues: list[int]) -> bool:
+        tx, progress = self._tx, False
+        due: list[TaskRow] = self._first(
+            TASKS, "wake", queues, "wake_at <= ?", "wake_at", Lock.NONE
+        )
+        for task in self._due_tasks(
+            [t.id for t in sorted(due, key=lambda t: (t.wake_at, t.added))]
+        ):
+            route = task.route
+            if task.holds or not firing.complete(tx, task) or not self._runs(task.task_group):
+                progress |= task.route != route
+                continue
+            try:
+                progress |= firing.fire(tx, task, self._pulled.answered)
+            except firing.ScheduleFailed as failure:
+                error, progress = failure.__cause__, True
+                suspend(tx, task, f"its schedule failed: {describe(error or failure)}", error)
+        self._pulled.is_behind &= progress
+        return progress
+
+    def _complete(self, queues: list[int]) -> bool:
+        """Give jobs that were made without their code the group, priority and limits that it has."""
+        tx, where = self._tx, "state = 'ready' AND due_at <= ?"
+        due: list[JobRow] = self._first(JOBS, "ready", queues, where, "ranking, due_at", Lock.NONE)
+        for task in (tasks := self._due_tasks([job.task_id for job in due])):
+            if firing.complete(tx, task):
+                for job in tx.jobs(task):
+                    if job.state != State.RUNNING and parse(job.route).mode & Mode.INCOMPLETE:
+                        jobs.route(tx, task, job)
+        return bool(tasks)
+
+    def _check_deadlines(self) -> bool:
+        tx, sql = (
+            self._tx,
+            "SELECT id FROM actors_tasks WHERE check_at <= ? ORDER BY check_at LIMIT ?",
+        )
+        due = tx.session.fetch(sql, tx.due_by, self._pull.step)
+        for task in (tasks := self._due_tasks([task_id for (task_id,) in due])):
+            running = any(job.state == State.RUNNING for job in tx.jobs(task))
+            alerts.check_deadline(tx, task, "running" if running else task.phase)
+        return bool(tasks)
+
+    def _move_on(self, queues: list[int]) -> bool:
+        """Make scheduled jobs ready, or park them if they have limits."""
+        tx, where = self._tx, "state = 'scheduled' AND wake_at <= ?"
+        found: list[JobRow] = self._first(
+            JOBS, "wake", queues, where, "wake_at, ranking", Lock.SKIP
+        )
+        due = sorted(
+            (job for job in found if job.task_id not in self._pull.set_aside), key=IN_ORDER
+        )
+        self._pulled.is_behind |= len(due) >= self._pull.step
+        self.tried += [job.task_id for job in due]
+        ready, limited, expired = list[JobRow](), list[JobRow](), list[JobRow]()
+        for job in due:
+            if parse(job.route).mode & Mode.EXPIRES and tx.now - job.due_at > firing.STALE:
+                expired.append(job)
+            else:
+                (limited if job.limits else ready).append(job)
+        rows = [(*JOBS.key_of(job), State.READY, None) for job in ready]
+        tx.session.update(JOBS, ["state", "wake_at"], rows)
+        if parks := bool(limited) and tx.lock_limits():
+            Limits(tx).park(limited)
+        for task in (missed := self._due_tasks([job.task_id for job in expired])):
+            if own := jobs.own_job(tx, task):
+                firing.miss(tx, task, own, firing.UNATTENDED, failed=False)
+        write_back(tx)
+        return bool(ready or parks or missed)
+
+    # The claim
+
+    def _choose(self, ready: list[Route], waitlists: list[Route], exchange: Exchange) -> None:
+        capacity, pulled = self._pull.capacity, self._pulled
+        if not capacity.tokens:
+            pulled.has_more = bool(ready or waitlists)
+            exchange(None)
+            return
+        due = len(ready)
+        ready, waitlists = (list(filter(self._has_tokens, each)) for each in (ready, waitlists))
+        # Each group that has a limit has a count of its own, which one statement cannot keep.
+        pools = {route.group if route.group in capacity.group_tokens else None for route in ready}
+        plain = len(pools) == 1 and not any(route.mode & _BY_RULES for route in ready)
+        careful = capacity.busy or self._pull.step < STEP
+        if plain and self._tx.session.claims_in_sql and not (waitlists or careful):
+            self._claim_in_sql(Drain(ready, _FIRST), exchange)
+            pulled.drain = pulled.drain if len(ready) == due else None
+        else:
+            exchange(None)
+            if ready or waitlists:
+                self._claim_by_rules(ready, waitlists)
+
+    def _has_tokens(self, route: Route) -> bool:
+        capacity = self._pull.capacity
+        if route.mode & Mode.APART and not capacity.takes_apart:
+            return False
+        return capacity.group_tokens.get(route.group) != 0
+
+    def _claim_in_sql(self, drain: Drain, exchange: Exchange) -> None:
+        tx, capacity, pulled = self._tx, self._pull.capacity, self._pulled
+        count = min(
+            capacity.tokens, capacity.group_tokens.get(drain.routes[0].group, capacity.tokens)
+        )
+        routes = {spell(route)[1]: route for route in drain.routes}
+        queues = [(queue, route.group, highest_ranking(route)) for queue, route in routes.items()]
+        node = tx.node
+        demand = Demand(
+            queues, count, drain.after, tx.due_by, node.identity, self._claim, node.name, tx.now
+        )
+        claimed: list[Claimed] = sorted(exchange(demand if count else None), key=IN_ORDER)
+        pulled.runs = [run_of(tx, job, self._claim, routes[job.queue]) for job in claimed]
+        if len(claimed) == count:
+            last = IN_ORDER(claimed[-1])[:3] if claimed else drain.after
+            pulled.has_more = bool(count) or not capacity.tokens
+            pulled.drain = Drain(drain.routes, last)
+        elif self._pull.drain is drain:  # The heads have yet to be looked at.
+            pulled.has_more = True
+        elif tx.store.database.on_server or any(route.mode for route in drain.routes):
+            self._look_again()
+
+    def _claim_by_rules(self, ready: list[Route], waitlists: list[Route]) -> None:
+        tx, pull, pulled = self._tx, self._pull, self._pulled
+        tx.begin()
+        capacity = pull.capacity
+        if pull.step < STEP or pull.set_aside:
+            tokens, busy = min(capacity.tokens, pull.step), {*capacity.busy, *pull.set_aside}
+            capacity = Capacity(tokens, capacity.group_tokens, busy, capacity.takes_apart)
+        limits = admission = None
+        if waitlists and tx.lock_limits():
+            limits = Limits(tx)
+            admission = Admission(
+                tx, limits, [spell(each)[1] for each in waitlists], capacity.tokens
+            )
+        # The groups are read again, since a pause waits only for the claims that have begun.
+        ready = [each for each in ready if tx.pause_of(each.group) in (None, each.past_pause)]
+        claiming = Claiming(tx, capacity, self._claim)
+        try:
+            claiming.run(ready, admission)
+        finally:
+            self.tried += claiming.tried
+        write_back(tx)
+        if admission:
+            admission.close()
+        opened = conclude(tx, limits)
+        pulled.runs, pulled.passed_over = claiming.runs, claiming.passed_over
+        progress = claiming.runs or tx.notices or (admission and admission.progressed)
+        has_more = claiming.has_more or (admission is not None and admission.has_more)
+        pulled.has_more = opened or not claiming.tokens or bool(progress and has_more)
+        if claiming.tokens and (tx.store.database.on_server or has_more):
+            self._look_again()
+
+    def _tell_of_runs(self) -> None:
+        """Hand back the runs that turn out to need a rule, and give notice of the others."""
+        tx, pulled, runs = self._tx, self._pulled, []
+        for run in pulled.runs:
+            definition = run.definition
+            if definition.code.target is None or (
+                definition.options.max_late and _is_late(run, tx)
+            ):
+                pulled.unclaims.append(Unclaim(run.task_id, run))
+                pulled.has_more = True
+            else:
+                runs.append(run)
+                tx.notices.append(
+                    Notice(_STARTED, run.task_id, run.group, run.scheduled_for, run.attempt)
+                )
+        pulled.runs = runs
+
+
+_STARTED = EventKind.STARTED
+
+
+def _is_late(run: Run, tx: Transaction) -> bool:
+    """Whether a job that was made before its code had a `max_late` has passed that unchecked."""
+    max_late = run.definition.options.max_late
+    unchecked = run.attempt == 1 and run.task_id not in tx.settled
+    return unchecked and max_late is not None and tx.now - run.scheduled_for > span(max_late)

@@ -1,0 +1,207 @@
+"""The queries for lists and counts of tasks."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from actors._db.session import Session, TaskId, clauses
+from actors._db.tables import Row
+from actors._engine.holds import Hold
+from actors._engine.routes import Mode, parse, spell
+from actors._engine.settling import REMOVED
+from actors._engine.views import read_groups
+from actors._model.enums import Status
+from actors._model.routing import Routing
+
+FEW = 2000
+"""Up to this many matches are found by their own index and sorted. More are met on a walk by id."""
+
+_PENDING = "phase IN ('waiting', 'retrying')"
+_UNFINISHED = "phase IN ('waiting', 'retrying', 'paused', 'suspended', 'retired')"
+_RUNNING = "SELECT task_id FROM actors_jobs WHERE state = 'running'"
+
+Condition = tuple[str, list[object]]
+
+
+class TaskFilter(NamedTuple):
+    group: str | None = None
+    status: Status | None = None
+    search: str | None = None  # It is folded already.
+    failing: bool = False
+    declared: bool = False
+    watched: bool = False  # Only the tasks that have `overdue_after`.
+    retired: bool = True  # Whether retired tasks are among them.
+    after: str | None = None
+    limit: int | None = None
+
+
+class _Special(Row):
+    phase: str
+    due: bool
+    running: bool
+    paused: bool
+    tasks: int
+
+
+class TaskQueries:
+    """A status is the stored phase, unless a run, a paused group or missing code overrides it."""
+
+    def __init__(self, session: Session, now: int, lacking: Collection[str]) -> None:
+        self._session = session
+        self._now = now
+        self._lacking = list(lacking)
+        self._paused = [name for name, row in read_groups(session).items() if row.pause is not None]
+
+    def find(self, wanted: TaskFilter) -> list[str]:
+        """The ids, in order."""
+        if wanted.status is Status.MISSING and not self._lacking:
+            return []
+        where, values = _all_of(self._conditions(wanted))
+        selective = wanted.status or wanted.failing or wanted.declared or wanted.watched
+        if wanted.limit is None or selective or wanted.group not in (None, "default"):
+            limit = None if wanted.limit is None else max(FEW, wanted.limit)
+            ids = self._ids(f"{where} {clauses('', limit)}", values)
+            if limit is None or len(ids) < limit:
+                return sorted(ids)[: wanted.limit]
+            where = where.replace("phase", self._session.unindexed("phase"), 1)
+        return self._ids(f"{where} {clauses('id', wanted.limit)}", values)
+
+    def _ids(self, where: str, values: list[object]) -> list[str]:
+        return [
+            row.id for row in self._session.rows(TaskId, f"actors_tasks WHERE {where}", *values)
+        ]
+
+    def _conditions(self, wanted: TaskFilter) -> list[Condition]:
+        conditions = self._with_status(wanted.status) if wanted.status else []
+        conditions.append((f"{self._session.unindexed('phase')} <> '{REMOVED}'", []))
+        if wanted.group is not None:  # The index leaves the default group out.
+            other = "" if wanted.group == "default" else "AND task_group <> 'default'"
+            conditions.append((f"task_group = ? {other}", [wanted.group]))
+        if wanted.after is not None:
+            conditions.append(("id > ?", [wanted.after]))
+        if wanted.search:
+            escaped = wanted.search.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+            conditions.append(("search LIKE ? ESCAPE '!'", [f"%{escaped}%"]))
+        flags = {
+            "failures > 0": wanted.failing,
+            "app IS NOT NULL": wanted.declared,
+            f"(holds & {Hold.RETIRED}) = 0": not wanted.retired,
+            "check_at IS NOT NULL": wanted.watched,
+        }
+        return conditions + [(condition, []) for condition, is_set in flags.items() if is_set]
+
+    def _with_status(self, status: Status) -> list[Condition]:
+        if status is Status.RUNNING:
+            return [("id IN ?", [[task_id for (task_id,) in self._session.fetch(_RUNNING)]])]
+        idle: Condition = (f"id NOT IN ({_RUNNING})", [])
+        match status:
+            case Status.PAUSED if self._paused:
+                held = f"(phase = 'paused' OR {_PENDING} AND task_group IN ?)"
+                return [(held, [self._paused]), idle]
+            case Status.MISSING:
+                return [(f"{_PENDING} AND needs IN ?", [self._lacking]), *self._unpaused(), idle]
+            case Status.QUEUED:
+                due: Condition = ("phase = 'waiting' AND phase_at <= ?", [self._now])
+                return [due, *self._unhindered(), idle]
+            case Status.WAITING:
+                later = "phase = 'waiting' AND (phase_at > ? OR phase_at IS NULL)"
+                return [(later, [self._now]), *self._unhindered(), idle]
+            case Status.RETRYING:
+                return [("phase = 'retrying'", []), *self._unhindered(), idle]
+        return [(f"phase = '{status.value}'", []), idle]
+
+    def _unpaused(self) -> list[Condition]:
+        return [("NOT task_group IN ?", [self._paused])] if self._paused else []
+
+    def _unhindered(self) -> list[Condition]:
+        has_code: list[Condition] = [("NOT needs IN ?", [self._lacking])] if self._lacking else []
+        return self._unpaused() + has_code
+
+    def count(self) -> dict[Status, int]:
+        session, now = self._session, self._now
+        counts = Counter(
+            dict(session.fetch("SELECT phase, count(*) FROM actors_tasks GROUP BY phase"))
+        )
+        sql = "SELECT count(*) FROM actors_tasks WHERE phase = 'waiting' AND phase_at <= ?"
+        counts["queued"] = min(counts["waiting"], session.fetch(sql, now)[0][0])
+        counts["waiting"] -= counts["queued"]
+        for row in self._overridden():
+            stored = "queued" if row.phase == "waiting" and row.due else row.phase
+            shown = "running" if row.running else "paused" if row.paused else "missing"
+            moved = min(counts[stored], row.tasks) if stored != REMOVED else 0
+            counts[stored] -= moved
+            counts[shown] += moved
+        return {status: counts[status] for status in Status}
+
+    def _overridden(self) -> list[_Special]:
+        running = [task_id for (task_id,) in self._session.fetch(_RUNNING)]
+        where, values = "id IN ?", [running]
+        if self._paused or self._lacking:
+            where += f" OR {_PENDING} AND (task_group IN ? OR needs IN ?)"
+            values += [self._paused, self._lacking]
+        grouped = f"""(
+            SELECT phase, coalesce(phase_at <= ?, FALSE) AS due, id IN ? AS running,
+                task_group IN ? AS paused, count(*) AS tasks
+            FROM actors_tasks WHERE {where} GROUP BY 1, 2, 3, 4
+        ) AS overridden"""
+        return self._session.rows(_Special, grouped, self._now, running, self._paused, *values)
+
+    def upcoming(self, limit: int) -> list[str]:
+        """Enough ids to have the tasks that are due next among them."""
+        ids = []
+        for phase in ("waiting", "retrying"):
+            later: Condition = (f"phase = '{phase}' AND phase_at > ?", [self._now])
+            where, values = _all_of([later, *self._unhindered()])
+            ids += self._ids(f"{where} {clauses('phase_at', limit)}", values)
+        # A claim leaves the task's row as it was, with the time at which the run was due.
+        sql = f"SELECT id FROM actors_tasks WHERE id IN ({_RUNNING}) AND wake_at IS NOT NULL"
+        return ids + [task_id for (task_id,) in self._session.fetch(sql)]
+
+
+def _all_of(conditions: list[Condition]) -> Condition:
+    where = " AND ".join(text for text, _ in conditions)
+    return where, [value for _, values in conditions for value in values]
+
+
+def unfinished_by_group(session: Session) -> dict[str, int]:
+    [(total,)] = session.fetch(f"SELECT count(*) FROM actors_tasks WHERE {_UNFINISHED}")
+    phases = _UNFINISHED.replace("phase", session.unindexed("phase"))
+    counts = dict(
+        session.fetch(
+            "SELECT task_group, count(*) FROM actors_tasks "
+            f"WHERE task_group <> 'default' AND {phases} GROUP BY task_group"
+        )
+    )
+    rest = total - sum(counts.values())
+    return ({"default": rest} if rest > 0 else {}) | counts
+
+
+def unfinished_in(session: Session, group: str, limit: int | None) -> list[str]:
+    other = "" if group == "default" else "AND task_group <> 'default'"
+    source = f"actors_tasks WHERE task_group = ? {other} AND {_UNFINISHED} {clauses('', limit)}"
+    return [row.id for row in session.rows(TaskId, source, group)]
+
+
+def all_groups(session: Session, limit: int) -> list[str]:
+    """One seek in the index for each. That leaves out the default group, which is always listed."""
+    sql = "SELECT task_group FROM actors_tasks WHERE task_group <> 'default' AND task_group > ?"
+    names = [""]
+    while len(names) <= limit and (found := session.fetch(f"{sql} ORDER BY 1 LIMIT 1", names[-1])):
+        names.append(str(found[0][0]))
+    return ["default", *names[1:]]
+
+
+def count_waiting(session: Session, now: int, routing: Routing, lacking: Collection[str]) -> int:
+    """How many due jobs a node could start if it had the tokens."""
+    heads = session.heads(now)
+    paused = {head.route: head.at for head in heads if head.kind == "paused"}
+    routes = {parse(head.route) for head in heads if head.kind == "ready"}
+    queues = [
+        spell(route)[1]
+        for route in routes
+        if (route.mode & Mode.INCOMPLETE or routing.runs(route.group))
+        and paused.get(route.group, route.past_pause) == route.past_pause
+        and route.needs not in lacking
+    ]
+    sql = "SELECT count(*) FROM actors_jobs WHERE state = 'ready' AND queue IN ? AND due_at <= ?"
+    return int(session.fetch(sql, queues, now)[0][0]) if queues else 0

@@ -1,0 +1,225 @@
+"""What follows from a task's row and its jobs, whichever rule has changed them.
+
+Rules only say what has happened. `settle` then puts each job in the index where nodes will find
+it, or in none, so no rule can forget to wake the job that is next.
+"""
+
+import unicodedata
+
+from actors._codec.schedule import Unreadable
+from actors._db.tables import JobRow, Stage, State, TaskRow
+from actors._engine import jobs
+from actors._engine.holds import Hold, passes_holds
+from actors._engine.routes import ISOLATED, Mode, Route, digest, needs_of, parse, spell
+from actors._engine.transaction import Transaction
+from actors._model.times import NEVER, micros, moment, span
+from actors._schedules import After, Once, OnDemand, Schedule
+from actors._schedules.triggers import mail_triggers
+from actors._tasks.definition import Definition
+from actors._tasks.options import Options
+from actors._tasks.policies import CatchUp, Overlap
+
+REMOVED = "removed"
+FINISHED = ("done", "failed")
+
+LOSSES_BEFORE_APART = 2
+"""The first loss is taken for an ordinary crash, after which all runs start again together."""
+
+MAX_COMMAND_LENGTH = 2000
+
+
+def describe(tx: Transaction, task: TaskRow, definition: Definition, schedule: Schedule) -> None:
+    """Fill the columns that follow from a definition and a schedule."""
+    code = definition.code
+    task.code, task.task_group, task.app = code.name, definition.options.group, definition.app
+    if (kind := type(schedule)) is not After:  # Linking finds out whether that is a one-shot.
+        task.one_shot = kind is Once
+        task.open_ended = kind is not Once and bool(kind is OnDemand or mail_triggers(schedule))
+    task.needs = needs_of(definition, schedule) if tx.store.database.durable else ""
+    text = f"{task.id}\n{code.name}"
+    if code.is_command:
+        line = str(code.target)[:MAX_COMMAND_LENGTH]
+        text += f"\n{line.encode(errors='backslashreplace').decode()}"
+    task.search = folded(text)
+    task.route = None
+
+
+def folded(text: str) -> str:
+    """The same for texts that differ only in case, or in how their accents are composed."""
+    return unicodedata.normalize("NFC", text.lower())
+
+
+def isolate(tx: Transaction, task: TaskRow, why: str) -> None:
+    """Give a task that this node cannot run a queue of its own, which the node then leaves out."""
+    stored = f"{task.definition} {task.schedule}" if tx.store.database.durable else task.code
+    task.needs = f"{task.needs.partition(f' {ISOLATED}')[0]} {ISOLATED}{digest(stored):x}"
+    task.route = None
+    for job in tx.jobs(task):
+        if job.state != State.RUNNING:
+            job.route, job.queue = spell(parse(job.route)._replace(needs=task.needs))
+    tx.store.note_lacking(task.needs, f"the task {task.id!r} cannot run on this node: {why}")
+
+
+def settle(tx: Transaction, task: TaskRow) -> None:
+    definition = tx.definition(task)
+    if task.backlog:
+        _refill(tx, task, definition)
+    due = NEVER
+    if open_jobs := tx.jobs(task):
+        startable = _startable(tx, task, open_jobs, definition.options)
+        for job in open_jobs:
+            if job.state != State.RUNNING:
+                _place(tx, task, job, definition, startable)
+        due = min([job.due_at for job in startable], default=NEVER)
+    _set_wake_time(tx, task, definition)
+    _set_phase(tx, task, definition, due if task.wake_at is None else min(due, task.wake_at))
+    if definition.options.overdue_after or task.check_at is not None:
+        _set_deadline(tx, task, definition.options)
+    for job in open_jobs:
+        job.plain = len(open_jobs) == 1 and _is_plain(task, job, definition)
+
+
+def _refill(tx: Transaction, task: TaskRow, definition: Definition) -> None:
+    window = jobs.window_of(definition)
+    if sum(not job.attempt for job in jobs.under_way(tx, task)) >= window // 2:
+        return
+    pause = tx.pause_of(definition.options.group)
+    conditions = {"past_hold": task.hold_count if task.holds else None, "past_pause": pause}
+    asked = " AND ".join(f"{name} = {n}" for name, n in conditions.items() if n is not None)
+    found = tx.find_jobs(task, Stage.BACKLOG, asked or "TRUE", limit=window)
+    if not found and not tx.jobs(task):  # Resuming a group looks at no task, so one must be open.
+        found = tx.find_jobs(task, Stage.BACKLOG, limit=1)
+    for job in found:
+        tx.move_job(task, job, Stage.OPEN)
+
+
+def _startable(
+    tx: Transaction, task: TaskRow, open_jobs: list[JobRow], options: Options
+) -> list[JobRow]:
+    """The jobs that only their time, a token and their limits keep from starting."""
+    idle = [job for job in open_jobs if job.state != State.RUNNING]
+    if options.overlap is not Overlap.ALLOW and len(idle) < len(open_jobs):
+        return []
+    if task.holds:
+        idle = [job for job in idle if passes_holds(task, job)]
+    if len(idle) < 2 or options.overlap is Overlap.ALLOW:
+        return idle
+    if (pause := tx.pause_of(options.group)) is not None:
+        idle = [job for job in idle if job.past_pause == pause] or idle
+    # A moved one-shot's retry and its new job hold up no other, since either may be far off.
+    aside = [job for job in idle if job.superseded or (job.number == task.own and not job.attempt)]
+    return aside + [job for job in idle if not any(job is each for each in aside)][:1]
+
+
+def _place(
+    tx: Transaction, task: TaskRow, job: JobRow, definition: Definition, startable: list[JobRow]
+) -> None:
+    if not job.route:
+        jobs.route(tx, task, job)
+    if not any(job is each for each in startable):
+        jobs.take_out_of_line(job)
+        return
+    options, (group, needs, mode, _) = definition.options, parse(job.route)
+    still_expires = mode & Mode.EXPIRES and job.state == State.SCHEDULED
+    mode &= ~(Mode.CHECKED | Mode.APART | Mode.EXPIRES)
+    if (
+        len(startable) > 1
+        or options.overlap is Overlap.ALLOW
+        or (options.max_late or definition.code.is_command)
+        or (task.mail or job.inbox or task.join_id is not None or job.pinned)
+    ):
+        mode |= Mode.CHECKED
+    if task.losses >= LOSSES_BEFORE_APART:
+        mode |= Mode.APART
+    if options.catch_up is CatchUp.SKIP and job.number == task.own and not job.attempt:
+        mode |= Mode.EXPIRES if still_expires or job.due_at > tx.now else 0
+    job.route, job.queue = spell(Route(group, needs, mode, job.past_pause))
+    if job.state == State.PARKED and job.waitlist == waitlist_of(job) and job.due_at <= tx.now:
+        return
+    job.waitlist = None
+    if mode & (Mode.LIMITED | Mode.EXPIRES) or (mode & Mode.STAGED and job.due_at > tx.now):
+        job.state, job.wake_at = State.SCHEDULED, job.due_at
+    else:
+        job.state, job.wake_at = State.READY, None
+    if job.state == State.READY and job.due_at <= tx.now:
+        tx.has_ready = True
+    else:
+        tx.wake_at = min(tx.wake_at, job.due_at)
+
+
+def waitlist_of(job: JobRow) -> int:
+    return digest(f"{job.queue} {job.ranking} {job.limits}")
+
+
+def _set_wake_time(tx: Transaction, task: TaskRow, definition: Definition) -> None:
+    wake_at = NEVER if task.next_at is None else task.next_at
+    if task.mail_oldest is not None:
+        wake_at = min(wake_at, mail_time(tx, task))
+    if task.holds or wake_at == NEVER:
+        task.wake_at = task.queue = None
+        return
+    if task.route is None:
+        mode = Mode.INCOMPLETE if definition.code.target is None else 0
+        task.route = spell(Route(task.task_group, task.needs, mode))[0]
+    task.wake_at, task.queue = wake_at, spell(parse(task.route))[1]
+    tx.wake_at = min(tx.wake_at, wake_at)
+
+
+def mail_time(tx: Transaction, task: TaskRow) -> int:
+    """When the waiting mail makes a job."""
+    if task.mail_oldest is None or task.mail_newest is None or tx.jobs(task) or task.one_shot:
+        return NEVER
+    if type(schedule := tx.schedule(task)) is Unreadable:
+        return task.mail_newest  # A node that can read the schedule works it out.
+    oldest, newest = moment(task.mail_oldest), moment(task.mail_newest)
+    times = (micros(each._fires_at(oldest, newest)) for each in mail_triggers(schedule))
+    return min(times, default=NEVER)
+
+
+def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int) -> None:
+    ended_at = task.phase_at if task.phase in (*FINISHED, REMOVED) else None
+    if task.holds & Hold.REMOVED:
+        needed = tx.jobs(task) or task.repeating_followers
+        task.phase_at = None if needed else (task.phase == REMOVED and ended_at) or tx.now
+        task.phase = REMOVED
+    elif task.holds & Hold.RETIRED:
+        task.phase, task.phase_at = "retired", None
+    elif jobs.is_spent(tx, task):
+        needed = definition.lasting or task.repeating_followers or task.mail
+        task.phase = "done" if task.given_up is None else "failed"
+        task.phase_at = None if needed else ended_at or tx.now
+        task.holds &= ~Hold.SUSPENDED  # Resuming a group does not look among finished tasks.
+    else:
+        task.phase_at = None if due == NEVER else due
+        if task.holds:
+            task.phase = "suspended" if task.holds & Hold.SUSPENDED else "paused"
+        elif task.last_outcome == "failed" and any(job.retries for job in tx.jobs(task)):
+            task.phase = "retrying"
+        else:
+            task.phase = "waiting"
+
+
+def _set_deadline(tx: Transaction, task: TaskRow, options: Options) -> None:
+    """A success leaves `check_at` alone: when that time comes, the check moves it on."""
+    if task.phase in (*FINISHED, REMOVED):
+        task.check_at = None
+    elif task.check_at is None and options.overdue_after:
+        task.watched_since = task.watched_since or min(task.anchor, tx.now)
+        task.check_at = deadline(task, options) + 1
+        tx.wake_at = min(tx.wake_at, task.check_at)
+
+
+def deadline(task: TaskRow, options: Options) -> int:
+    """After this the task is overdue."""
+    if options.overdue_after is None:
+        return NEVER
+    return (task.last_success or task.watched_since or task.anchor) + span(options.overdue_after)
+
+
+def _is_plain(task: TaskRow, job: JobRow, definition: Definition) -> bool:
+    """Whether a success would only end the task, which `Session.exchange` can record in SQL."""
+    return job.number == task.own and not (
+        (task.ended or task.backlog or task.waiting or task.holds or definition.lasting)
+        or (task.followed or task.join_id or task.mail or task.check_at)
+        or (task.failing_since or task.alerted or job.stopping or job.added != task.added)
+    )

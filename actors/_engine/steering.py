@@ -1,0 +1,210 @@
+"""The rules for what users ask of a task that exists, and of a group."""
+
+from collections.abc import Mapping, Sequence
+
+from actors._db.session import Lock
+from actors._db.tables import GROUPS, GroupRow, JobRow, Stage, State, TaskRow
+from actors._engine import firing, jobs, linking, mail
+from actors._engine.adding import next_serial
+from actors._engine.holds import Hold, add_hold, remove_holds
+from actors._engine.transaction import Change, TaskChange, Transaction
+from actors._model.enums import Dropped, EventKind
+from actors._tasks.keys import JobId
+from actors._tasks.packing import Packed
+
+RESUME_STEP = 1000
+"""How many suspended tasks one transaction frees, so that it holds no lock for long."""
+
+
+class Stop:
+    """Why a run has been told to end."""
+
+    INTERRUPTED = "interrupted"
+    REMOVED = "removed"
+
+
+class Cancel(TaskChange, frozen=True):
+    def apply(self, tx: Transaction) -> bool:
+        if (task := tx.task(self.task_id)) is None or task.holds & Hold.REMOVED:
+            return False
+        task.holds |= Hold.REMOVED
+        linking.unlink(tx, task, jobs.CANCELLED)
+        for job in tx.find_jobs(task, Stage.BACKLOG) if task.backlog else ():
+            jobs.end(tx, task, job, jobs.CANCELLED)
+        for job in tx.jobs(task):
+            _call_off(tx, task, job, Stop.REMOVED)
+        for job in tx.find_jobs(task, Stage.FAILED) if task.ended else ():
+            tx.remove_job(task, job)
+        mail.drop(tx, task)
+        task.next_at = task.app = task.data = task.state = task.declared_data = None
+        task.failures = 0
+        return True
+
+
+class CancelCall(TaskChange, frozen=True):
+    """Cancel what one `submit` has asked for, and not a later call that has taken its id."""
+
+    which: JobId
+
+    def apply(self, tx: Transaction) -> bool:
+        if (task := tx.task(self.task_id)) is None:
+            return False
+        job = tx.job(task, self.which.added, self.which.number)
+        if (task.added, task.own) == (self.which.added, self.which.number):
+            unfinished = jobs.own_job(tx, task) or task.waiting
+            return bool(unfinished) and Cancel(self.task_id).apply(tx)
+        if job is None or job.stopping or job.stage != Stage.OPEN:
+            return False
+        _call_off(tx, task, job, Stop.INTERRUPTED)
+        return True
+
+
+def _call_off(tx: Transaction, task: TaskRow, job: JobRow, stop: str) -> None:
+    if job.state == State.RUNNING:
+        job.stopping = stop
+    else:
+        jobs.end(tx, task, job, jobs.CANCELLED if stop == Stop.REMOVED else jobs.INTERRUPTED)
+
+
+class Interrupt(TaskChange, frozen=True):
+    """End what is running. If nothing is, drop the job that is queued or retrying."""
+
+    def apply(self, tx: Transaction) -> None:
+        task = tx.require(self.task_id)
+        if running := [job for job in tx.jobs(task) if job.state == State.RUNNING]:
+            for each in running:
+                each.stopping = each.stopping or Stop.INTERRUPTED
+        elif job := next((j for j in tx.jobs(task) if j.attempt or j.due_at <= tx.now), None):
+            tx.tell(EventKind.CANCELLED, task, job)
+            why = f"it {jobs.INTERRUPTED}"
+            record = (
+                None if job.attempt else jobs.record_dropped(tx, task, job, Dropped.SKIPPED, why)
+            )
+            jobs.end(tx, task, job, jobs.INTERRUPTED, record)
+            task.mail_oldest = None  # The same letters are no reason for another job.
+
+
+def run_name(job: JobRow) -> str:
+    return f"{jobs.key_of_job(job)}/{job.attempt}"
+
+
+class InterruptRun(TaskChange, frozen=True):
+    """End one attempt, and not a later one. It returns whether that was still under way."""
+
+    name: str
+
+    def apply(self, tx: Transaction) -> bool:
+        for job in tx.jobs(tx.require(self.task_id)):
+            if job.state == State.RUNNING and run_name(job) == self.name:
+                job.stopping = job.stopping or Stop.INTERRUPTED
+                return True
+        return False
+
+
+class Pause(TaskChange, frozen=True):
+    def apply(self, tx: Transaction) -> None:
+        add_hold(tx.require(self.task_id), Hold.PAUSED)
+
+
+class Resume(TaskChange, frozen=True):
+    def apply(self, tx: Transaction) -> None:
+        remove_holds(tx.require(self.task_id), Hold.PAUSED | Hold.DISABLED | Hold.SUSPENDED, tx.now)
+
+
+class PauseGroup(Change, frozen=True):
+    group: str
+
+    def apply(self, tx: Transaction) -> None:
+        tx.begin()
+        if not (found := tx.session.get(GROUPS, [(self.group,)], Lock.WAIT)):
+            tx.session.insert(GROUPS, [row := GroupRow(self.group, next_serial())])
+        elif (row := found[0]).pause is None:
+            row.pause = next_serial()
+            tx.session.update(GROUPS, ["pause"], [(row.name, row.pause)])
+        tx.groups[row.name], tx.changes_groups = row, True
+
+
+class ResumeGroup(Change, frozen=True):
+    """Apply it until it returns true: it lifts a part of a large group's suspensions at a time."""
+
+    group: str
+
+    def apply(self, tx: Transaction) -> bool:
+        tx.begin()
+        tx.write()
+        sql = "SELECT id FROM actors_tasks WHERE phase = 'suspended' AND task_group = ?"
+        ids = [id for (id,) in tx.session.fetch(f"{sql} LIMIT {RESUME_STEP}", self.group)]
+        tx.lock(ids)
+        for task in filter(None, map(tx.task, ids)):
+            remove_holds(task, Hold.SUSPENDED, tx.now)
+        if len(ids) == RESUME_STEP:
+            return False
+        for row in tx.session.get(GROUPS, [(self.group,)], Lock.WAIT):
+            if row.pause is not None:
+                tx.session.update(GROUPS, ["pause", "resumed_at"], [(row.name, None, tx.now)])
+                tx.groups[row.name], tx.changes_groups = GroupRow(row.name, None, tx.now), True
+        return True
+
+
+class RunNow(TaskChange, frozen=True):
+    scheduled_for: int | None = None
+    data: Packed = None
+    trace: Mapping[str, str] | None = None
+
+    def apply(self, tx: Transaction) -> str | None:
+        task, data = _runnable(tx, self.task_id), None
+        if self.data is not None:
+            data = tx.packing.overlay(tx.definitions.data_of(task), self.data)
+            tx.definition(task).code.check_data(tx.packing.unpack(data))
+        due = tx.now if self.scheduled_for is None else self.scheduled_for
+        if not firing.has_room(tx, task):
+            firing.skip(tx, task, due, awaited=False)
+            return None
+        job = jobs.make_job(tx, task, due, tx.now, trace=self.trace)
+        job.extra, job.pinned, job.data = True, data is not None, data
+        jobs.ask_past_holds(tx, task, job)
+        return jobs.key_of_job(job)
+
+
+class Backfill(TaskChange, frozen=True):
+    times: Sequence[int]
+
+    def apply(self, tx: Transaction) -> list[str]:
+        task, keys = _runnable(tx, self.task_id), []
+        for due in self.times:
+            job = jobs.make_job(tx, task, due, tx.now)
+            job.extra = True
+            jobs.ask_past_holds(tx, task, job)
+            keys.append(jobs.key_of_job(job))
+        return keys
+
+
+class RetryNow(TaskChange, frozen=True):
+    def apply(self, tx: Transaction) -> bool:
+        task = _runnable(tx, self.task_id)
+        started = [job for job in tx.jobs(task) if job.attempt and job.stopping != Stop.REMOVED]
+        if job := next((each for each in started if each.state != State.RUNNING), None):
+            job.due_at = min(job.due_at, tx.now)
+        elif started or (job := _last_given_up(tx, task)) is None:
+            return False
+        else:
+            tx.move_job(task, job, Stage.OPEN)
+            job.retries = max(job.retries, tx.definition(task).options.retry.retries)
+            job.due_at, job.route, job.definition, task.given_up = tx.now, "", None, None
+        jobs.ask_past_holds(tx, task, job)
+        return True
+
+
+def _last_given_up(tx: Transaction, task: TaskRow) -> JobRow | None:
+    """A job that was skipped in a pipeline runs when the task that it comes after is repaired."""
+    if task.given_up is None:
+        return None
+    where = f"added = ? AND number = ? AND state <> '{State.SKIPPED}'"
+    return next(iter(tx.find_jobs(task, Stage.FAILED, where, task.added, task.given_up)), None)
+
+
+def _runnable(tx: Transaction, task_id: str) -> TaskRow:
+    task = tx.require(task_id)
+    if task.holds & Hold.RETIRED:
+        raise ValueError(f"{task.id!r} is retired: declare or add it again before running it")
+    return task

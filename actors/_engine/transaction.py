@@ -1,0 +1,386 @@
+"""The rows that one transaction has locked. Rules change them in place, and it writes them back."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Collection, Iterable
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from actors._db.session import Busy, Lock, Session
+from actors._db.tables import (
+    ATTEMPTS,
+    JOBS,
+    TASKS,
+    AlertRow,
+    AttemptRow,
+    GroupRow,
+    JobRow,
+    Stage,
+    Table,
+    TaskRow,
+)
+from actors._engine.definitions import Definitions
+from actors._engine.holds import Hold
+from actors._engine.store import Store
+from actors._errors import UnknownTask
+from actors._model.enums import EventKind
+from actors._model.times import ALWAYS, NEVER, micros
+from actors._schedules import Schedule
+from actors._tasks.definition import Definition
+from actors._tasks.packing import Packed
+
+
+class NodeView(Struct, frozen=True):
+    """What the rules need to know of the process that applies them. The default is a client."""
+
+    identity: str = ""
+    name: str = ""
+    start_cutoff: int = NEVER  # Nothing that is due later may start.
+    awake_since: int = ALWAYS  # What fell due earlier did so during downtime.
+    sends_alerts: bool = False
+    patient: bool = True  # Whether it waits for rows that another transaction has locked.
+
+
+class Change(Struct, frozen=True):
+    """A request or a result, as a rule about rows."""
+
+    def ids(self) -> Collection[str]:
+        """The tasks that it is known to need, which are locked for a whole batch at once."""
+        return ()
+
+    def apply(self, tx: "Transaction") -> object:
+        """Make the change. If this raises, nothing of it is written."""
+        raise NotImplementedError
+
+    def fallback(self, error: Exception) -> "Change | None":
+        """What to write instead, if this change cannot be."""
+        return None
+
+
+class TaskChange(Change, frozen=True):
+    task_id: str
+
+    def ids(self) -> Collection[str]:
+        return (self.task_id,)
+
+
+class Notice(NamedTuple):
+    """The arguments of an event, which is built only if someone listens."""
+
+    kind: EventKind
+    task_id: str
+    group: str
+    scheduled_for: int | None = None
+    attempt: int | None = None
+    error: BaseException | None = None
+    delay: timedelta | None = None
+
+
+class Ending(NamedTuple):
+    """How a job or a time of a task has ended, for the tasks that come after it."""
+
+    task_id: str
+    due: int
+    cause: str | None  # `None` after a success.
+    result: str | None = None
+    until: int | None = None  # It stands for all the times from `due` to this one.
+
+
+Stored = tuple[Any, ...] | None
+"""A row's values as the database has them, or `None` for a new row."""
+
+
+class _Locked:
+    """A task, and those of its jobs that have been read."""
+
+    __slots__ = ("jobs", "open", "removed", "stored", "task")
+
+    def __init__(self, task: TaskRow, stored: Stored) -> None:
+        self.task = task
+        self.stored = stored
+        self.open: list[JobRow] = []
+        self.jobs: dict[tuple[int, int], tuple[JobRow, Stored]] = {}
+        self.removed: list[tuple[Any, ...]] = []
+
+
+class Transaction:
+    def __init__(self, store: Store, session: Session, node: NodeView) -> None:
+        self.store = store
+        self.session = session
+        self.node = node
+        self.packing = store.packing
+        self.definitions = Definitions(store.packing, store.code)
+        self.read_clock()
+        self._begun = self.holds_limits = False
+        self._locked: dict[str, _Locked | None] = {}
+        self.busy: set[str] = set()
+        self.visited: dict[str, TaskRow] = {}  # These are settled before they are written.
+        self.records: list[AttemptRow] = []
+        self.written: list[AttemptRow] = []
+        self.alerts: list[AlertRow] = []
+
+        # What the changes mean for pipelines
+        self.followed: dict[str, None] = {}
+        self.endings: list[Ending] = []
+        self.ended_jobs: list[tuple[TaskRow, JobRow]] = []
+        self.to_review: dict[str, bool] = {}
+
+        # What they mean for the node and for other processes
+        self.notices: list[Notice] = []
+        self.last_runs: list[AttemptRow] = []
+        self.released: list[str] = []  # The limits of the runs that have ended.
+        self.settled: dict[str, tuple[TaskRow, list[JobRow]]] = {}
+        self.outboxes: list[list[AlertRow]] = []
+        self.wake_at = NEVER
+        self.has_ready = self.changes_groups = False
+
+    def read_clock(self) -> None:
+        self.now = micros(self.store.now())
+        self.due_by = min(self.now, self.node.start_cutoff)
+
+    @property
+    def at_once(self) -> int:
+        """A time at which work is due for this node, also under the cutoff of `run_due`."""
+        return self.now if self.due_by == ALWAYS else self.due_by
+
+    def begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            self.session.begin()
+            if self.store.database.durable:
+                self.groups  # noqa: B018  # Reading the groups also checks the format.
+            self.read_clock()
+
+    @functools.cached_property
+    def groups(self) -> dict[str, GroupRow]:
+        found = self.session.fetch(
+            "SELECT format, name, pause, resumed_at FROM actors_meta LEFT JOIN actors_groups ON TRUE"
+        )
+        self.store.database.check_format(found[0][0])  # A newer node may have upgraded the store.
+        return {row[1]: GroupRow(*row[1:]) for row in found if row[1] is not None}
+
+    def lock_limits(self) -> bool:
+        """Take the one lock for all limits. Return `False` if its holder seems to be frozen."""
+        if not self.holds_limits:
+            self.begin()
+            self.holds_limits = self.session.lock_limits()
+            self.read_clock()  # A rate counts from the claim, and this may have waited.
+        return self.holds_limits
+
+    def pause_of(self, group: str) -> int | None:
+        return row.pause if (row := self.groups.get(group)) else None
+
+    # Tasks
+
+    def lock(self, ids: Iterable[str]) -> None:
+        """Read and lock tasks and their open jobs at one go. Those that others have are `busy`."""
+        if not (wanted := {each for each in ids if each not in self._locked} - self.busy):
+            return
+        self.begin()
+        tasks, busy = self.session.lock_tasks(wanted, Lock.WAIT if self.node.patient else Lock.SKIP)
+        self.busy.update(busy)
+        self._locked |= dict.fromkeys(wanted.difference(busy))
+        for task in tasks:
+            self._locked[task.id] = _Locked(task, astuple(task))
+        for job in sorted(self.session.lock_open_jobs(tasks) if tasks else (), key=_IN_ORDER):
+            locked = self._entry(job.task_id)
+            locked.open.append(job)
+            locked.jobs[job.added, job.number] = job, astuple(job)
+        if self.node.patient:  # It may have waited.
+            self.read_clock()
+
+    def assume_absent(self, task_id: str) -> None:
+        self._locked[task_id] = None
+
+    def peek(self, task_id: str) -> TaskRow | None:
+        """The task, locked, for a rule that does not change it. It may raise `Busy`."""
+        if task_id not in self._locked:
+            self.lock([task_id])
+            if task_id in self.busy:
+                raise Busy(f"another transaction has locked the task {task_id!r}")
+        return locked.task if (locked := self._locked[task_id]) else None
+
+    def task(self, task_id: str) -> TaskRow | None:
+        if (task := self.peek(task_id)) is not None:
+            self.visited[task_id] = task
+            if task.followed:
+                self.followed[task_id] = None
+        return task
+
+    def require(self, task_id: str) -> TaskRow:
+        if (task := self.task(task_id)) is None or task.holds & Hold.REMOVED:
+            raise UnknownTask(task_id)
+        return task
+
+    def create(self, task: TaskRow) -> None:
+        """A task that was removed, and had this id, leaves its jobs to the new one."""
+        if (locked := self._locked[task.id]) is None:
+            self._locked[task.id] = _Locked(task, None)
+        else:
+            locked.task = task
+        self.task(task.id)
+
+    def definition(self, task: TaskRow) -> Definition:
+        return self.definitions.of(task.definition)
+
+    def schedule(self, task: TaskRow) -> Schedule:
+        return self.packing.unpack_schedule(task.schedule)
+
+    # Jobs
+
+    def jobs(self, task: TaskRow) -> list[JobRow]:
+        """Its open jobs, oldest first. The list is not to be changed."""
+        return self._entry(task.id).open
+
+    def job(self, task: TaskRow, added: int, number: int) -> JobRow | None:
+        """One of its jobs that has been read."""
+        found = self._entry(task.id).jobs.get((added, number))
+        return found[0] if found else None
+
+    def find_jobs(
+        self,
+        task: TaskRow,
+        stage: int,
+        where: str = "TRUE",
+        *values: object,
+        limit: int | None = None,
+    ) -> list[JobRow]:
+        """Read and lock jobs of another stage, oldest first."""
+        self._write_jobs([locked := self._entry(task.id)])
+        rows = self.session.select(
+            JOBS,
+            f"task_id = ? AND stage = {stage} AND {where}",
+            *(task.id, *values),
+            order="added, number" if limit else "",
+            limit=limit,
+            lock=Lock.WAIT,
+        )
+        known = locked.jobs
+        found = (known.setdefault((job.added, job.number), (job, astuple(job)))[0] for job in rows)
+        return sorted(found, key=_IN_ORDER)
+
+    def add_job(self, task: TaskRow, job: JobRow) -> None:
+        self._entry(task.id).jobs[job.added, job.number] = job, None
+        self._enter_stage(task, job)
+
+    def move_job(self, task: TaskRow, job: JobRow, stage: int) -> None:
+        self._leave_stage(task, job)
+        job.stage = stage
+        self._enter_stage(task, job)
+
+    def remove_job(self, task: TaskRow, job: JobRow) -> None:
+        self._leave_stage(task, job)
+        locked = self._entry(task.id)
+        if (stored := locked.jobs.pop((job.added, job.number))[1]) is not None:
+            locked.removed.append(stored[: len(JOBS.key)])
+
+    def _enter_stage(self, task: TaskRow, job: JobRow) -> None:
+        if job.stage == Stage.OPEN:
+            locked = self._entry(task.id)
+            locked.open = sorted([*locked.open, job], key=_IN_ORDER) if locked.open else [job]
+        task.backlog += job.stage == Stage.BACKLOG
+        task.waiting += job.stage == Stage.WAITING
+
+    def _leave_stage(self, task: TaskRow, job: JobRow) -> None:
+        if job.stage == Stage.OPEN:
+            locked = self._entry(task.id)
+            locked.open = [each for each in locked.open if each is not job]
+        task.backlog -= job.stage == Stage.BACKLOG
+        task.waiting -= job.stage == Stage.WAITING
+
+    def _entry(self, task_id: str) -> _Locked:
+        locked = self._locked[task_id]
+        assert locked is not None
+        return locked
+
+    # Events
+
+    def tell(
+        self,
+        kind: EventKind,
+        task: TaskRow,
+        what: JobRow | int | None = None,
+        error: BaseException | None = None,
+        delay: timedelta | None = None,
+    ) -> None:
+        """`what` is the job, or else the due time, that the event is about."""
+        due, attempt = (what.scheduled_for, what.attempt) if type(what) is JobRow else (what, 0)
+        assert not isinstance(due, JobRow)
+        group = self.definition(task).options.group
+        self.notices.append(Notice(kind, task.id, group, due, attempt or None, error, delay))
+
+    # Writing
+
+    def write(self) -> None:
+        """Write the rows as they are now, so that a query of the rules sees them."""
+        entries = [self._entry(task_id) for task_id in self.visited]
+        self.session.insert(TASKS, [each.task for each in entries if each.stored is None])
+        self._update(TASKS, [(each.task, each.stored) for each in entries if each.stored])
+        for each in entries:
+            each.stored = astuple(each.task)
+        self._write_jobs(entries)
+        self.session.insert(ATTEMPTS, self.records)
+        self.written += self.records
+        self.records = []
+
+    def write_links(self) -> None:
+        """Write the rows if a task's dependencies are new, so that a query can follow them."""
+        at = TaskRow.__struct_fields__.index("join_id")
+        entries = map(self._entry, self.visited)
+        if any(each.task.join_id != (each.stored and each.stored[at]) for each in entries):
+            self.write()
+
+    def forget(self) -> None:
+        """Let go of the rows, which statements over sets are about to change. The locks stay."""
+        self.settled |= {each: (task, self.jobs(task)) for each, task in self.visited.items()}
+        self._locked, self.visited = {}, {}
+
+    def _write_jobs(self, entries: Iterable[_Locked]) -> None:
+        removed, new, known = [], [], []
+        for locked in entries:
+            removed += locked.removed
+            locked.removed = []
+            for name, (job, stored) in locked.jobs.items():
+                if stored is not None and stored[_STAGE] == job.stage:
+                    known.append((job, stored))
+                else:  # A new stage is a new key.
+                    new.append(job)
+                    removed += [stored[: len(JOBS.key)]] if stored else []
+                locked.jobs[name] = job, astuple(job)
+        self.session.delete(JOBS, removed)
+        self.session.insert(JOBS, new)
+        self._update(JOBS, known)
+
+    def _update(self, table: Table[Any], rows: list[tuple[Any, tuple[Any, ...]]]) -> None:
+        """Rows share a statement unless they differ in which of their large values have changed."""
+        batches: dict[frozenset[int], tuple[set[int], list[tuple[Any, ...]]]] = {}
+        for row, stored in rows:
+            if changed := _differences(values := astuple(row), stored):
+                columns, batch = batches.setdefault(_packed(table) & changed, (set(), []))
+                columns |= changed
+                batch.append(values)
+        for columns, batch in batches.values():
+            chosen = sorted(columns)
+            pick: Callable[[Any], Any] = operator.itemgetter(*range(len(table.key)), *chosen)
+            names = [table.row.__struct_fields__[at] for at in chosen]
+            self.session.update(table, names, list(map(pick, batch)))
+
+
+_IN_ORDER = operator.attrgetter("added", "number")
+_STAGE = JOBS.key.index("stage")
+_COMPARABLE = (int, str, bool)
+
+
+def _differences(new: tuple[Any, ...], old: tuple[Any, ...]) -> set[int]:
+    """In memory a packed value is any object, whose `==` may raise, so it is not compared."""
+    replaced = itertools.compress(itertools.count(), map(operator.is_not, new, old))
+    return {at for at in replaced if type(new[at]) not in _COMPARABLE or new[at] != old[at]}
+
+
+@functools.cache
+def _packed(table: Table[Any]) -> frozenset[int]:
+    return frozenset(at for at, each in enumerate(table.columns.values()) if each.kind is Packed)

@@ -1,0 +1,143 @@
+"""One turn at the store: a batch of changes and, for a node, a pull, in as few statements as can be."""
+
+import functools
+import secrets
+from collections.abc import Sequence
+
+from actors._db.session import Busy, Demand, Session, Success, WriteRefused
+from actors._engine.adding import Add
+from actors._engine.applying import Rejected, apply, conclude
+from actors._engine.editing import Declare
+from actors._engine.finishing import Finish
+from actors._engine.pulling import Pull, Pulled, Pulling
+from actors._engine.settling import settle
+from actors._engine.store import Store
+from actors._engine.transaction import Change, NodeView, Transaction
+from actors._errors import StoreError
+from actors._schedules import After
+from actors._tasks.names import without_imports
+
+
+class Refused:
+    """The result of a change that has raised."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class Turn:
+    """All of it is committed, or `run` raises. A change that raises is left out, and is `Refused`.
+
+    The results are in the order of the changes. A plain success whose job has stopped being plain
+    has `None`, and is to be sent again `by_the_rules`.
+    """
+
+    tx: Transaction
+    results: list[object]
+    pulled: Pulled | None = None
+    recorded: Sequence[tuple[Finish, Success]] = ()  # The successes that no rule has seen.
+
+    def __init__(
+        self, store: Store, node: NodeView, changes: Sequence[Change], pull: Pull | None = None
+    ) -> None:
+        self._store = store
+        self._node = node
+        self._refused: dict[int, Refused] = {}
+        self._may_have_added = False
+        self.changes = changes
+        self.pull = pull
+        self.claims: list[int] = []  # One for each try. Only the last has reached this node.
+        self.pulling: Pulling | None = None
+
+    def run(self) -> None:
+        database = self._store.database
+        size = sum(len(each.ids()) for each in self.changes if isinstance(each, Add))
+        size += len(self.changes) + (self.pull.size if self.pull else 0)
+        write = functools.partial(database.write, self._work, size=size, patient=self._node.patient)
+        while True:
+            try:
+                without_imports(write)
+                break
+            except Rejected as rejected:
+                self._refused[rejected.index] = Refused(rejected.error)
+            except StoreError as error:
+                if self._may_have_added and not isinstance(error, WriteRefused | Busy):
+                    raise StoreError(f"{error}. The add may or may not have happened") from error
+                raise
+        if self.tx.changes_groups:
+            database.wait_for_claims()
+
+    def _work(self, session: Session) -> None:
+        self.results = [self._refused.get(index) for index in range(len(self.changes))]
+        if self.pull is None and len(self.changes) == 1 and self._add_new(session):
+            return
+        tx = self.tx = Transaction(self._store, session, self._node)
+        successes, others = list[tuple[int, Success]](), dict[int, Change]()
+        for index, change in enumerate(self.changes):
+            if type(change) is Finish and (success := change.as_success()):
+                successes.append((index, success))
+            elif index not in self._refused:
+                others[index] = change
+        if any(isinstance(each, Finish) and each.lease.limits for each in self.changes):
+            successes = self._without_blocked_by_limits(successes, others)
+        for index, result in apply(tx, others).items():
+            self.results[index] = Refused(result) if isinstance(result, Busy) else result
+        if self.pull is None:
+            self._exchange(successes, None)
+            conclude(tx)
+            return
+        self.claims.append(secrets.randbits(62) + 1)
+        self.pulling = Pulling(tx, self.pull, self.claims[-1])
+        self.pulled = self.pulling.run(functools.partial(self._exchange, successes))
+
+    def _add_new(self, session: Session) -> bool:
+        """Apply the rules to a task that is taken to be new, and let one statement find that out."""
+        [change] = self.changes
+        if not isinstance(change, Add) or type(change) is Declare or len(change.additions) != 1:
+            return False
+        if self._refused or type((addition := change.additions[0]).schedule) is After:
+            return False
+        tx = self.tx = Transaction(self._store, session, self._node)
+        tx.assume_absent(addition.id)
+        try:
+            result = change.apply(tx)
+        except Exception:  # It may be in order for a task that exists, so the long way decides.
+            return False
+        settle(tx, task := tx.require(addition.id))
+        self._may_have_added = session.adds_without_transaction
+        added = session.add_new(task, next(iter(tx.jobs(task)), None))
+        self._may_have_added = False
+        if added:
+            self.results[0] = result
+            tx.forget()
+        return added
+
+    def _without_blocked_by_limits(
+        self, successes: list[tuple[int, Success]], others: dict[int, Change]
+    ) -> list[tuple[int, Success]]:
+        """Take the lock for limits before any other. Without it, results that need it wait."""
+        if self.tx.lock_limits():
+            return successes
+        for index, change in enumerate(self.changes):
+            if isinstance(change, Finish) and change.lease.limits:
+                others.pop(index, None)
+                self.results[index] = Refused(Busy("another node has locked the limits"))
+        return [each for each in successes if self.results[each[0]] is None]
+
+    def _exchange(
+        self, successes: list[tuple[int, Success]], demand: Demand | None
+    ) -> Sequence[object]:
+        if not (successes or demand):
+            return ()
+        missed, claimed = self.tx.session.exchange([each for _, each in successes], demand)
+        recorded = []
+        for at, (index, success) in enumerate(successes):
+            if at not in missed:
+                finish = self.changes[index]
+                assert isinstance(finish, Finish)
+                self.results[index] = True
+                recorded.append((finish, success))
+                if finish.lease.limits:
+                    self.tx.released.append(finish.lease.limits)
+        self.recorded = recorded
+        return claimed

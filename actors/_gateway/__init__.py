@@ -1,1 +1,0 @@
-"""A store as this process uses it: with the rules, and with this process's code."""

@@ -1,0 +1,125 @@
+"""Where a task's instance lives from run to run, and is handed its mail in between."""
+
+import functools
+from typing import Protocol
+
+from actors._engine.runs import Run
+from actors._node.mail import Addressee, MailOwner, Reader, refuse_waiting, unreachable
+from actors._node.messages import Letter, TaskState
+from actors._node.node import Node
+from actors._run.instance import Instance
+from actors._tasks.policies import Overlap
+from actors._tasks.task import Task
+
+
+class Owner(MailOwner, Protocol):
+    def instance_failed(self, instance: Instance, error: BaseException) -> None: ...
+
+
+class InstanceHolder:
+    """A part of the task's actor. One whose task is a function has none."""
+
+    __slots__ = ("_actor", "_closing", "_node", "_reader", "instance")
+
+    def __init__(self, node: Node, actor: Owner) -> None:
+        self._node = node
+        self._actor = actor
+        self.instance: Instance | None = None
+        self._closing: Instance | None = None  # its successor waits for it
+        self._reader: Reader | None = None
+
+    @property
+    def has_mail(self) -> bool:
+        reading = self._reader is not None and self._reader.active
+        return reading or self._actor.mailbox.has_deferred
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a lifespan has yet to close."""
+        return bool(self._closing or (self.instance and self.instance.is_open))
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self._closing or self.instance)
+
+    @property
+    def blocks_runs(self) -> bool:
+        return bool(self._closing) or (self.has_mail and not self.reader.gives_way)
+
+    @property
+    def reader(self) -> Reader:
+        self._reader = self._reader or Reader(self._node, self._actor)
+        return self._reader
+
+    def follow(self, task: TaskState | None) -> None:
+        """Let go of an instance, and of mail, that the task no longer has a use for."""
+        if self.instance and not (task and not task.removed and self.instance.fits(task)):
+            self.drop_instance()
+        mailbox = self._actor.mailbox
+        if self.has_mail and (error := unreachable(mailbox.name, task)):
+            refuse_waiting(mailbox, error)
+            self.reader.cancel()
+
+    # The instance
+
+    def instance_for_run(self, run: Run) -> Instance:
+        if self._reader is not None:
+            self._reader.run_began()
+        options, latest = run.definition.options, self._actor.task
+        new = Instance(self._node.host, run)
+        if options.fresh or options.overlap is Overlap.ALLOW:
+            return new
+        if not (latest and new.fits(latest)):
+            return new  # The job has the data of an earlier `add`.
+        self.instance = self.instance or new
+        return self.instance
+
+    async def ready_to_run(self, instance: Instance) -> Task:
+        """A claim that was under way may have overtaken a letter, or the end of a lifespan."""
+        if self._reader is not None:
+            await self._reader.wait_for_letter_in_hand()
+        if self._closing is not None and self._closing is not instance:
+            await self._closing.wait_until_closed()
+        return await self._ready(instance)
+
+    def drop_instance(self) -> None:
+        if (instance := self.instance) is not None:
+            self.instance = None
+            instance.drop()
+            if instance.is_open:
+                self._closing = instance
+
+    async def close(self) -> None:
+        self.drop_instance()
+        if self._closing is not None:
+            await self._closing.wait_until_closed()
+
+    async def _ready(self, instance: Instance) -> Task:
+        return await instance.ready(self._actor.spawn, self._lifespan_closed)
+
+    def _lifespan_closed(self, instance: Instance, error: BaseException | None) -> None:
+        if instance is self._closing:
+            self._closing = None
+        elif instance is self.instance:
+            self.instance = None
+        if error is not None and instance.is_in_use:
+            self._actor.instance_failed(instance, error)
+            if self._reader is not None:
+                self._reader.fail(instance, error)
+        self._actor.look_again()
+
+    # Users' mail
+
+    def accept(self, letter: Letter) -> None:
+        self.reader.note_if_due()
+        self._actor.mailbox.deferred.append(letter)
+
+    def read_mail(self) -> None:
+        if self._actor.mailbox.has_deferred and not self._closing and self._actor.task_at_rest():
+            self.reader.start(self._addressee)
+
+    def _addressee(self) -> Addressee | None:
+        if self._closing or (task := self._actor.task_at_rest()) is None:
+            return None
+        self.instance = self.instance or Instance(self._node.host, task)
+        return self.instance, functools.partial(self._ready, self.instance)

@@ -1,0 +1,105 @@
+"""The actor that gives out capacity tokens, by offering the free ones to the store."""
+
+from datetime import timedelta
+
+from actors._node.messages import Arm, Drain, Due, Offer, Ready, Release, Taken
+from actors._node.node import Node
+from actors._values import EARLIEST
+from actors.core import BatchActor, Question
+
+APART_FOR = timedelta(minutes=10)
+"""Tasks that have lost their nodes together are tried one at a time, to find the one that is the
+cause. A run that lasts longer than this is taken to be harmless, and the next one starts."""
+
+
+class Limiter(BatchActor[object]):
+    """It takes its mail in batches, so one offer has all the tokens that an instant has freed.
+
+    It has one offer out at a time.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._tokens = node.tokens
+        self._limit = node.settings.concurrency
+        self._group_limits = {
+            group.name: group.concurrency
+            for group in node.settings.groups.values()
+            if group.concurrency is not None
+        }
+        self._wanted = False  # Jobs may be waiting for tokens.
+        self._due = False
+        self._after_offer: list[Question[object]] = []  # flushes that the offer now out answers
+
+    def started(self) -> None:
+        self.mailbox.send(Due())
+
+    def stopped(self) -> None:
+        self.mailbox.deferred.extend(self._after_offer)
+
+    def receive_batch(self, messages: list[object]) -> None:
+        tokens, released = self._tokens, []
+        for message in messages:
+            if type(message) is Release:
+                released.append(message.group)
+                if message.apart:
+                    tokens.apart_until, self._wanted = EARLIEST, True
+            elif type(message) is Taken:
+                self._on_taken(message)
+            elif type(message) is Due:
+                self._due = True
+            elif type(message) is Ready:
+                self._wanted = True
+            else:
+                self.mailbox.deferred.append(message)
+        if released:
+            tokens.give_back(released)
+            # The jobs of a group were left out while it was full.
+            self._wanted |= not self._group_limits.keys().isdisjoint(released)
+        if not (earlier_offer := tokens.offered):
+            self._offer()
+        if self.mailbox.has_deferred:
+            self._answer(earlier_offer=earlier_offer)
+
+    def _on_taken(self, taken: Taken) -> None:
+        self._tokens.take(taken.groups)
+        self._wanted |= taken.more
+        self._due |= taken.unanswered
+        if taken.apart:
+            self._tokens.apart_until = self._node.clock.now() + APART_FOR
+            self._node.timer.send(Arm(self._tokens.apart_until))
+        while self._after_offer:
+            self._after_offer.pop().answer()
+
+    def _offer(self) -> None:
+        tokens = self._tokens
+        free = self._limit - tokens.out
+        if (self._due or (self._wanted and free)) and not self._node.shutdown.begun:
+            by_group = {
+                group: limit - tokens.by_group[group] for group, limit in self._group_limits.items()
+            }
+            takes_apart = tokens.apart_until is EARLIEST or self._apart_has_ended()
+            self._node.store_actor.send(Offer(free, by_group, self._due, takes_apart))
+            tokens.offered, self._wanted, self._due = True, False, False
+
+    def _apart_has_ended(self) -> bool:
+        if not (ended := self._node.clock.now() >= self._tokens.apart_until):
+            self._node.timer.send(Arm(self._tokens.apart_until))
+        return ended
+
+    def _answer(self, *, earlier_offer: bool) -> None:
+        node, tokens, questions = self._node, self._tokens, self.mailbox.deferred
+        more_to_come = (tokens.offered or node.directory.passed_over) and not node.shutdown.begun
+        for _ in range(len(questions)):
+            question = questions.popleft()
+            if type(question.message) is Drain:
+                if tokens.out > question.message.except_tokens or more_to_come:
+                    questions.append(question)
+                else:
+                    question.answer(tokens.ever_taken)
+            elif earlier_offer:
+                questions.append(question)
+            elif tokens.offered:
+                self._after_offer.append(question)
+            else:
+                question.answer()

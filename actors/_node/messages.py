@@ -1,0 +1,206 @@
+"""What the actors say to each other. The store actor also takes the changes of `_engine`.
+
+One run: timer -Due-> limiter -Offer-> store -Start-> task, which runs it; then task -Release->
+limiter, and task -Finish-> store. A failure goes to the group's supervisor as `Failed`, and on
+from there as `Finish`.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from actors._db.tables import AttemptRow
+from actors._engine.runs import Run
+from actors._engine.transaction import Notice, TaskChange, Transaction
+from actors._engine.views import TaskView
+from actors._model.enums import EventKind
+from actors._model.reports import Event
+from actors._tasks.context import Context
+from actors._tasks.definition import Definition
+from actors._tasks.packing import Packed
+from actors.core import Question
+
+
+class Flush(Struct, frozen=True):
+    """Asked of the limiter, the store or the events: reply when earlier mail has had its turn.
+
+    The store's reply says whether all of that has been written.
+    """
+
+
+# To the timer
+
+
+class Arm(Struct, frozen=True):
+    """Send `Due` at `when`, unless you are to send it sooner."""
+
+    when: datetime
+
+
+class Overdue(Struct, frozen=True):
+    """Asked: how long ago the timer should have woken. Negative while all is well."""
+
+
+# To the limiter
+
+
+class Due(Struct, frozen=True):
+    """Something may have fallen due, also work that needs no token."""
+
+
+class Ready(Struct, frozen=True):
+    """Jobs may want tokens."""
+
+
+class Taken(Struct, frozen=True):
+    """The reply to an `Offer`. The tokens that it does not list are free again."""
+
+    groups: Sequence[str]  # that of each token that was taken
+    more: bool  # Jobs may still want tokens.
+    unanswered: bool = False  # Due work is left, as after a store error.
+    apart: bool = False  # One of the runs is of a task that may be what kills its nodes.
+
+
+class Release(Struct, frozen=True, gc=False):
+    """Gives a token back."""
+
+    group: str
+    apart: bool = False
+
+
+class Drain(Struct, frozen=True):
+    """Asked: reply when no token is out or wanted, with the count of all that were ever taken."""
+
+    except_tokens: int = 0
+
+
+# To a task
+
+
+class TaskState(Struct, frozen=True, gc=False):
+    """What a task's actor needs to know of its task."""
+
+    task_id: str
+    added: int
+    definition: Definition
+    data: Packed
+    view: TaskView | None = None  # Without it, all that is known is that a run has been claimed.
+
+    @classmethod
+    def of(cls, view: TaskView) -> "TaskState":
+        return cls(view.row.id, view.row.added, view.definition, view.data, view)
+
+    @classmethod
+    def of_run(cls, run: Run) -> "TaskState":
+        return cls(run.task_id, run.added, run.definition, run.data)
+
+    @property
+    def group(self) -> str:
+        return self.definition.options.group
+
+    @property
+    def removed(self) -> bool:
+        return self.view is not None and self.view.removed
+
+    @property
+    def finished(self) -> bool:
+        return self.view is not None and self.view.finished
+
+
+class Start(Struct, frozen=True, gc=False):
+    """A run that the store has claimed. It comes with a token."""
+
+    run: Run
+    task: TaskState
+
+
+class Update(Struct, frozen=True):
+    """The task as the store has it now, or `None` if there is none."""
+
+    task: TaskState | None
+
+
+class Replace(Struct, frozen=True):
+    """Replace your instance, because `culprit` failed, if you were added at `added` or later."""
+
+    culprit: TaskState
+    added: int
+
+
+class Progressed(Struct, frozen=True):
+    """One of your runs has called `ctx.progress`, or printed something."""
+
+    ctx: Context
+
+
+class LeaseLost(Struct, frozen=True):
+    """This node's lease is about to end, and other nodes may then take its runs."""
+
+
+class Letter(Struct, frozen=True):
+    """A user's message. Asked: the reply is the error that it is refused with, or `None`."""
+
+    message: object
+    question: Question[object] | None
+
+
+# To a group's supervisor, which also gets `Failed`
+
+
+class InstanceFailed(Struct, frozen=True):
+    """A task has failed outside an attempt."""
+
+    task: TaskState
+    error: BaseException
+
+
+# To the store actor
+
+
+class Offer(Struct, frozen=True):
+    """Free tokens, for the best of the due jobs."""
+
+    tokens: int
+    group_tokens: Mapping[str, int]  # of the groups that have a limit
+    due: bool
+    takes_apart: bool
+
+
+class Announce(TaskChange, frozen=True):
+    """An event that goes by way of the store, to come after those of the results before it."""
+
+    kind: EventKind
+    group: str
+
+    def ids(self) -> Collection[str]:
+        return ()
+
+    def apply(self, tx: Transaction) -> None:
+        tx.notices.append(Notice(self.kind, self.task_id, self.group))
+
+
+class Reread(Struct, frozen=True):
+    """Tell these tasks' actors, and those who wait for them, of their rows. `None` is all."""
+
+    ids: Collection[str] | None = None
+
+
+class CodeChanged(Struct, frozen=True):
+    """Tasks that could not run on this node may be able to now."""
+
+
+# To the leases actor
+
+
+class CheckIn(Struct, frozen=True):
+    """Tell the store now what this node knows of itself."""
+
+
+# To the events actor
+
+
+class News(Struct, frozen=True):
+    events: Sequence[Event]
+    last_runs: Sequence[AttemptRow]
+    changed: Mapping[str, object]  # The versions of the tasks that somebody waits for.

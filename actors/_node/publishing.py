@@ -1,0 +1,226 @@
+"""Telling the tree what has come of a turn of the store actor."""
+
+import functools
+import time
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+import trio
+
+from actors._db.session import Busy, Success, TimedOut, attempt_of
+from actors._engine.editing import Declare
+from actors._engine.finishing import Finish, Unclaim, UnstorableSuccess
+from actors._engine.pruning import Pruned
+from actors._engine.runs import Run
+from actors._engine.transaction import Change, Notice, Transaction
+from actors._engine.turn import Refused, Turn
+from actors._engine.views import TaskView, version_of
+from actors._errors import StoreError
+from actors._model.enums import EventKind
+from actors._model.reports import Event
+from actors._model.times import moment, optional_moment
+from actors._node import messages as m
+from actors._node.batch import TIMEOUTS_BEFORE_FALLBACK, Batch, Failure, Postponed
+from actors._node.node import Node
+from actors._node.puller import LOST_CLAIM_LIFETIME, Puller
+from actors._node.task import hand_back
+from actors._run.host import logger
+from actors.core import Question
+
+LOCK_TIMEOUT = 5
+"""Seconds for which a user's change waits for a row that another transaction has."""
+
+DECLARE_TIMEOUT = 60
+"""The same for declaring tasks, at which all the nodes that start together take turns."""
+
+REFUSED_PAUSE = 5
+"""Seconds until a result that the store has refused in every form is tried again."""
+
+REST_PER_TRY = 5
+"""A change that has waited in vain for a lock rests this many times as long as it has waited."""
+
+
+class Publisher:
+    """What is left to do goes back into the store actor's mailbox."""
+
+    def __init__(self, node: Node, puller: Puller) -> None:
+        self._node = node
+        self._puller = puller
+        self._blocked_since: dict[Question[object], float] = {}
+
+    def publish(self, batch: Batch) -> None:
+        node = self._node
+        node.store_actor.deferred.clear()
+        if batch.claims:
+            until = time.monotonic() + LOST_CLAIM_LIFETIME
+            node.store_status.lost_claims |= dict.fromkeys(batch.claims, until)
+        if batch.offer is not None:
+            self._puller.answer(batch)
+        for turn in batch.turns:
+            self._publish_turn(batch, turn)
+        for failure in batch.failures:
+            self._on_failure(batch, failure)
+        for _, turn in batch.replaced:
+            self._on_fallback(turn)
+        if batch.error is not None:
+            self._put_back(batch, batch.error)
+        if batch.views is not None:
+            self._update(batch.reread, batch.views.get)
+            if watched := node.subscribers.watches.keys() & batch.reread:
+                rows = (batch.views.get(each) for each in watched)
+                versions = [view and version_of(view.row) for view in rows]
+                node.events.send(m.News((), (), dict(zip(watched, versions, strict=True))))
+        if batch.pruned is not None:
+            self._after_pruning(batch.pruned, batch.pruned_at)
+        if batch.kept:
+            self._answer_flushes(batch)
+
+    def _publish_turn(self, batch: Batch, turn: Turn) -> None:
+        node, tx = self._node, turn.tx
+        if node.directory.actors:  # This comes before the starts, which need no update.
+            self._update(tx.settled, functools.partial(_view_in, tx))
+        for change, result in zip(turn.changes, turn.results, strict=True):
+            if result is not True or type(change) is not Finish:
+                self._on_result(batch, change, result)
+        for run in turn.pulled.runs if turn.pulled else ():
+            self._start(run, tx)
+        # A plain success has no view, and an actor that is still there waits to hear of it.
+        if idle := [
+            each.task_id for _, each in turn.recorded if each.task_id in node.directory.actors
+        ]:
+            node.store_actor.send(m.Reread(idle))
+        if tx.changes_groups:
+            node.store_actor.send(m.Reread())
+        for outbox in tx.outboxes:
+            node.alerts.send(outbox)
+        self._puller.follow(tx)
+        self._tell_subscribers(turn)
+
+    def _on_result(self, batch: Batch, change: Change, result: object) -> None:
+        store = self._node.store_actor
+        if type(result) is Refused:
+            self._on_failure(batch, Failure(change, result.error, 0))
+        elif type(change) is Finish and result is None:
+            store.deferred.append(change.by_the_rules())
+            store.send(m.Flush())
+        elif type(change) is Finish:  # Its lease is gone, and its actor may wait to hear that.
+            store.send(m.Reread([change.task_id]))
+        elif (asker := batch.askers.get(id(change))) is not None:
+            self._blocked_since.pop(asker, None)
+            asker.answer(result)
+
+    def _start(self, run: Run, tx: Transaction) -> None:
+        node, view = self._node, _view_in(tx, run.task_id) if tx.settled else None
+        task = m.TaskState.of(view) if view and view.job_under(run) else m.TaskState.of_run(run)
+        if run.holder != node.membership.identity or node.shutdown.runs_ended:
+            hand_back(node, run)
+        else:
+            node.directory.actor_for(run.task_id, task.group, m.Start(run, task))
+
+    def _update(self, ids: Iterable[str], view_of: Callable[[str], TaskView | None]) -> None:
+        actors = self._node.directory.actors
+        for task_id in filter(actors.__contains__, ids):
+            view = view_of(task_id)
+            actors[task_id].send(m.Update(m.TaskState.of(view) if view else None))
+
+    def _on_failure(self, batch: Batch, failure: Failure) -> None:
+        (change, error, seconds), now = failure, trio.current_time()
+        asker, unfinished = batch.askers.get(id(change)), self._node.store_actor.deferred
+        if type(error) is Busy and not (asker and self._has_waited_too_long(asker, change)):
+            alone = Postponed(change, asker, now + REST_PER_TRY * seconds, error)
+            unfinished.append(alone if seconds else asker or change)
+        elif asker is not None:
+            self._blocked_since.pop(asker, None)
+            asker.refuse(StoreError(_BLOCKED) if type(error) is Busy else error)
+        elif isinstance(change, Finish | Unclaim):
+            earlier = batch.postponed.get(id(change))
+            timeouts = (earlier.timeouts if earlier else 0) + (type(error) is TimedOut)
+            soon = type(error) is TimedOut and timeouts < TIMEOUTS_BEFORE_FALLBACK
+            pause = seconds if soon else REFUSED_PAUSE
+            unfinished.append(Postponed(change, None, now + pause, error, timeouts))
+        else:
+            logger.error("a rule failed on %r", change, exc_info=error)
+
+    def _has_waited_too_long(self, asker: Question[object], change: Change) -> bool:
+        now, timeout = (
+            trio.current_time(),
+            DECLARE_TIMEOUT if type(change) is Declare else LOCK_TIMEOUT,
+        )
+        return now - self._blocked_since.setdefault(asker, now) > timeout
+
+    def _on_fallback(self, turn: Turn) -> None:
+        """An instance is ahead of its state once its success has become a failure."""
+        [finish] = turn.changes
+        if isinstance(finish, UnstorableSuccess) and (view := _view_in(turn.tx, finish.task_id)):
+            error, task = (
+                finish.fault.exception or StoreError(finish.fault.text),
+                m.TaskState.of(view),
+            )
+            self._node.directory.supervisor(task.group).send(m.InstanceFailed(task, error))
+
+    def _put_back(self, batch: Batch, error: Exception) -> None:
+        """Users are told that the store has failed. The tree's own changes wait for it."""
+        unfinished = self._node.store_actor.deferred
+        for change in batch.undone():
+            if (asker := batch.askers.get(id(change))) is not None:
+                self._blocked_since.pop(asker, None)
+                asker.refuse(error)
+            else:
+                unfinished.append(change)
+        if batch.reread and batch.views is None:
+            unfinished.append(m.Reread(batch.reread))
+
+    def _after_pruning(self, pruned: Pruned, at: datetime) -> None:
+        node = self._node
+        self._update(pruned.task_ids, lambda _: None)
+        for task_id in pruned.task_ids if node.directory.restarts else ():
+            node.directory.restarts.pop(task_id, None)
+        node.store_status.is_pruning = pruned.has_more
+        if pruned.has_more:
+            node.store_actor.send(m.Flush())
+        else:
+            node.store_status.pruned_at, node.store_status.unpruned = at, 0
+
+    def _tell_subscribers(self, turn: Turn) -> None:
+        tx, subscribers = turn.tx, self._node.subscribers
+        heard, notices = subscribers.heard(), tx.notices
+        if turn.recorded and EventKind.SUCCEEDED in heard:
+            notices = [*map(_success_notice, turn.recorded), *notices]
+        events = [_event(each, moment(tx.now)) for each in notices if each.kind in heard]
+        if not (subscribers.watches or subscribers.handles):
+            if events:
+                self._node.events.send(m.News(events, (), {}))
+            return
+        runs = [*tx.last_runs, *(attempt_of(success) for _, success in turn.recorded)]
+        watched = subscribers.watches.keys() & tx.settled.keys()
+        changed: dict[str, object] = {each: version_of(tx.settled[each][0]) for each in watched}
+        changed |= {run.task_id: object() for run in runs if run.task_id in subscribers.watches}
+        self._node.events.send(m.News(events, runs, changed))
+
+    def _answer_flushes(self, batch: Batch) -> None:
+        unfinished = self._node.store_actor.deferred
+        written = not any(isinstance(message, Change) for message in unfinished)
+        for message in batch.kept:
+            if isinstance(message, Question):
+                message.answer(written)
+            else:
+                unfinished.append(message)
+
+
+def _view_in(tx: Transaction, task_id: str) -> TaskView | None:
+    return TaskView(*found, tx.definitions) if (found := tx.settled.get(task_id)) else None
+
+
+def _success_notice(recorded: tuple[Finish, Success]) -> Notice:
+    run, success = recorded[0].lease, recorded[1]
+    assert type(run) is Run
+    return Notice(EventKind.SUCCEEDED, run.task_id, run.group, success.scheduled_for, run.attempt)
+
+
+def _event(notice: Notice, at: datetime) -> Event:
+    kind, task_id, group, due, attempt, error, delay = notice
+    seconds = None if delay is None else delay.total_seconds()
+    return Event(kind, task_id, at, optional_moment(due), attempt, error, seconds, group)
+
+
+_BLOCKED = "another transaction has had this task locked for too long"

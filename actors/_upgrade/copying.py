@@ -1,0 +1,117 @@
+"""Filling an empty store in one transaction, so that a copy that is killed leaves it empty."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from actors._db.database import Database, Work
+from actors._db.session import Outdated, Session
+from actors._db.tables import CONTENT, R, Table
+from actors._engine.nodes import all_nodes
+from actors._errors import StoreError
+from actors._model.times import SECOND, micros
+
+Progress = Callable[[int, int], object]
+
+PAGE = 500
+
+LONG_TRANSACTION = 600_000
+"""The copy has the time limits of a transaction of this many more rows, since it waits to read."""
+
+
+def pages(read: Callable[[Work[Any]], Any], table: Table[R]) -> Iterator[list[R]]:
+    """All the rows of a table, in the order of their keys."""
+
+    def select(limit: int, where: str, *values: object) -> list[R]:
+        order = ", ".join(table.key)
+        rows: list[R] = read(
+            lambda session: session.select(table, where, *values, order=order, limit=limit)
+        )
+        return rows
+
+    page = select(PAGE, "TRUE")
+    while page:
+        yield page
+        last, page = table.key_of(page[-1]), []
+        # Each query is one range of the index. MySQL would scan for a comparison of whole keys.
+        for length in reversed(range(len(last))):
+            same = "".join(f"{name} = ? AND " for name in table.key[:length])
+            if room := PAGE - len(page):
+                page += select(room, f"{same}{table.key[length]} > ?", *last[: length + 1])
+        if page and table.key_of(page[-1]) == last:
+            raise _difference(f"the row {last!r} of {table.name}")
+
+
+class Copying:
+    """It reads the source twice: to write it, and to compare it with what has been written."""
+
+    def __init__(self, source: Database, target: Database, progress: Progress) -> None:
+        self._source = source
+        self._target = target
+        self._progress = progress
+        self._done = self._total = 0
+
+    def run(self) -> None:
+        source, target = self._source, self._target
+        if not (found := source.inspect()):
+            raise StoreError(f"{source.name} is a database, but holds no tasks yet")
+        source.check_format(found)
+        source.read(lambda session: _require_no_node(source, session, "source"))
+        self._total = 2 * source.read(_size)
+        try:
+            target.open()
+        except Outdated:
+            raise _occupied(target) from None
+        size = self._total + LONG_TRANSACTION
+        target.write(self._copy, size=size)
+
+    def _copy(self, into: Session) -> None:
+        self._done = 0  # The database may have rolled a first try back.
+        into.begin()
+        _require_no_node(self._target, into, "target")
+        if _size(into):
+            raise _occupied(self._target)
+        for table in CONTENT:
+            for page in self._pages(table):
+                into.insert(table, page)
+        into.continue_numbering()
+        for table in CONTENT:
+            for ours, theirs in itertools.zip_longest(
+                self._pages(table), pages(lambda work: work(into), table)
+            ):
+                for one, other in itertools.zip_longest(ours or (), theirs or ()):
+                    if one != other:
+                        raise _difference(f"the row {table.key_of(one or other)!r} of {table.name}")
+        self._source.read(lambda session: _require_no_node(self._source, session, "source"))
+        _require_no_node(self._target, into, "target")
+
+    def _pages(self, table: Table[R]) -> Iterator[list[R]]:
+        for page in pages(self._source.read, table):
+            yield page
+            self._done += len(page)
+            self._progress(min(self._done, self._total), self._total)
+
+
+def _size(session: Session) -> int:
+    return sum(session.fetch(f"SELECT count(*) FROM {table.name}")[0][0] for table in CONTENT)
+
+
+def _require_no_node(database: Database, session: Session, role: str) -> None:
+    now = micros(database.now())
+    if live := [each for each in all_nodes(session) if each.expires_at > now]:
+        left = (max(each.expires_at for each in live) - now) / SECOND
+        raise StoreError(
+            f"the {role} has a live node: {', '.join(sorted(each.name for each in live))}. Stop it "
+            f"first. If it was killed, wait {left:.0f} s for its lease to end"
+        )
+
+
+def _occupied(target: Database) -> StoreError:
+    return StoreError(f"the target must be empty, but {target!r} has tasks, runs or pauses")
+
+
+def _difference(what: str) -> StoreError:
+    return StoreError(
+        f"nothing was copied, because the copy differed from the source in {what}. Either another "
+        "program wrote to one of the stores meanwhile, and must be stopped, or that is damaged"
+    )

@@ -1,0 +1,70 @@
+"""Reading the tables of formats 1 and 2, a page at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from actors._db.session import Session
+from actors._upgrade.old_format import Record, entry_id
+
+T = TypeVar("T")
+
+PAGE = 200
+"""Rows in memory at once. A row may hold 2 MiB."""
+
+_COLUMNS = ", ".join(Record._fields)
+
+
+class OldTables:
+    def __init__(self, session: Session, *, has_rowid: bool) -> None:
+        self._session = session
+        # An id that has been damaged into invalid UTF-8 could not say where the next page begins.
+        self._order = "rowid" if has_rowid else "id"
+
+    def size(self) -> int:
+        counts = (f"SELECT count(*) FROM actors_old_{name}" for name in ("tasks", "runs"))
+        return sum(self._session.fetch(each)[0][0] for each in counts)
+
+    def tasks(self) -> Iterator[list[Record]]:
+        return self._records("id >= ' '", self._order)
+
+    def entries(self, kind: str) -> Iterator[list[Record]]:
+        prefix = entry_id(kind)
+        return self._records("id >= ? AND id < ?", "id", prefix, f"{prefix.rstrip()}!")
+
+    def _records(self, where: str, order: str, *values: object) -> Iterator[list[Record]]:
+        for page in self.pages(f"{_COLUMNS} FROM actors_old_tasks", order, where, *values):
+            yield list(map(_record, page))
+
+    def pages(self, source: str, order: str, where: str, *values: object) -> Iterator[list[Any]]:
+        sql, ending = f"SELECT {order}, {source} WHERE {where}", f"ORDER BY {order} LIMIT {PAGE}"
+        page = self._session.fetch(f"{sql} {ending}", *values)
+        while page:
+            yield [row[1:] for row in page]
+            page = self._session.fetch(f"{sql} AND {order} > ? {ending}", *values, page[-1][0])
+
+    def get(self, ids: Iterable[str]) -> Iterator[tuple[str, Record | None]]:
+        """Each id with its row, in the order asked for."""
+        wanted = list(ids)
+        for first in range(0, len(wanted), PAGE):
+            part, sql = wanted[first : first + PAGE], f"SELECT {_COLUMNS} FROM actors_old_tasks"
+            found = {
+                row[0]: _record(row) for row in self._session.fetch(f"{sql} WHERE id IN ?", part)
+            }
+            yield from ((each, found.get(each)) for each in part)
+
+
+def _record(row: Sequence[Any]) -> Record:
+    """On SQLite a damaged column may hold a value of any type."""
+    task_id, added, *texts, prunable_at = row
+    texts = [None if each is None else str(each) for each in texts]
+    return Record(str(task_id), added if type(added) is int else 0, *texts, prunable_at)  # type: ignore[call-arg]
+
+
+def decoded(text: str | None, kind: type[T]) -> T | None:
+    """`None` if it is absent or damaged."""
+    try:
+        return msgspec.json.decode(text or "", type=kind)
+    except msgspec.DecodeError:
+        return None

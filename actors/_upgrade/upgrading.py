@@ -1,0 +1,128 @@
+"""Bringing a store of format 1 or 2 to today's format.
+
+The old tables are renamed, which shuts older processes out, and their rows are converted in one
+transaction. On MySQL the renaming commits, so an upgrade that is killed is finished by the next.
+"""
+
+import logging
+from collections.abc import Callable
+
+from actors._db.database import Database
+from actors._db.session import Session
+from actors._db.tables import FORMAT, GROUPS, NODES, TABLES, GroupRow, NodeRow
+from actors._engine.settling import settle
+from actors._engine.store import Store
+from actors._engine.transaction import NodeView, Transaction
+from actors._errors import StoreError
+from actors._model.times import SECOND, micros
+from actors._tasks.names import without_imports
+from actors._upgrade import entries, tasks
+from actors._upgrade.old_format import OLD_TABLES
+from actors._upgrade.old_tables import OldTables
+
+Progress = Callable[[int, int], object]
+
+WORTH_A_WARNING = 20_000
+"""An upgrade of this many rows takes long enough for people to wonder."""
+
+logger = logging.getLogger("actors")
+
+
+class OldNodeAlive(StoreError):
+    """The store cannot be upgraded yet."""
+
+
+def upgrade(database: Database, progress: Progress | None = None) -> bool:
+    """Return whether there was anything to do. `progress` gets the rows done, and all rows."""
+
+    def work(session: Session) -> bool:
+        if (found := database.stored_format(session)) in (0, FORMAT):
+            return False
+        if not session.has_table(OLD_TABLES["actors_tasks"]):
+            _require_no_node(database, session, found)
+            is_copied = database.back_up(found)
+            session.rename_tables(OLD_TABLES)
+        else:
+            is_copied = False
+        if found == 1 and database.on_server:  # A table that is published needs a key to change.
+            session.execute("ALTER TABLE actors_meta ADD PRIMARY KEY (format)")
+        session.create_tables(TABLES)
+        session.begin()
+        _convert(database, session, found, progress or _Log(database))
+        session.execute(f"UPDATE actors_meta SET format = {FORMAT}")
+        if is_copied:
+            _drop_old(session)
+        return True
+
+    return without_imports(lambda: database.change_schema(work))
+
+
+def drop_old_tables(database: Database) -> bool:
+    """Give up the way back that an upgrade has left on a server. Return whether there was one."""
+    return database.change_schema(_drop_old)
+
+
+def _drop_old(session: Session) -> bool:
+    names = list(filter(session.has_table, OLD_TABLES.values()))
+    for name in names:
+        session.execute(f"DROP TABLE {name}")
+    return bool(names)
+
+
+def _require_no_node(database: Database, session: Session, found: int) -> None:
+    now = micros(database.now())
+    live = session.fetch("SELECT name, expires_at FROM actors_nodes WHERE expires_at > ?", now)
+    if live := [(str(name), until) for name, until in live if type(until) is int]:
+        left = (max(until for _, until in live) - now) / SECOND
+        raise OldNodeAlive(
+            f"{database.name} has format {found}, and cannot be upgraded while a node of an older "
+            f"version runs on it: {', '.join(sorted(name for name, _ in live))}. Stop that first. "
+            f"If it was killed, its lease ends in {left:.0f} s"
+        )
+
+
+def _convert(database: Database, session: Session, found: int, progress: Progress) -> None:
+    tables, store = (
+        OldTables(session, has_rowid=not database.on_server),
+        Store(database, database.now),
+    )
+    done, total, now = 0, tables.size(), micros(database.now())
+    paused = session.fetch("SELECT name FROM actors_old_paused_groups")
+    groups = {str(name): GroupRow(str(name), pause=1) for (name,) in paused}
+    session.insert(GROUPS, list(groups.values()))
+    _convert_nodes(session)
+    for count in entries.convert_history(session, tables, found):
+        progress(done := done + count, total)
+    for page in tables.tasks():
+        tx = Transaction(store, session, NodeView())
+        tx.groups = groups
+        for record in page:
+            tasks.convert(tx, tables, record)
+            settle(tx, tx.visited[record.id])
+        tx.write()
+        progress(done := done + len(page), total)
+    for kind, convert in entries.CONVERTERS.items():
+        for page in tables.entries(kind):
+            convert(session, page, now)
+            progress(done := done + len(page), total)
+    progress(total, total)
+
+
+def _convert_nodes(session: Session) -> None:
+    sql = "SELECT identity, name, started_at, last_seen, expires_at FROM actors_old_nodes"
+    sound = (row for row in session.fetch(sql) if all(type(each) is int for each in row[2:]))
+    session.insert(NODES, [NodeRow(str(row[0]), str(row[1]), *row[2:]) for row in sound])
+
+
+class _Log:
+    """Shows the progress of an upgrade that nobody has asked for, in tenths."""
+
+    def __init__(self, database: Database) -> None:
+        self._name = database.name
+        self._shown = -1
+
+    def __call__(self, done: int, total: int) -> None:
+        if (percent := 10 * done // total * 10 if total else 100) > self._shown:
+            self._shown = percent
+            level = logging.WARNING if total >= WORTH_A_WARNING else logging.INFO
+            logger.log(level, "upgrading %s to format %d: %d%%", self._name, FORMAT, percent)

@@ -1,1 +1,0 @@
-"""Copying one store into another."""
