@@ -133,7 +133,7 @@ async def relay(ctx, to):
 def send_news(scheduler):
     """What a node does when it hears of a change. Under a virtual clock it does not listen."""
     scheduler._node.limiter.send(Due())
-    scheduler._node.store.send(Reread())
+    scheduler._node.store_actor.send(Reread())
 
 
 class Program:
@@ -320,7 +320,7 @@ async def test_in_memory(seed, caplog):
 
 @pytest.mark.parametrize("seed", range(SEEDS or 6))
 async def test_on_a_durable_store_with_a_small_cache(seed, url, caplog):
-    await check_program(seed, url, caplog, cache_size=[2, 1000][seed % 2])
+    await check_program(seed, url, caplog)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS or 3))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import actors
 
-MODULES = ["actors", "actors.core", "actors.otel", "actors.stores", "actors.testing", "actors.web"]
+MODULES = ["actors", "actors.core", "actors.otel", "actors.testing", "actors.web"]
 
 # Django finds these by their names. The app's own two names need a project: see tests/django.
 DJANGO = [

@@ -81,7 +81,7 @@ class Waiting(Queries, ABC):
             task = next(iter(session.get(TASKS, [(task_id,)])), None)
             if seen is None:
                 return task, history.last_run(session, task_id)
-            return task, history.first_ending(session, task_id, seen)
+            return task, history.first_ending(session, task, seen) if task else None
 
         task, earlier = await self._read(lambda session: look(session, None))
         seen, last = (earlier and earlier.id) or 0, None

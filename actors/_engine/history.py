@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from actors._db.session import Session
-from actors._db.tables import ATTEMPTS, ENDED, AttemptRow, Retention, Row, Stage
+from actors._db.tables import ATTEMPTS, ENDED, AttemptRow, Retention, Row, Stage, TaskRow
 from actors._model.enums import Dropped, Outcome
 from actors._model.reports import Page, RunRecord
 from actors._model.times import moment
@@ -107,10 +107,12 @@ def last_run(session: Session, task_id: str, which: JobId | None = None) -> Atte
     return found[0] if found else None
 
 
-def first_ending(session: Session, task_id: str, after: int) -> AttemptRow | None:
+def first_ending(session: Session, task: TaskRow, after: int) -> AttemptRow | None:
     """The first run after this one in the history that has ended its job."""
-    where = "task_id = ? AND id > ? AND attempt > 0 AND ending IS NOT NULL"
-    return next(iter(session.select(ATTEMPTS, where, task_id, after, order="id", limit=1)), None)
+    where = "task_id = ? AND id > ? AND added = ? AND attempt > 0 AND ending IS NOT NULL"
+    return next(
+        iter(session.select(ATTEMPTS, where, task.id, after, task.added, order="id", limit=1)), None
+    )
 
 
 def fate_of(session: Session, which: JobId) -> Fate | None:

@@ -6,7 +6,6 @@ import anyio
 import pytest
 
 from actors import After, Every, Limit, Once, OnDemand, TaskFailed, TaskSpec
-from actors._engine.store import Store
 from tests.scheduler.helpers import DAY, Boom, alert, at, fail, hang, noop, offset, status, steady
 
 
@@ -39,9 +38,8 @@ def runs(lab, task_id):
 
 async def check_skipped_once(lab, scheduler, task_id, why):
     assert lab.kinds(task_id).count("skipped") == 1
-    if not isinstance(lab.store, Store):  # a user's own has no such records
-        [record] = await scheduler.history(task_id, outcome="skipped")
-        assert re.fullmatch(why, record.error)
+    [record] = await scheduler.history(task_id, outcome="skipped")
+    assert re.fullmatch(why, record.error)
 
 
 async def test_a_pipeline_runs_once_for_each_time_with_the_results_of_that_time(lab):

@@ -190,7 +190,6 @@ async def test_a_bad_argument_of_another_method_is_refused(lab, method, options)
         ("plugins", [print]),
         ("clock", "UTC"),
         ("standby", "yes"),
-        ("cache_size", 0),
         ("keep", "forever"),
         ("lease", 0),
         ("app", ""),

@@ -5,7 +5,7 @@ import pytest
 
 import actors
 from actors import Every, Group, Limit, Once, Snooze, Task, TaskSpec
-from tests.scheduler.helpers import at, hang, noop, status, steady, work
+from tests.scheduler.helpers import at, hang, noop, steady, work
 
 ONE = Limit("one", concurrency=1)
 TENANT = Limit("tenant", concurrency=1, per="tenant")
@@ -174,9 +174,7 @@ async def test_a_limit_works_beside_a_groups_and_for_repeating_tasks(lab):
         await scheduler.add(
             serve, Once(at(9)), id="long", limit=ONE, group="g", data={"seconds": 15}
         )
-        await scheduler.add(noop, Once(), id="own")
         await lab.until(35)
-        assert await status(scheduler, "own") == "done"
     assert lab.starts("Limited") == [24, 30]
     assert lab.dues("skipped", "Limited") == [20]
 

@@ -227,7 +227,7 @@ async def test_wait_with_a_key_gives_that_occurrence_also_if_it_has_ended(lab):
 
 async def test_without_keep_result_there_is_none(lab):
     async with lab.open() as scheduler:
-        for task in (fail, noop):
+        for task in (fail, work):
             with pytest.raises(ValueError, match="keep_result"):
                 await scheduler.result(await scheduler.add(task, Once()))
         await scheduler.add(work, OnDemand())

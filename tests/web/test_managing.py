@@ -206,7 +206,7 @@ def test_a_pipeline_and_its_runs_by_date(site):
 
 
 def test_every_group_is_listed_and_accents_are_found(store):
-    with open_site(store=store, cache_size=5) as site:
+    with open_site(store=store) as site:
         site.scheduler.add_many(TaskSpec(report, Once(after="1h")) for _ in range(10))
         decomposed = unicodedata.normalize("NFD", "résumé")
         site.scheduler.add(report, Once(after="2h"), id=decomposed, group="later")

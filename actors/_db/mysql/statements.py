@@ -226,7 +226,7 @@ class MysqlStatements(Session):
         return f"({dividend}) DIV {divisor:d}"
 
 
-_NAMED = "SELECT '' AS kind, NULL AS route, NULL AS at, NULL AS later UNION ALL"
+_NAMED = "SELECT '' AS kind, NULL AS route, 0 AS at, 0 AS later UNION ALL"
 
 
 def _seeks(kind: str, queue: int, now: int) -> Iterator[str]:
