@@ -172,7 +172,8 @@ class Pruning:
         # The runs of a task that is gone are no one's, as after an upgrade.
         busy = session.busy_tasks(sorted(set(ids) - self._locked(ids)))
         self._has_more |= len(old) == self._step and len(busy) < len(ids)
-        self._thin_out([run for run in old if run.task_id not in busy], ids)
+        if free := [run for run in old if run.task_id not in busy]:
+            self._thin_out(free, ids)
 
     def _thin_out(self, old: list[_Old], ids: list[str]) -> None:
         """Runs that stay are marked, so that no later step has to pass over them."""

@@ -44,6 +44,8 @@ OUR_CLIENT = Contender("actors.connect")
 OUR_SIDE = (OURS, OURS_ON_ASYNCIO, OUR_CLIENT)
 """The ways of using actors. In one workload, they share the rounds of the peers."""
 
+OUR_ASYNC_TASKS = Contender("actors with async tasks")
+OURS_ON_POSTGRES = Contender("actors on PostgreSQL")
 BARE_TRIO = Contender("bare trio")
 APSCHEDULER_3 = Contender("APScheduler 3", ("apscheduler==3.11.4", "sqlalchemy==2.1.10"))
 APSCHEDULER_3_ON_MYSQL = Contender(

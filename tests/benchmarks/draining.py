@@ -8,9 +8,9 @@ from tests.benchmarks.server import EMPTY, SETTLE, execute
 PROCESSES = 2
 
 
-def drain_ours(node, size, url):
+def drain_ours(node, size, url, body=tally.body):
     execute(url, *EMPTY)
-    fill(url, range(size), due=True)
+    fill(url, range(size), due=True, body=body)
     execute(url, *SETTLE)
     return drain_filled(node, size, url)
 

@@ -9,10 +9,10 @@ ORIGINALS = 20_000
 YEAR = 365 * 86_400
 
 
-def spec(number, schedule):
+def spec(number, schedule, body=tally.body):
     from actors import TaskSpec
 
-    return TaskSpec(tally.body, schedule, id=tally.task_id(number), data={"number": number})
+    return TaskSpec(body, schedule, id=tally.task_id(number), data={"number": number})
 
 
 def distant_time(number):
@@ -20,20 +20,22 @@ def distant_time(number):
     return datetime.now(UTC) + timedelta(days=1, seconds=number * 2_654_435_761 % YEAR)
 
 
-def batches(numbers, *, due):
+def batches(numbers, *, due, body=tally.body):
     """One-shots for `add_many`, which are due now or distant."""
     from actors import Once
 
     for first in range(0, len(numbers), BATCH):
         batch = numbers[first : first + BATCH]
-        yield [spec(number, Once() if due else Once(distant_time(number))) for number in batch]
+        yield [
+            spec(number, Once() if due else Once(distant_time(number)), body) for number in batch
+        ]
 
 
-def fill(url, numbers, *, due):
+def fill(url, numbers, *, due, body=tally.body):
     from actors import connect
 
     with connect(url) as client:
-        for batch in batches(numbers, due=due):
+        for batch in batches(numbers, due=due, body=body):
             client.add_many(batch)
 
 
@@ -44,12 +46,15 @@ def fill_by_copying(url, connection, numbers):
     """
     originals = numbers[:ORIGINALS]
     fill(url, originals, due=False)
-    shape = connection.execute("SELECT * FROM actors_tasks LIMIT 0").description
-    names = [column[0] for column in shape]
-    for first in range(len(originals), len(numbers), len(originals)):
-        prefix = f"'copy-{first:07}-' || "
-        columns = ", ".join(prefix + name if name in ("id", "search") else name for name in names)
-        connection.execute(
-            f"INSERT INTO actors_tasks SELECT {columns} FROM actors_tasks WHERE id >= 'task-' "
-            f"ORDER BY actors_tasks.id LIMIT {len(numbers) - first}"
-        )
+    for table, key in ("actors_tasks", "id"), ("actors_jobs", "task_id"):
+        shape = connection.execute(f"SELECT * FROM {table} LIMIT 0").description
+        names = [column[0] for column in shape]
+        for first in range(len(originals), len(numbers), len(originals)):
+            prefix = f"'copy-{first:07}-' || "
+            columns = ", ".join(
+                prefix + name if name in (key, "search") else name for name in names
+            )
+            connection.execute(
+                f"INSERT INTO {table} SELECT {columns} FROM {table} WHERE {key} >= 'task-' "
+                f"ORDER BY {table}.{key} LIMIT {len(numbers) - first}"
+            )

@@ -1,8 +1,15 @@
 """A TCP proxy on loopback, between a node and the tests' own server, that can go wrong."""
 
 import contextlib
+import re
 import socket
 import threading
+
+# Messages of PostgreSQL's protocol: https://www.postgresql.org/docs/current/protocol-message-formats.html
+PARSE = re.compile(rb"P....(\w*)\0(/\* actors[^\0]*)\0", re.DOTALL)
+BIND = re.compile(rb"B....\0(\w*)\0(.*)E\0\0\0\x09\0\0\0\0\0", re.DOTALL)
+NO_RESULTS = re.compile(rb"\0\0\0\x02\[\]\0\0..\[", re.DOTALL)
+NO_CLAIM = re.compile(rb"\]\0\0\0\x02\[\]")
 
 
 class Link:
@@ -12,7 +19,28 @@ class Link:
         self.client, self.server = client, server
         self.silent = False
         self.deaf = False  # the server's answers are dropped
-        self.transaction = b""  # what the client has sent since its last BEGIN
+        self.transaction = b""  # what the client has sent since its BEGIN
+        self.prepared = {}
+
+    def commits(self, data):
+        """Return what `data` commits, if it is a COMMIT or a write outside any transaction."""
+        self.prepared.update(PARSE.findall(data))
+        bound = BIND.search(data)
+        statement = self.prepared.get(bound[1], b"") if bound else b""
+        if b"WITH ended" in statement:  # Its text is the same whatever it does.
+            data = b"" if NO_RESULTS.search(bound[2]) else b"succeeded"
+            data += b"" if NO_CLAIM.search(bound[2]) else b"running"
+        elif b"WITH task" in statement:
+            data += statement
+        elif not (self.transaction or b"BEGIN" in data):
+            return None
+        if not (self.transaction or b"BEGIN" in data):
+            return data
+        self.transaction += data
+        if re.search(rb"(COMMIT|ROLLBACK)(\0|$)", data):
+            transaction, self.transaction = self.transaction, b""
+            return transaction if b"COMMIT" in data else None
+        return None
 
     def cut(self):
         for end in (self.client, self.server):
@@ -27,6 +55,7 @@ def hang_up(end):
 class Proxy:
     def __init__(self, server_port):
         self.mutes_listen = False
+        self.requests = []  # Each is one round trip.
         self._server_port = server_port
         self._door = socket.create_server(("127.0.0.1", 0))
         self.port = self._door.getsockname()[1]
@@ -68,13 +97,13 @@ class Proxy:
     def mend(self):
         self._newcomers = "pass"
 
-    def cut_at_commit(self, statement, fate, *, stay_cut=False, meanwhile=None):
+    def cut_at_commit(self, statement, fate, *, stay_cut=False, meanwhile=None, afterwards=None):
         """Cut the connection of the next transaction that has `statement`, as it commits.
 
         The COMMIT is "lost", "unanswered", or "late": passed on when the trap's `deliver` is set.
-        `meanwhile` is called before the client hears of it.
+        `meanwhile` is called before the server hears of it, and `afterwards` before the client does.
         """
-        self._trap = trap = Trap(statement.encode(), fate, stay_cut, meanwhile)
+        self._trap = trap = Trap(statement.encode(), fate, stay_cut, meanwhile, afterwards)
         return trap
 
     def stall(self, statement, *, midway):
@@ -113,6 +142,7 @@ class Proxy:
 
     def _pass_requests(self, link):
         while data := link.client.recv(1 << 16):
+            self.requests.append(data)
             if self.mutes_listen:
                 data = data.replace(b"LISTEN actors", b"LISTEN nobody")
             if trap := self._sprung_by(link, data):
@@ -135,10 +165,7 @@ class Proxy:
             link.cut()
 
     def _sprung_by(self, link, data):
-        if (trap := self._trap) is None:
-            return None
-        link.transaction = data if b"BEGIN" in data else link.transaction + data
-        if (b"COMMIT\0" in data or data.endswith(b"COMMIT")) and trap.is_in(link.transaction):
+        if (committed := link.commits(data)) and (trap := self._trap) and trap.is_in(committed):
             self._trap = None
             return trap
         return None
@@ -148,6 +175,12 @@ class Proxy:
             link.silent = True
             trap.meanwhile()
             link.silent = False
+        if trap.afterwards:
+            link.silent = True
+            link.server.sendall(commit)
+            trap.afterwards()
+            link.silent = False
+            return
         link.deaf = True
         if trap.stay_cut:
             self._newcomers = "cut"
@@ -163,9 +196,9 @@ class Proxy:
 
 
 class Trap:
-    def __init__(self, statement, fate, stay_cut, meanwhile):
+    def __init__(self, statement, fate, stay_cut, meanwhile, afterwards):
         self.statement, self.fate = statement, fate
-        self.stay_cut, self.meanwhile = stay_cut, meanwhile
+        self.stay_cut, self.meanwhile, self.afterwards = stay_cut, meanwhile, afterwards
         self.sprung = threading.Event()
         self.deliver = threading.Event()
 

@@ -27,7 +27,7 @@ def test_the_runs_of_a_killed_node_are_taken_over(cluster):
     assert outcomes(client, "repeating")[:2] == [("lost", "victim"), ("succeeded", "heir")]
     cluster.reaches("fragile", "failed")
     assert outcomes(client, "fragile") == [("lost", "victim")]
-    until(lambda: [node.name for node in client.nodes()] == ["heir"])
+    assert {node.name: node.state for node in client.nodes()} == {"victim": "dead", "heir": "alive"}
 
 
 @pytest.mark.on_mysql_too(slow=True)

@@ -11,7 +11,7 @@ from actors import Every, Once, OnDemand, StoreError
 from tests.cluster import jobs
 from tests.cluster.harness import SHORT_LEASE, outcomes, until
 
-CLAIM, FINISH, ADD = "UPDATE actors_tasks", "INSERT INTO actors_runs", "INSERT INTO actors_tasks"
+CLAIM, FINISH, ADD = "running", "succeeded", "INSERT INTO actors_tasks"
 
 
 @pytest.mark.on_mysql_too(slow=True)
@@ -81,7 +81,7 @@ def test_a_cut_at_the_commit_neither_loses_nor_doubles_a_run(
     cluster.client.add(jobs.hand_on, Once(), id="job", data={"to": "sequel"})
     until(trap.sprung.is_set)
     if stay_cut:
-        until(lambda: "may or may not have happened" in caplog.text)
+        until(lambda: "the store has failed" in caplog.text)
         proxy.mend()
 
     assert node.wait("job").outcome == "succeeded"
@@ -96,7 +96,9 @@ def test_a_claim_that_commits_after_its_node_has_given_up_on_it_still_runs(clust
     cluster.thread("a", via=proxy)
     trap = proxy.cut_at_commit(CLAIM, "late")
     cluster.client.add(jobs.work, Once(), id="job")
-    until(lambda: "the store works again" in caplog.text)
+    # On PostgreSQL a claim holds no lock before it arrives, so the node's next try succeeds.
+    until(lambda: "the store works again" in caplog.text or cluster.ledger.find("start"))
+    assert trap.sprung.is_set()
     trap.deliver.set()
     cluster.reaches("job", "done")
     assert len(cluster.ledger.find("start")) == 1
@@ -107,7 +109,7 @@ def test_a_claim_of_unknown_result_still_runs_if_its_row_is_then_locked(cluster,
     cluster.thread("a", via=proxy)
     proxy.cut_at_commit(CLAIM, "unanswered", stay_cut=True)
     cluster.client.add(jobs.work, Once(), id="job")
-    until(lambda: "may or may not have happened" in caplog.text)
+    until(lambda: "the store has failed" in caplog.text)
     with psycopg.connect(cluster.url) as connection:
         connection.execute("SELECT FROM actors_tasks FOR UPDATE")
         proxy.mend()
@@ -122,8 +124,8 @@ def test_nodes_that_vanish_within_a_transaction_keep_no_row_locked(cluster):
     for name, midway in {"between": False, "midway": True}.items():
         proxy = cluster.proxy()
         node = cluster.process(name, via=proxy).up()
-        stalled = proxy.stall(CLAIM, midway=midway)
-        cluster.client.add(jobs.work, Once(), id=name)
+        stalled = proxy.stall("UPDATE actors_jobs", midway=midway)
+        cluster.client.add(jobs.work, Once(), id=name, max_late="1h")
         until(stalled.is_set)
         node.kill()
     cluster.thread("heir")
@@ -145,11 +147,23 @@ def test_a_node_that_hardly_polls_listens_again_after_a_restart(server, cluster,
 def test_a_client_whose_commit_is_cut_changes_things_once(cluster, fate):
     proxy = cluster.proxy()
     cluster.client.add(jobs.work, OnDemand(), id="job", overlap="allow")
-    trap = proxy.cut_at_commit(CLAIM, fate)
+    trap = proxy.cut_at_commit("INSERT INTO actors_jobs", fate)
     with actors.connect(cluster.url_via(proxy)) as client:
         client.run_now("job")
     until(trap.sprung.is_set)
     cluster.thread("a", standby=True).run_due()
+    assert len(cluster.ledger.find("start")) == 1
+
+
+@pytest.mark.on_mysql_too
+def test_an_add_whose_answer_is_lost_does_not_run_its_task_again(cluster):
+    proxy = cluster.proxy()
+    cluster.thread("a")
+    proxy.cut_at_commit(ADD, "unanswered", afterwards=lambda: cluster.seen("end", "job"))
+    with actors.connect(cluster.url_via(proxy)) as client:
+        client.add(jobs.work, Once(), id="job")
+    cluster.reaches("job", "done")
+    assert outcomes(cluster.client, "job") == [("succeeded", "a")]
     assert len(cluster.ledger.find("start")) == 1
 
 

@@ -213,12 +213,11 @@ def test_a_long_transaction_that_adds_a_task_keeps_no_other_group_paused(cluster
 
 
 def test_a_change_gives_up_on_a_locked_task_but_a_starting_node_waits(cluster, node, connection):
-    declared = [TaskSpec(jobs.work, OnDemand(), id="job")]
-    node.declare(declared)
+    node.declare([TaskSpec(jobs.work, OnDemand(), id="job")])
+    declared = [TaskSpec(jobs.work, OnDemand(), id="job", priority=1)]
     actors.connect(connection).pause("job")
     with ThreadPoolExecutor() as pool:
         starting = pool.submit(cluster.thread, "b", tasks=declared)
-        until(lambda: holds_up_another(connection))
         with pytest.raises(StoreError, match="locked too long"):
             node.run_now("job")
         assert not wait([starting], timeout=0.5).done

@@ -51,7 +51,7 @@ WORKLOADS = [
         on_each(measure, OURS, OURS_ON_ASYNCIO, APSCHEDULER_3, BARE_TRIO),
         [
             throughput("Throughput on trio", Target(1.25, APSCHEDULER_3)),
-            throughput("Throughput on asyncio", Target(0.75, APSCHEDULER_3), OURS_ON_ASYNCIO),
+            throughput("Throughput on asyncio", Target(1, APSCHEDULER_3), OURS_ON_ASYNCIO),
         ],
     ),
 ]

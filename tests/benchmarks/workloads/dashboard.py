@@ -29,7 +29,9 @@ HISTORY = """
 WITH RECURSIVE runs (n, at) AS (
     SELECT 0, :start UNION ALL SELECT n + 1, at + :gap FROM runs WHERE n + 1 < :runs
 )
-INSERT INTO actors_runs (task_id, scheduled_for, attempt, started_at, finished_at, outcome, node)
+INSERT INTO actors_attempts (
+    task_id, scheduled_for, attempt, started_at, finished_at, outcome, node
+)
 SELECT printf('task-%07d', n % :tasks), at, 1, at, at + 1000,
     iif(n % 50, 'succeeded', 'failed'), 'earlier' FROM runs
 """

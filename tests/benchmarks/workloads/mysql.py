@@ -1,25 +1,30 @@
 """A drain of MySQL. APScheduler 3 gets one process, since two cannot share its store."""
 
+import contextlib
 import time
 from datetime import UTC, datetime
 
 from tests import mysql
 from tests.benchmarks import tally
-from tests.benchmarks.contenders import APSCHEDULER_3_ON_MYSQL, OURS
-from tests.benchmarks.draining import drain_filled
+from tests.benchmarks.contenders import APSCHEDULER_3_ON_MYSQL, OURS, OURS_ON_POSTGRES
+from tests.benchmarks.draining import drain_filled, drain_ours
 from tests.benchmarks.filling import fill
-from tests.benchmarks.server import mysql_server
+from tests.benchmarks.server import durable_server, mysql_server
 from tests.benchmarks.workload import Figure, Target, Workload
 from tests.benchmarks.workloads.postgres import our_node
 
 
-def ours(size, url):
+def ours(size, url, postgres_url):
     fill(url := _empty_database(url), range(size), due=True)
-    _execute(url, "ANALYZE TABLE actors_tasks")
+    _execute(url, "ANALYZE TABLE actors_tasks, actors_jobs")
     return {"rate": drain_filled(our_node, size, url)["rate"]}
 
 
-def apscheduler_3(size, url):
+def ours_on_postgres(size, url, postgres_url):
+    return drain_ours(our_node, size, postgres_url)
+
+
+def apscheduler_3(size, url, postgres_url):
     from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
 
     from tests.benchmarks.drivers.apscheduler3 import opened, run
@@ -43,6 +48,12 @@ def apscheduler_3(size, url):
     return {"rate": size / (tally.times[-1] - began)}
 
 
+@contextlib.contextmanager
+def both_servers(size):
+    with mysql_server(size) as keywords, durable_server(size) as postgres:
+        yield keywords | {"postgres_url": postgres["url"]}
+
+
 def _empty_database(url):
     _execute(url, "DROP DATABASE IF EXISTS bench", "CREATE DATABASE bench")
     return f"{url}bench"
@@ -58,12 +69,8 @@ WORKLOADS = [
     Workload(
         "{size} tasks on MySQL, two processes",
         20_000,
-        {OURS: ours, APSCHEDULER_3_ON_MYSQL: apscheduler_3},
-        [
-            Figure(
-                "rate", "Drain", "runs/s", Target(3, APSCHEDULER_3_ON_MYSQL), higher_is_better=True
-            )
-        ],
-        setup=mysql_server,
+        {OURS: ours, OURS_ON_POSTGRES: ours_on_postgres, APSCHEDULER_3_ON_MYSQL: apscheduler_3},
+        [Figure("rate", "Drain", "runs/s", Target(0.5, OURS_ON_POSTGRES), higher_is_better=True)],
+        setup=both_servers,
     )
 ]

@@ -3,7 +3,7 @@
 import asyncio
 
 from tests.benchmarks import tally
-from tests.benchmarks.contenders import OURS, PGQUEUER
+from tests.benchmarks.contenders import OUR_ASYNC_TASKS, OURS, PGQUEUER
 from tests.benchmarks.crew import Member
 from tests.benchmarks.draining import drain, drain_ours
 from tests.benchmarks.server import EMPTY, SETTLE, durable_server
@@ -15,6 +15,10 @@ ENTRYPOINT = "body"
 
 def ours(size, url):
     return drain_ours(our_node, size, url)
+
+
+def ours_in_threads(size, url):
+    return drain_ours(our_node, size, url, tally.plain_body)
 
 
 def our_node(size, url, seat):
@@ -82,9 +86,25 @@ WORKLOADS = [
         20_000,
         {OURS: ours, PGQUEUER: pgqueuer},
         [
-            Figure("rate", "Drain", "runs/s", Target(1, PGQUEUER), higher_is_better=True),
+            Figure("rate", "Drain", "runs/s", Target(1.3, PGQUEUER), higher_is_better=True),
             Figure("share", "Share of the busier process", "%", charted=False),
         ],
         setup=durable_server,
-    )
+    ),
+    Workload(
+        "{size} plain functions on PostgreSQL, two processes",
+        20_000,
+        {OURS: ours_in_threads, OUR_ASYNC_TASKS: ours},
+        [
+            Figure(
+                "rate",
+                "Drain",
+                "runs/s",
+                Target(0.5, OUR_ASYNC_TASKS),
+                higher_is_better=True,
+                charted=False,
+            )
+        ],
+        setup=durable_server,
+    ),
 ]

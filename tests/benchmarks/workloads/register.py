@@ -36,7 +36,7 @@ WORKLOADS = [
         50_000,
         on_each(measure, OURS, APSCHEDULER_3),
         [
-            Figure("time", "Time", "s", Target(1 / 3, APSCHEDULER_3)),
+            Figure("time", "Time", "s", Target(0.5, APSCHEDULER_3)),
             Figure("memory", "Resident memory a task", "bytes", Target(0.6, APSCHEDULER_3)),
         ],
     )

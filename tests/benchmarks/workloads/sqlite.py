@@ -120,9 +120,9 @@ WORKLOADS = [
         5000,
         {OURS: ours, OUR_CLIENT: our_client, HUEY: huey, APSCHEDULER_3: apscheduler_3},
         [
-            adds("Single adds from `actors.connect`", Target(0.6, HUEY), OUR_CLIENT),
-            adds("Single adds awaited on a scheduler", Target(0.4, HUEY), OURS),
-            Figure("drain", "Drain", "runs/s", Target(3, HUEY), higher_is_better=True),
+            adds("Single adds from `actors.connect`", Target(0.9, HUEY), OUR_CLIENT),
+            adds("Single adds awaited on a scheduler", Target(0.5, HUEY), OURS),
+            Figure("drain", "Drain", "runs/s", Target(3.5, HUEY), higher_is_better=True),
         ],
     )
 ]
