@@ -265,10 +265,13 @@ class Session(ABC):
     ) -> tuple[Collection[int], list[Claimed]]:
         """Record successes and claim jobs. Return the indexes of the unrecorded, and the jobs."""
         self.begin()
-        missed = self._unfenced(successes) if successes else ()
+        return self._record(successes) if successes else (), self._claim(demand) if demand else []
+
+    def _record(self, successes: Sequence[Success]) -> Collection[int]:
+        missed = self._unfenced(successes)
         if done := [each for at, each in enumerate(successes) if at not in missed]:
-            self._record(done)
-        return missed, self._claim(demand) if demand else []
+            self._record_fenced(done)
+        return missed
 
     def _unfenced(self, successes: Sequence[Success]) -> Collection[int]:
         """Lock the tasks and the jobs, and return the indexes of those that do not qualify."""
@@ -286,7 +289,7 @@ class Session(ABC):
             if (s.task_id, s.added, s.number, s.claim) not in held
         }
 
-    def _record(self, successes: Sequence[Success]) -> None:
+    def _record_fenced(self, successes: Sequence[Success]) -> None:
         self.delete(JOBS, [(s.task_id, Stage.OPEN, s.added, s.number) for s in successes])
         self.insert(ATTEMPTS, list(map(attempt_of, successes)))
         self.update(

@@ -28,8 +28,12 @@ class MemorySession(SqliteSession):
     """Keeps the packed columns in a dictionary, since they may be lambdas or any other objects."""
 
     def __init__(self) -> None:
-        self.connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        self.connection = sqlite3.connect(
+            ":memory:", isolation_level=None, check_same_thread=False, cached_statements=256
+        )
         self._cursor = self.connection.cursor()
+        # A transaction saves a copy of each page that it changes, so small pages make it quick.
+        self._cursor.executescript("PRAGMA page_size = 1024; PRAGMA temp_store = MEMORY")
         self._objects: dict[object, tuple[Any, ...]] = {}
         self._undo: list[tuple[object, tuple[Any, ...]]] = []
 
@@ -53,6 +57,9 @@ class MemorySession(SqliteSession):
 
     def announce(self, ids: Collection[str] | None) -> None:
         """No other process can be listening."""
+
+    def _changed_rows(self) -> int:
+        return self._cursor.rowcount
 
     def _is_current(self) -> bool:
         return True

@@ -1,14 +1,16 @@
 """The SQL of SQLite.
 
 Python's driver gives up the GIL for every row, and beside busy threads takes long to get it back.
-So a batch of rows goes in as one JSON value, and comes out as one.
+So a batch of rows goes in as one VALUES clause, and comes out as one JSON value.
 """
 
 import functools
+import itertools
+import operator
 import re
 import sqlite3
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -68,21 +70,40 @@ CROSS JOIN actors_tasks AS tasks ON tasks.id = task_id
 WHERE jobs.state = 'running' AND holder = ? AND claim = ?
 )"""
 
-_SUCCESSES = """
-SELECT key AS place, {} FROM json_each(?)
-""".format(
-    ", ".join(
-        f"json_extract(value, '$[{at}]') AS {name}"
-        for at, name in enumerate(Success.__struct_fields__)
-    )
-)
+GIVEN = "<given>"
+"""Stands in a statement for a table of the rows that `_in_batches` binds."""
 
-_UNFENCED = f"""
-SELECT json_group_array(place) FROM ({_SUCCESSES}) AS ended WHERE NOT EXISTS (
-    SELECT 1 FROM actors_jobs WHERE task_id = ended.task_id AND stage = 0 AND added = ended.added
-    AND number = ended.number AND claim = ended.claim AND plain
+BATCH = 128
+
+_ENDED = ("task_id", "added", "number", "claim", "finished_at", "result")
+_ended = operator.attrgetter(*_ENDED)
+
+_RECORD = f"""
+INSERT INTO actors_attempts (
+    task_id, added, number, scheduled_for, attempt, started_at, finished_at, node, result,
+    outcome, ending
+)
+SELECT task_id, added, number, scheduled_for, attempt, started_at, new_finished_at, node,
+    new_result, 'succeeded', ''
+FROM {GIVEN} CROSS JOIN actors_jobs ON task_id = new_task_id AND stage = 0 AND added = new_added
+    AND number = new_number AND claim = new_claim AND plain
+"""
+
+_CLOSE_TASKS = """
+UPDATE actors_tasks SET phase = 'done', phase_at = finished_at, ended = 1,
+    last_run = started_at, last_outcome = 'succeeded', last_success = finished_at
+FROM actors_attempts AS run WHERE run.id > ? AND actors_tasks.id = +task_id
+"""
+
+_DELETE_JOBS = """
+DELETE FROM actors_jobs WHERE rowid IN (
+    SELECT job.rowid FROM actors_attempts AS run CROSS JOIN actors_jobs AS job
+    ON job.task_id = run.task_id AND stage = 0 AND job.added = run.added AND job.number = run.number
+    WHERE run.id > ?
 )
 """
+
+_LAST_ATTEMPT = "SELECT coalesce(max(id), 0) FROM actors_attempts"
 
 
 class SqliteSession(Session):
@@ -131,9 +152,9 @@ class SqliteSession(Session):
     def get_as(
         self, kind: type[R], table: Table[Any], keys: Collection[Key], lock: Lock = Lock.NONE
     ) -> list[R]:
-        if not keys:
-            return []
-        return self._load(kind, table, _by_keys(table, len(next(iter(keys)))), list(keys))
+        key = table.key[: len(next(iter(keys), ()))]
+        batches = _in_batches(_by_keys(table, key), key, list(keys))
+        return [row for sql, values in batches for row in self._load(kind, table, sql, *values)]
 
     def first_of_each(
         self,
@@ -165,28 +186,28 @@ class SqliteSession(Session):
             self._insert_one("INSERT", table, rows[0])
         elif rows:
             given = given_columns(table, rows)
-            values = to_json(list(zip(*given.values(), strict=True)))
-            self._send(_insert(table, tuple(given)), [values])
+            sql = f"INSERT INTO {table.name} ({', '.join(given)}) SELECT * FROM {GIVEN}"
+            self._send_rows(sql, tuple(given), list(zip(*given.values(), strict=True)))
 
-    def _insert_one(self, verb: str, table: Table[R], row: R, ending: str = "") -> list[Any]:
-        given = {
-            name: value
-            for name, default, value in zip(
-                table.columns, _defaults(table), msgspec.structs.astuple(row), strict=True
-            )
-            if value != default
-        }
-        sql = _insert_values(verb, table, tuple(given), ending)
-        return self._send(sql, tuple(given.values()))
+    def _insert_one(self, verb: str, table: Table[R], row: R) -> None:
+        values = msgspec.structs.astuple(row)
+        given = tuple(map(operator.ne, values, _defaults(table)))
+        self._send(_insert_values(verb, table, given), tuple(itertools.compress(values, given)))
 
     def update(self, table: Table[Any], columns: Sequence[str], rows: Sequence[Key]) -> None:
-        if rows:
-            self._send(_update(table, tuple(columns)), [to_json(rows)])
+        changes = ", ".join(f"{name} = new_{name}" for name in columns)
+        sql = f"UPDATE {table.name} SET {changes} FROM {GIVEN} WHERE {_matching(table.key)}"
+        self._send_rows(sql, (*table.key, *columns), rows)
 
     def delete(self, table: Table[Any], keys: Collection[Key]) -> None:
         if keys:
-            rows = f"SELECT {table.name}.rowid FROM {_by_keys(table, len(next(iter(keys))))}"
-            self.execute(f"DELETE FROM {table.name} WHERE rowid IN ({rows})", list(keys))
+            key = table.key[: len(next(iter(keys)))]
+            rows = f"SELECT {table.name}.rowid FROM {_by_keys(table, key)}"
+            self._send_rows(f"DELETE FROM {table.name} WHERE rowid IN ({rows})", key, list(keys))
+
+    def _send_rows(self, sql: str, columns: tuple[str, ...], rows: Sequence[Key]) -> None:
+        for statement, values in _in_batches(sql, columns, rows):
+            self._send(statement, values)
 
     # Locks and news
 
@@ -200,7 +221,10 @@ class SqliteSession(Session):
 
     def add_new(self, task: TaskRow, job: JobRow | None) -> bool:
         self.begin()
-        if not (self._is_current() and self._insert_one("INSERT OR IGNORE", TASKS, task, _ID)):
+        if not self._is_current():
+            return False
+        self._insert_one("INSERT OR IGNORE", TASKS, task)
+        if not self._changed_rows():
             return False
         if job is not None:
             self._insert_one("INSERT", JOBS, job)
@@ -210,18 +234,29 @@ class SqliteSession(Session):
     def _is_current(self) -> bool:
         return self._send("SELECT format FROM actors_meta", ()) == [(FORMAT,)]
 
+    def _changed_rows(self) -> int:
+        return int(self._send("SELECT changes()", ())[0][0])
+
     def heads(self, now: int) -> list[Head]:
         return self.rows(Head, HEADS, now)
 
-    def _unfenced(self, successes: Sequence[Success]) -> Collection[int]:
-        return set(msgspec.json.decode(self._send(_UNFENCED, [to_json(successes)])[0][0]))
+    def _record(self, successes: Sequence[Success]) -> Collection[int]:
+        [before] = self._send(_LAST_ATTEMPT, ())
+        self._send_rows(_RECORD, _ENDED, list(map(_ended, successes)))
+        self._send(_CLOSE_TASKS, before)
+        self._send(_DELETE_JOBS, before)
+        missed: Collection[int] = ()
+        if self._changed_rows() < len(successes):
+            sql = "SELECT task_id, added, number, attempt FROM actors_attempts WHERE id > ?"
+            found = set(self._send(sql, before))
+            runs = ((each.task_id, each.added, each.number, each.attempt) for each in successes)
+            missed = {at for at, run in enumerate(runs) if run not in found}
+        self.announce(None)
+        return missed
 
     def _claim(self, demand: Demand) -> list[Claimed]:
         self._send(_START, demand._asdict() | {"queues": to_json(demand.queues)})
         return self.rows(Claimed, _STARTED, demand.holder, demand.claim)
-
-
-_ID = "RETURNING id"
 
 
 @functools.lru_cache(maxsize=1024)
@@ -248,34 +283,33 @@ def _defaults(table: Table[Any]) -> tuple[object, ...]:
     return tuple(None if each.nullable else each.default for each in table.columns.values())
 
 
-def _extracted(columns: Iterable[str]) -> str:
-    values = (f"json_extract(value, '$[{at}]') AS new_{name}" for at, name in enumerate(columns))
-    return f"(SELECT {', '.join(values)} FROM json_each(?))"
+def _in_batches(
+    sql: str, columns: tuple[str, ...], rows: Sequence[Key]
+) -> Iterator[tuple[str, list[object]]]:
+    """Batches are padded to a power of two, so that few statements have to be compiled."""
+    for first in range(0, len(rows), BATCH):
+        count = len(batch := rows[first : first + BATCH])
+        size = 1 << (count - 1).bit_length()
+        padding = [0] * ((size - count) * len(columns))
+        yield _with_values(sql, columns, size), [*itertools.chain(*batch), *padding, count]
+
+
+@functools.lru_cache(maxsize=512)
+def _with_values(sql: str, columns: tuple[str, ...], size: int) -> str:
+    named = ", ".join(f"column{at} AS new_{name}" for at, name in enumerate(columns, 1))
+    rows = ", ".join([f"({', '.join('?' * len(columns))})"] * size)
+    return sql.replace(GIVEN, f"(SELECT {named} FROM (VALUES {rows}) LIMIT ?)")
 
 
 def _matching(key: Iterable[str]) -> str:
     return " AND ".join(f"{name} = new_{name}" for name in key)
 
 
-@functools.cache
-def _by_keys(table: Table[Any], length: int) -> str:
-    key = table.key[:length]
-    return f"{_extracted(key)} CROSS JOIN {table.name} ON {_matching(key)}"
+def _by_keys(table: Table[Any], key: tuple[str, ...]) -> str:
+    return f"{GIVEN} CROSS JOIN {table.name} ON {_matching(key)}"
 
 
 @functools.lru_cache(maxsize=256)
-def _insert(table: Table[Any], columns: tuple[str, ...]) -> str:
-    return f"INSERT INTO {table.name} ({', '.join(columns)}) SELECT * FROM {_extracted(columns)}"
-
-
-@functools.lru_cache(maxsize=256)
-def _insert_values(verb: str, table: Table[Any], columns: tuple[str, ...], ending: str) -> str:
-    marks = ", ".join("?" * len(columns))
-    return f"{verb} INTO {table.name} ({', '.join(columns)}) VALUES ({marks}) {ending}"
-
-
-@functools.lru_cache(maxsize=256)
-def _update(table: Table[Any], columns: tuple[str, ...]) -> str:
-    changes = ", ".join(f"{name} = new_{name}" for name in columns)
-    rows = _extracted((*table.key, *columns))
-    return f"UPDATE {table.name} SET {changes} FROM {rows} WHERE {_matching(table.key)}"
+def _insert_values(verb: str, table: Table[Any], given: tuple[bool, ...]) -> str:
+    columns = ", ".join(itertools.compress(table.columns, given))
+    return f"{verb} INTO {table.name} ({columns}) VALUES ({', '.join('?' * sum(given))})"
