@@ -78,6 +78,10 @@ class Describer:
         options = attrs.asdict(task.definition.options, recurse=False)
         options["on_give_up"] = options["on_give_up"] and options["on_give_up"].name
         run, paused = next(iter(task.running), None), self.pause_of(task) is not None
+        next_run = due_at
+        if run and not (row.holds or paused):  # A one-shot may have been moved during its run.
+            moved = (job.due_at for job in task.jobs if job.number == row.own and not job.attempt)
+            next_run = min([due_at, *moved])
         return TaskInfo(
             id=row.id,
             task=task.definition.code.name,
@@ -88,7 +92,7 @@ class Describer:
             edited=tuple((row.edited or "").split()),
             mail=row.mail,
             schedule=task.schedule,
-            next_run=None if due_at == NEVER else _instant(due_at),
+            next_run=None if next_run == NEVER else _instant(next_run),
             last_run=_instant(row.last_run),
             last_outcome=next((each for each in Outcome if each == row.last_outcome), None),
             failures=row.failures,
