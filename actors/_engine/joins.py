@@ -48,6 +48,7 @@ class Join:
         self.tx = tx
         self.task = task
         self.id = task.join_id
+        self.ids = schedule.ids
         self.within = span(schedule.within)
         self.always = schedule.always
         self.to_release: dict[int, JobRow] = {}
@@ -174,7 +175,8 @@ class Join:
         """What the runs that the job follows have returned, as JSON, by the ids of their tasks."""
         session = self.tx.session
         dependencies = session.get(DEPENDENCIES, [(self.id,)])
-        results = {each.upstream: each.result for each in dependencies}
+        results: dict[str, str | None] = dict.fromkeys(self.ids)  # In the order of its `After`.
+        results |= {each.upstream: each.result for each in dependencies}
         if not self.task.one_shot:
             matched = json.loads(job.matched or "{}")
             repeating = (each.upstream for each in dependencies if not each.once)
