@@ -74,6 +74,12 @@ class BorrowedPostgres(Database):
 
     def change_schema(self, work: Work[T]) -> T:
         def alone(session: Any) -> T:
+            if (isolation := session.fetch(f"SELECT {_ISOLATION}")[0][0]) in _WITH_SNAPSHOT:
+                raise StoreError(
+                    f"{self.name} is to a store of an older format, and an upgrade in a "
+                    f"{isolation.upper()} transaction would lose the tasks that are newer than its "
+                    "snapshot. Run `actors upgrade` first"
+                )
             session.execute(f"SELECT {SCHEMA_LOCK}")
             session.prepared = True
             return work(session)
