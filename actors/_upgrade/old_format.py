@@ -5,13 +5,21 @@ letters, joins, limits and alerts were *entries*: rows whose id is U+0001, a kin
 """
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 OLD_TABLES = {
     f"actors_{name}": f"actors_old_{name}" for name in ("tasks", "runs", "nodes", "paused_groups")
 }
+
+FOLLOWED = "followed"
+"""Among the `given` of a definition, it kept a finished task from being pruned."""
+
+# With these bounds, a damaged value fails to decode, and so never reaches the database.
+Time = Annotated[datetime, Meta(tz=True)]
+Number = Annotated[int, Meta(ge=0, le=2**62)]
+Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 
 
 class Record(NamedTuple):
@@ -33,7 +41,7 @@ def entry_id(kind: str, *parts: object) -> str:
 
 class Lease(Struct):
     holder: str
-    token: int
+    token: Number
     node: str
 
 
@@ -43,35 +51,35 @@ class Pinned(Struct):
 
 
 class Occurrence(Struct):
-    scheduled_for: datetime
-    number: int
-    available_at: datetime
+    scheduled_for: Time
+    number: Number
+    available_at: Time
     manual: bool = False
-    attempt: int = 0
-    retries: int = 0
+    attempt: Number = 0
+    retries: Number = 0
     lease: Lease | None = None
-    started_at: datetime | None = None
-    ending: str | None = None
+    started_at: Time | None = None
+    ending: Literal["interrupted", "removed"] | None = None
     superseded: bool = False
     pinned: Pinned | None = None
     keeps_result: bool = False
-    order: int = 0  # That of its task, if that was removed and another has taken the id.
+    order: Number = 0  # That of its task, if that was removed and another has taken the id.
     extra: bool = False
-    inbox: int | None = None  # A count of the oldest letters.
-    matched: dict[str, datetime] | None = None
+    inbox: Number | None = None  # A count of the oldest letters.
+    matched: dict[str, Time] | None = None
     trace: dict[str, str] | None = None
     output: str | None = None
 
 
 class Backlog(Struct, array_like=True):
-    first_page: int
-    last_page: int
+    first_page: Number
+    last_page: Number
 
 
 class Mail(Struct):
-    spans: list[tuple[int, int]]
-    oldest_at: datetime
-    newest_at: datetime
+    spans: list[tuple[Number, Number]]
+    oldest_at: Time
+    newest_at: Time
     fires: bool = False
 
 
@@ -91,7 +99,7 @@ class Declared(Struct):
 
 
 class Extras(Struct):
-    own: int = 0
+    own: Number = 0
     given_up: Occurrence | None = None
     backlog: Backlog | None = None
     mail: Mail | None = None
@@ -101,56 +109,58 @@ class Extras(Struct):
     once: bool = False  # It comes after one-shots alone.
     waits: bool = False  # Some of those have not ended.
     declared: Declared | None = None
-    watched_since: datetime | None = None
+    watched_since: Time | None = None
     alerted: list[str] = []
-    failing_since: datetime | None = None
+    failing_since: Time | None = None
     suspended_by: str | None = None
 
 
 class Progress(Struct):
-    anchor: datetime
-    next_at: datetime | None = None
+    anchor: Time
+    next_at: Time | None = None
     occurrences: list[Occurrence] = []
-    holds: list[str] = []
-    numbered: int = 0
-    failures: int = 0
-    losses: int = 0
-    last_run: datetime | None = None
-    last_outcome: str | None = None
+    holds: list[
+        Literal["paused", "disabled", "group_paused", "suspended", "retired", "removed"]
+    ] = []
+    numbered: Number = 0
+    failures: Number = 0
+    losses: Number = 0
+    last_run: Time | None = None
+    last_outcome: Literal["succeeded", "failed", "snoozed", "cancelled", "lost"] | None = None
     gave_up: bool = False
-    finished_at: datetime | None = None
+    finished_at: Time | None = None
     extras: Extras = field(default_factory=Extras)
-    succeeded_at: datetime | None = None
+    succeeded_at: Time | None = None
 
 
 class Firing(Struct, array_like=True):
-    due: datetime
-    matched: dict[str, datetime] | None = None
+    due: Time
+    matched: dict[str, Time] | None = None
 
 
 class Join(Struct):
-    failed: int = 0  # How many of the one-shots that it comes after have ended badly.
+    failed: Number = 0  # How many of the one-shots that it comes after have ended badly.
     cause: str | None = None
-    absent: dict[str, tuple[datetime, datetime, str]] = {}
+    absent: dict[str, tuple[Time, Time, str]] = {}
     held: list[Firing] = []
 
 
 class Count(Struct):
     name: str
     value: str | None = None
-    starts: list[tuple[float, float, int]] = []
-    shortest: float = 0
-    longest: float = 0
+    starts: list[tuple[Seconds, Seconds, Number]] = []
+    shortest: Seconds = 0
+    longest: Seconds = 0
 
 
 class Alert(Struct):
-    number: int
-    kind: str
-    at: datetime
+    number: Number
+    kind: Literal["gave up", "is suspended", "is overdue", "has recovered"]
+    at: Time
     node: str
     reason: str | None = None
     output: str | None = None
-    sent_to: list[int] = []
+    sent_to: list[Number] = []
 
 
 class Outbox(Struct):
@@ -160,6 +170,6 @@ class Outbox(Struct):
 
 class Death(Struct):
     name: str
-    started_at: datetime
-    last_seen: datetime
-    expires_at: datetime
+    started_at: Time
+    last_seen: Time
+    expires_at: Time

@@ -1,5 +1,6 @@
 """Reading the tables of formats 1 and 2, a page at a time."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -42,7 +43,10 @@ class OldTables:
         page = self._session.fetch(f"{sql} {ending}", *values)
         while page:
             yield [row[1:] for row in page]
-            page = self._session.fetch(f"{sql} AND {order} > ? {ending}", *values, page[-1][0])
+            last = page[-1][0]
+            found = self._session.fetch(f"{sql} AND {order} > ? {ending}", *values, last)
+            # An id with invalid UTF-8 sorts after its own text, and would be found for ever.
+            page = [row for row in found if row[0] != last]
 
     def get(self, ids: Iterable[str]) -> Iterator[tuple[str, Record | None]]:
         """Each id with its row, in the order asked for."""
@@ -59,12 +63,19 @@ def _record(row: Sequence[Any]) -> Record:
     """On SQLite a damaged column may hold a value of any type."""
     task_id, added, *texts, prunable_at = row
     texts = [None if each is None else str(each) for each in texts]
-    return Record(str(task_id), added if type(added) is int else 0, *texts, prunable_at)  # type: ignore[call-arg]
+    added, prunable_at = (each if type(each) is int else None for each in (added, prunable_at))
+    return Record._make([str(task_id), added or 0, *texts, prunable_at])
 
 
 def decoded(text: str | None, kind: type[T]) -> T | None:
     """`None` if it is absent or damaged."""
     try:
-        return msgspec.json.decode(text or "", type=kind)
-    except msgspec.DecodeError:
+        found: T = _decoder(kind).decode(text or "")  # type: ignore[arg-type]
+    except (msgspec.DecodeError, RecursionError):
         return None
+    return found
+
+
+@functools.cache
+def _decoder(kind: type[Any]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)

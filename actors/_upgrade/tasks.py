@@ -1,5 +1,7 @@
 """Converting a task of format 1 or 2, with its jobs, its letters and its dependencies."""
 
+import contextlib
+import functools
 import json
 
 from actors._db.tables import (
@@ -16,10 +18,13 @@ from actors._engine import jobs
 from actors._engine.alerts import FLAGS
 from actors._engine.holds import Hold
 from actors._engine.linking import Upstream, followed_ids
-from actors._engine.routes import digest
+from actors._engine.mail import MAX_WAITING
+from actors._engine.routes import Mode, digest, parse, spell
 from actors._engine.settling import REMOVED, describe
 from actors._engine.transaction import Transaction
 from actors._model.times import micros, optional_micros
+from actors._schedules import After, Once
+from actors._tasks.policies import CatchUp
 from actors._upgrade import old_format as old
 from actors._upgrade.old_tables import PAGE, OldTables, decoded
 from actors._values import EARLIEST
@@ -38,21 +43,37 @@ def join_number(name: str) -> int:
 
 
 def _progress_of(record: old.Record) -> old.Progress | None:
+    """`None` if it is damaged."""
     progress = decoded(record.progress, old.Progress)
     # Format 1 wrote the earliest instant in place of progress that it could not read.
-    sound = progress is not None and progress.anchor.tzinfo and progress.anchor != EARLIEST
-    return progress if sound else None
+    if progress is None or progress.anchor == EARLIEST:
+        return None
+    mail, backlog = progress.extras.mail, progress.extras.backlog
+    if mail and sum(max(0, end - start) for start, end in mail.spans) > MAX_WAITING:
+        return None
+    if backlog and backlog.last_page > progress.numbered:
+        return None
+    return progress
+
+
+@functools.lru_cache(maxsize=1024)
+def _unmarked(definition: str) -> str:
+    """The definition without the mark of a followed task, for which format 3 has a column."""
+    if f'"{old.FOLLOWED}"' in definition:
+        with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+            stored = json.loads(definition)
+            stored["given"].remove(old.FOLLOWED)
+            return json.dumps(stored, separators=(",", ":"))
+    return definition
 
 
 def convert(tx: Transaction, tables: OldTables, record: old.Record) -> None:
-    task = TaskRow(record.id, record.added, record.definition, record.schedule, tx.now)
+    task = TaskRow(record.id, record.added, _unmarked(record.definition), record.schedule, tx.now)
     task.data, task.state = record.data, record.state
     if (progress := _progress_of(record)) is None:
         # With a schedule that cannot be read, it is `missing` until it is added again.
-        task.schedule, task.next_at = (
-            f"the times of this task were damaged: {record.schedule}",
-            tx.now,
-        )
+        task.schedule = f"the times of this task were damaged: {record.schedule}"
+        task.next_at, task.followed = tx.now, True  # Its list of followers is lost too.
     tx.assume_absent(task.id)
     tx.create(task)
     describe(tx, task, tx.definition(task), tx.schedule(task))
@@ -69,6 +90,7 @@ class _Conversion:
         self._task = task
         self._progress = progress
         self._extras = progress.extras
+        self._failed = 0
 
     def run(self) -> None:
         self._copy_columns()
@@ -77,6 +99,9 @@ class _Conversion:
             self._convert_mail(self._extras.mail)
         if self._extras.join is not None:
             self._convert_join(self._extras.join)
+        task = self._task
+        pending = sum(job.added == task.added for job in self._tx.jobs(task))
+        task.ended = max(task.numbered - pending - task.backlog - task.waiting, self._failed)
 
     def _copy_columns(self) -> None:
         task, progress, extras = self._task, self._progress, self._extras
@@ -103,14 +128,20 @@ class _Conversion:
             task.phase_at = micros(progress.finished_at)
         if (declared := extras.declared) is not None:
             task.edited, task.declared_data = " ".join(declared.edited), declared.data
-            task.declared_definition, task.declared_schedule = declared.task
+            definition, task.declared_schedule = declared.task
+            task.declared_definition = _unmarked(definition)
 
     def _convert_jobs(self) -> None:
         task, progress, extras = self._task, self._progress, self._extras
-        task.ended = max(0, task.numbered - len(progress.occurrences))
+        is_to_come = task.one_shot and (progress.next_at is not None or extras.waits)
         for each in progress.occurrences:
+            # Format 1 did not mark the run of an earlier task with this id, or of an earlier time.
+            if each.ending == "removed" and not task.holds & Hold.REMOVED:
+                each.order = each.order or task.added - 1
+            elif is_to_come and each.attempt and not each.manual:
+                each.superseded = True
             self._add(each, Stage.OPEN)
-            if task.one_shot and not (extras.own or each.manual or each.superseded or each.order):
+            if task.one_shot and not (task.own or each.manual or each.superseded or each.order):
                 task.own = each.number
         if (backlog := extras.backlog) is not None:
             numbers = range(backlog.first_page, backlog.last_page + 1)
@@ -119,18 +150,28 @@ class _Conversion:
                 for each in decoded(page and page.data, list[old.Occurrence]) or ():
                     self._add(each, Stage.BACKLOG)
         if extras.given_up is not None:
-            failed = self._add(extras.given_up, Stage.FAILED)
-            failed.due_at = task.last_run or self._tx.now
+            self._add(extras.given_up, Stage.FAILED).due_at = task.last_run or self._tx.now
         if progress.gave_up:
             task.given_up = extras.given_up.number if extras.given_up else 0
-        if task.one_shot and (progress.next_at is not None or extras.waits):
-            # Its time had yet to become a job, and gets the number that it would have had.
-            due, task.next_at = progress.next_at or progress.anchor, None
-            task.own = extras.own or task.numbered + 1
-            task.ended -= bool(extras.own)
-            task.numbered = max(task.numbered, task.own)
-            own = old.Occurrence(due, task.own, due, keeps_result=bool(extras.own))
-            self._add(own, Stage.WAITING if extras.waits else Stage.OPEN)
+        if is_to_come:
+            self._add_own_time()
+
+    def _add_own_time(self) -> None:
+        """A one-shot's time had yet to become a job. It gets the number that it would have had."""
+        tx, task, progress, extras = self._tx, self._task, self._progress, self._extras
+        due, task.next_at = progress.next_at or progress.anchor, None
+        task.own = extras.own or task.numbered + 1
+        task.numbered = max(task.numbered, task.own)
+        options = tx.definition(task).options
+        own = old.Occurrence(due, task.own, due, keeps_result=bool(extras.own))
+        job = self._add(own, Stage.WAITING if extras.waits else Stage.OPEN)
+        if options.catch_up is CatchUp.SKIP and due >= progress.anchor and not extras.waits:
+            # If its time has passed while no node ran, `settle` would take it for one that was
+            # added late, and let it run.
+            jobs.route(tx, task, job)
+            route = parse(job.route)
+            job.route, job.queue = spell(route._replace(mode=route.mode | Mode.EXPIRES))
+            job.state = State.SCHEDULED
 
     def _add(self, occurrence: old.Occurrence, stage: int) -> JobRow:
         tx, task, o = self._tx, self._task, occurrence
@@ -147,13 +188,11 @@ class _Conversion:
         if o.manual:
             jobs.ask_past_holds(tx, task, job)
         if o.lease is not None:  # A node records the run as lost, as after any crash.
-            job.state, job.started_at, job.output = (
-                State.RUNNING,
-                optional_micros(o.started_at),
-                o.output,
-            )
+            job.state, job.output = State.RUNNING, o.output
+            job.started_at = micros(o.started_at or o.available_at)
             job.holder, job.claim, job.node = o.lease.holder, o.lease.token, o.lease.node
             job.stopping = o.ending
+        self._failed += stage == Stage.FAILED
         tx.add_job(task, job)
         return job
 
@@ -162,7 +201,7 @@ class _Conversion:
         task, letters = self._task, list[LetterRow]()
         numbers = (number for start, end in mail.spans for number in range(start, end))
         ids = (old.entry_id("letter", f"{task.added:x}.{number}", task.id) for number in numbers)
-        for task.mail, (_, entry) in enumerate(self._tables.get(ids), 1):  # noqa: B020
+        for task.mail, (_, entry) in enumerate(self._tables.get(ids), 1):
             body = (entry and entry.data) or "null"
             letters.append(LetterRow(task.id, task.mail, len(body.encode()), body))
             if len(letters) == PAGE:
@@ -181,11 +220,11 @@ class _Conversion:
         dependencies, pruned = [], []
         for (upstream, record), (_, result) in zip(tables.get(ids), results, strict=True):
             progress = record and _progress_of(record)
-            link = (
-                next((e for e in progress.extras.links if e.join == name), None)
-                if progress
-                else None
-            )
+            links = progress.extras.links if progress else ()
+            link = next((each for each in links if each.join == name), None)
+            if record and not progress:  # It is damaged, and is waited for until it is added again.
+                once = task.one_shot or type(tx.packing.unpack_schedule(record.schedule)) is Once
+                link = old.Link(name, once, lasting=not task.one_shot)
             row = DependencyRow(task.join_id, upstream, task.id, link is None or link.once, "")
             _set_state(row, link, join)
             row.result = result and result.data
@@ -196,14 +235,20 @@ class _Conversion:
         for row in [each for each in pruned if each.result is None][: max(0, unknown)]:
             row.state, row.cause = Upstream.FAILED, join.cause
         tx.session.insert(DEPENDENCIES, dependencies)
-        for firing in join.held:
+        self._convert_held(join)
+
+    def _convert_held(self, join: old.Join) -> None:
+        """Complete sets of runs waited for the one-shots. A failed one had them skipped for now."""
+        tx, task = self._tx, self._task
+        schedule = tx.schedule(task)
+        skipped = join.failed and not (type(schedule) is After and schedule.always)
+        for due, matched in ((each.due, each.matched) for each in join.held):
             task.numbered += 1
-            held = old.Occurrence(firing.due, task.numbered, firing.due, extra=True)
-            held.matched, held.keeps_result = (
-                firing.matched,
-                tx.definition(task).options.keep_result,
-            )
-            self._add(held, Stage.WAITING)
+            held = old.Occurrence(due, task.numbered, due, extra=True, matched=matched)
+            held.keeps_result = tx.definition(task).options.keep_result
+            job = self._add(held, Stage.FAILED if skipped else Stage.WAITING)
+            if skipped:
+                job.state, job.due_at = State.SKIPPED, tx.now
 
 
 def _set_state(row: DependencyRow, link: old.Link | None, join: old.Join) -> None:

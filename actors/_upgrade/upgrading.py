@@ -7,7 +7,7 @@ transaction. On MySQL the renaming commits, so an upgrade that is killed is fini
 import logging
 from collections.abc import Callable
 
-from actors._db.database import Database
+from actors._db.database import META, Database
 from actors._db.session import Session
 from actors._db.tables import FORMAT, GROUPS, NODES, TABLES, GroupRow, NodeRow
 from actors._engine.settling import settle
@@ -38,14 +38,14 @@ def upgrade(database: Database, progress: Progress | None = None) -> bool:
     def work(session: Session) -> bool:
         if (found := database.stored_format(session)) in (0, FORMAT):
             return False
+        is_copied = False
         if not session.has_table(OLD_TABLES["actors_tasks"]):
-            _require_no_node(database, session, found)
+            _require_no_node(database, session, found, "actors_nodes")
             is_copied = database.back_up(found)
             session.rename_tables(OLD_TABLES)
-        else:
-            is_copied = False
-        if found == 1 and database.on_server:  # A table that is published needs a key to change.
-            session.execute("ALTER TABLE actors_meta ADD PRIMARY KEY (format)")
+        # On a server, a node may have checked in just before the renaming.
+        _require_no_node(database, session, found, OLD_TABLES["actors_nodes"])
+        _give_meta_its_key(database, session, found)
         session.create_tables(TABLES)
         session.begin()
         _convert(database, session, found, progress or _Log(database))
@@ -69,9 +69,20 @@ def _drop_old(session: Session) -> bool:
     return bool(names)
 
 
-def _require_no_node(database: Database, session: Session, found: int) -> None:
+def _give_meta_its_key(database: Database, session: Session, found: int) -> None:
+    """PostgreSQL changes a table that is published for replication only if it has a key."""
+    if not database.on_server:  # SQLite cannot add a key to a table.
+        session.execute("DROP TABLE actors_meta")
+        session.execute(f"CREATE TABLE {META}")
+        session.execute(f"INSERT INTO actors_meta VALUES ({found}, 0)")
+    elif found == 1:  # A store that has gone back to format 1 has the key already.
+        session.execute("ALTER TABLE actors_meta DROP CONSTRAINT IF EXISTS actors_meta_pkey")
+        session.execute("ALTER TABLE actors_meta ADD PRIMARY KEY (format)")
+
+
+def _require_no_node(database: Database, session: Session, found: int, table: str) -> None:
     now = micros(database.now())
-    live = session.fetch("SELECT name, expires_at FROM actors_nodes WHERE expires_at > ?", now)
+    live = session.fetch(f"SELECT name, expires_at FROM {table} WHERE expires_at > ?", now)
     if live := [(str(name), until) for name, until in live if type(until) is int]:
         left = (max(until for _, until in live) - now) / SECOND
         raise OldNodeAlive(
@@ -82,10 +93,8 @@ def _require_no_node(database: Database, session: Session, found: int) -> None:
 
 
 def _convert(database: Database, session: Session, found: int, progress: Progress) -> None:
-    tables, store = (
-        OldTables(session, has_rowid=not database.on_server),
-        Store(database, database.now),
-    )
+    tables = OldTables(session, has_rowid=not database.on_server)
+    store = Store(database, database.now)
     done, total, now = 0, tables.size(), micros(database.now())
     paused = session.fetch("SELECT name FROM actors_old_paused_groups")
     groups = {str(name): GroupRow(str(name), pause=1) for (name,) in paused}
