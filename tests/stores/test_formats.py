@@ -45,11 +45,16 @@ async def test_every_task_is_as_it_was(old):
     assert tasks["Declared"].app == "default"
 
 
-def test_the_history_and_the_nodes_are_as_they_were(old):
+async def test_the_node_is_as_it_was(old):
+    async with old.open(standby=True) as scheduler:
+        nodes = {node.name: node.started_at for node in await scheduler.nodes()}
+    assert nodes["writer"] == T0
+
+
+def test_the_history_is_as_it_was(old):
     with actors.connect(old.store) as client:
         runs = {(run.task_id, offset(run.scheduled_for)): run for run in client.history()}
         assert client.get("running").node == "writer"
-        assert [(node.name, node.started_at) for node in client.nodes()] == [("writer", T0)]
     assert {name: run.outcome for name, run in runs.items()} == {
         ("Declared", 0): "succeeded",
         ("state", 0): "succeeded",

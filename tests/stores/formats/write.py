@@ -50,7 +50,7 @@ def main():
         trio.run(write, live, snapshot, clock=trio.testing.MockClock(autojump_threshold=0))
         [(number,)] = sql(snapshot, "SELECT format FROM actors_meta")
         # A traceback has the paths of this machine.
-        sql(snapshot, "UPDATE actors_runs SET traceback = 'Traceback: ' || error")
+        sql(snapshot, "UPDATE actors_attempts SET traceback = 'Traceback: ' || error")
         target = Path(__file__).with_name(f"{number}.db")
         target.unlink(missing_ok=True)
         sql(snapshot, "VACUUM INTO ?", str(target))

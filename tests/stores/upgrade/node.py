@@ -1,11 +1,5 @@
-"""A node on the system clock, for the released code to run. It obeys lines of input:
+"""A node on the system clock, for the released code to run. A line of input ends a run."""
 
-go        let the run of "ends late" end
-health    print its health
-add       add a task
-"""
-
-import logging
 import os
 import sys
 
@@ -25,10 +19,7 @@ async def hold(ctx):
     ctx.then(follow, id=f"after {ctx.task_id}")
     if ctx.shared["node"] == "old":
         say("holding", ctx.task_id)
-        try:
-            await (ctx.shared["go"].wait() if ctx.task_id == "ends late" else trio.sleep_forever())
-        finally:
-            say("let go of", ctx.task_id)
+        await (ctx.shared["go"].wait() if ctx.task_id == "ends late" else trio.sleep_forever())
 
 
 async def follow(ctx):
@@ -38,28 +29,17 @@ async def follow(ctx):
 async def obey(scheduler, go):
     for task_id in HELD:  # by name, since this module is __main__ here
         await scheduler.add(f"{__spec__.name}:hold", actors.Once(), id=task_id)
-    while line := await trio.to_thread.run_sync(sys.stdin.readline, abandon_on_cancel=True):
-        if line == "go\n":
-            go.set()
-        elif line == "health\n":
-            say("health:", await scheduler.health())
-        else:
-            try:
-                say("added", await scheduler.add("os:getpid", actors.Once(), id="from the old"))
-            except actors.StoreError as error:
-                say("refused:", error)
+    await trio.to_thread.run_sync(sys.stdin.readline, abandon_on_cancel=True)
+    go.set()
 
 
 def main(url, lease):
-    logging.basicConfig(format="%(levelname)s %(message)s")
-    logging.getLogger("actors").setLevel("DEBUG")
     go = trio.Event()
 
     async def plugin(scheduler):
         await obey(scheduler, go)
 
-    # At its stop it would try for all of its grace to store the results of its runs.
-    options = {"node": "old", "lease": float(lease), "poll": 0.05, "grace": 0}
+    options = {"node": "old", "lease": float(lease), "poll": 0.05}
     actors.run(store=url, shared={"node": "old", "go": go}, plugins=[plugin], **options)
 
 
