@@ -28,7 +28,7 @@ from actors._upgrade import old_format as old
 from actors._upgrade.old_tables import OldTables, decoded
 from actors._upgrade.tasks import join_number
 
-_RUN_COLUMNS = "number, task_id, scheduled_for, attempt, started_at, finished_at, outcome, node"
+_RUN_COLUMNS = "task_id, scheduled_for, attempt, started_at, finished_at, outcome, node"
 
 # An entry whose id is damaged could not be found, and is left behind.
 _RESULT_ID = re.compile(r"\x01result ([0-9a-f]{1,15})\.(\d{1,18}) (.+)", re.DOTALL)
@@ -54,7 +54,7 @@ def _job_of(task_id: str, key: object) -> tuple[int | None, int | None]:
 def convert_history(session: Session, tables: OldTables, found: int) -> Iterator[int]:
     """Each run keeps its number, so cursors keep their meaning. It yields the size of each page."""
     columns = f"{_RUN_COLUMNS}, error, traceback, output, {'run_key' if found > 1 else 'NULL'}"
-    for page in tables.pages(f"{columns} FROM actors_old_runs", "number", "TRUE"):
+    for page in tables.runs(columns):
         rows = []
         for number, task_id, *numbers, outcome, node, error, trace, output, key in page:
             if not all(type(each) is int for each in numbers):  # It was damaged, and never shown.

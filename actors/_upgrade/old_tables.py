@@ -20,33 +20,42 @@ _COLUMNS = ", ".join(Record._fields)
 class OldTables:
     def __init__(self, session: Session, *, has_rowid: bool) -> None:
         self._session = session
-        # An id that has been damaged into invalid UTF-8 could not say where the next page begins.
-        self._order = "rowid" if has_rowid else "id"
+        self._has_rowid = has_rowid
 
     def size(self) -> int:
         counts = (f"SELECT count(*) FROM actors_old_{name}" for name in ("tasks", "runs"))
         return sum(self._session.fetch(each)[0][0] for each in counts)
 
     def tasks(self) -> Iterator[list[Record]]:
-        return self._records("id >= ' '", self._order)
+        """In the order of their ids, so that the new tables' keys are written from end to end."""
+        return self._records(" ", "TRUE")
 
     def entries(self, kind: str) -> Iterator[list[Record]]:
         prefix = entry_id(kind)
-        return self._records("id >= ? AND id < ?", "id", prefix, f"{prefix.rstrip()}!")
+        return self._records(prefix, "id < ?", f"{prefix.rstrip()}!")
 
-    def _records(self, where: str, order: str, *values: object) -> Iterator[list[Record]]:
-        for page in self.pages(f"{_COLUMNS} FROM actors_old_tasks", order, where, *values):
-            yield list(map(_record, page))
-
-    def pages(self, source: str, order: str, where: str, *values: object) -> Iterator[list[Any]]:
-        sql, ending = f"SELECT {order}, {source} WHERE {where}", f"ORDER BY {order} LIMIT {PAGE}"
-        page = self._session.fetch(f"{sql} {ending}", *values)
+    def _records(self, first: str, where: str, *values: object) -> Iterator[list[Record]]:
+        # On SQLite an id may have been damaged into a value that does not survive being read.
+        place = "rowid" if self._has_rowid else "id"
+        last_id = "(SELECT id FROM actors_old_tasks WHERE rowid = ?)" if self._has_rowid else "?"
+        sql = f"SELECT {place}, {_COLUMNS} FROM actors_old_tasks WHERE {where}"
+        ending = f"ORDER BY id LIMIT {PAGE}"
+        page = self._session.fetch(f"{sql} AND id >= ? {ending}", *values, first)
         while page:
-            yield [row[1:] for row in page]
+            yield [_record(row[1:]) for row in page]
             last = page[-1][0]
-            found = self._session.fetch(f"{sql} AND {order} > ? {ending}", *values, last)
-            # An id with invalid UTF-8 sorts after its own text, and would be found for ever.
+            found = self._session.fetch(f"{sql} AND id > {last_id} {ending}", *values, last)
+            # On MySQL an id with invalid UTF-8 sorts after its own text, and would come again.
             page = [row for row in found if row[0] != last]
+
+    def runs(self, columns: str) -> Iterator[list[Any]]:
+        """Each row is a run's number, followed by these columns."""
+        sql = f"SELECT number, {columns} FROM actors_old_runs"
+        ending = f"ORDER BY number LIMIT {PAGE}"
+        page = self._session.fetch(f"{sql} {ending}")
+        while page:
+            yield page
+            page = self._session.fetch(f"{sql} WHERE number > ? {ending}", page[-1][0])
 
     def get(self, ids: Iterable[str]) -> Iterator[tuple[str, Record | None]]:
         """Each id with its row, in the order asked for."""

@@ -4,12 +4,23 @@ The old tables are renamed, which shuts older processes out, and their rows are 
 transaction. On MySQL the renaming commits, so an upgrade that is killed is finished by the next.
 """
 
+import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from actors._db.database import META, Database
-from actors._db.session import Session
-from actors._db.tables import FORMAT, GROUPS, NODES, TABLES, GroupRow, NodeRow
+from actors._db.session import Session, index_statements
+from actors._db.tables import (
+    ATTEMPTS,
+    FORMAT,
+    GROUPS,
+    JOBS,
+    NODES,
+    TABLES,
+    TASKS,
+    GroupRow,
+    NodeRow,
+)
 from actors._engine.settling import settle
 from actors._engine.store import Store
 from actors._engine.transaction import NodeView, Transaction
@@ -48,7 +59,8 @@ def upgrade(database: Database, progress: Progress | None = None) -> bool:
         _give_meta_its_key(database, session, found)
         session.create_tables(TABLES)
         session.begin()
-        _convert(database, session, found, progress or _Log(database))
+        with contextlib.nullcontext() if database.on_server else _without_indexes(session):
+            _convert(database, session, found, progress or _Log(database))
         session.execute(f"UPDATE actors_meta SET format = {FORMAT}")
         if is_copied:
             _drop_old(session)
@@ -78,6 +90,19 @@ def _give_meta_its_key(database: Database, session: Session, found: int) -> None
     elif found == 1:  # A store that has gone back to format 1 has the key already.
         session.execute("ALTER TABLE actors_meta DROP CONSTRAINT IF EXISTS actors_meta_pkey")
         session.execute("ALTER TABLE actors_meta ADD PRIMARY KEY (format)")
+
+
+@contextlib.contextmanager
+def _without_indexes(session: Session) -> Iterator[None]:
+    """SQLite's cache is small, so filling a large index row by row would write each page often."""
+    large = (TASKS, JOBS, ATTEMPTS)
+    for table in large:
+        for index in table.indexes:
+            session.execute(f"DROP INDEX {table.name}_{index.name}")
+    yield
+    for table in large:
+        for statement in index_statements(table):
+            session.execute(statement)
 
 
 def _require_no_node(database: Database, session: Session, found: int, table: str) -> None:
