@@ -97,6 +97,7 @@ class Json:
         for key in value:
             if type(key) is not str:
                 raise TypeError(f"{place(path)} has the key {key!r}, but stored keys must be text")
+            room[0] -= len(key)
         plain = {key: self.plain(item, (*path, key), room) for key, item in value.items()}
         return tagged("dict", list(plain.items())) if "$" in plain else plain
 

@@ -16,6 +16,7 @@ from actors._engine.finishing import Fault, Finish
 from actors._errors import StoreError
 from actors._model.enums import Outcome
 from actors._model.times import micros, optional_moment, span
+from actors._node.interpreter_lock import quick_switching
 from actors._node.messages import CheckIn, CodeChanged, Due, Flush, LeaseLost, Reread
 from actors._node.node import Node
 from actors._node.state import new_identity
@@ -99,7 +100,7 @@ class Leases(Actor[CheckIn]):
 
     def _check_in(self) -> None:
         node = self._node
-        with self._checking_in:
+        with self._checking_in, quick_switching():
             if self._leaving.is_set():
                 return
             identity, sent = self._own.identity, time.monotonic()

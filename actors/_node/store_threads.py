@@ -13,6 +13,7 @@ import trio
 from actors._clock import Clock, thread_at_work
 from actors._db.database import Database
 from actors._engine.local_code import resolve
+from actors._node.interpreter_lock import quick_switching
 from actors._run.worker import Call, Worker
 
 T = TypeVar("T")
@@ -42,7 +43,7 @@ class StoreThreads:
 
     def start_write(self, function: Callable[[], object]) -> Call:
         """For a durable store. The thread wakes while the caller gets ready to `wait_for` it."""
-        return self._writer.submit(function)
+        return self._writer.submit(quick_switching()(function))
 
     async def wait_for(self, write: Call) -> None:
         with thread_at_work(self._clock):

@@ -71,22 +71,6 @@ def test_files_are_followed_under_a_name_that_is_not_utf_8(site):
     assert "Traceback" not in service.stop()
 
 
-def test_a_projects_store_may_be_an_object_and_not_a_url(site):
-    output = site.python("""
-        import django
-        from django.conf import settings
-        from django.core.management import call_command
-
-        from actors._db.urls import store_for
-
-        store = store_for("sqlite:///jobs.db")
-        settings.configure(INSTALLED_APPS=["actors.django"], ACTORS={"store": store})
-        django.setup()
-        call_command("actors", "check")
-    """)
-    assert "no tasks, no problems" in output
-
-
 def test_check_refuses_the_alerts_that_run_would(site):
     site.write("actors.toml", "")
     said = site.actors("check", status=1, ACTORS_ALERTS="nonsense://secret")

@@ -1,0 +1,35 @@
+"""Getting the interpreter's lock back soon, beside tasks that compute in Python.
+
+A thread gives up the GIL for each statement, and then waits one switch interval for every thread
+that is computing. At the default of 5 ms, a turn would keep the store locked for seconds, and a
+check-in would outlast its lease. Python has no priorities, so the interval is shortened meanwhile.
+"""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+
+SHORT_INTERVAL = 0.0002
+
+_guard = threading.Lock()
+_users = 0
+_usual = 0.0
+
+
+@contextlib.contextmanager
+def quick_switching() -> Iterator[None]:
+    global _users, _usual
+    with _guard:
+        if not _users:
+            _usual = sys.getswitchinterval()
+            sys.setswitchinterval(min(_usual, SHORT_INTERVAL))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _guard:
+            _users -= 1
+            if not _users and sys.getswitchinterval() <= SHORT_INTERVAL:
+                # Python truncates to whole microseconds, which would lose one each time.
+                sys.setswitchinterval(_usual + 1e-7)
