@@ -14,9 +14,11 @@ import msgspec
 from actors._db.callers.link import DriverError
 from actors._db.tables import (
     ATTEMPTS,
+    GROUPS,
     JOBS,
     TASKS,
     AttemptRow,
+    GroupRow,
     JobRow,
     R,
     Row,
@@ -241,6 +243,10 @@ class Session(ABC):
     def lock_open_jobs(self, tasks: Sequence[TaskRow]) -> list[JobRow]:
         """The tasks are locked, so this waits at most for a claim that is under way."""
         return self.get(JOBS, [(task.id, Stage.OPEN) for task in tasks], Lock.WAIT)
+
+    def lock_group(self, name: str) -> GroupRow | None:
+        """A group has a row only once it has been paused."""
+        return next(iter(self.get(GROUPS, [(name,)], Lock.WAIT)), None)
 
     def lock_limits(self) -> bool:
         """Take the one lock for all limits. Return `False` if its holder seems to be frozen."""

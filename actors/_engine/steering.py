@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from actors._db.session import Lock
 from actors._db.tables import GROUPS, GroupRow, JobRow, Stage, State, TaskRow
 from actors._engine import firing, jobs, linking, mail
 from actors._engine.adding import next_serial
@@ -116,9 +115,9 @@ class PauseGroup(Change, frozen=True):
 
     def apply(self, tx: Transaction) -> None:
         tx.begin()
-        if not (found := tx.session.get(GROUPS, [(self.group,)], Lock.WAIT)):
+        if (row := tx.session.lock_group(self.group)) is None:
             tx.session.insert(GROUPS, [row := GroupRow(self.group, next_serial())])
-        elif (row := found[0]).pause is None:
+        elif row.pause is None:
             row.pause = next_serial()
             tx.session.update(GROUPS, ["pause"], [(row.name, row.pause)])
         tx.groups[row.name], tx.changes_groups = row, True
@@ -139,10 +138,9 @@ class ResumeGroup(Change, frozen=True):
             remove_holds(task, Hold.SUSPENDED, tx.now)
         if len(ids) == RESUME_STEP:
             return False
-        for row in tx.session.get(GROUPS, [(self.group,)], Lock.WAIT):
-            if row.pause is not None:
-                tx.session.update(GROUPS, ["pause", "resumed_at"], [(row.name, None, tx.now)])
-                tx.groups[row.name], tx.changes_groups = GroupRow(row.name, None, tx.now), True
+        if (row := tx.session.lock_group(self.group)) and row.pause is not None:
+            tx.session.update(GROUPS, ["pause", "resumed_at"], [(row.name, None, tx.now)])
+            tx.groups[row.name], tx.changes_groups = GroupRow(row.name, None, tx.now), True
         return True
 
 

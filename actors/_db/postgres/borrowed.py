@@ -20,7 +20,7 @@ from actors._db.postgres.statements import (
     numbered,
 )
 from actors._db.session import Lock, to_json
-from actors._db.tables import JobRow, TaskRow
+from actors._db.tables import GroupRow, JobRow, TaskRow
 from actors._errors import StoreError
 
 UNIQUE_VIOLATION = "23505"
@@ -172,25 +172,31 @@ class _LinkSession(PostgresStatements):
         self._database._note_locked(transaction, ids)
         rows, busy = super().lock_tasks(ids, lock)
         if isolation in _WITH_SNAPSHOT and len(rows) < len(ids):
-            self._check_snapshot(set(ids).difference(row.id for row in rows))
+            self._check_snapshot(
+                "INSERT INTO actors_tasks (id, added, anchor) "
+                "SELECT id, 0, 0 FROM json_array_elements_text(?::json) AS id "
+                "WHERE length(id) <= 500 ORDER BY id",
+                to_json(list(set(ids).difference(row.id for row in rows))),
+            )
         return rows, busy
+
+    def lock_group(self, name: str) -> GroupRow | None:
+        row = super().lock_group(name)
+        if row is None and self.fetch(f"SELECT {_ISOLATION}")[0][0] in _WITH_SNAPSHOT:
+            self._check_snapshot("INSERT INTO actors_groups (name) VALUES (?)", name)
+        return row
 
     def lock_limits(self) -> bool:
         self.execute(f"SELECT {LIMITS_LOCK}")
         return True
 
-    def _check_snapshot(self, absent: Collection[str]) -> None:
-        """Have the server fail if one of these tasks is newer than the snapshot.
+    def _check_snapshot(self, insert: str, absent: str) -> None:
+        """Have the server fail if a row that seems to be absent is newer than the snapshot.
 
         Locking does that for rows that the snapshot shows. Only an insert comes across the others.
         """
         self.execute("SAVEPOINT actors_probe")
-        self.execute(
-            "INSERT INTO actors_tasks (id, added, anchor) "
-            "SELECT id, 0, 0 FROM json_array_elements_text(?::json) AS id "
-            "WHERE length(id) <= 500 ORDER BY id ON CONFLICT DO NOTHING",
-            to_json(list(absent)),
-        )
+        self.execute(f"{insert} ON CONFLICT DO NOTHING", absent)
         self.execute("ROLLBACK TO SAVEPOINT actors_probe; RELEASE SAVEPOINT actors_probe")
 
 
