@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from actors._db.database import Database, Work
-from actors._db.session import Outdated, Session
+from actors._db.session import Outdated, Session, clauses
 from actors._db.tables import CONTENT, R, Table
 from actors._engine.nodes import all_nodes
 from actors._errors import StoreError
 from actors._model.times import SECOND, micros
+from actors._tasks.packing import Packed
 
 Progress = Callable[[int, int], object]
 
 PAGE = 500
+PAGE_SIZE = 4 * 2**20
+"""Characters of text in a page, past which it takes no further row."""
 
 LONG_TRANSACTION = 600_000
 """The copy has the time limits of a transaction of this many more rows, since it waits to read."""
@@ -22,22 +25,31 @@ LONG_TRANSACTION = 600_000
 def pages(read: Callable[[Work[Any]], Any], table: Table[R]) -> Iterator[list[R]]:
     """All the rows of a table, in the order of their keys."""
 
-    def select(limit: int, where: str, *values: object) -> list[R]:
-        order = ", ".join(table.key)
-        rows: list[R] = read(
-            lambda session: session.select(table, where, *values, order=order, limit=limit)
-        )
+    order = ", ".join(table.key)
+    texts = [each.name for each in table.columns.values() if each.kind in (str, Packed)]
+    size = " + ".join(f"coalesce(length({name}), 0)" for name in texts)
+
+    def select(where: str, *values: object) -> list[R]:
+        def work(session: Session) -> list[R]:
+            sql = f"SELECT {size} FROM {table.name} WHERE {where} {clauses(order, PAGE)}"
+            totals = itertools.accumulate(each for (each,) in session.fetch(sql, *values))
+            limit = min(PAGE, 1 + sum(total <= PAGE_SIZE for total in totals))
+            return session.select(table, where, *values, order=order, limit=limit)
+
+        rows: list[R] = read(work)
         return rows
 
-    page = select(PAGE, "TRUE")
+    def after(key: tuple[Any, ...]) -> Iterator[list[R]]:
+        # Each query is one range of the index. MySQL would scan for a comparison of whole keys.
+        for length in reversed(range(len(key))):
+            same = "".join(f"{name} = ? AND " for name in table.key[:length])
+            yield select(f"{same}{table.key[length]} > ?", *key[: length + 1])
+
+    page = select("TRUE")
     while page:
         yield page
-        last, page = table.key_of(page[-1]), []
-        # Each query is one range of the index. MySQL would scan for a comparison of whole keys.
-        for length in reversed(range(len(last))):
-            same = "".join(f"{name} = ? AND " for name in table.key[:length])
-            if room := PAGE - len(page):
-                page += select(room, f"{same}{table.key[length]} > ?", *last[: length + 1])
+        last = table.key_of(page[-1])
+        page = next(filter(None, after(last)), [])
         if page and table.key_of(page[-1]) == last:
             raise _difference(f"the row {last!r} of {table.name}")
 
@@ -76,12 +88,12 @@ class Copying:
                 into.insert(table, page)
         into.continue_numbering()
         for table in CONTENT:
-            for ours, theirs in itertools.zip_longest(
-                self._pages(table), pages(lambda work: work(into), table)
-            ):
-                for one, other in itertools.zip_longest(ours or (), theirs or ()):
-                    if one != other:
-                        raise _difference(f"the row {table.key_of(one or other)!r} of {table.name}")
+            # The pages may differ, since MySQL measures text in bytes.
+            ours = itertools.chain.from_iterable(self._pages(table))
+            theirs = itertools.chain.from_iterable(pages(lambda work: work(into), table))
+            for one, other in itertools.zip_longest(ours, theirs):
+                if one != other:
+                    raise _difference(f"the row {table.key_of(one or other)!r} of {table.name}")
         self._source.read(lambda session: _require_no_node(self._source, session, "source"))
         _require_no_node(self._target, into, "target")
 
