@@ -30,6 +30,19 @@ _NEXT_READY = f"""(
     SELECT due_at FROM {_READY} AND queue = ready.queue AND ranking = 0 AND due_at > ?
     ORDER BY due_at LIMIT 1)"""
 
+
+def _first_rowids(rows: str, order: str) -> str:
+    first = f"SELECT rowid FROM {rows} AND queue = queues.queue ORDER BY {order} LIMIT 1"
+    return f"WITH RECURSIVE {_queues('queues', rows)} SELECT ({first}) FROM queues"
+
+
+FIRST_ROWIDS = (
+    ("tasks", _first_rowids(_TIMED_TASKS, "wake_at")),
+    ("jobs", _first_rowids(_SCHEDULED, "wake_at")),
+    ("jobs", _first_rowids(_READY, "ranking, due_at")),
+)
+"""On SQLite, queries for the rows that are the heads, each with the name of its table."""
+
 SINGLES = """
     SELECT 'limits', NULL, min(wake_at), NULL FROM actors_limits WHERE wake_at IS NOT NULL
     UNION ALL SELECT 'alerts', NULL, min(send_at), NULL FROM actors_alerts

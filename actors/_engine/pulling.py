@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from actors._db.session import Claimed, Demand, Head, Lock, Position
 from actors._db.tables import JOBS, TASKS, JobRow, State, TaskRow
-from actors._engine import alerts, firing, jobs
+from actors._engine import alerts, damage, firing, jobs
 from actors._engine.applying import conclude, write_back
 from actors._engine.claiming import IN_ORDER, Capacity, Claiming, highest_ranking, run_of
 from actors._engine.finishing import Unclaim, suspend
@@ -109,10 +109,13 @@ class Pulling:
             heads = self._heads()
             due = [head for head in heads if self._has_due_work(head)]
             if due and not rounds_left:
+                damage.clear_heads(tx)
                 pulled.is_behind = True
             elif due and self._see_to(due):
                 if not pulled.is_behind:
                     continue
+            elif due and damage.clear_heads(tx):
+                continue
             elif due:
                 self._look_again()
             break
@@ -320,8 +323,12 @@ class Pulling:
             queues, count, drain.after, tx.due_by, node.identity, self._claim, node.name, tx.now
         )
         claimed: list[Claimed] = sorted(exchange(demand if count else None), key=IN_ORDER)
-        pulled.runs = [run_of(tx, job, self._claim, routes[job.queue]) for job in claimed]
-        if len(claimed) == count:
+        whole = [job for job in claimed if job.definition is not None]
+        pulled.runs = [run_of(tx, job, self._claim, routes[job.queue]) for job in whole]
+        in_vain = count and not claimed and self._pull.drain is not drain
+        if (in_vain or len(whole) < len(claimed)) and damage.clear_heads(tx):
+            pulled.has_more = True
+        elif len(claimed) == count:
             last = IN_ORDER(claimed[-1])[:3] if claimed else drain.after
             pulled.has_more = bool(count) or not capacity.tokens
             pulled.drain = Drain(drain.routes, last)
@@ -358,6 +365,8 @@ class Pulling:
         progress = claiming.runs or tx.notices or (admission and admission.progressed)
         has_more = claiming.has_more or (admission is not None and admission.has_more)
         pulled.has_more = opened or not claiming.tokens or bool(progress and has_more)
+        if len(claiming.runs) < max(1, capacity.tokens - claiming.tokens):
+            pulled.has_more |= damage.clear_heads(tx)
         if claiming.tokens and (tx.store.database.on_server or has_more):
             self._look_again()
 

@@ -31,7 +31,20 @@ from actors._db.session import (
     index_statements,
     to_json,
 )
-from actors._db.tables import FORMAT, JOBS, TASKS, JobRow, R, Row, Table, TaskRow, Word, columns_of
+from actors._db.tables import (
+    FORMAT,
+    JOBS,
+    TASKS,
+    Column,
+    JobRow,
+    R,
+    Row,
+    Table,
+    TaskRow,
+    Word,
+    columns_of,
+)
+from actors._model.times import ALWAYS, NEVER
 from actors._tasks.packing import Packed
 
 _TYPES: dict[object, str] = {
@@ -64,9 +77,10 @@ WHERE rowid IN ({_BEST_READY})
 
 _STARTED = """(
 SELECT task_id, jobs.added, number, scheduled_for, due_at, ranking, jobs.queue, attempt, retries,
-    keeps_result, plain, trace, failures, tasks.definition, tasks.data, tasks.state
+    keeps_result, plain, trace, coalesce(failures, 0) AS failures,
+    tasks.definition, tasks.data, tasks.state
 FROM actors_jobs AS jobs INDEXED BY actors_jobs_running
-CROSS JOIN actors_tasks AS tasks ON tasks.id = task_id
+LEFT JOIN actors_tasks AS tasks ON tasks.id = task_id
 WHERE jobs.state = 'running' AND holder = ? AND claim = ?
 )"""
 
@@ -172,7 +186,8 @@ class SqliteSession(Session):
             (SELECT value AS wanted FROM json_each(?)) CROSS JOIN {table.name}
             WHERE {table.name}.rowid IN (
                 SELECT rowid FROM {table.name} INDEXED BY {table.name}_{index}
-                WHERE {column} = wanted AND {where} ORDER BY {order} LIMIT ?
+                WHERE {column} = wanted AND {where} AND {_has_whole_key(table)}
+                ORDER BY {order} LIMIT ?
             )"""
         return (
             self._load(table.row, table, source, list(values), *parameters, limit) if values else []
@@ -268,9 +283,23 @@ def _with_lists(sql: str) -> str:
 def _as_one_value(kind: type[Row], source: str) -> str:
     """The casts keep one damaged value from failing every query that comes across its row."""
     columns = columns_of(kind)
-    values = ", ".join(f"CAST({each.name} AS {_TYPES[each.kind]})" for each in columns)
+    values = ", ".join(map(_within_its_type, columns))
     selected = ", ".join(each.name for each in columns)
     return f"SELECT json_group_array(json_array({values})) FROM (SELECT {selected} FROM {source})"
+
+
+def _within_its_type(column: Column) -> str:
+    value = f"CAST({column.name} AS {_TYPES[column.kind]})"
+    if column.name == "scheduled_for":  # Runs and events make a datetime of it.
+        return f"max({ALWAYS}, min({value}, {NEVER}))"
+    return f"{value} <> 0" if column.kind is bool else value
+
+
+@functools.cache
+def _has_whole_key(table: Table[Any]) -> str:
+    """A cast hides a damaged number, but a write would then miss the row that has it in its key."""
+    numbers = [name for name in table.key if table.columns[name].kind is int]
+    return " AND ".join(f"typeof({name}) = 'integer'" for name in numbers) or "TRUE"
 
 
 @functools.cache

@@ -1,0 +1,59 @@
+"""Getting a damaged row of a SQLite file out of the way of the others.
+
+SQLite takes any value in any column. A row that cannot be found again by its key, or by its route,
+would stay at the head of its queue for ever. Only a pull that has got nowhere looks for one.
+"""
+
+import logging
+
+from actors._db.heads import FIRST_ROWIDS
+from actors._db.session import Session
+from actors._db.tables import JOBS, TASKS, JobRow, Stage
+from actors._engine.routes import parse, spell
+from actors._engine.transaction import Transaction
+
+_STARTED_WITHOUT_TASK = """
+SELECT rowid FROM actors_jobs
+WHERE state = 'running' AND NOT EXISTS (SELECT 1 FROM actors_tasks WHERE id = task_id)
+"""
+
+_SET_ASIDE = {"tasks": "wake_at = NULL, check_at = NULL", "jobs": "state = 'blocked'"}
+
+logger = logging.getLogger("actors")
+
+
+def clear_heads(tx: Transaction) -> bool:
+    """Return whether any row was damaged."""
+    database, session, found = tx.store.database, tx.session, False
+    if database.on_server or not database.durable:
+        return False
+    tx.begin()
+    for table, query in (*FIRST_ROWIDS, ("jobs", _STARTED_WITHOUT_TASK)):
+        for (rowid,) in session.fetch(query):
+            found |= rowid is not None and _clear(session, table, rowid)
+    return found
+
+
+def _clear(session: Session, table: str, rowid: int) -> bool:
+    if table == "tasks":
+        [task] = session.select(TASKS, "rowid = ?", rowid)
+        task_id, route, is_found = task.id, task.route, _has_task(session, task.id)
+    else:
+        [job] = session.select(JOBS, "rowid = ?", rowid)
+        task_id, route, is_found = job.task_id, job.route, _has_job(session, job)
+    if not is_found:
+        logger.error("a row of the task %r is set aside for good: its id is damaged", task_id)
+        session.execute(f"UPDATE actors_{table} SET {_SET_ASIDE[table]} WHERE rowid = ?", rowid)
+        return True
+    text, queue = spell(parse(route))
+    sql = f"UPDATE actors_{table} SET route = ?, queue = ? WHERE rowid = ? AND queue <> ?"
+    return bool(session.fetch(f"{sql} RETURNING 1", text, queue, rowid, queue))
+
+
+def _has_task(session: Session, task_id: str) -> bool:
+    return bool(session.fetch("SELECT 1 FROM actors_tasks WHERE id = ?", task_id))
+
+
+def _has_job(session: Session, job: JobRow) -> bool:
+    key = (job.task_id, Stage.OPEN, job.added, job.number)
+    return _has_task(session, job.task_id) and bool(session.get(JOBS, [key]))
