@@ -295,7 +295,9 @@ class Pulling:
         ready, waitlists = (list(filter(self._has_tokens, each)) for each in (ready, waitlists))
         # Each group that has a limit has a count of its own, which one statement cannot keep.
         pools = {route.group if route.group in capacity.group_tokens else None for route in ready}
-        plain = len(pools) == 1 and not any(route.mode & _BY_RULES for route in ready)
+        # Nor does that statement start any job of a paused group, even one that may pass.
+        by_rules = any(route.mode & _BY_RULES or route.group in self._paused for route in ready)
+        plain = len(pools) == 1 and not by_rules
         careful = capacity.busy or self._pull.step < STEP
         if plain and self._tx.session.claims_in_sql and not (waitlists or careful):
             self._claim_in_sql(Drain(ready, _FIRST), exchange)
