@@ -180,8 +180,10 @@ class Pulling:
         if "overdue" in queues:
             progress |= self._check_deadlines()
         write_back(tx)
+        self.tried = []  # The store has taken their rows, so they are not to blame for a refusal.
         if "scheduled" in queues:
             progress |= self._move_on(queues["scheduled"])
+            self.tried = []
         if "alerts" in queues:
             progress |= alerts.claim_due(tx)
         if "limits" in queues and tx.lock_limits():
@@ -298,7 +300,7 @@ class Pulling:
         # Nor does that statement start any job of a paused group, even one that may pass.
         by_rules = any(route.mode & _BY_RULES or route.group in self._paused for route in ready)
         plain = len(pools) == 1 and not by_rules
-        careful = capacity.busy or self._pull.step < STEP
+        careful = capacity.busy or self._pull.set_aside or self._pull.step < STEP
         if plain and self._tx.session.claims_in_sql and not (waitlists or careful):
             self._claim_in_sql(Drain(ready, _FIRST), exchange)
             pulled.drain = pulled.drain if len(ready) == due else None
