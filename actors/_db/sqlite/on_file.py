@@ -15,6 +15,7 @@ from actors._db.session import Session, WriteRefused
 from actors._db.sqlite import file
 from actors._db.sqlite.file import FileConnection
 from actors._db.sqlite.statements import SqliteSession
+from actors._db.tables import FORMAT
 from actors._errors import StoreError
 
 UPGRADE_TIMEOUT = 600
@@ -40,7 +41,8 @@ class SqliteFile(Database):
                 if not self._path.exists():
                     # Not open(): closing that would drop every lock this process has on the file.
                     sqlite3.connect(self._path).close()
-            if self.inspect() or self.may_create:
+            # A file that is about to be refused stays as it is.
+            if (found := self.inspect()) == FORMAT or (not found and self.may_create):
                 self.read(lambda session: session.execute("PRAGMA journal_mode = WAL"))
             super().open()
             self._revision = self.read(_revision)
