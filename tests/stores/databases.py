@@ -4,9 +4,10 @@ import contextlib
 import sqlite3
 
 import psycopg
+from msgspec.structs import astuple
 
 from actors._db.postgres.session import PostgresSession
-from actors._db.sqlite.session import SqliteSession
+from actors._db.sqlite.statements import SqliteSession
 from tests.stores.helpers import sql
 
 
@@ -49,8 +50,9 @@ class Writes:
 
     KEYS = (
         ("actors_tasks", "id"),
-        ("actors_runs", "task_id"),
-        ("actors_paused_groups", "name"),
+        ("actors_jobs", "task_id"),
+        ("actors_attempts", "task_id"),
+        ("actors_groups", "name"),
     )
 
     def __init__(self, url):
@@ -73,6 +75,8 @@ class Reads:
 
     def __init__(self, monkeypatch):
         self.reset()
+        # SQLite sends all the rows of a query as one value, so they are counted once decoded.
+        monkeypatch.setattr(SqliteSession, "rows", self._counting(SqliteSession.rows, astuple))
         for session in (SqliteSession, PostgresSession):
             monkeypatch.setattr(session, "fetch", self._counting(session.fetch))
         monkeypatch.setattr(sqlite3, "connect", self._stepping(sqlite3.connect))
@@ -81,11 +85,13 @@ class Reads:
         self.rows = self.characters = 0
         self.steps = 0  # of SQLite's virtual machine, which show the rows that it passes over
 
-    def _counting(self, fetch):
+    def _counting(self, fetch, values=tuple):
         def counted(*arguments, **options):
             rows = fetch(*arguments, **options)
             self.rows += len(rows)
-            self.characters += sum(len(each) for row in rows for each in row if type(each) is str)
+            self.characters += sum(
+                len(each) for row in rows for each in values(row) if type(each) is str
+            )
             return rows
 
         return counted

@@ -18,11 +18,10 @@ from sqlalchemy.ext.asyncio import AsyncSession
 import actors
 from actors import Once, OnDemand, StoreError, TaskSpec, UnknownTask
 from actors._api import watcher
-from actors._db.postgres.store import PostgresStore
-from actors._db.store import SqlStore
+from actors._db.pool import Pool
+from actors._db.postgres.server import Postgres
 from tests.postgres import free_port
 from tests.scheduler.helpers import noop
-from tests.stores.example import example_store_class
 from tests.stores.helpers import locked, sqlite_only
 
 postgres_only = pytest.mark.parametrize("url", ["postgres"], indirect=True)
@@ -42,10 +41,26 @@ async def until(condition):
         await anyio.sleep(0.005)
 
 
+ASLEEP = set()
+"""The watches whose callers are inside `changed`."""
+
+
+@pytest.fixture(autouse=True)
+def note_sleepers(monkeypatch):
+    async def changed(watch, changed=watcher.SharedWatch.changed):
+        ASLEEP.add(watch)
+        try:
+            await changed(watch)
+        finally:
+            ASLEEP.remove(watch)
+
+    monkeypatch.setattr(watcher.SharedWatch, "changed", changed)
+
+
 def sleepers(client):
     """How many callers wait, and have read their task."""
     watches = client._watcher._watches_of(None).values()
-    return sum(watch._wakeup is not None for each in watches for watch in each)
+    return sum(w in ASLEEP and not w._news.done() for each in watches for w in each)
 
 
 def test_it_adds_waits_and_reads_and_leaves_no_thread(url, run):
@@ -89,21 +104,24 @@ def test_one_client_serves_one_loop_after_another(url):
 
 
 def test_a_thousand_waiters_share_one_reader(url, monkeypatch):
-    def counted(store, ids, get=SqlStore.get):
+    def counted(pool, connection=Pool.connection):
         reads.append(threading.current_thread().name)
-        return get(store, ids)
+        return connection(pool)
 
     async def main():
         async with actors.connect_async(url) as client:
             ids = await client.add_many(TaskSpec(noop, OnDemand(), id=str(n)) for n in range(1000))
             waits = [asyncio.create_task(client.wait(each)) for each in ids]
             await until(lambda: sleepers(client) == 1000)
-            monkeypatch.setattr(SqlStore, "get", counted)
+            monkeypatch.setattr(Pool, "connection", counted)
             with actors.connect(url) as other:
                 other.cancel("7")
             [ended], waiting = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             assert (ended, type(ended.exception())) == (waits[7], UnknownTask)
-            assert len([name for name in reads if name != "actors watcher"]) == 1
+            # The one waiter that was woken reads its task, and then looks for a run under way.
+            assert (
+                len([name for name in reads if name not in ("actors watcher", "MainThread")]) == 2
+            )
             assert len(our_threads()) < 20
             for each in waiting:
                 each.cancel()
@@ -128,7 +146,7 @@ def test_on_postgres_a_notice_ends_a_wait_at_once(url, monkeypatch):
                 delays.append(time.monotonic() - committed)
 
     delays = []
-    monkeypatch.setattr(PostgresStore, "_watch_poll", 3600)
+    monkeypatch.setattr(Postgres, "watch_poll", 3600)
     monkeypatch.setattr(watcher, "STOP_TIMEOUT", None)  # so closing has to end that long wait
     asyncio.run(main())
     assert statistics.median(delays) < 0.1
@@ -143,12 +161,6 @@ def test_a_wait_sees_the_clients_own_change_also_after_a_close(url, closed):
             client.close()
         client.cancel("noop")
         assert isinstance(waiting.exception(), UnknownTask)
-
-
-def test_a_wait_on_a_users_own_store(tmp_path):
-    store = example_store_class()(tmp_path / "tasks.json")
-    with actors.background(store=store, poll=0.01), actors.connect(store) as client:
-        assert client.wait(client.add(noop, Once(after=0.05))).outcome == "succeeded"
 
 
 @postgres_only

@@ -13,18 +13,17 @@ from click.testing import CliRunner
 
 import actors
 from actors import After, Every, Limit, Once, OnDemand, StoreError, TaskSpec, copy_store
+from actors._db.tables import CONTENT
 from actors._service.cli import main
-from actors.stores import from_record
-from actors.stores._copy import sources, tables
+from actors._upgrade import copying
 from tests.conftest import new_store
 from tests.programs import ROOT, environment
 from tests.stores import upgrade
 from tests.stores.databases import execute, refusing
-from tests.stores.example import example_store_class
 from tests.stores.helpers import contents
 
 SQL_KINDS = ["sqlite", "postgres", "mysql", "mariadb"]
-KINDS = ["sqlite", "postgres", "custom"]
+KINDS = ["sqlite", "postgres"]
 PAIRS = [
     *itertools.product(KINDS, KINDS),
     ("sqlite", "mysql"),
@@ -51,28 +50,20 @@ def results(ctx):
     return dict(ctx.results)
 
 
-class ListingStore(example_store_class()):
-    def removed_rows(self):
-        return [row for row in map(from_record, self.read()["rows"].values()) if row.removed]
-
-
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
-    monkeypatch.setattr(tables, "PAGE_ROWS", 3)
-    monkeypatch.setattr(sources, "PAGE_ROWS", 3)
+    monkeypatch.setattr(copying, "PAGE", 3)
 
 
 @pytest.fixture
 def make(request, tmp_path):
     def make(kind, name):
-        if kind in ("custom", "unlisting"):
-            return (ListingStore if kind == "custom" else example_store_class())(tmp_path / name)
         return f"sqlite:///{tmp_path / name}" if kind == "sqlite" else new_store(kind, request)
 
     return make
 
 
-def work_in(store, *, joins=True):
+def work_in(store):
     with actors.background(store=store, poll=0.02, concurrency=1) as node:
         for n in range(4):
             node.add(double, Once(), id=f"done-{n} \N{ROCKET}", data={"n": n}, keep_result=True)
@@ -86,12 +77,11 @@ def work_in(store, *, joins=True):
         node.add(double, Once(), id="held", group="held", keep_result=True)
         node.add(double, Every("1h"), id="paused")
         node.pause("paused")
-        if joins:
-            node.add(results, After("done-3 \N{ROCKET}", "held"), id="join", keep_result=True)
-            daily = Limit("daily", rate="1/24h")
-            node.wait(node.add(double, Once(), id="within", limit=daily))
-            node.add(double, Once(), id="over", limit=daily)
-            node.wait(node.add(double, Once()))
+        node.add(results, After("done-3 \N{ROCKET}", "held"), id="join", keep_result=True)
+        daily = Limit("daily", rate="1/24h")
+        node.wait(node.add(double, Once(), id="within", limit=daily))
+        node.add(double, Once(), id="over", limit=daily)
+        node.wait(node.add(double, Once()))
     with actors.connect(store) as client:
         client.add(double, Every("1m", start=LONG_AGO), id="backlog", group="nobody's")
         client.backfill("backlog", LONG_AGO, LONG_AGO + timedelta(minutes=120))
@@ -109,16 +99,15 @@ def add_some(url, count=10):
     return url
 
 
-def assert_goes_on(target, *, joins=True):
+def assert_goes_on(target):
     with actors.background(store=target, poll=0.02, except_groups=["nobody's"]) as node:
         assert node.result("done-2 \N{ROCKET}", timeout=10) == 4
         assert node.result("mailbox", node.run_now("mailbox"), timeout=10) == ["first", "second"]
         assert node.get("held").status == "paused"
         node.resume_group("held")
         assert node.result("held", timeout=10) == 2
-        if joins:
-            assert node.result("join", timeout=10) == {"done-3 \N{ROCKET}": 6, "held": 2}
-            assert not node.history("over")
+        assert node.result("join", timeout=10) == {"done-3 \N{ROCKET}": 6, "held": 2}
+        assert not node.history("over")
         assert node.history(limit=1)[0].task_id in ("join", "held")
 
 
@@ -132,26 +121,16 @@ def test_work_goes_on_in_the_copy(make, kind, to):
     assert_goes_on(target)
 
 
-def test_a_store_that_cannot_list_hidden_rows_gives_those_that_its_tasks_name(make):
-    source, target = work_in(make("unlisting", "from"), joins=False), make("sqlite", "to")
-    copy_store(source, target)
-    ids = {each for (each,) in execute(target, "SELECT id FROM actors_tasks")}
-    assert ids == source.read()["rows"].keys()
-    assert_goes_on(target, joins=False)
-    with pytest.raises(StoreError, match=r"'join' has After.*removed_rows"):
-        copy_store(work_in(make("unlisting", "joins")), make("sqlite", "other"))
-
-
 @pytest.mark.parametrize("kind", SQL_KINDS)
 def test_rows_come_back_as_they_were_even_if_they_cannot_be_read(make, kind):
     url = make(kind, "between")
     source, back = work_in(make("sqlite", "from")), make("sqlite", "back")
-    execute(source, "UPDATE actors_tasks SET progress = '{', schedule = '?' WHERE id = 'paused'")
-    execute(source, "UPDATE actors_runs SET attempt = 0, outcome = 'missed' WHERE number = 2")
+    execute(source, "UPDATE actors_tasks SET definition = '{', schedule = '?' WHERE id = 'paused'")
+    execute(source, "UPDATE actors_attempts SET attempt = 0, outcome = 'missed' WHERE id = 2")
     copy_store(source, url)
     copy_store(url, back)
-    for table in ("actors_tasks", "actors_runs", "actors_paused_groups"):
-        everything = f"SELECT * FROM {table} ORDER BY 1"
+    for table in CONTENT:
+        everything = f"SELECT * FROM {table.name} ORDER BY {', '.join(table.key)}"
         assert execute(back, everything) == execute(source, everything)
 
 
@@ -166,7 +145,7 @@ def test_a_live_node_on_either_side_is_refused(make, url):
     assert view(url) == ([], [])
 
 
-@pytest.mark.parametrize("kind", [*SQL_KINDS, "custom"])
+@pytest.mark.parametrize("kind", SQL_KINDS)
 def test_a_target_that_is_not_empty_is_refused(make, kind):
     source, target = add_some(make("sqlite", "from")), add_some(make(kind, "to"), 1)
     for occupied in (target, source):
@@ -181,7 +160,7 @@ def test_a_source_that_is_missing_or_old_is_refused_and_nothing_changes(make, tm
     before = contents(tmp_path)
     for source, target, message in [
         (make("sqlite", "typo"), make("sqlite", "to"), "no such file"),
-        (old, make("sqlite", "to"), "older format 1.*actors list"),
+        (old, make("sqlite", "to"), "format 1, written by an older.*actors upgrade"),
         (new, old, "must be empty"),
     ]:
         with pytest.raises(StoreError, match=message):
@@ -224,10 +203,11 @@ def test_a_killed_copy_leaves_the_target_empty_and_can_be_repeated(make, kind):
 
 
 def test_long_rows_come_in_short_pages(make, monkeypatch):
-    monkeypatch.setattr(tables, "PAGE_SIZE", 1)
+    monkeypatch.setattr(copying, "PAGE_SIZE", 1)
     steps, source = [], add_some(make("sqlite", "from"), 3)
     copy_store(source, make("sqlite", "to"), progress=lambda *step: steps.append(step))
-    assert steps == [(done, 6) for done in range(1, 7)]
+    # Each task has a job, and each row is read twice.
+    assert steps == [(done, 12) for done in range(1, 13)]
 
 
 def test_the_command_shows_progress_and_counts(make):

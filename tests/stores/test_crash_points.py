@@ -6,7 +6,7 @@ import pytest
 
 from actors import Every
 from tests.programs import running
-from tests.scheduler.helpers import outcomes, status, task_ids
+from tests.scheduler.helpers import DAY, outcomes, status, task_ids
 from tests.stores.helpers import sqlite_only
 from tests.stores.programs.mortal import stepper
 
@@ -53,13 +53,28 @@ async def test_the_run_is_lost_when_its_lease_ends_and_later_ones_go_ahead(lab, 
         await lab.until(29)
         assert (await status(scheduler, "transfer"), len(await scheduler.nodes())) == ("running", 2)
         await lab.until(61)
-        assert len(await scheduler.nodes()) == 1
+        assert [node.state for node in await scheduler.nodes()].count("alive") == 1
         assert (await scheduler.get("transfer")).failures == 0
     assert (lab.times("skipped"), lab.times("lost")) == ([20], [30])
     assert (lab.dues("succeeded", "transfer"), lab.starts("transfer")) == (
         [1, 40, 60],
         [30, 40, 60],
     )
+
+
+async def test_a_node_that_was_killed_is_late_and_then_listed_as_dead_for_a_day(lab, journal):
+    async def states():
+        return {node.name == "survivor": node.state for node in await scheduler.nodes()}
+
+    die(lab.store, journal, "run")
+    async with lab.open(shared={"step": stepper(journal)}, node="survivor") as scheduler:
+        for seconds, state in [(5, "alive"), (25, "late"), (31, "dead"), (DAY + 29, "dead")]:
+            await lab.until(seconds)
+            assert await states() == {True: "alive", False: state}
+        await lab.until(DAY + 31)
+        assert await states() == {True: "alive"}
+    async with lab.open(node="next") as scheduler:  # A node that has stopped in order is not dead.
+        assert [node.name for node in await scheduler.nodes()] == ["next"]
 
 
 async def test_without_rerun_it_is_given_up_and_leaves_nothing(lab, journal):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from actors import Every, Once, TaskSpec
-from tests.scheduler.helpers import logged, noop, status, steady, task_ids, work
+from actors import Every, TaskSpec
+from tests.scheduler.helpers import logged, noop, task_ids
 from tests.stores.databases import execute
 
 NEW = {"per": ["minute", 5]}
@@ -67,42 +67,13 @@ async def test_it_is_named_in_a_warning_and_stops_no_task_of_the_same_code(lab, 
     assert len(logged(caplog, "'rate'")) == 1
 
 
-@pytest.mark.parametrize("column", ["definition", "progress"])
-async def test_an_unknown_field_outlasts_runs_and_steering(lab, url, column):
+async def test_an_unknown_field_outlasts_runs_and_steering(lab, url):
     await declare_job(lab)
-    store_as(url, column, stored(url, column) | {"later": NEW})
+    store_as(url, "definition", stored(url, "definition") | {"later": NEW})
     async with lab.open() as scheduler:
         await lab.until(11)
         for rewrite in REWRITES.values():
             await rewrite(scheduler)
             await lab.until(lab.now + 1)
-            assert stored(url, column)["later"] == NEW
+            assert stored(url, "definition")["later"] == NEW
     assert lab.times("succeeded") == [10, 13]
-
-
-async def test_an_unknown_field_of_an_occurrence_lasts_as_long_as_that(lab, url):
-    async with lab.open() as scheduler:
-        await scheduler.add(work, Once(), id="job", data={"fails": 2}, retry=steady(2, 10))
-        await lab.until(1)
-    progress = stored(url, "progress")
-    progress["occurrences"][0]["later"] = NEW
-    store_as(url, "progress", progress)
-    async with lab.open() as scheduler:
-        await lab.until(15)
-        [occurrence] = stored(url, "progress")["occurrences"]
-        assert (occurrence["attempt"], occurrence["later"]) == (2, NEW)
-        await lab.until(25)
-        assert await status(scheduler, "job") == "done"
-
-
-async def test_an_unknown_field_of_an_occurrence_that_was_given_up_does_no_harm(lab, url):
-    async with lab.open() as scheduler:
-        await scheduler.add(work, Once(), id="job", data={"fails": 1})
-        await lab.until(1)
-    progress = stored(url, "progress")
-    progress["extras"]["given_up"]["later"] = NEW
-    store_as(url, "progress", progress)
-    async with lab.open() as scheduler:
-        assert await scheduler.retry_now("job") is True
-        await lab.until(2)
-        assert await status(scheduler, "job") == "done"

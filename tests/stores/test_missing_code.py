@@ -6,7 +6,7 @@ import pytest
 
 import actors
 from actors import Command, Every, Once, Retry, TaskSpec
-from actors._gateway import local_code
+from actors._engine import local_code
 from tests.scheduler.helpers import fail, logged, noop, status, task_ids
 
 SOURCE = """
@@ -43,7 +43,7 @@ async def test_it_waits_for_its_code(lab, deploy, caplog, source):
         await scheduler.add("shop:work", Once(after=5), id="one-shot", priority=1)
         await scheduler.add(noop, Every(10))
     deploy(source)
-    async with lab.open(cache_size=1, concurrency=1) as scheduler:
+    async with lab.open(concurrency=1) as scheduler:
         await lab.until(35)
         assert await task_ids(scheduler, status="missing") == ["one-shot", "repeating"]
         assert (await scheduler.stats()).tasks["missing"] == 2
@@ -102,7 +102,7 @@ async def test_a_missing_task_is_never_pruned_and_can_be_replaced(lab):
 
 @pytest.mark.real_time
 async def test_a_running_scheduler_finds_code_that_comes_later(lab, deploy, monkeypatch):
-    monkeypatch.setattr(local_code, "RETRY_IMPORTS_AFTER", 0.1)
+    monkeypatch.setattr(local_code, "RETRY_AFTER", 0.1)
     deploy(None)
     with actors.connect(lab.store) as client:
         client.add("shop:work", Once(), id="job")

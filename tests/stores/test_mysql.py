@@ -14,14 +14,15 @@ from sqlalchemy.orm import Session
 
 import actors
 from actors import Limit, Once, OnDemand, StoreError, TaskSpec
-from actors.stores import Wanted, Writes
 from actors._db.mysql import base, writers
 from actors._db.mysql.session import MysqlSession
-from actors.stores._suite.samples import a_row
-from actors._db.urls import store_for
+from actors._db.session import Lock
+from actors._db.tables import GROUPS, TASKS, GroupRow, TaskRow
+from actors._db.urls import database_at
 from tests.cluster.harness import until
 from tests.mysql import KINDS, connect, execute
 from tests.postgres import PASSWORD, free_port
+from tests.scheduler.helpers import PATIENCE
 
 LATER = datetime(2100, 1, 2, 3, 4, 5, 678901, tzinfo=UTC)
 
@@ -108,7 +109,7 @@ def test_a_task_too_large_for_a_packet_is_refused_with_the_reason(server, url):
 
 
 def test_the_clock_is_the_servers_in_utc(url):
-    with contextlib.closing(store_for(url)) as store:
+    with contextlib.closing(database_at(url)) as store:
         store.open()
         assert abs(store.now() - datetime.now(UTC)) < timedelta(seconds=5)
 
@@ -172,14 +173,14 @@ def test_creating_the_tables_may_be_cut_short_anywhere(server, monkeypatch):
     whole = MysqlSession.execute
 
     def cut_at(statement):
-        def execute(session, sql, query=None):
+        def execute(session, sql, *parameters):
             if statement in sql:
                 raise ZeroDivisionError
-            whole(session, sql, query)
+            whole(session, sql, *parameters)
 
         return execute
 
-    for statement in ["actors_runs", "INTO actors_meta_draft", "RENAME"]:
+    for statement in ["actors_attempts", "INTO actors_meta_draft", "RENAME"]:
         url = server.new_store()
         with monkeypatch.context() as patch:
             patch.setattr(MysqlSession, "execute", cut_at(statement))
@@ -206,51 +207,105 @@ def test_many_create_the_tables_at_once(url):
 
 
 def test_a_connection_that_wait_timeout_has_dropped_is_replaced(server, url):
-    with contextlib.closing(store_for(url)) as store:
-        store.open()
-        store._read(lambda session: session.execute("SET wait_timeout = 1"))
+    [(usual,)] = server.execute("SELECT @@GLOBAL.wait_timeout")
+    with actors.connect(url) as client:
+        server.execute("SET GLOBAL wait_timeout = 1")
+        try:
+            client.stats()
+        finally:
+            server.execute(f"SET GLOBAL wait_timeout = {usual}")
         until(lambda: not connections(server, url))
-        with actors.connect(store) as client:
-            client.add(echo, OnDemand(), id="job")
-            assert ids(client) == ["job"]
+        client.add(echo, OnDemand(), id="job")
+        assert ids(client) == ["job"]
 
 
-def test_a_deadlock_is_tried_again(url):
+@pytest.fixture
+def plain_url(server, url):
+    """For a user without the privilege to write to a read-only server."""
+    server.execute(f"CREATE USER IF NOT EXISTS plain IDENTIFIED BY '{PASSWORD}'")
+    server.execute(f"GRANT ALL ON {url.rpartition('/')[2]}.* TO plain")
+    return url.replace("//actors:", "//plain:")
+
+
+@contextlib.contextmanager
+def read_only(server):
+    server.execute("SET GLOBAL read_only = ON")
+    try:
+        yield
+    finally:
+        server.execute("SET GLOBAL read_only = OFF")
+
+
+def test_connections_to_a_primary_that_has_become_read_only_are_replaced(server, plain_url):
+    """Only a new connection can find the new primary, to which the address has moved."""
+    with actors.connect(plain_url) as client:
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(lambda name: client.add(echo, OnDemand(), id=name), "abcdefgh"))
+        pooled = set(connections(server, plain_url))
+        with read_only(server), pytest.raises(StoreError, match="error 1290"):
+            client.add(echo, OnDemand(), id="refused")
+        client.add(echo, OnDemand(), id="later")
+        assert ids(client) == [*"abcdefgh", "later"]
+        assert pooled
+        until(lambda: pooled.isdisjoint(connections(server, plain_url)))
+
+
+def finish_on_cue(ctx):
+    ctx.shared["started"].set()
+    ctx.shared["cue"].wait(PATIENCE)
+
+
+def test_a_result_waits_while_the_server_is_read_only(server, plain_url):
+    shared = {"started": threading.Event(), "cue": threading.Event()}
+    with actors.background(store=plain_url, shared=shared) as node:
+        node.add(finish_on_cue, Once(), id="job")
+        assert shared["started"].wait(PATIENCE)
+        with read_only(server):
+            shared["cue"].set()
+            until(lambda: "error 1290" in (node.health() or ""))
+        node.wait("job")
+        assert [run.outcome for run in node.history()] == ["succeeded"]
+        until(lambda: node.health() is None)
+
+
+def test_a_deadlock_is_tried_again(client, url):
     both_hold_one, calls = threading.Barrier(2), []
 
     def update(first, second):
-        def decide(found):
+        def work(session):
+            session.begin()
+            session.lock_tasks([first], Lock.WAIT)
             calls.append(first)
             if calls.count(first) == 1:
                 both_hold_one.wait()
-            found._more.lock([second])
-            return Writes([a_row(f"after {first}")], (), (), found.paused_groups)
+            session.lock_tasks([second], Lock.WAIT)
+            session.insert(GROUPS, [GroupRow(f"after {first}")])
 
-        store.update(Wanted([first]), decide)
+        store.write(work)
 
-    with contextlib.closing(store_for(url)) as store, ThreadPoolExecutor(2) as threads:
+    with contextlib.closing(database_at(url)) as store, ThreadPoolExecutor(2) as threads:
         store.open()
-        store.update(Wanted("ab"), lambda _: Writes([a_row("a"), a_row("b")], (), (), set()))
+        client.add_many(TaskSpec(echo, OnDemand(), id=each) for each in "ab")
         list(threads.map(update, "ab", "ba"))
         assert len(calls) == 3
-        assert len(store.get(["after a", "after b"])) == 2
+        assert len(store.read(lambda session: session.select(GROUPS, "TRUE"))) == 2
 
 
 def test_an_idle_store_polls_with_one_query_and_misses_no_forgotten_writer(
     client, url, monkeypatch
 ):
     def questions():
-        return store._read(lambda session: session.fetch("SHOW STATUS LIKE 'Questions'"))[0][1]
+        return store.read(lambda session: session.fetch("SHOW STATUS LIKE 'Questions'"))[0][1]
 
-    with contextlib.closing(store_for(url)) as store:
+    with contextlib.closing(database_at(url)) as store:
         store.open()
         before = int(questions())
         assert store.changes(0) == ()
         assert int(questions()) - before == 2  # with the one that counts
         client.add(echo, OnDemand())
         monkeypatch.setattr(writers, "KEPT_FOR", 0)
-        store._write(writers.forget_old)
-        assert store._read(lambda session: session.fetch("SELECT sender FROM actors_writers")) == [
+        store.write(writers.forget_old)
+        assert store.read(lambda session: session.fetch("SELECT sender FROM actors_writers")) == [
             (store._sender,)
         ]
         assert store.changes(0) is None
@@ -373,16 +428,18 @@ def test_an_id_that_a_caller_is_adding_is_busy_at_once(client, url, caller):
     joined.pause("held")
     busy = []
 
-    def decide(found):
-        busy.append({*found.busy, *found._more.lock(["adding", "other"])[1]})
-        return Writes([a_row("absent")], (), (), found.paused_groups)
+    def work(session):
+        session.begin()
+        for wanted in (["absent", "adding", "held", "unused"], ["adding", "other"]):
+            busy.append(set(session.lock_tasks(wanted, Lock.SKIP)[1]))
+        session.insert(TASKS, [TaskRow("absent", 1, "{}", "{}", 0)])
 
-    with contextlib.closing(store_for(url)) as store:
+    with contextlib.closing(database_at(url)) as store:
         store.open()
         began = time.monotonic()
-        store.update(Wanted(["absent", "adding", "held", "unused"], wait=False), decide)
+        store.write(work, patient=False)
         assert time.monotonic() - began < 1  # the shortest wait for a lock
-    assert busy == [{"adding", "held"}]
+    assert busy == [{"adding", "held"}, {"adding"}]
 
 
 def test_a_store_is_copied_in_and_out(url, tmp_path):

@@ -66,10 +66,10 @@ async def test_pausing_and_resuming_a_group_writes_one_row_each(lab, url):
         await scheduler.pause_group("mail")
         await lab.until(2)
         assert len(await task_ids(scheduler, status="paused")) == 2
-        assert writes.take() == [("actors_paused_groups", "mail")]
+        assert writes.take() == [("actors_groups", "mail")]
         await scheduler.resume_group("mail")
         await lab.until(3)
-        assert writes.take() == [("actors_paused_groups", "mail")]
+        assert writes.take() == [("actors_groups", "mail")]
         await lab.until(101)
     assert lab.starts() == [0, 100, 100]
 
@@ -83,7 +83,7 @@ async def test_nothing_is_written_while_the_times_of_a_paused_group_pass(lab, ur
         writes = Writes(url)
         await scheduler.pause_group("default")
         await lab.until(35)
-        assert writes.take() == [("actors_paused_groups", "default")]
+        assert writes.take() == [("actors_groups", "default")]
         await scheduler.resume_group("default")
         await lab.until(41)
     assert "finished" not in [name for _, name in writes.take()]

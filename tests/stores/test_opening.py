@@ -12,7 +12,6 @@ import trio
 
 import actors
 from actors import OnDemand, StoreError, open_scheduler
-from actors._db.sqlite.schema import SCHEMA
 from tests.programs import running
 from tests.scheduler.helpers import noop
 from tests.stores.helpers import contents, sql
@@ -63,7 +62,7 @@ UNFIT = {
     "read-only": (read_only, "read-only"),
     "newer": (edited("UPDATE actors_meta SET format = 99"), "format 99, written by a newer"),
     "no format": (edited("DELETE FROM actors_meta"), "actors_meta"),
-    "odd format": (edited("UPDATE actors_meta SET format = 'x'"), "actors_meta"),
+    "odd format": (edited("UPDATE actors_meta SET format = -1"), "actors_meta"),
 }
 
 
@@ -173,17 +172,11 @@ def test_a_process_that_is_overtaken_by_an_upgrade_stops_writing(path):
     assert sql(path, "SELECT id FROM actors_tasks") == [("noop",)]
 
 
-@pytest.mark.parametrize("upgrading", [False, True])
-def test_processes_create_or_upgrade_one_file_at_once(tmp_path, upgrading):
+def test_processes_create_one_file_at_once(tmp_path):
     paths = [tmp_path / f"{number}.db" for number in range(12)]
     with contextlib.ExitStack() as stack:
-        mode = "upgrade" if upgrading else "create"
-        programs = [
-            stack.enter_context(running("tests.stores.programs.opener", mode)) for _ in range(3)
-        ]
+        programs = [stack.enter_context(running("tests.stores.programs.opener")) for _ in range(3)]
         for path in paths:
-            if upgrading:
-                create(path)
             for program in programs:
                 program.wait_for("ready")
             for program in programs:
@@ -192,17 +185,4 @@ def test_processes_create_or_upgrade_one_file_at_once(tmp_path, upgrading):
             program.send("")
             program.finish()
     for path in paths:
-        assert sql(path, "SELECT count(*) FROM actors_tasks") == [(3 + upgrading,)]
-        assert not upgrading or sql(path, "SELECT count(*) FROM actors_upgrades") == [(1,)]
-
-
-def test_an_upgrade_that_fails_halfway_changes_nothing(path):
-    create(path)
-    before = contents(path.parent)
-    SCHEMA.steps.append(["DELETE FROM actors_tasks", "DROP TABLE absent"])
-    try:
-        with pytest.raises(StoreError, match="absent"):
-            as_client(f"sqlite:///{path}")
-    finally:
-        SCHEMA.steps.pop()
-    assert contents(path.parent) == before
+        assert sql(path, "SELECT count(*) FROM actors_tasks") == [(3,)]

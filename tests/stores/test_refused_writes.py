@@ -2,6 +2,7 @@
 
 import random
 
+import psycopg
 import pytest
 import trio
 
@@ -18,10 +19,13 @@ from tests.scheduler.helpers import (
     work,
 )
 from tests.stores.databases import add_trigger, refusing
+from tests.stores.test_faults import finish_on_cue
 
 NEW_TASK = "INSERT ON actors_tasks"
 CHANGED_TASK = "UPDATE ON actors_tasks"
-NEW_RUN = "INSERT ON actors_runs"
+CHANGED_JOB = "UPDATE ON actors_jobs"
+NEW_JOB = "INSERT ON actors_jobs"
+NEW_RUN = "INSERT ON actors_attempts"
 REFUSED = {
     "follow-up": (NEW_TASK, "NEW.id = 'bad.next'"),
     "state": (CHANGED_TASK, "NEW.id = 'bad' AND NEW.state IS NOT NULL"),
@@ -85,6 +89,25 @@ async def test_a_write_that_always_meets_the_statement_timeout_counts_as_refused
     assert lab.times("succeeded") == [1]
 
 
+@pytest.mark.real_time
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+@pytest.mark.parametrize("schedule", [Once(), Every("1d", immediately=True)], ids=["once", "every"])
+async def test_a_result_waits_for_a_lock_that_outlasts_the_statement_timeout(lab, url, schedule):
+    cue = lab.shared["cue"] = trio.Event()
+    async with lab.open(store=f"{url}%20-cstatement_timeout%3D1s") as scheduler:
+        await scheduler.add(finish_on_cue, schedule, id="job", retry=steady(1, 0))
+        await lab.event("started")
+        with psycopg.connect(url) as other:
+            other.execute("LOCK TABLE actors_attempts")
+            cue.set()
+            await trio.sleep(3)  # This is how long the lock is held.
+            assert lab.kinds("job") == ["started"]
+        await lab.event("succeeded")
+        assert await outcomes(scheduler) == ["succeeded"]
+        assert (await scheduler.get("job")).state == {"attempt": 1}
+    assert lab.kinds("job") == ["started", "succeeded"]
+
+
 async def test_of_callers_who_add_at_once_only_the_culprit_is_refused(lab, url):
     async def add_bad():
         with pytest.raises(StoreError, match="not wanted here"):
@@ -102,14 +125,23 @@ async def test_of_callers_who_add_at_once_only_the_culprit_is_refused(lab, url):
         assert await task_ids(scheduler) == [*"012345"]
 
 
-@pytest.mark.parametrize("schedule", [Once(after=1), Every(1)], ids=["once", "repeating"])
+@pytest.mark.parametrize(
+    ("schedule", "refused"),
+    [
+        (Once(after=1), (CHANGED_JOB, "NEW.task_id = 'bad'")),
+        (Every(1), (CHANGED_TASK, "NEW.id = 'bad'")),
+        (Every(1), (NEW_JOB, "NEW.task_id = 'bad'")),
+        (Every(1), (CHANGED_JOB, "NEW.task_id = 'bad'")),
+    ],
+    ids=["once", "repeating task", "new job", "repeating job"],
+)
 async def test_a_task_whose_start_is_refused_holds_no_token_and_starts_later(
-    lab, url, schedule, caplog
+    lab, url, schedule, refused, caplog
 ):
     async with lab.open(concurrency=1) as scheduler:
         await scheduler.add(noop, schedule, id="bad", priority=1)
         await scheduler.add(noop, Every(1), id="good")
-        with refusing(url, CHANGED_TASK, "NEW.id = 'bad'"):
+        with refusing(url, *refused):
             await lab.until(3.5)
         assert (lab.starts("good"), lab.starts("bad")) == ([1, 2, 3], [])
         await lab.until(10)

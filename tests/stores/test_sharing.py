@@ -93,11 +93,13 @@ async def test_an_idle_scheduler_reads_no_task_rows_and_hears_of_a_new_task(lab,
 
     async def idle():
         statements.clear()
-        await eventually(lambda: count("SELECT revision") >= 10 and count("INTO actors_nodes") >= 1)
+        await eventually(
+            lambda: count("SELECT revision") >= 10 and count("UPDATE actors_nodes") >= 1
+        )
 
     statements = []
     monkeypatch.setattr(sqlite3, "connect", connect_traced)
-    async with lab.open(poll=0.01, lease=1.5, cache_size=5) as scheduler:
+    async with lab.open(poll=0.01, lease=1.5) as scheduler:
         await scheduler.add_many(TaskSpec(noop, Every("1d"), id=str(n)) for n in range(20))
         await scheduler.wait(await scheduler.add(noop, Once()))
         await idle()  # in which its own work comes to rest

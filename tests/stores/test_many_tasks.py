@@ -1,46 +1,34 @@
-"""`cache_size` limits the idle tasks that the tree shows, and changes nothing that runs."""
+"""Among many stored tasks, each starts at its time and in the order of priority."""
 
 import random
 
 import pytest
 
 from actors import Every, Group, Once, OnDemand, Task, TaskSpec
-from tests.scheduler.helpers import Lab, actor, at, hang, noop, work
-
-SIZE = 8
-
-
-def in_memory(scheduler):
-    return {task.name for group in actor(scheduler, "groups").children for task in group.children}
+from tests.scheduler.helpers import Lab, at, hang, noop, work
 
 
 def timed(seconds, **options):
     return TaskSpec(noop, Once(at(seconds)), id=str(seconds), **options)
 
 
-async def test_it_holds_the_soonest_and_refills_as_they_run_out(lab):
-    async with lab.open(cache_size=SIZE) as scheduler:
+async def test_tasks_that_are_added_latest_first_start_on_time(lab):
+    async with lab.open() as scheduler:
         await scheduler.add_many(map(timed, range(100, 0, -1)))
-        await lab.until(0.5)
-        assert in_memory(scheduler) == {str(seconds) for seconds in range(1, SIZE + 1)}
-        for seconds in range(1, 101):
-            await lab.until(seconds + 0.5)
-            assert len(in_memory(scheduler)) <= SIZE
+        await lab.until(101)
     assert lab.starts() == list(range(1, 101))
 
 
-async def test_adding_one_by_one_does_not_let_it_grow(lab):
-    async with lab.open(cache_size=SIZE) as scheduler:
+async def test_each_sooner_task_brings_the_next_start_forward(lab):
+    async with lab.open() as scheduler:
         for seconds in range(60, 0, -1):  # each is sooner than all before it
             await scheduler.add_many([timed(seconds)])
-        await lab.until(0.5)
-        assert len(in_memory(scheduler)) <= SIZE * 1.25
         await lab.until(61)
     assert lab.starts() == list(range(1, 61))
 
 
-async def test_steering_works_on_both_sides_of_its_edge(lab):
-    async with lab.open(cache_size=3) as scheduler:
+async def test_steering_works_on_near_and_far_tasks(lab):
+    async with lab.open() as scheduler:
         await scheduler.add_many(map(timed, range(10, 101, 10)))
         await scheduler.cancel("10")
         await scheduler.cancel("90")
@@ -54,38 +42,36 @@ async def test_steering_works_on_both_sides_of_its_edge(lab):
     assert lab.starts() == [0, 5, 40, 50, 60, 70, 95]
 
 
-@pytest.mark.parametrize("size", [1, SIZE])
 @pytest.mark.parametrize("restart", [False, True])
-async def test_priority_decides_among_all_that_is_due(lab, size, restart):
+async def test_priority_decides_among_all_that_is_due(lab, restart):
     priorities = random.Random(5).sample(range(60), 60)
     specs = [TaskSpec(noop, Once(at(5)), id=str(each), priority=each) for each in priorities]
-    async with lab.open(cache_size=size, concurrency=1) as scheduler:
+    async with lab.open(concurrency=1) as scheduler:
         await scheduler.add_many(specs)
         await lab.until(1 if restart else 6)
     await lab.until(10)
-    async with lab.open(cache_size=size, concurrency=1):
+    async with lab.open(concurrency=1):
         await lab.until(11)
     assert lab.ids("started") == [str(each) for each in range(59, -1, -1)]
 
 
-async def test_an_urgent_task_overtakes_a_backlog_that_fills_it(lab):
-    async with lab.open(cache_size=SIZE, concurrency=1) as scheduler:
+async def test_an_urgent_task_overtakes_a_backlog(lab):
+    async with lab.open(concurrency=1) as scheduler:
         await scheduler.add_many(TaskSpec(work, Once(), data={"seconds": 1}) for _ in range(50))
         await scheduler.add_many([timed(20.5, priority=1), *map(timed, range(1, 20))])
         await lab.until(22)
-        assert len(in_memory(scheduler)) <= 2 * SIZE
     assert lab.starts("20.5") == [21]
 
 
-async def test_it_does_not_limit_concurrency(lab):
-    async with lab.open(cache_size=2, concurrency=20) as scheduler:
+async def test_a_backlog_uses_all_the_concurrency(lab):
+    async with lab.open(concurrency=20) as scheduler:
         await scheduler.add_many(TaskSpec(work, Once(), data={"seconds": 1}) for _ in range(40))
         await lab.until(3)
     assert lab.starts() == [0] * 20 + [1] * 20
 
 
 async def test_the_backlog_of_a_full_group_crowds_out_no_other_task(lab):
-    async with lab.open(cache_size=2, groups=[Group("slow", concurrency=1)], grace=0) as scheduler:
+    async with lab.open(groups=[Group("slow", concurrency=1)], grace=0) as scheduler:
         await scheduler.add_many(
             TaskSpec(hang, Once(), group="slow", priority=9) for _ in range(99)
         )
@@ -104,8 +90,8 @@ class Tally(Task):
         return self.runs
 
 
-async def test_a_task_past_its_edge_keeps_its_instance_and_gets_mail(lab):
-    async with lab.open(cache_size=2) as scheduler:
+async def test_a_task_behind_many_others_keeps_its_instance_and_gets_mail(lab):
+    async with lab.open() as scheduler:
         await scheduler.add(Tally, Every(50, immediately=True), id="repeating")
         await scheduler.add(Tally, OnDemand(), id="dormant")
         await scheduler.add_many(map(timed, range(1, 120, 4)))
@@ -113,9 +99,9 @@ async def test_a_task_past_its_edge_keeps_its_instance_and_gets_mail(lab):
         assert [await scheduler.ask(name, "runs?") for name in ("repeating", "dormant")] == [3, 0]
 
 
-async def busy_minute(lab, seed, **options):
+async def busy_minute(lab, seed):
     luck = random.Random(seed)
-    async with lab.open(concurrency=2, grace=0, **options) as scheduler:
+    async with lab.open(concurrency=2, grace=0) as scheduler:
         for number in range(40):
             # No two instants are the same, so that there is one right order.
             first = at(luck.uniform(1, 30))
@@ -132,6 +118,5 @@ async def busy_minute(lab, seed, **options):
 
 
 @pytest.mark.parametrize("seed", range(3))
-async def test_an_overloaded_scheduler_runs_the_same_as_one_that_holds_all(lab, seed):
-    cached = await busy_minute(lab, seed, cache_size=3)
-    assert cached == await busy_minute(Lab(None), seed)
+async def test_an_overloaded_scheduler_runs_the_same_as_one_in_memory(lab, seed):
+    assert await busy_minute(lab, seed) == await busy_minute(Lab(None), seed)
