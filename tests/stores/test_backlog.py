@@ -3,12 +3,14 @@
 import importlib
 import random
 
+import psycopg
 import pytest
 
 import actors
 from actors import Every, Group, Once, Retry, TaskSpec
 from tests.scheduler.helpers import DAY, at, hang, noop, work
-from tests.stores.databases import Reads
+from tests.stores.databases import Reads, execute
+from tests.stores.helpers import eventually
 from tests.stores.test_missing_code import SOURCE
 
 IDS = [f"{number:03}" for number in range(160)]
@@ -74,3 +76,31 @@ async def test_the_data_of_tasks_that_are_not_due_is_not_read(lab, monkeypatch):
         assert len(scheduler.tree().children) > 1
     assert lab.starts() == [1, 2, 3, 4, 5]
     assert 0 < reads.characters < size
+
+
+@pytest.mark.real_time
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+async def test_an_open_snapshot_does_not_make_each_run_of_a_drain_read_more(lab, url):
+    """While a snapshot is open, the server keeps the index entries of the jobs that have ended."""
+
+    def has_hung_up():  # A connection reports its statistics at the latest when it ends.
+        return not execute(url, "SELECT 1 FROM pg_stat_activity WHERE application_name = 'drain'")
+
+    def entries_read():
+        own = "pg_stat_user_indexes WHERE schemaname = current_schema()"
+        return execute(url, f"SELECT coalesce(sum(idx_tup_read), 0) FROM {own}")[0][0]
+
+    async def entries_per_run(count):
+        before, ended = entries_read(), len(lab.of("succeeded"))
+        async with lab.open(store=f"{url}&application_name=drain", concurrency=10) as scheduler:
+            await scheduler.wait(
+                (await scheduler.add_many(TaskSpec(noop, Once()) for _ in range(count)))[-1]
+            )
+        assert len(lab.of("succeeded")) == ended + count
+        await eventually(has_hung_up)
+        return (entries_read() - before) / count
+
+    with psycopg.connect(url) as dump:
+        dump.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        short, long = await entries_per_run(1000), await entries_per_run(10_000)
+    assert 0 < long < 2 * short
