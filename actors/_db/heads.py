@@ -1,47 +1,40 @@
 """The query for the head of each queue, on SQLite and PostgreSQL.
 
-Each recursive step seeks to the next queue in an index, and reads none of the rows between.
+Each recursive step is one seek in an index, to the first row of the next queue.
 """
 
-
-def _queues(name: str, rows: str) -> str:
-    return f"""
-    {name} (queue) AS (
-        SELECT (SELECT queue FROM {rows} ORDER BY queue LIMIT 1)
-        UNION ALL
-        SELECT (SELECT queue FROM {rows} AND queue > {name}.queue ORDER BY queue LIMIT 1)
-        FROM {name} WHERE queue IS NOT NULL
-    )"""
+from typing import NamedTuple
 
 
-def _head(name: str, rows: str, order: str, time: str, later: str = "NULL") -> str:
-    first = f"FROM {rows} AND queue = {name}.queue ORDER BY {order} LIMIT 1"
-    return f"""
-    SELECT '{name}' AS kind, (SELECT route {first}) AS route,
-        (SELECT {time} {first}) AS at, CAST({later} AS BIGINT) AS later
-    FROM {name} WHERE queue IS NOT NULL"""
+class Queues(NamedTuple):
+    """The rows of one index that begins with `queue`."""
+
+    kind: str
+    table: str
+    where: str
+    order: str
+    time: str
+
+    def first_rows(self, address: str) -> str:
+        """A common table of the heads. `address` is the column that locates a row in its table."""
+        first = f"SELECT {address} FROM {self.table} WHERE {self.where}"
+        order = f"ORDER BY queue, {self.order} LIMIT 1"
+        queue = f"SELECT queue FROM {self.table} WHERE {address} = {self.kind}.head"
+        return f"""{self.kind} (head) AS (
+            SELECT ({first} {order})
+            UNION ALL SELECT ({first} AND queue > ({queue}) {order})
+            FROM {self.kind} WHERE head IS NOT NULL
+        )"""
 
 
-_TIMED_TASKS = "actors_tasks WHERE wake_at IS NOT NULL"
-_SCHEDULED = "actors_jobs WHERE state = 'scheduled'"
-_READY = "actors_jobs WHERE state = 'ready'"
-_WAITLISTS = "actors_waitlists WHERE gate = 0"
-_NEXT_READY = f"""(
-    SELECT due_at FROM {_READY} AND queue = ready.queue AND ranking = 0 AND due_at > ?
-    ORDER BY due_at LIMIT 1)"""
+TIMED_TASKS = Queues("tasks", "actors_tasks", "wake_at IS NOT NULL", "wake_at", "wake_at")
+SCHEDULED = Queues("scheduled", "actors_jobs", "state = 'scheduled'", "wake_at", "wake_at")
+READY = Queues("ready", "actors_jobs", "state = 'ready'", "ranking, due_at", "due_at")
+WAITLISTS = Queues("waitlists", "actors_waitlists", "gate = 0", "ranking, turn_at", "turn_at")
 
-
-def _first_rowids(rows: str, order: str) -> str:
-    first = f"SELECT rowid FROM {rows} AND queue = queues.queue ORDER BY {order} LIMIT 1"
-    return f"WITH RECURSIVE {_queues('queues', rows)} SELECT ({first}) FROM queues"
-
-
-FIRST_ROWIDS = (
-    ("tasks", _first_rowids(_TIMED_TASKS, "wake_at")),
-    ("jobs", _first_rowids(_SCHEDULED, "wake_at")),
-    ("jobs", _first_rowids(_READY, "ranking, due_at")),
-)
-"""On SQLite, queries for the rows that are the heads, each with the name of its table."""
+_NEXT_READY = """(
+    SELECT due_at FROM actors_jobs WHERE state = 'ready' AND queue = found.queue AND ranking = 0
+    AND due_at > ? ORDER BY due_at LIMIT 1)"""
 
 SINGLES = """
     SELECT 'limits', NULL, min(wake_at), NULL FROM actors_limits WHERE wake_at IS NOT NULL
@@ -52,15 +45,14 @@ SINGLES = """
     UNION ALL SELECT 'format', NULL, format, NULL FROM actors_meta"""
 """The heads that belong to no queue. A paused group has its name in place of a route."""
 
-HEADS = f"""(
-WITH RECURSIVE
-    {_queues("tasks", _TIMED_TASKS)},
-    {_queues("scheduled", _SCHEDULED)},
-    {_queues("ready", _READY)},
-    {_queues("waitlists", _WAITLISTS)}
-{_head("tasks", _TIMED_TASKS, "wake_at", "wake_at")}
-UNION ALL {_head("scheduled", _SCHEDULED, "wake_at", "wake_at")}
-UNION ALL {_head("ready", _READY, "ranking, due_at", "due_at", _NEXT_READY)}
-UNION ALL {_head("waitlists", _WAITLISTS, "ranking, turn_at", "turn_at")}
-UNION ALL {SINGLES}
-) AS heads"""
+
+def heads_query(address: str) -> str:
+    kinds = (TIMED_TASKS, SCHEDULED, READY, WAITLISTS)
+    heads = (
+        f"""SELECT '{each.kind}' AS kind, route, {each.time} AS at,
+            CAST({_NEXT_READY if each is READY else "NULL"} AS BIGINT) AS later
+        FROM {each.kind} CROSS JOIN {each.table} AS found WHERE found.{address} = head"""
+        for each in kinds
+    )
+    tables = ", ".join(each.first_rows(address) for each in kinds)
+    return f"(WITH RECURSIVE {tables} {' UNION ALL '.join(heads)} UNION ALL {SINGLES}) AS heads"

@@ -6,7 +6,7 @@ would stay at the head of its queue for ever. Only a pull that has got nowhere l
 
 import logging
 
-from actors._db.heads import FIRST_ROWIDS
+from actors._db.heads import READY, SCHEDULED, TIMED_TASKS
 from actors._db.session import Session
 from actors._db.tables import JOBS, TASKS, JobRow, Stage
 from actors._engine.routes import parse, spell
@@ -17,7 +17,12 @@ SELECT rowid FROM actors_jobs
 WHERE state = 'running' AND NOT EXISTS (SELECT 1 FROM actors_tasks WHERE id = task_id)
 """
 
-_SET_ASIDE = {"tasks": "wake_at = NULL, check_at = NULL", "jobs": "state = 'blocked'"}
+_HEADS = [
+    (each.table, f"WITH RECURSIVE {each.first_rows('rowid')} SELECT head FROM {each.kind}")
+    for each in (TIMED_TASKS, SCHEDULED, READY)
+]
+
+_SET_ASIDE = {TASKS.name: "wake_at = NULL, check_at = NULL", JOBS.name: "state = 'blocked'"}
 
 logger = logging.getLogger("actors")
 
@@ -28,14 +33,14 @@ def clear_heads(tx: Transaction) -> bool:
     if database.on_server or not database.durable:
         return False
     tx.begin()
-    for table, query in (*FIRST_ROWIDS, ("jobs", _STARTED_WITHOUT_TASK)):
+    for table, query in (*_HEADS, (JOBS.name, _STARTED_WITHOUT_TASK)):
         for (rowid,) in session.fetch(query):
             found |= rowid is not None and _clear(session, table, rowid)
     return found
 
 
 def _clear(session: Session, table: str, rowid: int) -> bool:
-    if table == "tasks":
+    if table == TASKS.name:
         [task] = session.select(TASKS, "rowid = ?", rowid)
         task_id, route, is_found = task.id, task.route, _has_task(session, task.id)
     else:
@@ -43,10 +48,10 @@ def _clear(session: Session, table: str, rowid: int) -> bool:
         task_id, route, is_found = job.task_id, job.route, _has_job(session, job)
     if not is_found:
         logger.error("a row of the task %r is set aside for good: its id is damaged", task_id)
-        session.execute(f"UPDATE actors_{table} SET {_SET_ASIDE[table]} WHERE rowid = ?", rowid)
+        session.execute(f"UPDATE {table} SET {_SET_ASIDE[table]} WHERE rowid = ?", rowid)
         return True
     text, queue = spell(parse(route))
-    sql = f"UPDATE actors_{table} SET route = ?, queue = ? WHERE rowid = ? AND queue <> ?"
+    sql = f"UPDATE {table} SET route = ?, queue = ? WHERE rowid = ? AND queue <> ?"
     return bool(session.fetch(f"{sql} RETURNING 1", text, queue, rowid, queue))
 
 

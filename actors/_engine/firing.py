@@ -71,13 +71,15 @@ def complete(tx: Transaction, task: TaskRow) -> bool:
     return True
 
 
-def fire(tx: Transaction, task: TaskRow, asked: list[Hashable]) -> bool:
+def fire(tx: Transaction, task: TaskRow, ahead_until: int, asked: list[Hashable]) -> bool:
     """Make the jobs that are due. Return `False` if the task's own schedule has yet to answer.
 
-    `asked` gets the key of each call to such a schedule whose answer is used.
+    `asked` gets the key of each call to such a schedule whose answer is used. An idle task also
+    gets its job for a time up to `ahead_until`, so that only the claim is left to do by then.
     """
     drop_late(tx, task)
-    if task.next_at is not None and task.next_at <= tx.due_by:
+    idle = not (tx.jobs(task) or task.backlog or task.mail) and is_built_in(tx.schedule(task))
+    if task.next_at is not None and task.next_at <= (ahead_until if idle else tx.due_by):
         schedule = _follow_code(tx, task)
         if (passed := _ask(tx, task, schedule, asked)) is None:
             return False
@@ -109,7 +111,7 @@ def _ask(
 ) -> Passed | None:
     assert task.next_at is not None
     policy = tx.definition(task).options.catch_up
-    question = (task.next_at, resumed_at(tx, task), tx.due_by, policy)
+    question = (task.next_at, resumed_at(tx, task), max(tx.due_by, task.next_at), policy)
     anchored = functools.partial(schedule._anchored, moment(task.anchor), task.id)
     try:
         if tx.store.code is None or is_built_in(schedule):

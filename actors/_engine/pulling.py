@@ -76,6 +76,7 @@ class Pulling:
         self._pull = pull
         self._claim = claim
         self._pulled = Pulled()
+        self._oldest_ready = ALWAYS
         self._paused: dict[str | None, int | None] = {}
         self.tried: list[str] = []  # If the store refuses the turn, one of these is the cause.
 
@@ -128,6 +129,7 @@ class Pulling:
             for time in (head.at, head.later):
                 if time is not None and time > tx.due_by and head.kind != "waitlists":
                     pulled.wake_at = min(pulled.wake_at, time)
+        self._oldest_ready = min((h.at or 0 for h in heads if h.kind == "ready"), default=ALWAYS)
         tx.has_ready, tx.wake_at = False, tx.wake_at if pulled.is_behind else NEVER
         return ready, waitlists
 
@@ -201,7 +203,14 @@ class Pulling:
         return list(filter(None, (tx.task(each) for each in ids if each not in tx.busy)))
 
     def _first(
-        self, table: Any, index: str, queues: list[int], where: str, order: str, lock: Lock
+        self,
+        table: Any,
+        index: str,
+        queues: list[int],
+        where: str,
+        order: str,
+        lock: Lock,
+        until: int | None = None,
     ) -> Any:
         limit = self._pull.step + len(self._pull.set_aside)
         return self._tx.session.first_of_each(
@@ -210,7 +219,7 @@ class Pulling:
             "queue",
             queues,
             where,
-            self._tx.due_by,
+            self._tx.due_by if until is None else until,
             order=order,
             limit=limit,
             lock=lock,
@@ -218,8 +227,9 @@ class Pulling:
 
     def _fire(self, queues: list[int]) -> bool:
         tx, progress = self._tx, False
+        until = min(tx.now + tx.node.fires_ahead, tx.node.start_cutoff)
         due: list[TaskRow] = self._first(
-            TASKS, "wake", queues, "wake_at <= ?", "wake_at", Lock.NONE
+            TASKS, "wake", queues, "wake_at <= ?", "wake_at", Lock.NONE, until
         )
         for task in self._due_tasks(
             [t.id for t in sorted(due, key=lambda t: (t.wake_at, t.added))]
@@ -229,7 +239,7 @@ class Pulling:
                 progress |= task.route != route
                 continue
             try:
-                progress |= firing.fire(tx, task, self._pulled.answered)
+                progress |= firing.fire(tx, task, until, self._pulled.answered)
             except firing.ScheduleFailed as failure:
                 error, progress = failure.__cause__, True
                 suspend(tx, task, f"its schedule failed: {describe(error or failure)}", error)
@@ -302,7 +312,10 @@ class Pulling:
         plain = len(pools) == 1 and not by_rules
         careful = capacity.busy or self._pull.set_aside or self._pull.step < STEP
         if plain and self._tx.session.claims_in_sql and not (waitlists or careful):
-            self._claim_in_sql(Drain(ready, _FIRST), exchange)
+            ranked = any(map(highest_ranking, ready))
+            self._claim_in_sql(
+                Drain(ready, _FIRST if ranked else (0, self._oldest_ready, 0)), exchange
+            )
             pulled.drain = pulled.drain if len(ready) == due else None
         else:
             exchange(None)

@@ -43,6 +43,7 @@ class NodeView(Struct, frozen=True):
     awake_since: int = ALWAYS  # What fell due earlier did so during downtime.
     sends_alerts: bool = False
     patient: bool = True  # Whether it waits for rows that another transaction has locked.
+    fires_ahead: int = 0  # How early it may make a job, while it is making others.
 
 
 class Change(Struct, frozen=True):

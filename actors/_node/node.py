@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from actors._clock import Clock
+from actors._clock import Clock, SystemClock
 from actors._db.database import Database
 from actors._engine.intake import Intake
 from actors._engine.local_code import Background
@@ -30,6 +30,9 @@ from actors.core import Child
 FLUSH_PAUSE = 0.02
 
 PRUNE_AFTER_RUNS = 1000
+
+FIRE_AHEAD = 10_000
+"""Microseconds. Times that are this close share one write, where writing takes real time."""
 """The store in memory is also pruned by count, at the latest after this many runs."""
 
 
@@ -87,7 +90,10 @@ class Node:
     def view(self) -> NodeView:
         membership, settings = self.membership, self.settings
         times = micros(self.start_cutoff), micros(max(self.mode.since, membership.since))
-        return NodeView(membership.identity, settings.node, *times, bool(settings.alerts), False)
+        ahead = FIRE_AHEAD if type(self.clock) is SystemClock else 0
+        return NodeView(
+            membership.identity, settings.node, *times, bool(settings.alerts), False, ahead
+        )
 
     def on_loop(self) -> bool:
         return trio.lowlevel.in_trio_run() and trio.lowlevel.current_trio_token() is self.trio_token

@@ -22,6 +22,10 @@ RETRY_REFUSED = timedelta(seconds=5)
 DRAIN_LIFETIME = 0.5
 """Seconds for which claims go on from where the last one stopped, without a look at the heads."""
 
+DRAIN_SHARE = 0.25
+"""In a long drain that lifetime grows to this share of the drain's age. On PostgreSQL a look passes
+over every job that has ended since the oldest open snapshot was taken."""
+
 TURNS_BEFORE_CLAIMS = 20
 """When much falls due at once, claims wait this many turns so that priority covers all of it."""
 
@@ -35,7 +39,7 @@ class Puller:
         self._armed_for = FOREVER  # The earliest time that the timer has had since the last `Due`.
         self._set_aside: dict[str, datetime] = {}  # These tasks are left out until then.
         self._drain: Drain | None = None
-        self._surveyed_at = 0.0
+        self._surveyed_at = self._draining_since = 0.0
         self._step = STEP  # It shrinks while the store refuses pulls, until the culprit is alone.
         self._turns_behind = 0
 
@@ -49,7 +53,10 @@ class Puller:
         if offer.due:
             self._armed_for = FOREVER
         busy = frozenset(node.directory.busy)
-        if offer.due or busy or time.monotonic() > self._surveyed_at + DRAIN_LIFETIME:
+        if self._drain is None:
+            self._draining_since = time.monotonic()
+        lifetime = max(DRAIN_LIFETIME, DRAIN_SHARE * (self._surveyed_at - self._draining_since))
+        if offer.due or busy or time.monotonic() > self._surveyed_at + lifetime:
             self._drain = None
         if self._drain is None:
             self._surveyed_at = time.monotonic()

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from actors._db.clock import ServerClock
-from actors._db.heads import HEADS
+from actors._db.heads import heads_query
 from actors._db.session import (
     Busy,
     Claimed,
@@ -125,6 +125,7 @@ SELECT summary.json_agg, claimed.* FROM summary LEFT JOIN (
 ) AS claimed ON TRUE
 """
 
+_HEADS = heads_query("ctid")
 _NO_DEMAND = Demand((), 0, (0, 0, 0), 0, "", 0, "", 0)
 
 
@@ -276,7 +277,7 @@ class PostgresStatements(Session):
         return bool(added)
 
     def heads(self, now: int) -> list[Head]:
-        return self.rows(Head, HEADS, now)
+        return self.rows(Head, _HEADS, now)
 
     def exchange(
         self, successes: Sequence[Success], demand: Demand | None

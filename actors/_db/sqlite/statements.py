@@ -2,6 +2,9 @@
 
 Python's driver gives up the GIL for every row, and beside busy threads takes long to get it back.
 So a batch of rows goes in as one VALUES clause, and comes out as one JSON value.
+
+SQLite compiles a statement anew for each value of a bare parameter that might change its plan, as in
+a LIMIT or beside a partial index. A unary plus prevents that.
 """
 
 import functools
@@ -16,7 +19,7 @@ from typing import Any
 import msgspec
 
 from actors._db.callers.link import DriverError
-from actors._db.heads import HEADS
+from actors._db.heads import heads_query
 from actors._db.session import (
     Claimed,
     Demand,
@@ -55,18 +58,20 @@ _TYPES: dict[object, str] = {
     Packed: "TEXT",
 }
 
+_HEADS = heads_query("rowid")
+
 _BEST_READY = """
 SELECT jobs.rowid FROM json_each(:queues) AS wanted CROSS JOIN actors_jobs AS jobs
 WHERE jobs.rowid IN (
     SELECT rowid FROM actors_jobs INDEXED BY actors_jobs_ready
     WHERE state = 'ready' AND queue = json_extract(wanted.value, '$[0]')
     AND (ranking, due_at) <= (json_extract(wanted.value, '$[2]'), :due_by) AND due_at <= :due_by
-    ORDER BY ranking, due_at, added LIMIT :most
+    ORDER BY ranking, due_at, added LIMIT +:most
 )
 AND json_extract(wanted.value, '$[1]') NOT IN (
     SELECT name FROM actors_groups WHERE pause IS NOT NULL
 )
-ORDER BY ranking, due_at, added, number LIMIT :most
+ORDER BY ranking, due_at, added, number LIMIT +:most
 """
 
 _START = f"""
@@ -166,7 +171,9 @@ class SqliteSession(Session):
     def get_as(
         self, kind: type[R], table: Table[Any], keys: Collection[Key], lock: Lock = Lock.NONE
     ) -> list[R]:
-        key = table.key[: len(next(iter(keys), ()))]
+        key = table.key[: len(first := next(iter(keys), ()))]
+        if len(keys) == 1:
+            return self._load(kind, table, f"{table.name} WHERE {_bound(key)}", *first)
         batches = _in_batches(_by_keys(table, key), key, list(keys))
         return [row for sql, values in batches for row in self._load(kind, table, sql, *values)]
 
@@ -210,13 +217,17 @@ class SqliteSession(Session):
         self._send(_insert_values(verb, table, given), tuple(itertools.compress(values, given)))
 
     def update(self, table: Table[Any], columns: Sequence[str], rows: Sequence[Key]) -> None:
-        changes = ", ".join(f"{name} = new_{name}" for name in columns)
-        sql = f"UPDATE {table.name} SET {changes} FROM {GIVEN} WHERE {_matching(table.key)}"
-        self._send_rows(sql, (*table.key, *columns), rows)
+        one, many = _updates(table, tuple(columns))
+        if len(rows) == 1:
+            self._send(one, (*rows[0][len(table.key) :], *rows[0][: len(table.key)]))
+        else:
+            self._send_rows(many, (*table.key, *columns), rows)
 
     def delete(self, table: Table[Any], keys: Collection[Key]) -> None:
-        if keys:
-            key = table.key[: len(next(iter(keys)))]
+        key = table.key[: len(first := next(iter(keys), ()))]
+        if len(keys) == 1:
+            self._send(f"DELETE FROM {table.name} WHERE {_bound(key)}", first)
+        elif keys:
             rows = f"SELECT {table.name}.rowid FROM {_by_keys(table, key)}"
             self._send_rows(f"DELETE FROM {table.name} WHERE rowid IN ({rows})", key, list(keys))
 
@@ -253,7 +264,7 @@ class SqliteSession(Session):
         return int(self._send("SELECT changes()", ())[0][0])
 
     def heads(self, now: int) -> list[Head]:
-        return self.rows(Head, HEADS, now)
+        return self.rows(Head, _HEADS, now)
 
     def _record(self, successes: Sequence[Success]) -> Collection[int]:
         [before] = self._send(_LAST_ATTEMPT, ())
@@ -276,6 +287,7 @@ class SqliteSession(Session):
 
 @functools.lru_cache(maxsize=1024)
 def _with_lists(sql: str) -> str:
+    sql = sql.replace("LIMIT ?", "LIMIT +?")
     return re.sub(r"\bIN \?", "IN (SELECT value FROM json_each(?))", sql)
 
 
@@ -327,11 +339,28 @@ def _in_batches(
 def _with_values(sql: str, columns: tuple[str, ...], size: int) -> str:
     named = ", ".join(f"column{at} AS new_{name}" for at, name in enumerate(columns, 1))
     rows = ", ".join([f"({', '.join('?' * len(columns))})"] * size)
-    return sql.replace(GIVEN, f"(SELECT {named} FROM (VALUES {rows}) LIMIT ?)")
+    return sql.replace(GIVEN, f"(SELECT {named} FROM (VALUES {rows}) LIMIT +?)")
 
 
 def _matching(key: Iterable[str]) -> str:
     return " AND ".join(f"{name} = new_{name}" for name in key)
+
+
+@functools.cache
+def _bound(key: tuple[str, ...]) -> str:
+    """A statement for one row needs no table of values, which costs more than the row does."""
+    return " AND ".join(f"{name} = +?" for name in key)
+
+
+@functools.lru_cache(maxsize=256)
+def _updates(table: Table[Any], columns: tuple[str, ...]) -> tuple[str, str]:
+    """The statement for one row, and the statement for many."""
+    bound = ", ".join(f"{name} = ?" for name in columns)
+    given = ", ".join(f"{name} = new_{name}" for name in columns)
+    return (
+        f"UPDATE {table.name} SET {bound} WHERE {_bound(table.key)}",
+        f"UPDATE {table.name} SET {given} FROM {GIVEN} WHERE {_matching(table.key)}",
+    )
 
 
 def _by_keys(table: Table[Any], key: tuple[str, ...]) -> str:
