@@ -33,6 +33,9 @@ MAX_WOKEN = 100
 SPARE_WAITLISTS = 20
 """A claim looks at this many waitlists more than it has tokens, since some will not fit."""
 
+MAX_RESERVING = SPARE_WAITLISTS // 4
+"""Waitlists that reserve places stay open, so too many would hide all others from a claim."""
+
 AT_ONCE = 1000
 _TURNS = "queue, ranking, turn_at, turn_order"
 _LEAST_FIRST = "due_at, added"
@@ -61,6 +64,7 @@ class Limits:
         self._stored: dict[str, tuple[object, ...]] = {}
         self.counts: dict[str, Counts] = {}
         self.reserved: dict[str, int] = {}  # For a job of this ranking, one place in each of these.
+        self.watched: dict[int, str] = {}  # Gates with a waitlist left open, and their limits.
 
     @property
     def now(self) -> float:
@@ -113,7 +117,7 @@ class Limits:
         self._session.insert(WAITLISTS, [each for each in lists.values() if each.id not in known])
 
     def wake(self) -> bool:
-        """Open waitlists for the room that the limits have. Return whether any was opened."""
+        """Open waitlists for the room that the limits have. Return whether any may now fit."""
         wanted = {
             number: (limit_id, room)
             for limit_id, counts in self.counts.items()
@@ -126,15 +130,16 @@ class Limits:
             WAITLISTS, "turns", "gate", wanted, "TRUE", order=_TURNS, limit=most + 1
         ):
             held[row.gate].append(row)
-        opened = []
+        opened, emptied = [], False
         for number, (limit_id, room) in wanted.items():
-            worst = self.reserved.get(limit_id, math.inf) if room == 1 else math.inf
+            worst = self.reserved[limit_id] if room == 1 and number in self.watched else math.inf
             best = [row for row in sorted(held[number], key=_turn)[:room] if row.ranking <= worst]
             opened += [(row.id, 0) for row in best]
             if len(best) == len(held[number]):
                 del self.counts[limit_id].gates[number]
+                emptied = True
         self._session.update(WAITLISTS, ["gate"], opened)
-        return bool(opened)
+        return bool(opened) or emptied
 
     def save(self) -> None:
         """Write the limits back. One that has nothing to count is deleted."""
@@ -166,6 +171,10 @@ class Limits:
 
 def _turn(row: WaitlistRow) -> tuple[int, int, int, int]:
     return row.ranking, row.turn_at, row.turn_order, row.id
+
+
+def _gate_of(row: WaitlistRow, need: Need) -> int:
+    return digest(f"{need.id} {need.allowances} {row.queue}")
 
 
 class _Waitlist:
@@ -240,10 +249,13 @@ class Admission:
             if not (full := [n for n in waitlist.needs if not self._limits.room(n, ranking)]):
                 return waitlist.jobs[0]
             heapq.heappop(self._line)
-            if self._reserve(waitlist, full[0]):
-                self._reserving[waitlist] = full[0]
+            counts, now = self._limits.counts, self._limits.now
+            if not (taken := [n for n in full if not counts[n.id].room(n.allowances, now)]):
+                self._stand_back(waitlist, full[0])
+            elif self._reserve(waitlist, taken[0]):
+                self._reserving[waitlist] = taken[0]
             else:
-                self._hold(waitlist, full[0])
+                self._hold(waitlist, taken[0])
         return None
 
     def advance(self, *, started: bool) -> None:
@@ -271,26 +283,37 @@ class Admission:
         place of its other limits kept for it. Return whether that may hold other work back.
         """
         ranking, limits = waitlist.row.ranking, self._limits
-        if limits.counts[full.id].last_ranking <= ranking:
+        if limits.counts[full.id].last_ranking <= ranking or len(self._reserving) == MAX_RESERVING:
             return False
         # A rate may be spent for hours, which is too long to leave a place idle.
         for_long = limits.counts[full.id].opens_at(full.allowances, limits.now) is not None
         kept = [
             need.id
             for need in waitlist.needs
-            if limits.room(need, ranking)
+            if need is not full
             and need.id not in limits.reserved
             and (not for_long or any(each.starts for each in need.allowances))
         ]
         limits.reserved |= dict.fromkeys(kept, ranking)
         return bool(kept)
 
+    def _stand_back(self, waitlist: _Waitlist, reserved: Need) -> None:
+        """Only a reservation is in the way, and no run has to end for that to go.
+
+        So one waitlist of each gate stays open, and passes the room on once it is free.
+        """
+        if (number := _gate_of(waitlist.row, reserved)) in self._limits.watched:
+            self._hold(waitlist, reserved)
+        self._limits.watched[number] = reserved.id
+
     def _hold(self, waitlist: _Waitlist, full: Need) -> None:
-        row, self.progressed = waitlist.row, True
-        row.gate = digest(f"{full.id} {full.allowances} {row.queue}")
-        gates = self._limits.counts[full.id].gates
-        gate = gates.setdefault(row.gate, Gate(full.allowances, row.ranking))
+        waitlist.row.gate, self.progressed = self._make_gate(waitlist.row, full), True
+
+    def _make_gate(self, row: WaitlistRow, full: Need) -> int:
+        gates, number = self._limits.counts[full.id].gates, _gate_of(row, full)
+        gate = gates.setdefault(number, Gate(full.allowances, row.ranking))
         gate.worst_ranking = max(gate.worst_ranking, row.ranking)
+        return number
 
     def close(self) -> None:
         """Write the waitlists back, once the jobs that have started have left them."""
@@ -298,12 +321,11 @@ class Admission:
             # A reservation is stored nowhere. Its waitlist stays open, and so makes it again in
             # every claim, for as long as it keeps other work from a place.
             gates = (g for n in waitlist.needs for g in self._limits.counts[n.id].gates.values())
-            if not any(gate.worst_ranking > waitlist.row.ranking for gate in gates):
+            watched = any(need.id in self._limits.watched.values() for need in waitlist.needs)
+            if watched or any(gate.worst_ranking > waitlist.row.ranking for gate in gates):
+                self._make_gate(waitlist.row, full)  # Room at an empty gate also causes a claim.
+            else:
                 self._hold(waitlist, full)
-            elif opens_at := self._limits.counts[full.id].opens_at(
-                full.allowances, self._limits.now
-            ):
-                self._tx.wake_at = min(self._tx.wake_at, math.ceil(opens_at * SECOND))
         self.has_more |= bool(self._line)
         drained = {id for id, each in self._lists.items() if not (each.jobs or each.has_more)}
         drained -= {job.waitlist for job in self._first_jobs(drained, 1, Lock.NONE)}

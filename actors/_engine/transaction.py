@@ -276,6 +276,7 @@ class Transaction:
     def remove_job(self, task: TaskRow, job: JobRow) -> None:
         self._leave_stage(task, job)
         locked = self._entry(task.id)
+        self.has_ready |= job.waitlist is not None  # A place may have been reserved for it.
         if (stored := locked.jobs.pop((job.added, job.number))[1]) is not None:
             locked.removed.append(stored[: len(JOBS.key)])
 
@@ -346,6 +347,8 @@ class Transaction:
             removed += locked.removed
             locked.removed = []
             for name, (job, stored) in locked.jobs.items():
+                if stored is not None and stored[_WAITLIST] != job.waitlist:
+                    self.has_ready |= job.holder is None  # A reserved place may be free now.
                 if stored is not None and stored[_STAGE] == job.stage:
                     known.append((job, stored))
                 else:  # A new stage is a new key.
@@ -373,6 +376,7 @@ class Transaction:
 
 _IN_ORDER = operator.attrgetter("added", "number")
 _STAGE = JOBS.key.index("stage")
+_WAITLIST = JobRow.__struct_fields__.index("waitlist")
 _COMPARABLE = (int, str, bool)
 
 
