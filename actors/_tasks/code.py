@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from actors._tasks.command import Command, program_of
+from actors._tasks.limit import Limit
 from actors._tasks.names import adapted, find, name_of
 from actors._tasks.retry import Retry
 from actors._tasks.signatures import defaults_of_parameters, signature_of
@@ -217,7 +218,10 @@ def _refuse_misspelt_options(cls: type[Task]) -> None:
         if attribute.startswith("_") or hasattr(value, "__get__"):
             continue
         near = difflib.get_close_matches(attribute.lower(), _SPELLCHECKED_OPTIONS, n=1, cutoff=0.85)
-        near = [option for option in near if option not in attribute]
+        near = [option for option in near if option not in attribute or "_" in option]
+        first = value[0] if isinstance(value, list | tuple) and value else value
+        if isinstance(first, Limit) and cls.limit is None:
+            near = ["limit"]
         if isinstance(value, Retry) and cls.retry == Task.retry:
             near = ["retry"]
         if near:
