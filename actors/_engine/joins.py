@@ -178,11 +178,18 @@ class Join:
         results: dict[str, str | None] = dict.fromkeys(self.ids)  # In the order of its `After`.
         results |= {each.upstream: each.result for each in dependencies}
         if not self.task.one_shot:
+            if self.within and job.matched is None:  # No set has made a job from `run_now`.
+                job.matched = json.dumps(self._nearest_inputs(job.scheduled_for))
             matched = json.loads(job.matched or "{}")
             repeating = (each.upstream for each in dependencies if not each.once)
             keys = [(self.id, matched.get(each, job.scheduled_for), each) for each in repeating]
             results |= {each.upstream: each.result for each in session.get(INPUTS, keys)}
         return results
+
+    def _nearest_inputs(self, due: int) -> dict[str, int]:
+        sql = "SELECT upstream, due FROM actors_inputs WHERE join_id = ? AND due BETWEEN ? AND ?"
+        near = self.tx.session.fetch(sql, self.id, due - self.within, due + self.within)
+        return dict(sorted(near, key=lambda row: (abs(row[1] - due), row[1]), reverse=True))
 
     def let_inputs_go(self, job: JobRow) -> None:
         """The job has ended, so pruning may take its inputs, unless another job has its time."""
