@@ -124,6 +124,10 @@ def _with_one_shot(
     if endings:
         _, _, cause, result, _ = endings[-1]
         state = Upstream.SUCCEEDED if cause is None else Upstream.FAILED
+        if cause is not None and dependency.result is not None:
+            # A job that an earlier success has made may have yet to start, and needs that result.
+            join = join_of(tx, tx.peek(dependency.follower))
+            result = None if join and join.always else dependency.result
         dependency = replace(dependency, state=state, cause=cause, result=result)
     if gone := absence_of(upstream):
         if dependency.state == Upstream.PENDING:

@@ -83,10 +83,15 @@ def note(join: Join, ending: Ending) -> None:
     [(wanted, absent, oldest, others, failed)] = session.fetch(
         f"{_TALLY} {session.latest}", *[join.id] * 4, due - within, due + within, ending.task_id
     )
-    if wanted > 1 or ending.result is not None or join.task.ended or join.task.numbered:
+    result = ending.result
+    if ending.cause is not None and not join.always:
+        # A job that an earlier success has made may have yet to start, and needs that result.
+        earlier = session.get(INPUTS, [(join.id, due, ending.task_id)])
+        result = earlier[0].result if earlier else None
+    if wanted > 1 or result is not None or join.task.ended or join.task.numbered:
         session.delete(INPUTS, [(join.id, due, ending.task_id)])
-    if wanted > 1 or ending.result is not None:
-        row = InputRow(join.id, due, ending.task_id, join.tx.now, ending.cause, ending.result)
+    if wanted > 1 or result is not None:
+        row = InputRow(join.id, due, ending.task_id, join.tx.now, ending.cause, result)
         session.insert(INPUTS, [row])
     if ending.cause is not None and not (join.always or failed):
         join.skip(due, ending.cause)
