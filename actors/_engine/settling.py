@@ -34,7 +34,9 @@ def describe(tx: Transaction, task: TaskRow, definition: Definition, schedule: S
     task.code, task.task_group, task.app = code.name, definition.options.group, definition.app
     if (kind := type(schedule)) is not After:  # Linking finds out whether that is a one-shot.
         task.one_shot = kind is Once
-        task.open_ended = kind is not Once and bool(kind is OnDemand or mail_triggers(schedule))
+        task.open_ended = kind is not Once and (
+            isinstance(schedule, OnDemand) or bool(mail_triggers(schedule))
+        )
     task.needs = needs_of(definition, schedule) if tx.store.database.durable else ""
     text = f"{task.id}\n{code.name}"
     if code.is_command:
