@@ -46,6 +46,7 @@ class Mark(Row):
     due: int
     upstream: str
     cause: str | None
+    unmatched: bool = True
 
 
 class Match(NamedTuple):
@@ -93,7 +94,8 @@ def note(join: Join, ending: Ending) -> None:
     if wanted > 1 or result is not None:
         row = InputRow(join.id, due, ending.task_id, join.tx.now, ending.cause, result)
         session.insert(INPUTS, [row])
-    if ending.cause is not None and not (join.always or failed):
+    # With `within`, only a complete set has the time under which the tasks below expect the skip.
+    if ending.cause is not None and not (join.always or failed or (within and wanted > 1)):
         join.skip(due, ending.cause)
     own = Mark(due, ending.task_id, ending.cause)
     if wanted == 1:
@@ -132,7 +134,8 @@ def _try_set(join: Join, own: Mark) -> bool:
     }
     if (found := match(marks, absent, len(dependencies), own, join.within)) is None:
         return False
-    skipped = any(mark.cause and found.times.get(mark.upstream) == mark.due for mark in marks)
+    failed = (mark for mark in marks if mark.cause and found.times.get(mark.upstream) == mark.due)
+    skipped = any(not (join.within and mark.unmatched) for mark in failed)
     _on_complete(join, found, skipped=skipped)
     return True
 
@@ -174,9 +177,12 @@ def _close_missed(join: Join, own: Mark, oldest: int) -> None:
     recorded = ALWAYS
     for due in (times := [due for (due,) in found]):
         marks = _marks_near(join, due, within)
-        if due > recorded + within and not any(mark.cause for mark in marks):
+        if due > recorded + within:
             recorded = due
-            _miss(join, due, own.upstream, [mark.upstream for mark in marks])
+            if (cause := next((mark.cause for mark in marks if mark.cause), None)) is None:
+                _miss(join, due, own.upstream, [mark.upstream for mark in marks])
+            elif within:
+                join.skip(due, cause)
     if times:
         _close(join, Retention.KEEP_FAILED, "due IN ?", times)
 
