@@ -338,6 +338,7 @@ class DependencyRow(Row):
     result: str | None = None
     absent_from: int | None = None  # A repeating upstream has no runs for this span.
     absent_until: int | None = None
+    reach: int = 0  # The follower's `within`.
 
 
 DEPENDENCIES = Table(

@@ -16,14 +16,14 @@ from actors._model.times import ALWAYS, span
 from actors._schedules import After
 
 _ANCESTORS = """
-WITH RECURSIVE above (id, once) AS (
-    SELECT upstream, once FROM actors_dependencies WHERE join_id = ?
+WITH RECURSIVE above (id, once, reach) AS (
+    SELECT upstream, once, reach FROM actors_dependencies WHERE join_id = ?
     UNION
-    SELECT further.upstream, further.once FROM above
+    SELECT further.upstream, further.once, above.reach + further.reach FROM above
     JOIN actors_tasks ON actors_tasks.id = above.id
     JOIN actors_dependencies AS further ON further.join_id = actors_tasks.join_id
 )
-SELECT id, once FROM above
+SELECT id, once, max(reach) FROM above GROUP BY id, once
 """
 
 # The open jobs are found by their key, and the others, which may be many, by their time.
@@ -54,11 +54,20 @@ class Join:
         self.to_release: dict[int, JobRow] = {}
 
     @functools.cached_property
+    def _above(self) -> list[tuple[str, bool, int]]:
+        self.tx.write_links()
+        return self.tx.session.fetch(_ANCESTORS, self.id)
+
+    @functools.cached_property
+    def reach(self) -> int:
+        """How much earlier than its own job a run above it may be due, by each `within` between."""
+        return max((int(reach) for _, once, reach in self._above if not once), default=0)
+
+    @functools.cached_property
     def ancestors(self) -> dict[bool, list[str]]:
         """The ids of all the tasks above it, by whether they are one-shots."""
-        self.tx.write_links()
         found: dict[bool, list[str]] = {True: [], False: []}
-        for task_id, once in self.tx.session.fetch(_ANCESTORS, self.id):
+        for task_id, once, _ in self._above:
             found[bool(once)].append(task_id)
         return found
 
@@ -162,7 +171,7 @@ class Join:
         """A job further up that has to end first. Its task is locked, so its end will see this."""
         locked, due = set[str](), job.scheduled_for
         while True:
-            found = self.unfinished(self.ancestors[False], due - self.within, due)
+            found = self.unfinished(self.ancestors[False], due - self.reach, due)
             found = found or self.unfinished(self.ancestors[True], ALWAYS, self.tx.now)
             if found is None or found[0] in locked or not self.tx.store.database.on_server:
                 return found

@@ -8,7 +8,7 @@ from actors._db.tables import DEPENDENCIES, INPUTS, DependencyRow, Stage, TaskRo
 from actors._engine import jobs
 from actors._engine.holds import Hold
 from actors._engine.transaction import Transaction
-from actors._model.times import ALWAYS, NEVER
+from actors._model.times import ALWAYS, NEVER, span
 from actors._schedules import After
 
 MAX_FOLLOWERS = 10_000
@@ -75,11 +75,13 @@ def _link(tx: Transaction, task: TaskRow, trace: Mapping[str, str] | None) -> No
     task.one_shot = all(each.one_shot for each in upstreams)
     task.open_ended = not task.one_shot
     results = _own_results(tx, [each for each in upstreams if each.one_shot and each.ended])
-    dependencies = []
+    dependencies, schedule = [], tx.schedule(task)
+    assert type(schedule) is After
     for upstream in upstreams:
         upstream.followed = True
         upstream.repeating_followers += not task.one_shot
         dependency = DependencyRow(task.join_id, upstream.id, task.id, upstream.one_shot, "")
+        dependency.reach = span(schedule.within)
         _set_first_state(tx, dependency, upstream, results.get(upstream.id))
         dependencies.append(dependency)
     tx.session.insert(DEPENDENCIES, dependencies)

@@ -162,14 +162,14 @@ def _is_idle(join: Join, since: int, until: int) -> bool:
 
 def _close_surplus(join: Join, own: Mark, oldest: int) -> None:
     """A later set is complete. Earlier runs without one are those of a task that runs more often."""
-    if _is_idle(join, oldest - join.within, (before := own.due - join.within) - 1):
+    if _is_idle(join, oldest - join.reach, (before := own.due - join.within) - 1):
         _close(join, Retention.KEEP, "due < ?", before)
 
 
 def _close_missed(join: Join, own: Mark, oldest: int) -> None:
     """Record the earlier sets that this task has passed by, if its own run has no partners either."""
     tx, within = join.tx, join.within
-    if not _is_idle(join, oldest - within, own.due + within) or _expects_more(join, own.due):
+    if not _is_idle(join, oldest - join.reach, own.due + within) or _expects_more(join, own.due):
         return
     found = tx.session.fetch(
         _WITHOUT_PARTNER, join.id, own.due - within, own.upstream, within, within

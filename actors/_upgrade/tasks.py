@@ -22,7 +22,7 @@ from actors._engine.mail import MAX_WAITING
 from actors._engine.routes import Mode, digest, parse, spell
 from actors._engine.settling import REMOVED, describe
 from actors._engine.transaction import Transaction
-from actors._model.times import micros, optional_micros
+from actors._model.times import micros, optional_micros, span
 from actors._schedules import After, Once
 from actors._tasks.policies import CatchUp
 from actors._upgrade import old_format as old
@@ -227,6 +227,7 @@ class _Conversion:
                 link = old.Link(name, once, lasting=not task.one_shot)
             row = DependencyRow(task.join_id, upstream, task.id, link is None or link.once, "")
             _set_state(row, link, join)
+            row.reach = span(schedule.within) if type(schedule := tx.schedule(task)) is After else 0
             row.result = result and result.data
             dependencies.append(row)
             pruned += [] if link else [row]
