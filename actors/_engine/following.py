@@ -22,7 +22,7 @@ class Propagation:
 
     def run(self) -> None:
         tx = self._tx
-        while tx.followed or tx.to_review or tx.ended_jobs:
+        while tx.followed or tx.to_review or tx.ended_jobs or self._close_overtaken():
             self._note_ended_jobs()
             self._pass_on()
             reviews, tx.to_review = tx.to_review, {}
@@ -41,6 +41,15 @@ class Propagation:
         if task_id not in self._joins:
             self._joins[task_id] = join_of(self._tx, task)
         return self._joins[task_id]
+
+    def _close_overtaken(self) -> bool:
+        """Return `True` as soon as a task has missed a time, which those below must hear first."""
+        for task_id in [id for id, join in self._joins.items() if join and join.to_close]:
+            if join := self._join(task_id):
+                matching.close_overtaken(join)
+            if self._tx.endings:
+                return True
+        return False
 
     def _note_ended_jobs(self) -> None:
         ended, self._tx.ended_jobs = self._tx.ended_jobs, []

@@ -6,6 +6,7 @@ pipeline has work left for its time, so running one night again runs each step o
 
 import functools
 import json
+from typing import NamedTuple
 
 from actors._db.tables import DEPENDENCIES, INPUTS, JobRow, Retention, Stage, State, TaskRow
 from actors._engine import jobs
@@ -40,6 +41,15 @@ SELECT task_id, number, scheduled_for FROM (
 """
 
 
+class Overtaking(NamedTuple):
+    """A run that has ended while earlier ones, from `oldest` on, have no set."""
+
+    completes: bool
+    due: int
+    upstream: str
+    oldest: int
+
+
 class Join:
     """It serves one transaction, in which its task is locked."""
 
@@ -52,6 +62,7 @@ class Join:
         self.within = span(schedule.within)
         self.always = schedule.always
         self.to_release: dict[int, JobRow] = {}
+        self.to_close: list[Overtaking] = []
 
     @functools.cached_property
     def _above(self) -> list[tuple[str, bool, int]]:

@@ -11,7 +11,7 @@ from actors._db.tables import DEPENDENCIES, INPUTS, TASKS, DependencyRow, InputR
 from actors._engine import jobs
 from actors._engine.alerts import AlertKind, raise_alert
 from actors._engine.firing import without_spread
-from actors._engine.joins import Join
+from actors._engine.joins import Join, Overtaking
 from actors._engine.linking import Upstream
 from actors._engine.transaction import Ending
 from actors._model.enums import Dropped, EventKind
@@ -103,7 +103,14 @@ def note(join: Join, ending: Ending) -> None:
         return
     complete = others + absent + 1 >= wanted and _try_set(join, own)
     if oldest is not None and oldest < due - within:
-        (_close_surplus if complete else _close_missed)(join, own, oldest)
+        join.to_close.append(Overtaking(complete, due, own.upstream, oldest))
+
+
+def close_overtaken(join: Join) -> None:
+    """Call it once all endings have been passed on, or work that is about to follow is not seen."""
+    runs, join.to_close = join.to_close, []
+    for run in sorted(runs, key=lambda run: not run.completes):
+        (_close_surplus if run.completes else _close_missed)(join, run)
 
 
 def try_unmatched(join: Join) -> bool:
@@ -160,16 +167,18 @@ def _is_idle(join: Join, since: int, until: int) -> bool:
     return join.unfinished(join.ancestors[False], since, until) is None
 
 
-def _close_surplus(join: Join, own: Mark, oldest: int) -> None:
+def _close_surplus(join: Join, own: Overtaking) -> None:
     """A later set is complete. Earlier runs without one are those of a task that runs more often."""
-    if _is_idle(join, oldest - join.reach, (before := own.due - join.within) - 1):
+    if _is_idle(join, own.oldest - join.reach, (before := own.due - join.within) - 1):
         _close(join, Retention.KEEP, "due < ?", before)
 
 
-def _close_missed(join: Join, own: Mark, oldest: int) -> None:
+def _close_missed(join: Join, own: Overtaking) -> None:
     """Record the earlier sets that this task has passed by, if its own run has no partners either."""
     tx, within = join.tx, join.within
-    if not _is_idle(join, oldest - join.reach, own.due + within) or _expects_more(join, own.due):
+    if not _is_idle(join, own.oldest - join.reach, own.due + within) or _expects_more(
+        join, own.due
+    ):
         return
     found = tx.session.fetch(
         _WITHOUT_PARTNER, join.id, own.due - within, own.upstream, within, within
