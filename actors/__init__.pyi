@@ -39,6 +39,8 @@ from ._model.reports import (
     TaskInfo as TaskInfo,
     TreeNode as TreeNode,
 )
+from ._node.settings import Group as Group
+from ._node.subscribers import EventStream as EventStream
 from ._schedules import (
     After as After,
     Calendar as Calendar,
@@ -65,6 +67,4 @@ from ._tasks.policies import CatchUp as CatchUp, IfExists as IfExists, Overlap a
 from ._tasks.retry import Retry as Retry
 from ._tasks.spec import TaskSpec as TaskSpec
 from ._tasks.task import Task as Task
-from ._node.settings import Group as Group
-from ._node.subscribers import EventStream as EventStream
 from .core import Strategy as Strategy, TooManyRestarts as TooManyRestarts

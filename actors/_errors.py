@@ -46,7 +46,7 @@ class ProcessFailed(ActorsError):
 
 
 class TaskFailed(ActorsError):
-    """An occurrence has ended without a result. `record` is its last run, if it had one."""
+    """A job has ended without a result. `record` is its last run, if it had one."""
 
     def __init__(self, message: str, record: "actors.RunRecord | None" = None) -> None:
         super().__init__(message)
@@ -66,7 +66,7 @@ class StoreError(ActorsError):
 
 
 class Snooze(Exception):
-    """Raise it in a task to put the occurrence off. It spends no retry and keeps the instance."""
+    """Raise it in a task to put the job off. It spends no retry and keeps the instance."""
 
     def __init__(self, delay: Duration) -> None:
         self.delay = duration(delay, "Snooze's delay", zero=True)

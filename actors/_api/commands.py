@@ -95,7 +95,7 @@ class Commands(Calls, ABC):
     async def edit(
         self, id: str, schedule: Schedule | None = None, **options: Unpack[Edits]
     ) -> None:
-        """Change only what is named, from the next occurrence on. `None` clears an option.
+        """Change only what is named, from the next job on. `None` clears an option.
 
         On a declared task this outlasts restarts, until `reset`, or until the declaration itself
         changes that option.
@@ -116,11 +116,11 @@ class Commands(Calls, ABC):
         return bool(await self._change(Cancel(checked_id(id))))
 
     async def interrupt(self, id: str) -> None:
-        """End a task's current occurrence, and keep the task."""
+        """End a task's current job, and keep the task."""
         await self._change(Interrupt(checked_id(id)))
 
     async def pause(self, id: str) -> None:
-        """Hold a task. A run goes on, repeating occurrences are dropped, and a one-shot waits."""
+        """Hold a task. A run goes on, repeating jobs are dropped, and a one-shot waits."""
         await self._change(Pause(checked_id(id)))
 
     async def resume(self, id: str) -> None:
@@ -140,7 +140,7 @@ class Commands(Calls, ABC):
     async def run_now(
         self, id: str, scheduled_for: Instant | None = None, data: Mapping[str, Any] | None = None
     ) -> str | None:
-        """Add one occurrence, even if the task is paused.
+        """Add one job, even if the task is paused.
 
         It may stand for another time, and have `data` laid over the task's own. Return its key, or
         `None` if the task's `overlap` has skipped it.
@@ -155,7 +155,7 @@ class Commands(Calls, ABC):
         return key
 
     async def backfill(self, id: str, start: Instant, end: Instant) -> list[str]:
-        """Add an occurrence for each time of the task's schedule from `start` to `end`, inclusive.
+        """Add a job for each time of the task's schedule from `start` to `end`, inclusive.
 
         They run oldest first, and none is skipped. Return their keys.
         """
@@ -168,9 +168,9 @@ class Commands(Calls, ABC):
         return keys
 
     async def retry_now(self, id: str) -> bool:
-        """Start a retrying occurrence's next attempt, or one more of the last if it was given up.
+        """Start a retrying job's next attempt, or one more of the last if it was given up.
 
-        It keeps its key. Return whether there was such an occurrence.
+        It keeps its key. Return whether there was such a job.
         """
         return bool(await self._change(RetryNow(checked_id(id))))
 
@@ -181,7 +181,7 @@ class Commands(Calls, ABC):
     async def clear_mail(self, id: str, count: int | None = None) -> int:
         """Drop the waiting letters, or the oldest `count`, and return how many that was.
 
-        Those of an occurrence that has started stay.
+        Those of a job that has started stay.
         """
         count = None if count is None else values.integer(count, "count", 0)
         return int(await self._change(ClearMail(checked_id(id), count)))

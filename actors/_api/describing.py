@@ -112,7 +112,7 @@ class Describer:
             return {}
 
     def _due_at(self, task: TaskView) -> int:
-        """When its next run is due, which a pause, or the times that one has dropped, may change."""
+        """When its next run is due, allowing for a pause and for the times that fell into one."""
         row, group = task.row, self._groups.get(task.row.task_group)
         if (pause := self.pause_of(task)) is not None:
             return min(

@@ -101,7 +101,7 @@ class Queries(ABC):
     ) -> Page[RunRecord]:
         """Attempts that have ended, newest first. A removed task's stay until they are pruned.
 
-        With `dropped`, also the occurrences that were `skipped` or `missed`, and why as `error`.
+        With `dropped`, also the jobs that were `skipped` or `missed`, and why as `error`.
         """
         chosen: Outcome | Dropped | None = None
         if isinstance(outcome, str) and outcome.strip().lower() in list(Dropped):

@@ -85,6 +85,7 @@ class Scheduler(Commands):
         self._readers = trio.CapacityLimiter(READS_AT_ONCE)
         self._active = False
         self._long_runs = 0
+        self._waiting = 0  # The last count, which stands in while the store fails.
         self._ticking = trio.Lock()
         if isinstance(clock, VirtualClock):
             clock._followers.add(self)
@@ -139,7 +140,7 @@ class Scheduler(Commands):
 
     def load(self) -> Load:
         """How busy this node is."""
-        return self._load_with(self._read_at_once(self._count_waiting, 0))
+        return self._load_with(self._read_at_once(self._count_waiting, self._waiting))
 
     @_on_trio
     async def health(self) -> str | None:
@@ -240,7 +241,7 @@ class Scheduler(Commands):
     async def _drain(self, except_runs: int = 0) -> None:
         """Wait until all that is due has run, and its results are written."""
         limiter, drain = self._node.limiter, Drain(except_runs)
-        # A result can make more work due, such as the next occurrence of a catch-up.
+        # A result can make more work due, such as the next job of a catch-up.
         before, taken = -1, await self._ask(limiter, drain)
         while taken != before or await self._slow_calls_ended():
             await self._settle()
@@ -279,10 +280,10 @@ class Scheduler(Commands):
         )
 
     async def _load(self) -> Load:
-        return self._load_with(await self._read_if_well(self._count_waiting, 0))
+        return self._load_with(await self._read_if_well(self._count_waiting, self._waiting))
 
     def _load_with(self, waiting: int) -> Load:
-        node = self._node
+        node, self._waiting = self._node, waiting
         by_group = Counter(dict(node.tokens.by_group))  # dict() copies at one go, also in a thread.
         active = self._active and not node.shutdown.begun
         name, concurrency = node.settings.node, node.settings.concurrency

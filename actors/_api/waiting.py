@@ -1,4 +1,4 @@
-"""Waiting for an occurrence to end, on this node or on another."""
+"""Waiting for a job to end, on this node or on another."""
 
 import contextlib
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ from actors._values import Duration
 
 class Watch(Protocol):
     record: RunRecord | None
-    """The last run of an occurrence that has ended on this node since the watch began."""
+    """The last run of a job that has ended on this node since the watch began."""
 
     async def changed(self) -> None:
         """Return when a job may have ended since the last call, or raise `TimeoutError` in time."""
@@ -37,7 +37,7 @@ class Waiting(Queries, ABC):
     async def wait(
         self, id: str, key: str | None = None, timeout: Duration | None = None
     ) -> RunRecord:
-        """Wait for an occurrence to end, retries included, and return its last run.
+        """Wait for a job to end, retries included, and return its last run.
 
         Without a `key` that is the current or the next one, or for a finished task the last. If
         the task is removed before it has run again, this raises `UnknownTask`.
@@ -48,9 +48,9 @@ class Waiting(Queries, ABC):
             return await self._wait_for(parse_key(id, key), watch)
 
     async def result(self, id: str, key: str | None = None, timeout: Duration | None = None) -> Any:
-        """Wait for an occurrence, by default a one-shot's own; return its result as plain values.
+        """Wait for a job, by default a one-shot's own; return its result as plain values.
 
-        It raises `TaskFailed` if the occurrence was given up or cancelled.
+        It raises `TaskFailed` if the job was given up or cancelled.
         """
         with self._watch(id, timeout) as watch:
             which = await self._own_job(id) if key is None else parse_key(id, key)
@@ -113,7 +113,7 @@ class Waiting(Queries, ABC):
             return record
         await self._view(which.task_id)
         raise ActorsError(
-            f"that occurrence of {which.task_id!r} has no run: it was dropped before its start, "
+            f"that job of {which.task_id!r} has no run: it was dropped before its start, "
             "or its history has been pruned"
         )
 
@@ -128,7 +128,7 @@ class Waiting(Queries, ABC):
         if not keeps_result:
             raise ValueError(_KEEPS_NONE.format(task_id))
         raise ValueError(
-            f"{task_id!r} can run more than once, so result needs the key of an occurrence, "
+            f"{task_id!r} can run more than once, so result needs the key of a job, "
             "as run_now and history give it"
         )
 

@@ -20,7 +20,7 @@ class Details:
     group_paused: bool
     run: str | None  # names the attempt under way
     stopping: bool  # that has been told to end
-    next_attempt: str | None  # the key of an occurrence that waits for one
+    next_attempt: str | None  # the key of a job that waits for one
     gave_up: bool
     failing_since: datetime | None
     suspended_by: str | None

@@ -24,7 +24,7 @@ class Step:
     id: str
     after: list[str]
     status: Status
-    state: str | None = None  # the outcome or the status of its occurrence, if it has one
+    state: str | None = None  # the outcome or the status of its job, if it has one
     scheduled_for: datetime | None = None
     error: str | None = None
 

@@ -1,4 +1,4 @@
-"""The database that a URL or a connection stands for. Each kind is imported only when it is used."""
+"""The database that a URL or a connection stands for. Each kind is imported when first used."""
 
 import importlib
 import os

@@ -61,7 +61,7 @@ NO_EFFECTS = Effects()
 
 
 class Suspension(Struct, frozen=True):
-    """A supervisor's verdict: the tasks of `group` from `added` on or, without a group, just one."""
+    """Suspends the tasks of `group` from `added` on or, without a group, only the one task."""
 
     reason: str
     group: str | None = None

@@ -24,7 +24,7 @@ STALE = 60 * SECOND
 """A time that is noticed later than this has passed unattended."""
 
 UNATTENDED = "no node was there to run it in time"
-_OVERLAPS = "an earlier occurrence was still under way"
+_OVERLAPS = "an earlier job was still under way"
 _CAPACITY = {Overlap.SKIP: 1, Overlap.QUEUE: 2, Overlap.ALLOW: MAX_JOBS}
 
 
@@ -159,7 +159,7 @@ def _advance(tx: Transaction, task: TaskRow, schedule: Schedule, passed: Passed)
 
 
 def has_room(tx: Transaction, task: TaskRow) -> bool:
-    """Whether the task's `overlap` allows one more job. A run that is told to end is no obstacle."""
+    """Whether the task's `overlap` allows one more job. A run told to end does not count."""
     if task.one_shot or not tx.jobs(task):
         return True
     ahead = sum(not job.stopping for job in jobs.under_way(tx, task))
@@ -227,7 +227,7 @@ def _lines_up(tx: Transaction, task: TaskRow, ahead: JobRow) -> bool:
 def _displace(tx: Transaction, task: TaskRow, kind: EventKind) -> None:
     """Drop the last job that the clock has made and that has not started, for a later one."""
     if unstarted := [job for job in tx.jobs(task) if not (job.attempt or job.extra)]:
-        why = "a later occurrence took its place"
+        why = "a later job took its place"
         record = jobs.record_dropped(tx, task, unstarted[-1], Dropped(kind), why)
         jobs.end(tx, task, unstarted[-1], f"was {kind}", record)
         tx.tell(kind, task, unstarted[-1])

@@ -187,7 +187,7 @@ class _Waitlist:
         self.has_more = False
 
     def follow_first_job(self) -> None:
-        """Without a `per`, jobs start in the order of their times, whichever waitlist they are on."""
+        """Without a `per`, jobs start in the order of their times, across all waitlists."""
         if self.jobs and not self.keyed:
             self.row.turn_at, self.row.turn_order = self.jobs[0].due_at, self.jobs[0].added
 

@@ -1,4 +1,4 @@
-"""The rules for stored mail. A job's inbox is the letters up to a number, fixed at its first start."""
+"""Stored mail. A job's inbox is the letters up to a number, which is fixed at its first start."""
 
 import itertools
 
@@ -42,7 +42,8 @@ def post(tx: Transaction, messages: list[tuple[str, str]]) -> None:
             raise TypeError(f"{task_id!r} takes no mail: it is a command")
         if definition.options.overlap is Overlap.ALLOW:
             raise ValueError(
-                f"{task_id!r} takes no stored mail: with overlap='allow' its runs would share letters"
+                f"{task_id!r} takes no stored mail: "
+                "with overlap='allow' its runs would share letters"
             )
         if task.mail >= MAX_WAITING:
             raise MailboxFull(f"{MAX_WAITING} letters are already waiting for {task_id!r}")

@@ -168,13 +168,13 @@ def _is_idle(join: Join, since: int, until: int) -> bool:
 
 
 def _close_surplus(join: Join, own: Overtaking) -> None:
-    """A later set is complete. Earlier runs without one are those of a task that runs more often."""
+    """Once a later set is complete, unmatched runs are those of a task that runs more often."""
     if _is_idle(join, own.oldest - join.reach, (before := own.due - join.within) - 1):
         _close(join, Retention.KEEP, "due < ?", before)
 
 
 def _close_missed(join: Join, own: Overtaking) -> None:
-    """Record the earlier sets that this task has passed by, if its own run has no partners either."""
+    """Record the earlier sets that this task has passed by, if its own run is unmatched too."""
     tx, within = join.tx, join.within
     if not _is_idle(join, own.oldest - join.reach, own.due + within) or _expects_more(
         join, own.due

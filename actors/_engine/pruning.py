@@ -161,7 +161,7 @@ class Pruning:
         old = session.rows(_Old, f"{source} AND finished_at < ? {oldest_first}", cutoff, self._step)
         if self._capped and not old:
             [(first, last)] = session.fetch(
-                f"SELECT (SELECT id FROM {source} {oldest_first}), (SELECT max(id) FROM actors_attempts)",
+                f"SELECT (SELECT id FROM {source} {oldest_first}), max(id) FROM actors_attempts",
                 1,
             )
             if first is not None and (surplus := last - MAX_IN_MEMORY - first + 1) > 0:
@@ -197,7 +197,8 @@ class Pruning:
                 deleted.append((run.id,))
         session.update(ATTEMPTS, ["retention", "result"], marked)
         if crowded := [task.id for task in kept.values() if task.oldest_kept is not None]:
-            source = f"actors_attempts WHERE task_id IN ? AND id < ? AND retention + 0 = {Retention.NEEDED}"
+            marked_earlier = f"retention + 0 = {Retention.NEEDED}"
+            source = f"actors_attempts WHERE task_id IN ? AND id < ? AND {marked_earlier}"
             for run in session.rows(_Old, source, crowded, max(run.id for run in old)):
                 if run.id < (kept[run.task_id].oldest_kept or 0):
                     deleted.append((run.id,))

@@ -34,7 +34,7 @@ _BY_RULES = Mode.CHECKED | Mode.APART
 
 
 class Drain(NamedTuple):
-    """Where the last claim has stopped. The next can go on from there without a look at the heads."""
+    """Where the last claim has stopped. The next goes on from there, and skips the survey."""
 
     routes: Sequence[Route]
     after: Position
@@ -103,7 +103,7 @@ class Pulling:
     # The heads
 
     def _survey(self) -> tuple[list[Route], list[Route]]:
-        """Return the routes of the due jobs that this node may take: ready ones, and parked ones."""
+        """Return the routes of the due jobs that this node may take: ready, and parked."""
         tx, pulled = self._tx, self._pulled
         self._find_lost_claims()
         for rounds_left in reversed(range(ROUNDS)):
@@ -247,7 +247,7 @@ class Pulling:
         return progress
 
     def _complete(self, queues: list[int]) -> bool:
-        """Give jobs that were made without their code the group, priority and limits that it has."""
+        """Give jobs that were made without their code that code's group, priority and limits."""
         tx, where = self._tx, "state = 'ready' AND due_at <= ?"
         due: list[JobRow] = self._first(JOBS, "ready", queues, where, "ranking, due_at", Lock.NONE)
         for task in (tasks := self._due_tasks([job.task_id for job in due])):

@@ -183,12 +183,13 @@ def unfinished_in(session: Session, group: str, limit: int | None) -> list[str]:
 
 
 def all_groups(session: Session, limit: int) -> list[str]:
-    """One seek in the index for each. That leaves out the default group, which is always listed."""
+    """One seek in the index for each. The default group is not in that index."""
     sql = "SELECT task_group FROM actors_tasks WHERE task_group <> 'default' AND task_group > ?"
     names = [""]
     while len(names) <= limit and (found := session.fetch(f"{sql} ORDER BY 1 LIMIT 1", names[-1])):
         names.append(str(found[0][0]))
-    return ["default", *names[1:]]
+    default = session.fetch("SELECT 1 FROM actors_tasks WHERE task_group = 'default' LIMIT 1")
+    return ["default"] * bool(default) + names[1:]
 
 
 def count_waiting(session: Session, now: int, routing: Routing, lacking: Collection[str]) -> int:

@@ -64,7 +64,7 @@ OPTIONAL, ISOLATED = "~", "#"
 
 
 def needs_of(definition: Definition, schedule: Schedule) -> str:
-    """The import names that a node must have to run the task, apart by spaces. The first is code."""
+    """The import names that the task needs, separated by spaces. The first names its code."""
     needs = _code_needs(definition)
     return f"{needs} {' '.join(classes)}" if (classes := class_names(schedule)) else needs
 

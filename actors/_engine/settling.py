@@ -134,7 +134,8 @@ def _place(
     if task.losses >= LOSSES_BEFORE_APART:
         mode |= Mode.APART
     if options.catch_up is CatchUp.SKIP and job.number == task.own and not job.attempt:
-        mode |= Mode.EXPIRES if still_expires or job.due_at > tx.now else 0
+        is_new = job.state == State.BLOCKED and job.due_at == tx.now
+        mode |= Mode.EXPIRES if still_expires or is_new or job.due_at > tx.now else 0
     job.route, job.queue = spell(Route(group, needs, mode, job.past_pause))
     if job.state == State.PARKED and job.waitlist == waitlist_of(job) and job.due_at <= tx.now:
         return

@@ -159,7 +159,8 @@ class Transaction:
     @functools.cached_property
     def groups(self) -> dict[str, GroupRow]:
         found = self.session.fetch(
-            "SELECT format, name, pause, resumed_at FROM actors_meta LEFT JOIN actors_groups ON TRUE"
+            "SELECT format, name, pause, resumed_at "
+            "FROM actors_meta LEFT JOIN actors_groups ON TRUE"
         )
         self.store.database.check_format(found[0][0])  # A newer node may have upgraded the store.
         return {row[1]: GroupRow(*row[1:]) for row in found if row[1] is not None}

@@ -1,4 +1,4 @@
-"""One turn at the store: a batch of changes and, for a node, a pull, in as few statements as can be."""
+"""One turn at the store: a batch of changes and, for a node, a pull."""
 
 import functools
 import secrets
@@ -91,7 +91,7 @@ class Turn:
         self.pulled = self.pulling.run(functools.partial(self._exchange, successes))
 
     def _add_new(self, session: Session) -> bool:
-        """Apply the rules to a task that is taken to be new, and let one statement find that out."""
+        """Apply the rules as if the task were new, and let one statement check that it is."""
         [change] = self.changes
         if not isinstance(change, Add) or type(change) is Declare or len(change.additions) != 1:
             return False

@@ -25,7 +25,7 @@ class Outcome(StrEnum):
 
 
 class Dropped(StrEnum):
-    """The outcome of an occurrence that never started."""
+    """The outcome of a job that never started."""
 
     SKIPPED = auto()
     MISSED = auto()

@@ -32,7 +32,7 @@ class Event:
 
 @attrs.frozen
 class RunRecord:
-    """One attempt that has ended, or with `attempt` 0 an occurrence that was dropped."""
+    """One attempt that has ended, or with `attempt` 0 a job that was dropped."""
 
     task_id: str
     scheduled_for: datetime
@@ -45,7 +45,7 @@ class RunRecord:
     traceback: str | None = None
     output: str | None = None
     key: str | None = attrs.field(default=None, eq=False)
-    """That of its occurrence, as `ctx.key`. `None` for a run that an earlier version recorded."""
+    """That of its job, as `ctx.key`. `None` for a run that an earlier version recorded."""
 
 
 @attrs.frozen

@@ -1,4 +1,4 @@
-"""The zone in which a command is told the time of its occurrence."""
+"""The zone in which a command is told the time of its job."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo

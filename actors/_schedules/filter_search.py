@@ -1,7 +1,7 @@
-"""The search for the next occurrence that a schedule's calendars admit.
+"""The search for the next time that a schedule's calendars admit.
 
 It has three moves. A *leap* skips to where a calendar's `next_change` says that its answer changes.
-For a calendar without that method, a *step* tries the schedule's next occurrence, and after many
+For a calendar without that method, a *step* tries the schedule's next time, and after many
 steps a *sample* asks the calendar about a later time, to find where the refused stretch ends.
 """
 
@@ -23,7 +23,7 @@ SAMPLE_COST, STEP_COST, LEAP_COST = 1, 4, 30
 # Cron finds a distant day by walking there, so the distance of a move has a cost too.
 DAYS_PER_COST, MAX_DISTANCE_COST = 4, 100
 
-# A calendar without `next_change` is asked about this many occurrences, and then sampled.
+# A calendar without `next_change` is asked about this many times, and then sampled.
 STEPS_BEFORE_SAMPLING = 1000
 # Pairs of the time between samples, and how far ahead that applies. The longest stride is 23 hours,
 # so that every day is sampled, also one that a clock change has shortened.
@@ -36,7 +36,7 @@ STRIDES = (
 
 
 class FilterSearch:
-    """One search, from the occurrence `first` of an anchored schedule."""
+    """One search, from the time `first` of an anchored schedule."""
 
     def __init__(self, schedule: Schedule, rules: Sequence[Rule], first: datetime) -> None:
         self.schedule = schedule
@@ -58,7 +58,7 @@ class FilterSearch:
                 self.budget -= min((found - refused).days // DAYS_PER_COST, MAX_DISTANCE_COST)
 
     def _next_candidate(self, rule: Rule, refused: datetime) -> datetime | None:
-        """The next occurrence that `rule` may admit."""
+        """The next time that `rule` may admit."""
         if rule.sampled:
             self.budget -= STEP_COST
             self.steps += 1

@@ -62,7 +62,7 @@ class Schedule(ABC):
         return due
 
     def _first(self, added: datetime) -> datetime | None:
-        """The first occurrence of an anchored schedule. It may be at or before `added`."""
+        """The first time of an anchored schedule. It may be at or before `added`."""
         return self.next_after(added)
 
     def _trials(self, moment: datetime, first: bool) -> Iterator[Trial]:

@@ -22,7 +22,7 @@ def following(schedule: Schedule, moment: datetime) -> datetime | None:
 def latest(schedule: Schedule, after: datetime, until: datetime, count: int) -> list[datetime]:
     """The last `count` times in (`after`, `until`], oldest first.
 
-    It halves the span, so years of downtime cost a few dozen calls, not one per occurrence.
+    It halves the span, so years of downtime cost a few dozen calls, not one per time.
     """
     first = following(schedule, after)
     if first is None or first > until:

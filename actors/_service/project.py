@@ -1,11 +1,12 @@
 """A framework's project, whose own command runs ours with the project's settings."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from actors._service.reloading import Source
+if TYPE_CHECKING:  # It imports trio, which the commands of a client do without.
+    from actors._service.reloading import Source
 
 
 class Project(ABC):

@@ -56,7 +56,7 @@ NO_INPUTS = Inputs()
 
 
 class Job(Struct, frozen=True):
-    """What one attempt is told of its task and its occurrence."""
+    """What one attempt is told of its task and its job."""
 
     task_id: str
     scheduled_for: datetime
@@ -108,22 +108,22 @@ class Context:
 
     @property
     def scheduled_for(self) -> datetime:
-        """When this occurrence was due."""
+        """When this job was due."""
         return self._job.scheduled_for
 
     @property
     def attempt(self) -> int:
-        """The count of starts of this occurrence, from 1."""
+        """The count of starts of this job, from 1."""
         return self._job.attempt
 
     @property
     def failures(self) -> int:
-        """The count of failed attempts in a row before this one, across occurrences."""
+        """The count of failed attempts in a row before this one, across jobs."""
         return self._job.failures
 
     @property
     def key(self) -> str:
-        """The same on every attempt of this occurrence, and on no other: an idempotency key."""
+        """The same on every attempt of this job, and on no other: an idempotency key."""
         job = self._job
         return key_of(job.task_id, job.scheduled_for, job.added, job.number)
 
@@ -154,7 +154,7 @@ class Context:
 
     @property
     def inbox(self) -> Sequence[Any]:
-        """The stored mail of this occurrence, oldest first. It is deleted if the run succeeds."""
+        """This job's stored mail, oldest first. It is deleted if the run reads it and succeeds."""
         if self._inbox is None:
             self._inbox = list(map(self._host.load_value, self._job.inputs.inbox))
         return self._inbox

@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 
 class Overlap(StrEnum):
-    """What becomes of an occurrence that falls due while the last is still under way."""
+    """What becomes of a job that falls due while the last is still under way."""
 
     SKIP = auto()
     QUEUE = auto()
@@ -12,7 +12,7 @@ class Overlap(StrEnum):
 
 
 class CatchUp(StrEnum):
-    """What becomes of occurrences that passed during downtime, standby or a clock jump."""
+    """What becomes of jobs that passed during downtime, standby or a clock jump."""
 
     ONCE = auto()
     ALL = auto()

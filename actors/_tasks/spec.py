@@ -50,7 +50,7 @@ class Addition:
     moves: bool = False  # its schedule counts from this call, even if it reads the same
     repeated: bool = False  # this scheduler has added the same default id before
     trace: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # the caller's trace
-    # These two are set once, so that making the same addition again after a lost answer is harmless.
+    # These two are set once, so that repeating the addition after a lost answer is harmless.
     added: int = attrs.field(default=0, kw_only=True)
     start: tuple[datetime, datetime | None] | Exception | None = attrs.field(
         default=None, kw_only=True
@@ -98,7 +98,7 @@ def prepare(
     if definition.options.limit:
         check_limit_keys(definition, data)
     if definition.options.overlap is Overlap.ALLOW and mail_triggers(checked_schedule(schedule)):
-        raise ValueError("a task with OnMail runs one occurrence at a time: drop overlap='allow'")
+        raise ValueError("a task with OnMail runs one job at a time: drop overlap='allow'")
     return Addition(
         values.name(task_id, "id"),
         definition,

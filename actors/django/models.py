@@ -8,6 +8,8 @@ from typing import Any
 
 from django.db import models
 
+from actors._db.tables import CONTENT
+
 
 class _NoRows(models.Manager):
     def get_queryset(self) -> Any:
@@ -24,16 +26,10 @@ class _Table(models.Model):
         default_permissions = ()
 
 
-class Tasks(_Table):
-    class Meta(_Table.Meta):
-        db_table = "actors_tasks"
-
-
-class Runs(_Table):
-    class Meta(_Table.Meta):
-        db_table = "actors_runs"
-
-
-class PausedGroups(_Table):
-    class Meta(_Table.Meta):
-        db_table = "actors_paused_groups"
+for _table in CONTENT:
+    _meta = type("Meta", (_Table.Meta,), {"db_table": _table.name})
+    type(
+        _table.name.removeprefix("actors_").title(),
+        (_Table,),
+        {"Meta": _meta, "__module__": __name__},
+    )

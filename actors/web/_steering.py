@@ -110,7 +110,7 @@ class Steering:
         if changed := any(value is not None for value in given.values()):
             self._access.require_editable()
         task, details = await self._console.task(id)
-        # Another occurrence would be skipped, or wait behind this one.
+        # Another job would be skipped, or wait behind this one.
         in_the_way = details.next_attempt and task.overlap is not Overlap.ALLOW and not changed
         if in_the_way and await self._source.retry_now(id):
             answer = {"key": details.next_attempt, "retried": True}

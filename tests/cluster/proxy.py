@@ -101,7 +101,7 @@ class Proxy:
         """Cut the connection of the next transaction that has `statement`, as it commits.
 
         The COMMIT is "lost", "unanswered", or "late": passed on when the trap's `deliver` is set.
-        `meanwhile` is called before the server hears of it, and `afterwards` before the client does.
+        `meanwhile` runs before the server hears of it, and `afterwards` before the client does.
         """
         self._trap = trap = Trap(statement.encode(), fate, stay_cut, meanwhile, afterwards)
         return trap

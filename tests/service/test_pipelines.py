@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from actors import connect
 from tests.service.helpers import AT_ONCE, NOW, task
 
@@ -165,3 +167,27 @@ def test_check_only_warns_of_an_unknown_id_that_the_store_may_have(site):
     assert "1 task, no problems, 1 warning" in checked
     site.actors("run", "--once")
     assert site.statuses().keys() == {"extract", "load"}
+
+
+@pytest.mark.parametrize(
+    ("second", "within", "refused"),
+    [
+        ("30 2 * * *", "", True),
+        ("30 2 * * *", "29m", True),
+        ("30 2 * * *", "30m", False),
+        ("0 2 29 2 *", "", False),
+    ],
+)
+def test_check_refuses_a_task_after_two_whose_times_never_match(site, second, within, refused):
+    site.write(
+        "actors.toml",
+        f"""
+        [tasks]
+        a = {{ command = "true", cron = "0 2 * * *" }}
+        b = {{ command = "true", cron = "{second}" }}
+        c = {{ command = "true", after = "b" }}
+        report = {{ command = "true", after = ["a", "c"]{within and f', within = "{within}"'} }}
+        """,
+    )
+    said = site.actors("check", status=int(refused))
+    assert ("'report' would never run: 'a' and 'c' are never due" in said) == refused

@@ -89,7 +89,7 @@ def test_mounted_in_fastapi_with_no_scheduler(tmp_path):
         service.kill()
         store = f"sqlite:///{tmp_path}/jobs.db"
         with actors.background(store=store, node="two", lease=2, standby=True) as survivor:
-            eventually(lambda: [node.name for node in survivor.nodes()] == ["two"])
+            eventually(lambda: "dead" in [node.state for node in survivor.nodes()])
             nodes = http.get("/api/nodes?dead=true").json()["items"]
         assert {node["name"]: node["state"] for node in nodes} == {"two": "alive", "one": "dead"}
         assert http.get("/api/status").json()["problems"] == []

@@ -230,7 +230,7 @@ _NAMED = "SELECT '' AS kind, NULL AS route, 0 AS at, 0 AS later UNION ALL"
 
 
 def _seeks(kind: str, queue: int, now: int) -> Iterator[str]:
-    """The head of the first queue after `queue`, and the next job to fall due in that one itself."""
+    """The head of the first queue after `queue`, and the next job to fall due in `queue`."""
     source, condition, order, time = _QUEUES[kind]
     yield (
         f"SELECT queue, '{kind}', route, {time}, NULL FROM {source} "
@@ -284,7 +284,8 @@ def _derived(columns: Sequence[str], rows: Iterable[Key]) -> Iterator[str]:
     """Tables made of these rows, each small enough for one statement."""
     named = ", ".join(f"NULL AS new_{name}" for name in columns)
     for batch in _batches(rows):
-        yield f"({' UNION ALL SELECT '.join([f'SELECT {named} FROM DUAL WHERE FALSE', *batch])}) AS given"
+        selects = [f"SELECT {named} FROM DUAL WHERE FALSE", *batch]
+        yield f"({' UNION ALL SELECT '.join(selects)}) AS given"
 
 
 def _batches(rows: Iterable[Sequence[object]]) -> Iterator[list[str]]:

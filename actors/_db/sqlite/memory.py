@@ -139,7 +139,7 @@ def _address(key: Key) -> object:
 
 
 class Memory(Database):
-    """It is called on the loop. It stays readable after `close`, for as long as it is referred to."""
+    """It is called on the loop, and stays readable after `close`."""
 
     durable = on_server = False
 

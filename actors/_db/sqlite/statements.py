@@ -3,8 +3,8 @@
 Python's driver gives up the GIL for every row, and beside busy threads takes long to get it back.
 So a batch of rows goes in as one VALUES clause, and comes out as one JSON value.
 
-SQLite compiles a statement anew for each value of a bare parameter that might change its plan, as in
-a LIMIT or beside a partial index. A unary plus prevents that.
+SQLite compiles a statement anew for each value of a bare parameter that might change its plan, as
+in a LIMIT or beside a partial index. A unary plus prevents that.
 """
 
 import functools

@@ -18,6 +18,7 @@ from actors._service.commands.flags import config_and_store, crontab_flag, folde
 from actors._service.config.file import sqlite_file
 from actors._service.config.options import checked_store
 from actors._service.declaring import undeclared_upstreams
+from actors._service.joins import joins_that_never_fire
 from actors._service.output.tables import print_table
 from actors._service.output.text import counted, lines
 from actors._service.reading import Wait
@@ -41,9 +42,8 @@ def check(config: str | None, **flags: Any) -> None:
         reloader = Reloader(service.sources, Wait.LONG, reload=False, store=store)
         upstreams = undeclared_upstreams(reloader.plan) if _may_have_tasks(store) else []
         tasks = trio.run(_declare_in_scratch_store, reloader, {each for _, each in upstreams})
-    problems = dict.fromkeys(
-        [*_start_problems(service, flags["store"]), *service.problems, *reloader.problems]
-    )
+    found = [*_start_problems(service, flags["store"]), *service.problems, *reloader.problems]
+    problems = dict.fromkeys([*found, *joins_that_never_fire(tasks)])
     if tasks:
         print_table(("ID", "SCHEDULE", "TASK"), [(t.id, t.schedule, t.task) for t in tasks])
     groups = [group.name for group in service.options.get("groups", ())]

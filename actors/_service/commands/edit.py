@@ -35,7 +35,7 @@ def _with_keys(command: Callable[..., None]) -> Callable[..., None]:
 @_with_keys
 @with_client
 def edit(client: Client, task_id: str, clear: tuple[str, ...], **flags: str | None) -> None:
-    """Change a task's schedule or options, from its next occurrence on.
+    """Change a task's schedule or options, from its next job on.
 
     Each flag is a key of actors.toml, and takes that key's value, as in --cron '0 3 * * *',
     --timeout 10m or --data '{ region = "north" }'. It lasts until `actors reset`, or until the

@@ -58,7 +58,7 @@ def _status(task: TaskInfo) -> str:
     show_default=True,
     help="How many runs to show.",
 )
-@click.option("--dropped", is_flag=True, help="Also the occurrences that were skipped or missed.")
+@click.option("--dropped", is_flag=True, help="Also the jobs that were skipped or missed.")
 @json_flag
 @with_client
 def history(

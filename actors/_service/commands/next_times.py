@@ -46,7 +46,7 @@ def next_times(
             str(error).replace("Cron.quartz", "Cron.quartz (--quartz)")
         ) from None
 
-    times = list(itertools.islice(_occurrences(cron, start), count))
+    times = list(itertools.islice(_times(cron, start), count))
     if not times:
         raise click.ClickException(
             f"{cron.expression!r} never fires after {start.isoformat(timespec='seconds')}: {cron}"
@@ -62,7 +62,7 @@ def next_times(
         click.echo("and never again")
 
 
-def _occurrences(schedule: Schedule, moment: datetime) -> Iterator[datetime]:
+def _times(schedule: Schedule, moment: datetime) -> Iterator[datetime]:
     while found := schedule.next_after(moment):
         yield (moment := found)
 

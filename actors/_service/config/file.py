@@ -9,18 +9,8 @@ from actors._service.problems import ConfigError, Problem, why_unreadable
 DEFAULT_CONFIG = "actors.toml"
 
 SCHEDULER_KEYS = (
-    *("store", "app", "node", "concurrency", "grace", "standby", "poll", "lease"),
-    *(
-        "keep",
-        "keep_failed",
-        "shared",
-        "setup",
-        "on_event",
-        "middleware",
-        "plugins",
-        "groups",
-        "loop",
-    ),
+    *("store", "app", "node", "concurrency", "grace", "standby", "poll", "lease", "keep"),
+    *("keep_failed", "shared", "setup", "on_event", "middleware", "plugins", "groups", "loop"),
     *("only_groups", "except_groups", "alerts"),
 )
 SERVICE_KEYS = ("folder", "prefix", "web", "log_format", "log_level")

@@ -57,7 +57,8 @@ class Table:
                 with self.checking(key):
                     values[key] = converters[key](value)
             elif key not in others:
-                self.complain(f"unknown key. {self._advice(key, [*converters, *others])}", key)
+                known = list(dict.fromkeys([*converters, *others]))
+                self.complain(f"unknown key. {self._advice(key, known)}", key)
         return values
 
     def table(self, key: str) -> "Table":

@@ -38,7 +38,7 @@ export async function retryAll({ search, group, status }) {
 }
 
 export async function interrupt(task) {
-  const consequence = "Its current occurrence ends, and is not retried. Its schedule goes on.";
+  const consequence = "Its current job ends, and is not retried. Its schedule goes on.";
   if (!(await confirmed("Interrupt", task.id, consequence))) return;
   // Naming the run spares one that has started while the question was open.
   const run = task.run ?? (await runStartedSince(task));

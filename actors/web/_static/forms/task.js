@@ -14,7 +14,7 @@ export function editTask(task) {
   return openTaskForm(task, {
     title: ["Edit ", h("bdi", task.id)],
     verb: "Save",
-    introduction: () => h("p.muted", `Changes hold from the next occurrence on.${lasting}`),
+    introduction: () => h("p.muted", `Changes hold from the next job on.${lasting}`),
     async save(changes) {
       if (Object.keys(changes).length === 0) return "Nothing was changed";
       await patch("tasks/-", { name: task.id }, changes);

@@ -1,4 +1,4 @@
-// A page of attempts and dropped occurrences, each of which unfolds to its traceback and output.
+// A page of attempts and dropped jobs, each of which unfolds to its traceback and output.
 
 import { redraw } from "../app/changes.js";
 import { getPage } from "../app/paging.js";

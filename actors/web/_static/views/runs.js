@@ -17,6 +17,6 @@ export async function load(route) {
 }
 
 export function draw(page, route) {
-  const about = "Attempts that have ended, and occurrences that never started, newest first.";
+  const about = "Attempts that have ended, and jobs that never started, newest first.";
   return [heading("Runs", about), attempts(page, route, { withTask: true })];
 }
