@@ -1,6 +1,7 @@
 """Random programs of adds, steering, failures and crashes, and what must hold through them all.
 
-A failure repeats with its seed. CHAOS_SEEDS=1000 tries more of them.
+Two programs in three prune after a second. A failure repeats with its seed.
+CHAOS_SEEDS=1000 tries more of them.
 """
 
 import contextlib
@@ -51,7 +52,7 @@ class World:
         self.running = []  # of every node
         self.violations = []
         self.hooks = defaultdict(list)  # by attempt
-        self.commits = Counter()  # by occurrence
+        self.commits = Counter()  # by job
         self.done = defaultdict(list)  # due times by task
         self.followed = Counter()
         self.letters = defaultdict(list)  # by node
@@ -242,7 +243,8 @@ class Program:
         for node in self.nodes:
             await node.activate()
         for task in await self.scheduler.tasks():
-            await self.scheduler.resume(task.id)
+            with contextlib.suppress(UnknownTask):  # It has just been pruned.
+                await self.scheduler.resume(task.id)
         await trio.sleep(1000)
 
 
@@ -259,6 +261,8 @@ async def check_program(seed, store, caplog, nodes=1, **options):
     random.seed(seed)  # the jitter
     trio._core._run._r.seed(seed)  # the order in which trio runs its tasks
     world, events, clock = World(), [], VirtualClock("2026-01-01T00:00Z")
+    prunes = seed % 3 != 0
+    options |= {"keep": 1, "keep_failed": 1} if prunes else {}
     async with contextlib.AsyncExitStack() as stack:
         schedulers = []
         for number in range(nodes):
@@ -295,8 +299,9 @@ async def check_program(seed, store, caplog, nodes=1, **options):
     assert all(task.status == ("waiting" if task.id in endless else "done") for task in tasks)
     assert {task.id: task.state for task in tasks if task.id in RELAYS} == program.posted
     check_joins(program, world)
-    assert set(world.commits.values()) <= {1}, "an occurrence has succeeded twice"
-    assert len(successes) == world.commits.total() + world.followed.total()
+    assert set(world.commits.values()) <= {1}, "a job has succeeded twice"
+    succeeded = world.commits.total() + world.followed.total()
+    assert len(successes) < succeeded if prunes else len(successes) == succeeded
     for task_id in program.one_shots - program.dropped:
         assert len(world.done[task_id]) in (range(1, 99) if task_id in program.moved else [1])
     for task_id, grid in program.grids.items():
@@ -319,7 +324,7 @@ async def test_in_memory(seed, caplog):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS or 6))
-async def test_on_a_durable_store_with_a_small_cache(seed, url, caplog):
+async def test_on_a_durable_store(seed, url, caplog):
     await check_program(seed, url, caplog)
 
 

@@ -121,7 +121,7 @@ class Watcher:
 
     def wake(self, ids: Collection[str] | None) -> None:
         """Have those who wait for these tasks, or for any, look for themselves."""
-        for watches in self._watches_of(ids).values():
+        for watches in self._watches_of(ids).values() if self._watches else ():
             for watch in watches:
                 watch.hear(object())
 

@@ -4,6 +4,7 @@ The engine's own SQL is the same everywhere. It marks a parameter with `?`, and 
 list. A database adds how rows travel in bulk, and the statements of a node's busiest path.
 """
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from enum import Enum, auto
@@ -116,6 +117,11 @@ class Success(Row):
     finished_at: int
     node: str
     result: str | None
+
+
+ENDED_FIELDS = ("task_id", "added", "number", "claim", "finished_at", "result")
+FENCE_AND_RESULT = operator.attrgetter(*ENDED_FIELDS)
+"""What a statement needs of a success. The job's row has the rest."""
 
 
 class TaskId(Row):

@@ -245,7 +245,7 @@ JOBS = Table(
         on_mysql="state, queue, wake_at, ranking",
     ),
     Index("parked", "waitlist, due_at, added", "waitlist IS NOT NULL"),
-    Index("running", "holder", "state = 'running'", on_mysql=""),
+    Index("running", "claim", "state = 'running'", on_mysql=""),
     Index("by_time", "task_id, scheduled_for", "stage > 0", on_mysql=""),
     Index("waiters", "waits_for, waits_for_job", "waits_for IS NOT NULL"),
     Index("failed", "due_at", "stage = 3", on_mysql="stage"),

@@ -57,6 +57,7 @@ class _Finished(Row):
     phase: str
     phase_at: int | None
     join_id: int | None
+    mail: int
 
 
 class _Kept(Row):
@@ -125,12 +126,14 @@ class Pruning:
                 old = session.rows(_Finished, newest_first, self._step, MAX_IN_MEMORY)
             found |= {task.id: task for task in old}
             self._has_more |= len(old) == self._step
-        locked = session.get_as(_Finished, TASKS, [(each,) for each in found], Lock.SKIP)
-        tasks = [task for task in locked if task == found[task.id]]
+        tasks = list(found.values())
+        if not self._capped:  # Another process may have changed them since.
+            locked = session.get_as(_Finished, TASKS, [(each,) for each in found], Lock.SKIP)
+            tasks = [task for task in locked if task == found[task.id]]
         self._has_more &= bool(tasks)
         keys, ids = [(task.id,) for task in tasks], [task.id for task in tasks]
         session.delete(JOBS, [JOBS.key_of(job) for job in session.get_as(_JobKey, JOBS, keys)])  # type: ignore[arg-type]
-        session.delete(LETTERS, keys)
+        session.delete(LETTERS, [(task.id,) for task in tasks if task.mail])
         for table in (DEPENDENCIES, INPUTS):
             session.delete(table, [(task.join_id,) for task in tasks if task.join_id is not None])
         if ids:
@@ -159,7 +162,7 @@ class Pruning:
         session, source = self._session, f"actors_attempts WHERE retention = {retention}"
         oldest_first = "ORDER BY finished_at LIMIT ?"
         old = session.rows(_Old, f"{source} AND finished_at < ? {oldest_first}", cutoff, self._step)
-        if self._capped and not old:
+        if self._capped and not (old or self._has_more):  # Most runs go with their tasks.
             [(first, last)] = session.fetch(
                 f"SELECT (SELECT id FROM {source} {oldest_first}), max(id) FROM actors_attempts",
                 1,

@@ -148,6 +148,8 @@ class Leases(Actor[CheckIn]):
                 await trio.sleep(min(poll, 1))
             if node.store.code is not None and node.store.code.retry_is_due:
                 node.store_actor.send(CodeChanged())
+            if node.should_prune(node.clock.now(), looking=False):
+                node.store_actor.send(Flush())  # An idle node has no other turn in which to prune.
             if ids is None or ids:
                 node.limiter.send(Due())
                 node.store_actor.send(Reread(ids))

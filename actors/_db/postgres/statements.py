@@ -14,6 +14,7 @@ from typing import Any
 from actors._db.clock import ServerClock
 from actors._db.heads import heads_query
 from actors._db.session import (
+    FENCE_AND_RESULT,
     Busy,
     Claimed,
     Demand,
@@ -30,7 +31,7 @@ from actors._db.session import (
     index_statements,
     to_json,
 )
-from actors._db.tables import FORMAT, JOBS, TASKS, JobRow, R, Table, TaskRow, Word, columns_of
+from actors._db.tables import FORMAT, JOBS, TASKS, JobRow, R, Table, TaskRow, Word
 from actors._errors import StoreError
 from actors._tasks.packing import Packed
 
@@ -54,30 +55,22 @@ _TYPES: dict[object, str] = {
 _CASTS = {int: "::bigint", bool: "::boolean"}
 _LOCKS = {Lock.NONE: "", Lock.WAIT: "FOR UPDATE", Lock.SKIP: "FOR UPDATE SKIP LOCKED"}
 
-_SUCCESS_FIELDS = ", ".join(
-    f"(value ->> {at}){_CASTS.get(column.kind, '')} AS {column.name}"
-    for at, column in enumerate(columns_of(Success))
-)
-
-# All parts of one statement share a snapshot. A row that has changed since that was taken has a
-# new ctid, which the snapshot does not show, so the statement passes over it as over a locked row.
+# The statement passes over a task that is locked. It locks no job that has ended, because whoever
+# changes a running job has locked its task.
 _EXCHANGE = f"""
 WITH ended AS MATERIALIZED (
-    SELECT place - 1 AS place, {_SUCCESS_FIELDS}
-    FROM jsonb_array_elements(?::jsonb) WITH ORDINALITY AS successes (value, place)
-),
-fenced AS MATERIALIZED (
-    SELECT ended.*, job.ctid AS job FROM ended,
-    LATERAL (SELECT FROM actors_tasks WHERE id = ended.task_id FOR UPDATE SKIP LOCKED) AS task,
-    LATERAL (
-        SELECT ctid FROM actors_jobs
-        WHERE task_id = ended.task_id AND stage = 0 AND added = ended.added
-        AND number = ended.number AND claim = ended.claim AND plain
-        FOR UPDATE SKIP LOCKED
-    ) AS job
+    SELECT place - 1 AS place, value ->> 0 AS ended_id, (value -> 1)::bigint AS ended_added,
+        (value -> 2)::bigint AS ended_number, (value -> 3)::bigint AS ended_claim,
+        (value -> 4)::bigint AS finished_at, value ->> 5 AS result
+    FROM jsonb_array_elements(?::jsonb) WITH ORDINALITY AS successes (value, place),
+    LATERAL (SELECT FROM actors_tasks WHERE id = value ->> 0 FOR UPDATE SKIP LOCKED) AS task
 ),
 done AS (
-    DELETE FROM actors_jobs USING fenced WHERE actors_jobs.ctid = fenced.job RETURNING fenced.*
+    DELETE FROM actors_jobs USING ended
+    WHERE task_id = ended_id AND stage = 0 AND added = ended_added AND number = ended_number
+    AND claim = ended_claim AND plain
+    RETURNING place, task_id, added, number, scheduled_for, attempt, started_at, finished_at, node,
+        result
 ),
 recorded AS (
     INSERT INTO actors_attempts (
@@ -115,7 +108,7 @@ started AS (
         keeps_result, plain, trace
 ),
 summary AS MATERIALIZED (
-    SELECT (SELECT json_agg(place)::text FROM ended WHERE place NOT IN (SELECT place FROM done)),
+    SELECT (SELECT json_agg(place)::text FROM done),
         (SELECT pg_notify('{CHANNEL}', notice)::text FROM (SELECT ? AS notice) AS news
          WHERE notice IS NOT NULL)
 )
@@ -286,11 +279,17 @@ class PostgresStatements(Session):
         d = demand or _NO_DEMAND
         rows = self.fetch(
             _EXCHANGE,
-            *(to_json(successes), to_json(d.queues), *d.after, d.due_by, d.due_by),
+            *(
+                to_json(list(map(FENCE_AND_RESULT, successes))),
+                to_json(d.queues),
+                *d.after,
+                d.due_by,
+                d.due_by,
+            ),
             *(d.most, d.most, d.holder, d.claim, d.node, d.now),
             self._notice([each.task_id for each in successes if each.result is not None]),
         )
-        missed = set(json.loads(rows[0][0] or "[]"))
+        missed = set(range(len(successes))).difference(json.loads(rows[0][0] or "[]"))
         return missed, [Claimed(*row[1:]) for row in rows if row[1] is not None]
 
 

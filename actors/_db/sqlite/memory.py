@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from actors._db.database import Database, T, Work
 from actors._db.session import Claimed, Demand, Key
-from actors._db.sqlite.statements import SqliteSession
+from actors._db.sqlite.statements import BATCH, SqliteSession
 from actors._db.tables import JOBS, TASKS, JobRow, R, Row, Table, TaskRow
 from actors._tasks.packing import Packed
 
@@ -32,37 +32,40 @@ class MemorySession(SqliteSession):
             ":memory:", isolation_level=None, check_same_thread=False, cached_statements=256
         )
         self._cursor = self.connection.cursor()
-        # A transaction saves a copy of each page that it changes, so small pages make it quick.
-        self._cursor.executescript("PRAGMA page_size = 1024; PRAGMA temp_store = MEMORY")
+        # A write saves a copy of each page that it changes, so small pages make it quick. A COMMIT
+        # may visit every page, so each write is a savepoint in one transaction that never ends.
+        self._cursor.executescript("PRAGMA page_size = 1024; PRAGMA temp_store = MEMORY; BEGIN")
+        self._writing = False
+        self._new_tasks: list[TaskRow] = []
+        self._new_jobs: list[JobRow] = []
         self._objects: dict[object, tuple[Any, ...]] = {}
         self._undo: list[tuple[object, tuple[Any, ...]]] = []
 
     def _send(self, sql: str, parameters: Any) -> list[Any]:
+        if self._new_tasks:
+            self._insert_new()
         return self._cursor.execute(sql, parameters).fetchall()
 
     def begin(self) -> None:
-        if not self.connection.in_transaction:
-            self._cursor.execute("BEGIN")
+        if not self._writing:
+            self._send("SAVEPOINT writing", ())
+            self._writing = True
 
     def commit(self) -> None:
-        if self.connection.in_transaction:
-            self._cursor.execute("COMMIT")
+        if self._writing:
+            self._writing = False
+            self._cursor.execute("RELEASE writing")
         self._undo.clear()
 
     def roll_back(self) -> None:
-        self.connection.rollback()
+        if self._writing:
+            self._cursor.execute("ROLLBACK TO writing")
         for key, objects in reversed(self._undo):
             self._store(key, objects)
-        self._undo.clear()
+        self.commit()
 
     def announce(self, ids: Collection[str] | None) -> None:
         """No other process can be listening."""
-
-    def _changed_rows(self) -> int:
-        return self._cursor.rowcount
-
-    def _is_current(self) -> bool:
-        return True
 
     def _load(self, kind: type[R], table: Table[Any], source: str, *parameters: object) -> list[R]:
         rows = super()._load(kind, table, source, *parameters)
@@ -80,9 +83,20 @@ class MemorySession(SqliteSession):
         return claimed
 
     def add_new(self, task: TaskRow, job: JobRow | None) -> bool:
-        if added := super().add_new(replace(task, **_UNSET[TASKS]), job):
-            self._keep(TASKS, task)
-        return added
+        """The rows wait for the next statement, so that a series of adds shares one insert."""
+        if task.id in self._objects:
+            return False
+        if len(self._new_tasks) >= BATCH:
+            self._insert_new()
+        self._keep(TASKS, task)
+        self._new_tasks.append(replace(task, **_UNSET[TASKS]))
+        self._new_jobs += [job] if job else ()
+        return True
+
+    def _insert_new(self) -> None:
+        tasks, jobs, self._new_tasks, self._new_jobs = self._new_tasks, self._new_jobs, [], []
+        super().insert(TASKS, tasks)
+        super().insert(JOBS, jobs)
 
     def insert(self, table: Table[R], rows: Sequence[R]) -> None:
         if table in _PACKED:

@@ -21,6 +21,8 @@ import msgspec
 from actors._db.callers.link import DriverError
 from actors._db.heads import heads_query
 from actors._db.session import (
+    ENDED_FIELDS,
+    FENCE_AND_RESULT,
     Claimed,
     Demand,
     Head,
@@ -86,16 +88,13 @@ SELECT task_id, jobs.added, number, scheduled_for, due_at, ranking, jobs.queue, 
     tasks.definition, tasks.data, tasks.state
 FROM actors_jobs AS jobs INDEXED BY actors_jobs_running
 LEFT JOIN actors_tasks AS tasks ON tasks.id = task_id
-WHERE jobs.state = 'running' AND holder = ? AND claim = ?
+WHERE jobs.state = 'running' AND claim = ?
 )"""
 
 GIVEN = "<given>"
 """Stands in a statement for a table of the rows that `_in_batches` binds."""
 
 BATCH = 128
-
-_ENDED = ("task_id", "added", "number", "claim", "finished_at", "result")
-_ended = operator.attrgetter(*_ENDED)
 
 _RECORD = f"""
 INSERT INTO actors_attempts (
@@ -122,6 +121,7 @@ DELETE FROM actors_jobs WHERE rowid IN (
 )
 """
 
+_MAY_ADD = "SELECT format, EXISTS (SELECT 1 FROM actors_tasks WHERE id = ?) FROM actors_meta"
 _LAST_ATTEMPT = "SELECT coalesce(max(id), 0) FROM actors_attempts"
 
 
@@ -205,16 +205,16 @@ class SqliteSession(Session):
 
     def insert(self, table: Table[R], rows: Sequence[R]) -> None:
         if len(rows) == 1:
-            self._insert_one("INSERT", table, rows[0])
+            self._insert_one(table, rows[0])
         elif rows:
             given = given_columns(table, rows)
             sql = f"INSERT INTO {table.name} ({', '.join(given)}) SELECT * FROM {GIVEN}"
             self._send_rows(sql, tuple(given), list(zip(*given.values(), strict=True)))
 
-    def _insert_one(self, verb: str, table: Table[R], row: R) -> None:
+    def _insert_one(self, table: Table[R], row: R) -> None:
         values = msgspec.structs.astuple(row)
         given = tuple(map(operator.ne, values, _defaults(table)))
-        self._send(_insert_values(verb, table, given), tuple(itertools.compress(values, given)))
+        self._send(_insert_values(table, given), tuple(itertools.compress(values, given)))
 
     def update(self, table: Table[Any], columns: Sequence[str], rows: Sequence[Key]) -> None:
         one, many = _updates(table, tuple(columns))
@@ -247,32 +247,24 @@ class SqliteSession(Session):
 
     def add_new(self, task: TaskRow, job: JobRow | None) -> bool:
         self.begin()
-        if not self._is_current():
+        if self._send(_MAY_ADD, (task.id,)) != [(FORMAT, 0)]:
             return False
-        self._insert_one("INSERT OR IGNORE", TASKS, task)
-        if not self._changed_rows():
-            return False
+        self._insert_one(TASKS, task)
         if job is not None:
-            self._insert_one("INSERT", JOBS, job)
+            self._insert_one(JOBS, job)
         self.announce([task.id])
         return True
-
-    def _is_current(self) -> bool:
-        return self._send("SELECT format FROM actors_meta", ()) == [(FORMAT,)]
-
-    def _changed_rows(self) -> int:
-        return int(self._send("SELECT changes()", ())[0][0])
 
     def heads(self, now: int) -> list[Head]:
         return self.rows(Head, _HEADS, now)
 
     def _record(self, successes: Sequence[Success]) -> Collection[int]:
         [before] = self._send(_LAST_ATTEMPT, ())
-        self._send_rows(_RECORD, _ENDED, list(map(_ended, successes)))
+        self._send_rows(_RECORD, ENDED_FIELDS, list(map(FENCE_AND_RESULT, successes)))
         self._send(_CLOSE_TASKS, before)
         self._send(_DELETE_JOBS, before)
         missed: Collection[int] = ()
-        if self._changed_rows() < len(successes):
+        if self._send("SELECT changes()", ())[0][0] < len(successes):
             sql = "SELECT task_id, added, number, attempt FROM actors_attempts WHERE id > ?"
             found = set(self._send(sql, before))
             runs = ((each.task_id, each.added, each.number, each.attempt) for each in successes)
@@ -282,7 +274,7 @@ class SqliteSession(Session):
 
     def _claim(self, demand: Demand) -> list[Claimed]:
         self._send(_START, demand._asdict() | {"queues": to_json(demand.queues)})
-        return self.rows(Claimed, _STARTED, demand.holder, demand.claim)
+        return self.rows(Claimed, _STARTED, demand.claim)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -368,6 +360,6 @@ def _by_keys(table: Table[Any], key: tuple[str, ...]) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _insert_values(verb: str, table: Table[Any], given: tuple[bool, ...]) -> str:
+def _insert_values(table: Table[Any], given: tuple[bool, ...]) -> str:
     columns = ", ".join(itertools.compress(table.columns, given))
-    return f"{verb} INTO {table.name} ({columns}) VALUES ({', '.join('?' * sum(given))})"
+    return f"INSERT INTO {table.name} ({columns}) VALUES ({', '.join('?' * sum(given))})"

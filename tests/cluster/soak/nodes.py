@@ -7,6 +7,9 @@ from tests.cluster.harness import SHORT_LEASE
 
 LOOPS = [["trio"], ["asyncio"], ["asyncio", "trio"]]
 
+KEEP = 30
+"""Seconds for which the nodes keep what has ended. A round copies the history more often."""
+
 
 class Nodes:
     def __init__(self, cluster, *, behind_proxies):
@@ -35,4 +38,5 @@ class Nodes:
         cluster, loop = self._cluster, next(self._loops[place])
         name, url = f"{loop}-{next(self._numbers)}", cluster.url_via(self.proxies[place])
         options = {"node": name, "store": url, "loop": loop, "lease": SHORT_LEASE, "poll": 0.25}
+        options["keep"] = KEEP
         return cluster.program(name, "soak.node", cluster.folder, json.dumps(options))

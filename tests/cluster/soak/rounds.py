@@ -3,6 +3,7 @@
 The store and the nodes go on from round to round, but a round reads only what is new.
 """
 
+import contextlib
 import itertools
 import time
 from collections import Counter
@@ -13,9 +14,9 @@ from actors import StoreError
 from tests.cluster.harness import until
 from tests.cluster.ledger import Ledger
 from tests.cluster.soak import sender
-from tests.cluster.soak.checks import Evidence, check
+from tests.cluster.soak.checks import Evidence, attempt_of, check
 from tests.cluster.soak.faults import Faults, Victim
-from tests.cluster.soak.nodes import Nodes
+from tests.cluster.soak.nodes import KEEP, Nodes
 from tests.cluster.soak.workload import BOUNCES, CONCURRENCY, RECEIVERS, A, B, Workload
 
 SENDERS = ["sender-0", "sender-1"]
@@ -33,6 +34,7 @@ class Soak:
         self._ledger, self._entries = Ledger(cluster.folder), []
         self._random, self._numbers = Random(f"tasks {seed}"), itertools.count()
         self._began, self._checked_until = time.monotonic(), datetime.now(UTC)
+        self._history, self._copied_at = {}, 0
         self._struck, self._totals = Counter(), Counter()
         self._client.add_many(RECEIVERS.values())
         sender.create_table(cluster.url, SENDERS)
@@ -167,8 +169,10 @@ class Soak:
     # The records
 
     def _gather_evidence(self):
-        client, since, self._checked_until = self._client, self._checked_until, datetime.now(UTC)
-        history = client.history(limit=None, since=since)
+        client, unpruned = self._client, self._copy_history()
+        history = [run for runs in self._history.values() for run in runs]
+        self._history, self._checked_until = {}, datetime.now(UTC)
+        self._totals["runs pruned in their round"] += len(history) - unpruned
         (self._cluster.folder / "history").write_text("\n".join(map(repr, history)))
         self._read_ledger()
         letters = sender.letters_sent(self._cluster.url)
@@ -183,7 +187,20 @@ class Soak:
             bounces=BOUNCES * self._totals["waves"],
         )
 
+    def _copy_history(self):
+        """Returns how many of the round's runs the store still has."""
+        runs, found = self._client.history(limit=None, since=self._checked_until), {}
+        for run in runs:  # A list for each attempt, so that one that is recorded twice shows.
+            found.setdefault(attempt_of(run), []).append(run)
+        for attempt, records in found.items():
+            self._history[attempt] = max(self._history.get(attempt, []), records, key=len)
+        self._copied_at = time.monotonic()
+        return len(runs)
+
     def _read_ledger(self):
+        if time.monotonic() - self._copied_at > KEEP / 6:
+            with contextlib.suppress(StoreError):
+                self._copy_history()
         self._entries += (news := self._ledger.read_on())
         return news
 
