@@ -223,4 +223,4 @@ def _event(notice: Notice, at: datetime) -> Event:
     return Event(kind, task_id, at, optional_moment(due), attempt, error, seconds, group)
 
 
-_BLOCKED = "another transaction has had this task locked for too long"
+_BLOCKED = "another transaction has had this task locked too long"

@@ -1,22 +1,16 @@
 """Databases that publish their changes, and servers that have a standby."""
 
-from pathlib import Path
-
 import pytest
 
 import actors
 from actors import Once
 from tests.cluster import jobs
 from tests.postgres import running_server
-from tests.stores import upgrade
 from tests.stores.databases import execute
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_a_store_is_made_or_upgraded_in_a_database_that_publishes_all_tables(postgres, released):
+def test_a_store_is_made_in_a_database_that_publishes_all_tables(postgres):
     url = postgres.url(postgres.new_database())
-    if released:
-        execute(url, Path(upgrade.__path__[0], "postgres.sql").read_text(encoding="utf-8"))
     execute(url, "CREATE PUBLICATION p FOR ALL TABLES")
     with actors.background(store=url, only_groups=["new"], grace=0) as node:
         node.pause_group("new")

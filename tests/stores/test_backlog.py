@@ -80,7 +80,7 @@ async def test_the_data_of_tasks_that_are_not_due_is_not_read(lab, monkeypatch):
 
 @pytest.mark.real_time
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
-async def test_an_open_snapshot_does_not_make_each_run_of_a_drain_read_more(lab, url):
+async def test_an_open_snapshot_does_not_make_each_claim_pass_over_ended_jobs(lab, url):
     """While a snapshot is open, the server keeps the index entries of the jobs that have ended."""
 
     def has_hung_up():  # A connection reports its statistics at the latest when it ends.
@@ -100,7 +100,9 @@ async def test_an_open_snapshot_does_not_make_each_run_of_a_drain_read_more(lab,
         await eventually(has_hung_up)
         return (entries_read() - before) / count
 
+    await entries_per_run(1)
+    execute(url, "VACUUM ANALYZE")  # The plans will be made for tables that are all but empty.
     with psycopg.connect(url) as dump:
         dump.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        short, long = await entries_per_run(1000), await entries_per_run(10_000)
-    assert 0 < long < 2 * short
+        # Were each claim to begin at the head of the queue, a run would read 500 on average.
+        assert 0 < await entries_per_run(10_000) < 60

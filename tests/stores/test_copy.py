@@ -18,7 +18,6 @@ from actors._service.cli import main
 from actors._upgrade import copying
 from tests.conftest import new_store
 from tests.programs import ROOT, environment
-from tests.stores import upgrade
 from tests.stores.databases import execute, refusing
 from tests.stores.helpers import contents
 
@@ -156,7 +155,7 @@ def test_a_target_that_is_not_empty_is_refused(make, kind):
 
 def test_a_source_that_is_missing_or_old_is_refused_and_nothing_changes(make, tmp_path):
     old, new = make("sqlite", "old"), add_some(make("sqlite", "new"))
-    shutil.copyfile(Path(upgrade.__path__[0], "sqlite.db"), tmp_path / "old")
+    shutil.copyfile(Path(__file__).with_name("formats") / "1.db", tmp_path / "old")
     before = contents(tmp_path)
     for source, target, message in [
         (make("sqlite", "typo"), make("sqlite", "to"), "no such file"),

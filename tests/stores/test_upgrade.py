@@ -100,6 +100,12 @@ def test_a_client_reads_all_that_the_release_read(original, old):
     assert stored_format(old) == FORMAT
 
 
+@on("postgres-1", "postgres-2")
+def test_a_database_that_publishes_all_tables_is_upgraded(original, old):
+    execute(old, "CREATE PUBLICATION everything FOR ALL TABLES")
+    assert differences(original, old) == {}
+
+
 @on(*EVERY_STORE)
 async def test_the_work_goes_on_as_it_would_have_under_the_release(
     original, originals, old, monkeypatch

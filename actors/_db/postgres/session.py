@@ -41,6 +41,9 @@ _PLANNER = (
 )
 """A queue's statistics are always stale, so the planner is held to lookups in an index."""
 
+PLAN_LIFETIME = 1
+"""Seconds after which statements are planned again, for the size that the tables have by then."""
+
 
 class PostgresSession(PostgresStatements):
     errors = (psycopg.Error,)
@@ -52,6 +55,7 @@ class PostgresSession(PostgresStatements):
         self.unfit = False  # The server refuses all writes, as after it became a standby.
         self.server_epoch: object = None
         """Differs after the server has restarted, crashed or failed over."""
+        self._planned_at = time.monotonic()
         self._cursor = psycopg.RawCursor(connection)
         self.expect(0, patient=True)
 
@@ -84,6 +88,8 @@ class PostgresSession(PostgresStatements):
             *(_PLANNER if self.pooled else ()),
         ]
         local, sent = "".join(f"SET LOCAL {each}; " for each in settings), time.monotonic()
+        if sent - self._planned_at > PLAN_LIFETIME and not self.pooled:
+            local, self._planned_at = f"{local}DISCARD PLANS; ", sent
         [(now,)] = self.fetch(f"BEGIN ISOLATION LEVEL READ COMMITTED; {local}SELECT {SECONDS_NOW}")
         self.in_transaction = True
         self.clock.note(now, sent)

@@ -56,19 +56,19 @@ _CASTS = {int: "::bigint", bool: "::boolean"}
 _LOCKS = {Lock.NONE: "", Lock.WAIT: "FOR UPDATE", Lock.SKIP: "FOR UPDATE SKIP LOCKED"}
 
 # The statement passes over a task that is locked. It locks no job that has ended, because whoever
-# changes a running job has locked its task.
+# changes a running job has locked its task. `_matching` explains the arrays of one element.
 _EXCHANGE = f"""
 WITH ended AS MATERIALIZED (
     SELECT place - 1 AS place, value ->> 0 AS ended_id, (value -> 1)::bigint AS ended_added,
         (value -> 2)::bigint AS ended_number, (value -> 3)::bigint AS ended_claim,
-        (value -> 4)::bigint AS finished_at, value ->> 5 AS result
+        (value -> 4)::bigint AS finished_at, value ->> 5 AS result, 0::bigint AS ended_stage
     FROM jsonb_array_elements(?::jsonb) WITH ORDINALITY AS successes (value, place),
     LATERAL (SELECT FROM actors_tasks WHERE id = value ->> 0 FOR UPDATE SKIP LOCKED) AS task
 ),
 done AS (
     DELETE FROM actors_jobs USING ended
-    WHERE task_id = ended_id AND stage = 0 AND added = ended_added AND number = ended_number
-    AND claim = ended_claim AND plain
+    WHERE task_id = ANY (ARRAY[ended_id]) AND stage = ended_stage
+    AND added = ended_added AND number = ended_number AND claim = ended_claim AND plain
     RETURNING place, task_id, added, number, scheduled_for, attempt, started_at, finished_at, node,
         result
 ),
@@ -84,7 +84,7 @@ recorded AS (
 closed AS (
     UPDATE actors_tasks SET phase = 'done', phase_at = finished_at, ended = 1,
         last_run = started_at, last_outcome = 'succeeded', last_success = finished_at
-    FROM done WHERE id = done.task_id
+    FROM done WHERE id = ANY (ARRAY[done.task_id])
 ),
 best AS MATERIALIZED (
     SELECT job.ctid FROM jsonb_array_elements(?::jsonb) AS wanted, LATERAL (
@@ -114,7 +114,7 @@ summary AS MATERIALIZED (
 )
 SELECT summary.json_agg, claimed.* FROM summary LEFT JOIN (
     SELECT started.*, failures, definition, data, state
-    FROM started JOIN actors_tasks ON id = task_id
+    FROM started JOIN actors_tasks ON id = ANY (ARRAY[task_id])
 ) AS claimed ON TRUE
 """
 
@@ -336,5 +336,7 @@ def _unpacked(table: Table[Any], columns: tuple[str, ...]) -> str:
     return f"(SELECT {values} FROM jsonb_array_elements(?::jsonb) AS element) AS given"
 
 
-def _matching(key: Iterable[str]) -> str:
-    return " AND ".join(f"{name} = new_{name}" for name in key)
+def _matching(key: Sequence[str]) -> str:
+    """With a plain equality, a plan that was made for an empty table would read its whole index."""
+    first = f"{key[0]} = ANY (ARRAY[new_{key[0]}])"
+    return " AND ".join([first, *(f"{name} = new_{name}" for name in key[1:])])

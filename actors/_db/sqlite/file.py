@@ -48,6 +48,9 @@ class FileConnection:
         while True:
             try:
                 return self._cursor.execute(sql, parameters).fetchall()
+            except OverflowError:  # A rule has counted on from a damaged number.
+                parameters = [min(p, 2**63 - 1) if type(p) is int else p for p in parameters]
+                return self._cursor.execute(sql, parameters).fetchall()
             except sqlite3.OperationalError as error:
                 if not is_busy(error) or time.monotonic() > deadline:
                     raise
