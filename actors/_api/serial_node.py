@@ -19,6 +19,7 @@ from actors._api.sync_wrappers import BlockingCommands
 from actors._api.waiting import Watch
 from actors._clock import SystemClock
 from actors._db.session import WriteRefused
+from actors._db.tables import TASKS
 from actors._engine.claiming import Capacity
 from actors._engine.finishing import Finish, Unclaim
 from actors._engine.history import as_record
@@ -189,6 +190,10 @@ class SerialNode:
         else:
             self._runs += (as_record(each) for each in turn.tx.written if each.attempt)
 
+    def _is_one_shot(self, task_id: str) -> bool:
+        found = self._store.database.read(lambda session: session.get(TASKS, [(task_id,)]))
+        return all(task.one_shot for task in found)
+
     # On the loop
 
     async def _with_store(self, work: Callable[[], T]) -> T:
@@ -210,7 +215,9 @@ class SerialNode:
             else:
                 attempt.result = await attempt.perform(None)
         options = attempt.run.definition.options
-        reusable = not (options.fresh or options.overlap is Overlap.ALLOW or attempt.run.plain)
+        reusable = not (options.fresh or options.overlap is Overlap.ALLOW)
+        if reusable and attempt.instance is not None and isinstance(attempt.result, Finish):
+            reusable = not await self._with_store(lambda: self._is_one_shot(attempt.task_id))
         if isinstance(attempt.result, Failed) or not reusable:
             await self._close_instance(attempt.task_id)
         ended.set()

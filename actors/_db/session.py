@@ -123,9 +123,27 @@ ENDED_FIELDS = ("task_id", "added", "number", "claim", "finished_at", "result")
 FENCE_AND_RESULT = operator.attrgetter(*ENDED_FIELDS)
 """What a statement needs of a success. The job's row has the rest."""
 
+AFTER_SUCCESS = """
+    phase = CASE WHEN wake_at IS NULL THEN 'done' ELSE 'waiting' END,
+    phase_at = coalesce(wake_at, finished_at), ended = ended + 1,
+    last_run = started_at, last_outcome = 'succeeded', last_success = finished_at
+"""
+"""What a plain job's success changes in its task's row."""
+
 
 class TaskId(Row):
     id: str
+
+
+class _Succeeding(Row):
+    id: str
+    wake_at: int | None
+    ended: int
+
+    def after(self, s: Success) -> Key:
+        """The same changes as `AFTER_SUCCESS`."""
+        phase = ("done", s.finished_at) if self.wake_at is None else ("waiting", self.wake_at)
+        return self.id, *phase, self.ended + 1, s.started_at, "succeeded", s.finished_at
 
 
 class _Fence(Row):
@@ -280,39 +298,21 @@ class Session(ABC):
         return self._record(successes) if successes else (), self._claim(demand) if demand else []
 
     def _record(self, successes: Sequence[Success]) -> Collection[int]:
-        missed = self._unfenced(successes)
-        if done := [each for at, each in enumerate(successes) if at not in missed]:
-            self._record_fenced(done)
-        return missed
-
-    def _unfenced(self, successes: Sequence[Success]) -> Collection[int]:
-        """Lock the tasks and the jobs, and return the indexes of those that do not qualify."""
         ids = [(s.task_id,) for s in successes]
-        tasks = {task.id for task in self.get_as(TaskId, TASKS, ids, Lock.SKIP)}
+        tasks = {task.id: task for task in self.get_as(_Succeeding, TASKS, ids, Lock.SKIP)}
         keys = [(s.task_id, Stage.OPEN, s.added, s.number) for s in successes]
         held = {
             (job.task_id, job.added, job.number, job.claim)
             for job in self.get_as(_Fence, JOBS, keys, Lock.SKIP)
             if job.plain and job.task_id in tasks
         }
-        return {
-            at
-            for at, s in enumerate(successes)
-            if (s.task_id, s.added, s.number, s.claim) not in held
-        }
-
-    def _record_fenced(self, successes: Sequence[Success]) -> None:
-        self.delete(JOBS, [(s.task_id, Stage.OPEN, s.added, s.number) for s in successes])
-        self.insert(ATTEMPTS, list(map(attempt_of, successes)))
-        self.update(
-            TASKS,
-            ("phase", "phase_at", "ended", "last_run", "last_outcome", "last_success"),
-            [
-                (s.task_id, "done", s.finished_at, 1, s.started_at, "succeeded", s.finished_at)
-                for s in successes
-            ],
-        )
-        self.announce([s.task_id for s in successes])
+        done = {at: s for at, s in enumerate(successes) if FENCE_AND_RESULT(s)[:4] in held}
+        self.delete(JOBS, [keys[at] for at in done])
+        self.insert(ATTEMPTS, list(map(attempt_of, done.values())))
+        columns = ("phase", "phase_at", "ended", "last_run", "last_outcome", "last_success")
+        self.update(TASKS, columns, [tasks[s.task_id].after(s) for s in done.values()])
+        self.announce([s.task_id for s in done.values()])
+        return [at for at in range(len(successes)) if at not in done]
 
     def _claim(self, demand: Demand) -> list[Claimed]:
         raise NotImplementedError

@@ -198,7 +198,7 @@ class JobRow(Row):
     limits: str | None = None
     waitlist: int | None = None
     wake_at: int | None = None
-    plain: bool = False  # Its success ends its task and affects nothing else.
+    plain: bool = False  # No rule has to see its success.
 
     # The holds under which it was asked for, which therefore let it pass
     past_hold: int | None = None

@@ -361,14 +361,17 @@ class Pulling:
         if pull.step < STEP or pull.set_aside:
             tokens, busy = min(capacity.tokens, pull.step), {*capacity.busy, *pull.set_aside}
             capacity = Capacity(tokens, capacity.group_tokens, busy, capacity.takes_apart)
+        # The groups are read again, since a pause waits only for the claims that have begun.
+        ready, waitlists = (
+            [each for each in routes if tx.pause_of(each.group) in (None, each.past_pause)]
+            for routes in (ready, waitlists)
+        )
         limits = admission = None
         if waitlists and tx.lock_limits():
             limits = Limits(tx)
             admission = Admission(
                 tx, limits, [spell(each)[1] for each in waitlists], capacity.tokens
             )
-        # The groups are read again, since a pause waits only for the claims that have begun.
-        ready = [each for each in ready if tx.pause_of(each.group) in (None, each.past_pause)]
         claiming = Claiming(tx, capacity, self._claim)
         try:
             claiming.run(ready, admission)

@@ -220,9 +220,14 @@ def deadline(task: TaskRow, options: Options) -> int:
 
 
 def _is_plain(task: TaskRow, job: JobRow, definition: Definition) -> bool:
-    """Whether a success would only end the task, which `Session.exchange` can record in SQL."""
-    return job.number == task.own and not (
-        (task.ended or task.backlog or task.waiting or task.holds or definition.lasting)
-        or (task.followed or task.join_id or task.mail or task.check_at)
-        or (task.failing_since or task.alerted or job.stopping or job.added != task.added)
+    """Whether a success would leave the task done, or waiting for its `wake_at`, and no more.
+
+    `Session.exchange` can record that in SQL.
+    """
+    ends = job.number == task.own and not (task.ended or task.check_at or definition.lasting)
+    return (ends or task.wake_at is not None) and not (
+        (task.backlog or task.waiting or task.holds or task.given_up)
+        or (task.followed or task.join_id or task.mail)
+        or (task.failing_since or task.failures or task.losses or task.alerted)
+        or (job.stopping or job.added != task.added)
     )

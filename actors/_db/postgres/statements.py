@@ -14,6 +14,7 @@ from typing import Any
 from actors._db.clock import ServerClock
 from actors._db.heads import heads_query
 from actors._db.session import (
+    AFTER_SUCCESS,
     FENCE_AND_RESULT,
     Busy,
     Claimed,
@@ -81,9 +82,8 @@ recorded AS (
         'succeeded', ''
     FROM done
 ),
-closed AS (
-    UPDATE actors_tasks SET phase = 'done', phase_at = finished_at, ended = 1,
-        last_run = started_at, last_outcome = 'succeeded', last_success = finished_at
+updated AS (
+    UPDATE actors_tasks SET {AFTER_SUCCESS}
     FROM done WHERE id = ANY (ARRAY[done.task_id])
 ),
 best AS MATERIALIZED (

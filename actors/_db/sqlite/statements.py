@@ -21,6 +21,7 @@ import msgspec
 from actors._db.callers.link import DriverError
 from actors._db.heads import heads_query
 from actors._db.session import (
+    AFTER_SUCCESS,
     ENDED_FIELDS,
     FENCE_AND_RESULT,
     Claimed,
@@ -107,9 +108,8 @@ FROM {GIVEN} CROSS JOIN actors_jobs ON task_id = new_task_id AND stage = 0 AND a
     AND number = new_number AND claim = new_claim AND plain
 """
 
-_CLOSE_TASKS = """
-UPDATE actors_tasks SET phase = 'done', phase_at = finished_at, ended = 1,
-    last_run = started_at, last_outcome = 'succeeded', last_success = finished_at
+_UPDATE_TASKS = f"""
+UPDATE actors_tasks SET {AFTER_SUCCESS}
 FROM actors_attempts AS run WHERE run.id > ? AND actors_tasks.id = +task_id
 """
 
@@ -261,7 +261,7 @@ class SqliteSession(Session):
     def _record(self, successes: Sequence[Success]) -> Collection[int]:
         [before] = self._send(_LAST_ATTEMPT, ())
         self._send_rows(_RECORD, ENDED_FIELDS, list(map(FENCE_AND_RESULT, successes)))
-        self._send(_CLOSE_TASKS, before)
+        self._send(_UPDATE_TASKS, before)
         self._send(_DELETE_JOBS, before)
         missed: Collection[int] = ()
         if self._send("SELECT changes()", ())[0][0] < len(successes):
