@@ -237,3 +237,13 @@ async def test_run_due_finds_the_one_task_left_among_many_that_were_paused(memor
         await scheduler.pause_group("many")
         await scheduler.run_due()
         assert memory_lab.ids("succeeded") == ["left"]
+
+
+async def test_skip_also_drops_a_one_shot_that_was_due_as_it_was_added(lab):
+    async with lab.open(standby=True) as scheduler:
+        await scheduler.add(noop, Once(), id="a", catch_up="skip")
+        await lab.until(300)
+        await scheduler.activate()
+        await lab.until(301)
+        assert (await scheduler.get("a")).status == "done"
+    assert (len(lab.of("missed")), lab.of("started")) == (1, [])

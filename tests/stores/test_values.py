@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import tracemalloc
 from datetime import UTC, datetime, time
 
 import attrs
@@ -220,3 +221,15 @@ async def test_an_instant_may_be_a_subclass_of_datetime_as_those_of_pendulum_are
         await scheduler.add(noop, Every(60, start=soon), id="every")
         await lab.until(6)
     assert lab.starts() == [5, 5]
+
+
+async def test_a_large_key_that_repeats_is_refused_before_it_fills_the_memory(lab):
+    data = {"rows": [{"k" * 200_000: 1}] * 2000}
+    async with lab.open() as scheduler:
+        tracemalloc.start()
+        try:
+            with pytest.raises(ValueError, match="larger than 1 MiB"):
+                await scheduler.add(receive, Once(), data=data)
+            assert tracemalloc.get_traced_memory()[1] < 5 * 2**20
+        finally:
+            tracemalloc.stop()
