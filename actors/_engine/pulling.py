@@ -1,6 +1,7 @@
 """A node's pull: look at the head of each queue, see to what has fallen due, and claim jobs."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence, Set
+import time
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -22,6 +23,12 @@ from actors._model.times import ALWAYS, NEVER, SECOND, span
 
 STEP = 1000
 """How many due rows of one kind a turn sees to, so that it holds no lock for long."""
+
+STEP_SECONDS = 0.2
+"""A step also ends after this long, since tasks that compute leave it only a share of the GIL."""
+
+FIRE_AHEAD = SECOND // 100
+"""Times that are this close get their jobs in one write."""
 
 ROUNDS = 4
 """One kind of due work makes another: a task fires, its job is parked, and a limit is woken."""
@@ -76,6 +83,7 @@ class Pulling:
         self._pull = pull
         self._claim = claim
         self._pulled = Pulled()
+        self._claims_first = pull.claims_first
         self._oldest_ready = ALWAYS
         self._paused: dict[str | None, int | None] = {}
         self.tried: list[str] = []  # If the store refuses the turn, one of these is the cause.
@@ -90,7 +98,7 @@ class Pulling:
             self._claim_in_sql(pull.drain, exchange)
         else:
             ready, waitlists = self._survey()
-            if pulled.is_behind and not pull.claims_first:
+            if pulled.is_behind and not self._claims_first:
                 ready = waitlists = []
             self._choose(ready, waitlists, exchange)
         conclude(tx)
@@ -126,9 +134,9 @@ class Pulling:
                 waitlists.append(parse(head.route))
             elif head.kind == "ready" and head.at is not None and head.at <= tx.due_by:
                 ready += [route] if not (route := parse(head.route)).mode & Mode.INCOMPLETE else []
-            for time in (head.at, head.later):
-                if time is not None and time > tx.due_by and head.kind != "waitlists":
-                    pulled.wake_at = min(pulled.wake_at, time)
+            for at in (head.at, head.later):
+                if at is not None and at > tx.due_by and head.kind != "waitlists":
+                    pulled.wake_at = min(pulled.wake_at, at)
         self._oldest_ready = min((h.at or 0 for h in heads if h.kind == "ready"), default=ALWAYS)
         tx.has_ready, tx.wake_at = False, tx.wake_at if pulled.is_behind else NEVER
         return ready, waitlists
@@ -193,14 +201,20 @@ class Pulling:
             conclude(tx, limits)
         return progress
 
-    def _due_tasks(self, ids: list[str]) -> list[TaskRow]:
+    def _due_tasks(self, ids: list[str]) -> Iterator[TaskRow]:
         """Lock the tasks, and leave out those that are busy or set aside."""
         tx, pull = self._tx, self._pull
         ids = [each for each in dict.fromkeys(ids) if each not in pull.set_aside]
         self._pulled.is_behind |= len(ids) >= pull.step
         tx.lock(ids := ids[: pull.step])
         self.tried += ids
-        return list(filter(None, (tx.task(each) for each in ids if each not in tx.busy)))
+        deadline = time.monotonic() + STEP_SECONDS
+        for each in ids:
+            if each not in tx.busy and (task := tx.task(each)) is not None:
+                yield task
+            if tx.node.in_real_time and time.monotonic() > deadline:
+                self._pulled.is_behind = self._claims_first = True
+                return
 
     def _first(
         self,
@@ -227,7 +241,7 @@ class Pulling:
 
     def _fire(self, queues: list[int]) -> bool:
         tx, progress = self._tx, False
-        until = min(tx.now + tx.node.fires_ahead, tx.node.start_cutoff)
+        until = min(tx.now + FIRE_AHEAD * tx.node.in_real_time, tx.node.start_cutoff)
         due: list[TaskRow] = self._first(
             TASKS, "wake", queues, "wake_at <= ?", "wake_at", Lock.NONE, until
         )
@@ -250,7 +264,7 @@ class Pulling:
         """Give jobs that were made without their code that code's group, priority and limits."""
         tx, where = self._tx, "state = 'ready' AND due_at <= ?"
         due: list[JobRow] = self._first(JOBS, "ready", queues, where, "ranking, due_at", Lock.NONE)
-        for task in (tasks := self._due_tasks([job.task_id for job in due])):
+        for task in (tasks := list(self._due_tasks([job.task_id for job in due]))):
             if firing.complete(tx, task):
                 for job in tx.jobs(task):
                     if job.state != State.RUNNING and parse(job.route).mode & Mode.INCOMPLETE:
@@ -263,7 +277,7 @@ class Pulling:
             "SELECT id FROM actors_tasks WHERE check_at <= ? ORDER BY check_at LIMIT ?",
         )
         due = tx.session.fetch(sql, tx.due_by, self._pull.step)
-        for task in (tasks := self._due_tasks([task_id for (task_id,) in due])):
+        for task in (tasks := list(self._due_tasks([task_id for (task_id,) in due]))):
             running = any(job.state == State.RUNNING for job in tx.jobs(task))
             alerts.check_deadline(tx, task, "running" if running else task.phase)
         return bool(tasks)
@@ -289,7 +303,7 @@ class Pulling:
         tx.session.update(JOBS, ["state", "wake_at"], rows)
         if parks := bool(limited) and tx.lock_limits():
             Limits(tx).park(limited)
-        for task in (missed := self._due_tasks([job.task_id for job in expired])):
+        for task in (missed := list(self._due_tasks([job.task_id for job in expired]))):
             if own := jobs.own_job(tx, task):
                 firing.miss(tx, task, own, firing.UNATTENDED, failed=False)
         write_back(tx)

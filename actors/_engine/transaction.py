@@ -43,7 +43,7 @@ class NodeView(Struct, frozen=True):
     awake_since: int = ALWAYS  # What fell due earlier did so during downtime.
     sends_alerts: bool = False
     patient: bool = True  # Whether it waits for rows that another transaction has locked.
-    fires_ahead: int = 0  # How early it may make a job, while it is making others.
+    in_real_time: bool = False  # Under a virtual clock, the store's work takes no time.
 
 
 class Change(Struct, frozen=True):

@@ -31,10 +31,6 @@ FLUSH_PAUSE = 0.02
 
 PRUNE_AFTER_RUNS = 1000
 
-FIRE_AHEAD = 10_000
-"""Microseconds. Times that are this close share one write, where writing takes real time."""
-"""The store in memory is also pruned by count, at the latest after this many runs."""
-
 
 class Node:
     """It belongs to no actor, so all of it outlives their restarts."""
@@ -90,9 +86,9 @@ class Node:
     def view(self) -> NodeView:
         membership, settings = self.membership, self.settings
         times = micros(self.start_cutoff), micros(max(self.mode.since, membership.since))
-        ahead = FIRE_AHEAD if type(self.clock) is SystemClock else 0
+        real = type(self.clock) is SystemClock
         return NodeView(
-            membership.identity, settings.node, *times, bool(settings.alerts), False, ahead
+            membership.identity, settings.node, *times, bool(settings.alerts), False, real
         )
 
     def on_loop(self) -> bool:
