@@ -30,6 +30,7 @@ from actors.core import Child
 FLUSH_PAUSE = 0.02
 
 PRUNE_AFTER_RUNS = 1000
+"""The store in memory is also pruned by count, at the latest after this many runs."""
 
 
 class Node:

@@ -116,7 +116,7 @@ class Puller:
 
     def follow(self, tx: Transaction) -> None:
         """Take note of what this node has written itself."""
-        if tx.has_ready:
+        if tx.has_ready and self._node.start_cutoff > EARLIEST:  # In standby nothing could start.
             self._drain = None
             self._node.limiter.send(Ready())
         if tx.changes_groups:
