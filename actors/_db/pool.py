@@ -40,8 +40,9 @@ class Pool(Generic[C]):
     @contextlib.contextmanager
     def connection(self) -> Iterator[C]:
         """After an error it is closed, unless `recover` makes it fit for another use."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._forking)
+        with self._lock:
+            while self._forking:
+                self._changed.wait()
             self._in_use += 1
             connection = self._idle.pop() if self._idle else None
         healthy = False
@@ -53,13 +54,14 @@ class Pool(Generic[C]):
             healthy = connection is not None and self._recover(connection)
             raise
         finally:
-            with self._changed:
+            with self._lock:
                 if connection and healthy and not self._closed and len(self._idle) < MAX_IDLE:
                     self._idle.append(connection)
                 elif connection:
                     connection.close()
                 self._in_use -= 1
-                self._changed.notify_all()
+                if self._forking:
+                    self._changed.notify_all()
 
     def drop_idle(self) -> None:
         with self._changed:
@@ -74,7 +76,8 @@ class Pool(Generic[C]):
         self.drop_idle()
 
     def _reset(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._in_use = self._forking = 0
         self.write_lock = threading.Lock()
         """For a database that takes one writer at a time, whose own waiting is by polling."""

@@ -4,11 +4,10 @@ The engine's own SQL is the same everywhere. It marks a parameter with `?`, and 
 list. A database adds how rows travel in bulk, and the statements of a node's busiest path.
 """
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from enum import Enum, auto
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple
 
 import msgspec
 
@@ -18,7 +17,6 @@ from actors._db.tables import (
     GROUPS,
     JOBS,
     TASKS,
-    AttemptRow,
     GroupRow,
     JobRow,
     R,
@@ -104,54 +102,37 @@ class Claimed(Row):
     state: Packed
 
 
-class Success(Row):
+class Success(NamedTuple):
     """The end of a plain job, which counts only while the job still shows this claim."""
 
     task_id: str
     added: int
     number: int
     claim: int
-    scheduled_for: int
-    attempt: int
-    started_at: int
     finished_at: int
-    node: str
     result: str | None
 
 
-ENDED_FIELDS = ("task_id", "added", "number", "claim", "finished_at", "result")
-FENCE_AND_RESULT = operator.attrgetter(*ENDED_FIELDS)
-"""What a statement needs of a success. The job's row has the rest."""
-
 AFTER_SUCCESS = """
     phase = CASE WHEN wake_at IS NULL THEN 'done' ELSE 'waiting' END,
-    phase_at = coalesce(wake_at, finished_at), ended = ended + 1,
-    last_run = started_at, last_outcome = 'succeeded', last_success = finished_at
+    phase_at = coalesce(wake_at, {run}finished_at), ended = ended + 1,
+    last_run = {run}started_at, last_outcome = 'succeeded', last_success = {run}finished_at
 """
-"""What a plain job's success changes in its task's row."""
+"""What a plain job's success changes in its task's row. `run` qualifies the run's columns."""
 
 
 class TaskId(Row):
     id: str
 
 
-class _Succeeding(Row):
-    id: str
-    wake_at: int | None
-    ended: int
+class Seek(NamedTuple, Generic[R]):
+    """The rows that match `where`, in the order of an index that begins with `column`."""
 
-    def after(self, s: Success) -> Key:
-        """The same changes as `AFTER_SUCCESS`."""
-        phase = ("done", s.finished_at) if self.wake_at is None else ("waiting", self.wake_at)
-        return self.id, *phase, self.ended + 1, s.started_at, "succeeded", s.finished_at
-
-
-class _Fence(Row):
-    task_id: str
-    added: int
-    number: int
-    claim: int | None
-    plain: bool
+    table: Table[R]
+    index_name: str
+    column: str
+    where: str
+    order: str
 
 
 class Session(ABC):
@@ -225,18 +206,9 @@ class Session(ABC):
 
     @abstractmethod
     def first_of_each(
-        self,
-        table: Table[R],
-        index: str,
-        column: str,
-        values: Collection[int],
-        where: str,
-        *parameters: object,
-        order: str,
-        limit: int,
-        lock: Lock = Lock.NONE,
+        self, seek: Seek[R], values: Collection[int], *parameters: object, limit: int, lock: Lock
     ) -> list[R]:
-        """For each of the values of `column`, the first rows that match. `index` has the order."""
+        """For each of the values of the seek's column, the first rows that match."""
 
     @abstractmethod
     def insert(self, table: Table[R], rows: Sequence[R]) -> None: ...
@@ -290,32 +262,11 @@ class Session(ABC):
     def heads(self, now: int) -> list[Head]:
         """One seek for each queue, however long the queues are."""
 
+    @abstractmethod
     def exchange(
         self, successes: Sequence[Success], demand: Demand | None
     ) -> tuple[Collection[int], list[Claimed]]:
         """Record successes and claim jobs. Return the indexes of the unrecorded, and the jobs."""
-        self.begin()
-        return self._record(successes) if successes else (), self._claim(demand) if demand else []
-
-    def _record(self, successes: Sequence[Success]) -> Collection[int]:
-        ids = [(s.task_id,) for s in successes]
-        tasks = {task.id: task for task in self.get_as(_Succeeding, TASKS, ids, Lock.SKIP)}
-        keys = [(s.task_id, Stage.OPEN, s.added, s.number) for s in successes]
-        held = {
-            (job.task_id, job.added, job.number, job.claim)
-            for job in self.get_as(_Fence, JOBS, keys, Lock.SKIP)
-            if job.plain and job.task_id in tasks
-        }
-        done = {at: s for at, s in enumerate(successes) if FENCE_AND_RESULT(s)[:4] in held}
-        self.delete(JOBS, [keys[at] for at in done])
-        self.insert(ATTEMPTS, list(map(attempt_of, done.values())))
-        columns = ("phase", "phase_at", "ended", "last_run", "last_outcome", "last_success")
-        self.update(TASKS, columns, [tasks[s.task_id].after(s) for s in done.values()])
-        self.announce([s.task_id for s in done.values()])
-        return [at for at in range(len(successes)) if at not in done]
-
-    def _claim(self, demand: Demand) -> list[Claimed]:
-        raise NotImplementedError
 
     # Spelling
 
@@ -325,11 +276,6 @@ class Session(ABC):
 
     def quotient(self, dividend: str, divisor: int) -> str:
         return f"({dividend}) / {divisor:d}"
-
-
-def attempt_of(s: Success) -> AttemptRow:
-    times = s.scheduled_for, s.attempt, s.started_at, s.finished_at
-    return AttemptRow(None, s.task_id, s.added, s.number, *times, "succeeded", s.node, "", s.result)
 
 
 def names(kind: type[Row]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence, Set
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors._db.session import Claimed, Lock
+from actors._db.session import Claimed, Lock, Seek
 from actors._db.tables import JOBS, TASKS, JobRow, Row, State, TaskRow
 from actors._engine import firing, jobs, mail
 from actors._engine.joins import join_of
@@ -19,6 +19,10 @@ from actors._tasks.packing import Packed
 from actors._tasks.policies import Overlap
 
 IN_ORDER = operator.attrgetter("ranking", "due_at", "added", "number")
+READY_JOBS = Seek(
+    JOBS, "ready", "queue", "state = 'ready' AND due_at <= ?", "ranking, due_at, added"
+)
+_UNRANKED = READY_JOBS._replace(where=f"{READY_JOBS.where} AND ranking = 0")
 _STARTING = ("state", "waitlist", "attempt", "holder", "claim", "node", "started_at")
 _starting = operator.attrgetter(*JOBS.key, *_STARTING)
 
@@ -115,15 +119,9 @@ class Claiming:
     def _ready_jobs(self, routes: Sequence[Route]) -> list[JobRow]:
         """The first of each queue, the best last."""
         tx, count, found = self._tx, self.tokens + len(self._busy), list[JobRow]()
-        for ranked in (False, True):
+        for ranked, seek in ((False, _UNRANKED), (True, READY_JOBS)):
             queues = [spell(each)[1] for each in routes if bool(highest_ranking(each)) == ranked]
-            where = f"state = 'ready' {'' if ranked else 'AND ranking = 0'} AND due_at <= ?"
-            found += tx.session.first_of_each(
-                *(JOBS, "ready", "queue", queues, where, tx.due_by),
-                order="ranking, due_at, added",
-                limit=count,
-                lock=Lock.SKIP,
-            )
+            found += tx.session.first_of_each(seek, queues, tx.due_by, limit=count, lock=Lock.SKIP)
         self.has_more = len(found) >= count
         return sorted(found, key=IN_ORDER, reverse=True)
 

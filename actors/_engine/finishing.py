@@ -114,9 +114,8 @@ class Finish(TaskChange, frozen=True):
             return None
         if effects.state or effects.follow_ups or effects.letters:
             return None
-        times = run.scheduled_for, run.attempt, run.started_at, micros(self.at)
         result = (effects.result or "null") if run.keeps_result else None
-        return Success(run.task_id, run.added, run.number, run.claim, *times, run.node, result)
+        return Success(run.task_id, run.added, run.number, run.claim, micros(self.at), result)
 
     def by_the_rules(self) -> "Finish":
         """The same result, for a job that has stopped being plain while it ran."""

@@ -17,7 +17,7 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 from msgspec.structs import astuple
 
-from actors._db.session import Lock, Session
+from actors._db.session import Lock, Seek, Session
 from actors._db.tables import JOBS, LIMITS, WAITLISTS, JobRow, LimitRow, State, WaitlistRow
 from actors._engine.adding import next_serial
 from actors._engine.counts import MARGIN, Counts, Gate
@@ -38,7 +38,9 @@ MAX_RESERVING = SPARE_WAITLISTS // 4
 
 AT_ONCE = 1000
 _TURNS = "queue, ranking, turn_at, turn_order"
-_LEAST_FIRST = "due_at, added"
+_AT_GATE = Seek(WAITLISTS, "turns", "gate", "TRUE", _TURNS)
+_OPEN = Seek(WAITLISTS, "turns", "queue", "gate = 0", _TURNS)
+_PARKED = Seek(JOBS, "parked", "waitlist", "TRUE", "due_at, added")
 
 
 def counts_in(row: LimitRow) -> Counts:
@@ -126,9 +128,7 @@ class Limits:
         }
         most = max((room for _, room in wanted.values()), default=0)
         held: dict[int, list[WaitlistRow]] = {number: [] for number in wanted}
-        for row in self._session.first_of_each(
-            WAITLISTS, "turns", "gate", wanted, "TRUE", order=_TURNS, limit=most + 1
-        ):
+        for row in self._session.first_of_each(_AT_GATE, wanted, limit=most + 1, lock=Lock.NONE):
             held[row.gate].append(row)
         opened, emptied = [], False
         for number, (limit_id, room) in wanted.items():
@@ -201,9 +201,7 @@ class Admission:
         self._tx = tx
         self._limits = limits
         page = tokens + SPARE_WAITLISTS
-        rows = tx.session.first_of_each(
-            WAITLISTS, "turns", "queue", queues, "gate = 0", order=_TURNS, limit=page
-        )
+        rows = tx.session.first_of_each(_OPEN, queues, limit=page, lock=Lock.NONE)
         self.cut_short = False  # A waitlist has more jobs than were read, and they would come next.
         self.has_more = len(rows) >= page
         self.progressed = False
@@ -232,9 +230,7 @@ class Admission:
             each.follow_first_job()
 
     def _first_jobs(self, ids: Collection[int], count: int, lock: Lock) -> list[JobRow]:
-        return self._tx.session.first_of_each(
-            JOBS, "parked", "waitlist", ids, "TRUE", order=_LEAST_FIRST, limit=count, lock=lock
-        )
+        return self._tx.session.first_of_each(_PARKED, ids, limit=count, lock=lock)
 
     def _room(self, waitlist: _Waitlist) -> int:
         return min(

@@ -6,17 +6,23 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from actors._db.session import Claimed, Demand, Head, Lock, Position
-from actors._db.tables import JOBS, TASKS, JobRow, State, TaskRow
+from actors._db.session import Claimed, Demand, Head, Lock, Position, Seek
+from actors._db.tables import JOBS, TASKS, JobRow, R, State, TaskRow
 from actors._engine import alerts, damage, firing, jobs
 from actors._engine.applying import conclude, write_back
-from actors._engine.claiming import IN_ORDER, Capacity, Claiming, highest_ranking, run_of
+from actors._engine.claiming import (
+    IN_ORDER,
+    READY_JOBS,
+    Capacity,
+    Claiming,
+    highest_ranking,
+    run_of,
+)
 from actors._engine.finishing import Unclaim, suspend
 from actors._engine.limits import Admission, Limits
 from actors._engine.routes import Mode, Route, parse, spell
 from actors._engine.runs import Lease, Run
-from actors._engine.transaction import Notice, Transaction
-from actors._model.enums import EventKind
+from actors._engine.transaction import Transaction
 from actors._model.failure import describe
 from actors._model.routing import ALL_GROUPS, Routing
 from actors._model.times import ALWAYS, NEVER, SECOND, span
@@ -38,6 +44,10 @@ LOOK_AGAIN = SECOND // 4
 
 _FIRST: Position = (-(2**31), ALWAYS, 0)
 _BY_RULES = Mode.CHECKED | Mode.APART
+_TIMED_TASKS = Seek(TASKS, "wake", "queue", "wake_at <= ?", "wake_at")
+_SCHEDULED_JOBS = Seek(
+    JOBS, "wake", "queue", "state = 'scheduled' AND wake_at <= ?", "wake_at, ranking"
+)
 
 
 class Drain(NamedTuple):
@@ -102,7 +112,7 @@ class Pulling:
                 ready = waitlists = []
             self._choose(ready, waitlists, exchange)
         conclude(tx)
-        self._tell_of_runs()
+        self._hand_back_unchecked()
         return pulled
 
     def _only_claim(self, demand: Demand | None) -> Sequence[Claimed]:
@@ -216,35 +226,14 @@ class Pulling:
                 self._pulled.is_behind = self._claims_first = True
                 return
 
-    def _first(
-        self,
-        table: Any,
-        index: str,
-        queues: list[int],
-        where: str,
-        order: str,
-        lock: Lock,
-        until: int | None = None,
-    ) -> Any:
+    def _first(self, seek: Seek[R], queues: list[int], until: int, lock: Lock) -> list[R]:
         limit = self._pull.step + len(self._pull.set_aside)
-        return self._tx.session.first_of_each(
-            table,
-            index,
-            "queue",
-            queues,
-            where,
-            self._tx.due_by if until is None else until,
-            order=order,
-            limit=limit,
-            lock=lock,
-        )
+        return self._tx.session.first_of_each(seek, queues, until, limit=limit, lock=lock)
 
     def _fire(self, queues: list[int]) -> bool:
         tx, progress = self._tx, False
         until = min(tx.now + FIRE_AHEAD * tx.node.in_real_time, tx.node.start_cutoff)
-        due: list[TaskRow] = self._first(
-            TASKS, "wake", queues, "wake_at <= ?", "wake_at", Lock.NONE, until
-        )
+        due = self._first(_TIMED_TASKS, queues, until, Lock.NONE)
         for task in self._due_tasks(
             [t.id for t in sorted(due, key=lambda t: (t.wake_at, t.added))]
         ):
@@ -262,8 +251,8 @@ class Pulling:
 
     def _complete(self, queues: list[int]) -> bool:
         """Give jobs that were made without their code that code's group, priority and limits."""
-        tx, where = self._tx, "state = 'ready' AND due_at <= ?"
-        due: list[JobRow] = self._first(JOBS, "ready", queues, where, "ranking, due_at", Lock.NONE)
+        tx = self._tx
+        due = self._first(READY_JOBS, queues, tx.due_by, Lock.NONE)
         for task in (tasks := list(self._due_tasks([job.task_id for job in due]))):
             if firing.complete(tx, task):
                 for job in tx.jobs(task):
@@ -284,10 +273,8 @@ class Pulling:
 
     def _move_on(self, queues: list[int]) -> bool:
         """Make scheduled jobs ready, or park them if they have limits."""
-        tx, where = self._tx, "state = 'scheduled' AND wake_at <= ?"
-        found: list[JobRow] = self._first(
-            JOBS, "wake", queues, where, "wake_at, ranking", Lock.SKIP
-        )
+        tx = self._tx
+        found = self._first(_SCHEDULED_JOBS, queues, tx.due_by, Lock.SKIP)
         due = sorted(
             (job for job in found if job.task_id not in self._pull.set_aside), key=IN_ORDER
         )
@@ -404,8 +391,8 @@ class Pulling:
         if claiming.tokens and (tx.store.database.on_server or has_more):
             self._look_again()
 
-    def _tell_of_runs(self) -> None:
-        """Hand back the runs that turn out to need a rule, and give notice of the others."""
+    def _hand_back_unchecked(self) -> None:
+        """Undo the claims of the runs that turn out to need a rule."""
         tx, pulled, runs = self._tx, self._pulled, []
         for run in pulled.runs:
             definition = run.definition
@@ -416,13 +403,7 @@ class Pulling:
                 pulled.has_more = True
             else:
                 runs.append(run)
-                tx.notices.append(
-                    Notice(_STARTED, run.task_id, run.group, run.scheduled_for, run.attempt)
-                )
         pulled.runs = runs
-
-
-_STARTED = EventKind.STARTED
 
 
 def _is_late(run: Run, tx: Transaction) -> bool:

@@ -10,6 +10,7 @@ from actors._engine.applying import Rejected, apply, conclude
 from actors._engine.editing import Declare
 from actors._engine.finishing import Finish
 from actors._engine.pulling import Pull, Pulled, Pulling
+from actors._engine.runs import Run
 from actors._engine.settling import settle
 from actors._engine.store import Store
 from actors._engine.transaction import Change, NodeView, Transaction
@@ -35,7 +36,7 @@ class Turn:
     tx: Transaction
     results: list[object]
     pulled: Pulled | None = None
-    recorded: Sequence[tuple[Finish, Success]] = ()  # The successes that no rule has seen.
+    recorded: Sequence[tuple[Run, Success]] = ()  # The successes that no rule has seen.
 
     def __init__(
         self, store: Store, node: NodeView, changes: Sequence[Change], pull: Pull | None = None
@@ -72,14 +73,22 @@ class Turn:
         if self.pull is None and len(self.changes) == 1 and self._add_new(session):
             return
         tx = self.tx = Transaction(self._store, session, self._node)
-        successes, others = list[tuple[int, Success]](), dict[int, Change]()
+        successes, others = dict[int, tuple[Run, Success]](), dict[int, Change]()
+        limited = []  # The results that free a place in a limit.
         for index, change in enumerate(self.changes):
-            if type(change) is Finish and (success := change.as_success()):
-                successes.append((index, success))
-            elif index not in self._refused:
+            if isinstance(change, Finish):
+                if change.lease.limits:
+                    limited.append(index)
+                if success := change.as_success():
+                    successes[index] = change.lease, success  # type: ignore[assignment]
+                    continue
+            if index not in self._refused:
                 others[index] = change
-        if any(isinstance(each, Finish) and each.lease.limits for each in self.changes):
-            successes = self._without_blocked_by_limits(successes, others)
+        if limited and not tx.lock_limits():  # That lock comes before any other.
+            for index in limited:
+                others.pop(index, None)
+                successes.pop(index, None)
+                self.results[index] = Refused(Busy("another node has locked the limits"))
         for index, result in apply(tx, others).items():
             self.results[index] = Refused(result) if isinstance(result, Busy) else result
         if self.pull is None:
@@ -112,32 +121,15 @@ class Turn:
             tx.forget()
         return added
 
-    def _without_blocked_by_limits(
-        self, successes: list[tuple[int, Success]], others: dict[int, Change]
-    ) -> list[tuple[int, Success]]:
-        """Take the lock for limits before any other. Without it, results that need it wait."""
-        if self.tx.lock_limits():
-            return successes
-        for index, change in enumerate(self.changes):
-            if isinstance(change, Finish) and change.lease.limits:
-                others.pop(index, None)
-                self.results[index] = Refused(Busy("another node has locked the limits"))
-        return [each for each in successes if self.results[each[0]] is None]
-
     def _exchange(
-        self, successes: list[tuple[int, Success]], demand: Demand | None
+        self, successes: dict[int, tuple[Run, Success]], demand: Demand | None
     ) -> Sequence[object]:
         if not (successes or demand):
             return ()
-        missed, claimed = self.tx.session.exchange([each for _, each in successes], demand)
-        recorded = []
-        for at, (index, success) in enumerate(successes):
-            if at not in missed:
-                finish = self.changes[index]
-                assert isinstance(finish, Finish)
-                self.results[index] = True
-                recorded.append((finish, success))
-                if finish.lease.limits:
-                    self.tx.released.append(finish.lease.limits)
-        self.recorded = recorded
+        missed, claimed = self.tx.session.exchange([each for _, each in successes.values()], demand)
+        recorded = [index for at, index in enumerate(successes) if at not in missed]
+        for index in recorded:
+            self.results[index] = True
+        self.recorded = [successes[index] for index in recorded]
+        self.tx.released += [run.limits for run, _ in self.recorded if run.limits]
         return claimed

@@ -187,8 +187,7 @@ class Batch:
             cutoff, failed_cutoff = (micros(now) - span(each) for each in node.settings.retention)
             database = node.store.database
             # The step keeps up with the runs, however many of them a turn ends.
-            pruning = Pruning(
-                cutoff, failed_cutoff, max(PRUNE_STEP, 2 * ended), capped=not database.durable
-            )
+            step = max(PRUNE_STEP, 2 * (ended if database.durable else status.unpruned))
+            pruning = Pruning(cutoff, failed_cutoff, step, capped=not database.durable)
             with contextlib.suppress(Busy):
                 self.pruned, self.pruned_at = database.write(pruning.take_step, patient=False), now

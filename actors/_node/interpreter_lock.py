@@ -6,6 +6,7 @@ check-in would outlast its lease. Python has no priorities, so the interval is s
 """
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -30,6 +31,23 @@ def quick_switching() -> Iterator[None]:
     finally:
         with _guard:
             _users -= 1
-            if not _users and sys.getswitchinterval() <= SHORT_INTERVAL:
-                # Python truncates to whole microseconds, which would lose one each time.
-                sys.setswitchinterval(_usual + 1e-7)
+            if not _users:
+                _restore()
+
+
+def _restore() -> None:
+    if sys.getswitchinterval() <= SHORT_INTERVAL:
+        # Python truncates to whole microseconds, which would lose one each time.
+        sys.setswitchinterval(_usual + 1e-7)
+
+
+def _reset_in_child() -> None:
+    """The threads that had shortened the interval do not exist in the child of a fork."""
+    global _guard, _users
+    if _users:
+        _restore()
+    _guard, _users = threading.Lock(), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_in_child)

@@ -1,13 +1,15 @@
 """Telling the tree what has come of a turn of the store actor."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
 import trio
 
-from actors._db.session import Busy, Success, TimedOut, attempt_of
+from actors._db.session import Busy, Success, TimedOut
+from actors._db.tables import AttemptRow
 from actors._engine.editing import Declare
 from actors._engine.finishing import Finish, Unclaim, UnstorableSuccess
 from actors._engine.pruning import Pruned
@@ -185,13 +187,15 @@ class Publisher:
         tx, subscribers = turn.tx, self._node.subscribers
         heard, notices = subscribers.heard(), tx.notices
         if turn.recorded and EventKind.SUCCEEDED in heard:
-            notices = [*map(_success_notice, turn.recorded), *notices]
+            notices = [*(_notice(EventKind.SUCCEEDED, run) for run, _ in turn.recorded), *notices]
+        if turn.pulled and EventKind.STARTED in heard:
+            notices = [*notices, *(_notice(EventKind.STARTED, run) for run in turn.pulled.runs)]
         events = [_event(each, moment(tx.now)) for each in notices if each.kind in heard]
         if not (subscribers.watches or subscribers.handles):
             if events:
                 self._node.events.send(m.News(events, (), {}))
             return
-        runs = [*tx.last_runs, *(attempt_of(success) for _, success in turn.recorded)]
+        runs = [*tx.last_runs, *itertools.starmap(_record_of, turn.recorded)]
         watched = subscribers.watches.keys() & tx.settled.keys()
         changed: dict[str, object] = {each: version_of(tx.settled[each][0]) for each in watched}
         changed |= {run.task_id: object() for run in runs if run.task_id in subscribers.watches}
@@ -211,10 +215,14 @@ def _view_in(tx: Transaction, task_id: str) -> TaskView | None:
     return TaskView(*found, tx.definitions) if (found := tx.settled.get(task_id)) else None
 
 
-def _success_notice(recorded: tuple[Finish, Success]) -> Notice:
-    run, success = recorded[0].lease, recorded[1]
-    assert type(run) is Run
-    return Notice(EventKind.SUCCEEDED, run.task_id, run.group, success.scheduled_for, run.attempt)
+def _notice(kind: EventKind, run: Run) -> Notice:
+    return Notice(kind, run.task_id, run.group, run.scheduled_for, run.attempt)
+
+
+def _record_of(run: Run, success: Success) -> AttemptRow:
+    """What `Session.exchange` has written to the history."""
+    times = run.scheduled_for, run.attempt, run.started_at, success.finished_at
+    return AttemptRow(None, *success[:3], *times, "succeeded", run.node, "", success.result)
 
 
 def _event(notice: Notice, at: datetime) -> Event:

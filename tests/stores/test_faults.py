@@ -106,7 +106,7 @@ def test_a_database_that_may_not_grow_takes_none_of_a_batch(url, monkeypatch):
 
     def connect_capped(*arguments, connect=sqlite3.connect, **options):
         connection = connect(*arguments, **options)
-        connection.execute("PRAGMA max_page_count = 50")
+        connection.execute("PRAGMA max_page_count = 100")
         return connection
 
     monkeypatch.setattr(sqlite3, "connect", connect_capped)

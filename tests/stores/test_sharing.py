@@ -124,3 +124,28 @@ def test_a_process_that_adds_without_pause_starves_no_other(url, path):
             client.add(noop, Once())
             waits.append(turns_of_the_other() - before)
     assert statistics.mean(waits) < 100
+
+
+def test_the_log_stays_small_and_is_copied_only_under_the_write_lock(url, path, monkeypatch):
+    def connect_traced(*arguments, connect=sqlite3.connect, **options):
+        connection = connect(*arguments, **options)
+        connection.set_trace_callback(note)
+        connections.append(connection)
+        return connection
+
+    def note(statement):
+        if "wal_checkpoint" in statement:
+            was_locked.append(any(each.in_transaction for each in connections))
+
+    connections, was_locked = [], []
+    monkeypatch.setattr(sqlite3, "connect", connect_traced)
+    with actors.connect(url) as client:
+        client.stats()
+        connections[:] = connections[-1:]  # The one that made the file is closed.
+        for _ in range(30):
+            client.add("shop:order", Once(), data={"text": "x" * 500_000})
+        assert was_locked == [True] * 3
+        assert path.with_name(f"{path.name}-wal").stat().st_size < 5 * 2**20
+        assert {each.execute("PRAGMA wal_autocheckpoint").fetchone() for each in connections} == {
+            (0,)
+        }

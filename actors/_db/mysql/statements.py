@@ -20,16 +20,22 @@ from actors._db.callers.mysql_drivers import error_number
 from actors._db.heads import SINGLES
 from actors._db.mysql.errors import NO_SUCH_TABLE
 from actors._db.session import (
+    AFTER_SUCCESS,
+    Claimed,
+    Demand,
     Head,
     Key,
     Lock,
+    Seek,
     Session,
+    Success,
+    TaskId,
     WriteRefused,
     clauses,
     given_columns,
     names,
 )
-from actors._db.tables import ATTEMPTS, Column, R, Table, Word
+from actors._db.tables import ATTEMPTS, JOBS, TASKS, AttemptRow, Column, R, Row, Stage, Table, Word
 
 ROWS_AT_ONCE = 500
 BYTES_AT_ONCE = 500_000
@@ -44,6 +50,18 @@ _QUEUES = {
     "waitlists": ("actors_waitlists FORCE INDEX (by_turns)", "gate = 0", "ranking", "turn_at"),
 }
 """For each kind of head: its index, the condition on that, the order within a queue, the time."""
+
+
+class _Running(Row):
+    task_id: str
+    added: int
+    number: int
+    claim: int | None
+    plain: bool
+    scheduled_for: int
+    attempt: int
+    started_at: int
+    node: str
 
 
 class MysqlStatements(Session):
@@ -135,18 +153,10 @@ class MysqlStatements(Session):
         return [row for source in sources for row in self.rows(kind, f"{source} {ending}")]
 
     def first_of_each(
-        self,
-        table: Table[R],
-        index: str,
-        column: str,
-        values: Collection[int],
-        where: str,
-        *parameters: object,
-        order: str,
-        limit: int,
-        lock: Lock = Lock.NONE,
+        self, seek: Seek[R], values: Collection[int], *parameters: object, limit: int, lock: Lock
     ) -> list[R]:
         """The index leads straight to the rows, so a lock here passes few others."""
+        table, index, column, where, order = seek
         rows = f"SELECT {names(table.row)} FROM {table.name} FORCE INDEX (by_{index})"
         rest = f"{_filled(where, parameters)} {clauses(order, limit)} {LOCKS[lock]}"
         selects = (f"{rows} WHERE {column} = {value:d} AND {rest}" for value in values)
@@ -217,6 +227,34 @@ class MysqlStatements(Session):
         self.known_queues.update(found)
         return list(heads.values())
 
+    def exchange(
+        self, successes: Sequence[Success], demand: Demand | None
+    ) -> tuple[Collection[int], list[Claimed]]:
+        self.begin()
+        ids = [(each.task_id,) for each in successes]
+        locked = {task.id for task in self.get_as(TaskId, TASKS, ids, Lock.SKIP)}
+        keys = [(each.task_id, Stage.OPEN, each.added, each.number) for each in successes]
+        held = {
+            (job.task_id, job.added, job.number, job.claim): job
+            for job in self.get_as(_Running, JOBS, keys, Lock.SKIP)
+            if job.plain and job.task_id in locked
+        }
+        runs = {
+            at: _attempt_of(job, success)
+            for at, success in enumerate(successes)
+            if (job := held.get(success[:4]))
+        }
+        self.delete(JOBS, [keys[at] for at in runs])
+        self.insert(ATTEMPTS, list(runs.values()))
+        times = [(run.task_id, run.started_at, run.finished_at) for run in runs.values()]
+        for source in _derived(("id", "started_at", "finished_at"), times):
+            self.execute(
+                "UPDATE actors_tasks FORCE INDEX (PRIMARY) "
+                f"RIGHT JOIN {source} ON id = new_id SET {AFTER_SUCCESS.format(run='new_')}"
+            )
+        self.announce([run.task_id for run in runs.values()])
+        return [at for at in range(len(successes)) if at not in runs], []
+
     # Spelling
 
     def unindexed(self, column: str) -> str:
@@ -227,6 +265,11 @@ class MysqlStatements(Session):
 
 
 _NAMED = "SELECT '' AS kind, NULL AS route, 0 AS at, 0 AS later UNION ALL"
+
+
+def _attempt_of(job: _Running, success: Success) -> AttemptRow:
+    times = job.scheduled_for, job.attempt, job.started_at, success.finished_at
+    return AttemptRow(None, *success[:3], *times, "succeeded", job.node, "", success.result)
 
 
 def _seeks(kind: str, queue: int, now: int) -> Iterator[str]:

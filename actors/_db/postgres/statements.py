@@ -15,13 +15,13 @@ from actors._db.clock import ServerClock
 from actors._db.heads import heads_query
 from actors._db.session import (
     AFTER_SUCCESS,
-    FENCE_AND_RESULT,
     Busy,
     Claimed,
     Demand,
     Head,
     Key,
     Lock,
+    Seek,
     Session,
     Success,
     TimedOut,
@@ -83,7 +83,7 @@ recorded AS (
     FROM done
 ),
 updated AS (
-    UPDATE actors_tasks SET {AFTER_SUCCESS}
+    UPDATE actors_tasks SET {AFTER_SUCCESS.format(run="done.")}
     FROM done WHERE id = ANY (ARRAY[done.task_id])
 ),
 best AS MATERIALIZED (
@@ -189,17 +189,9 @@ class PostgresStatements(Session):
         return self.rows(kind, source, to_json(ordered))
 
     def first_of_each(
-        self,
-        table: Table[R],
-        index: str,
-        column: str,
-        values: Collection[int],
-        where: str,
-        *parameters: object,
-        order: str,
-        limit: int,
-        lock: Lock = Lock.NONE,
+        self, seek: Seek[R], values: Collection[int], *parameters: object, limit: int, lock: Lock
     ) -> list[R]:
+        table, _, column, where, order = seek
         source = f"""
             json_array_elements_text(?::json) AS each_value (wanted), LATERAL (
                 SELECT * FROM {table.name} WHERE {column} = wanted::bigint AND {where}
@@ -279,13 +271,7 @@ class PostgresStatements(Session):
         d = demand or _NO_DEMAND
         rows = self.fetch(
             _EXCHANGE,
-            *(
-                to_json(list(map(FENCE_AND_RESULT, successes))),
-                to_json(d.queues),
-                *d.after,
-                d.due_by,
-                d.due_by,
-            ),
+            *(to_json(successes), to_json(d.queues), *d.after, d.due_by, d.due_by),
             *(d.most, d.most, d.holder, d.claim, d.node, d.now),
             self._notice([each.task_id for each in successes if each.result is not None]),
         )

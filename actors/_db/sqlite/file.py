@@ -12,6 +12,13 @@ BUSY_TIMEOUT = 5
 """Seconds to wait for another connection's write lock."""
 
 BUSY_POLL = 0.001
+
+PAGE_SIZE = 2048
+"""A commit writes each page that it has touched in full, and an add touches seven."""
+
+LOG_SIZE = 4 * 2**20
+"""Bytes of log after which it is copied into the file, and begins anew."""
+
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 GONE = "the file has been removed or replaced since it was opened"
 
@@ -35,8 +42,10 @@ class FileConnection:
         self.connection = connection
         self._cursor = connection.cursor()
         try:
-            self._path, self._file = path, path.stat()
+            self._path, self._log, self._file = str(path), f"{path.resolve()}-wal", path.stat()
             self.send("PRAGMA synchronous = FULL")
+            self.send("PRAGMA wal_autocheckpoint = 0")
+            self.send(f"PRAGMA journal_size_limit = {LOG_SIZE}")
         except BaseException:
             self.close()
             raise
@@ -62,9 +71,25 @@ class FileConnection:
     def is_on_its_file(self) -> bool:
         """SQLite would go on committing to a deleted file, which nobody will ever read."""
         try:
-            return os.path.samestat(self._file, self._path.stat())
+            return os.path.samestat(self._file, os.stat(self._path))
         except FileNotFoundError:
             return False
+
+    def needs_checkpoint(self) -> bool:
+        """SQLite cuts the log back to `LOG_SIZE` when it begins anew."""
+        return os.stat(self._log).st_size > LOG_SIZE
+
+    def checkpoint(self, other: "FileConnection") -> None:
+        """Hold the write lock while `other` copies the log into the file.
+
+        Before 3.51.3, SQLite can lose a commit that is made while another connection checkpoints.
+        Its automatic checkpoints do not take that lock, so they are switched off.
+        """
+        self.send("BEGIN IMMEDIATE")
+        try:
+            other.send("PRAGMA wal_checkpoint(PASSIVE)")
+        finally:
+            self.connection.rollback()
 
     def recover(self) -> bool:
         """After an error, return whether it is fit for more. A full disk may allow no new one."""

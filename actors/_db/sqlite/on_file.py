@@ -32,6 +32,7 @@ class SqliteFile(Database):
         self._pool = Pool(functools.partial(FileConnection, self._path), FileConnection.recover)
         self._closed = threading.Event()
         self._revision: int | None = None  # The last that this process wrote or heard of.
+        self._listening = False
 
     def open(self) -> None:
         try:
@@ -43,7 +44,7 @@ class SqliteFile(Database):
                     sqlite3.connect(self._path).close()
             # A file that is about to be refused stays as it is.
             if (found := self.inspect()) == FORMAT or (not found and self.may_create):
-                self.read(lambda session: session.execute("PRAGMA journal_mode = WAL"))
+                self.read(_use_log)
             super().open()
             self._revision = self.read(_revision)
         except BaseException:
@@ -69,6 +70,7 @@ class SqliteFile(Database):
         return True
 
     def changes(self, timeout: float) -> Collection[str] | None:
+        self._listening = True
         if self._closed.wait(timeout):
             return ()
         # PRAGMA data_version would not do, because check-ins move it as well.
@@ -86,12 +88,22 @@ class SqliteFile(Database):
             try:
                 result = work(session)
                 if session.write_lock is not None:
-                    connection.send("COMMIT")
-                    self._note_own(session.revision)
+                    self._commit(session, connection)
                 return result
             finally:
                 if session.write_lock is not None:
                     session.write_lock.release()
+
+    def _commit(self, session: "_FileSession", connection: FileConnection) -> None:
+        own = _revision(session) if session.announced and self._listening else None
+        connection.send("COMMIT")
+        if own is not None and self._revision == own - 1:  # Its own commit is no news to a process.
+            self._revision = own
+        # The commit stands whatever happens here, and the next one tries again.
+        with contextlib.suppress(sqlite3.Error, OSError):
+            if connection.needs_checkpoint():
+                with self._pool.connection() as other:
+                    connection.checkpoint(other)
 
     def change_schema(self, work: Work[T]) -> T:
         def in_transaction(session: Session) -> T:
@@ -105,11 +117,6 @@ class SqliteFile(Database):
             except StoreError as error:
                 if not file.is_busy(error.__cause__) or time.monotonic() > deadline:
                     raise
-
-    def _note_own(self, revision: int | None) -> None:
-        """Keep this process's own commits from looking like news."""
-        if revision is not None and self._revision == revision - 1:
-            self._revision = revision
 
     def _take_write_lock(self, connection: FileConnection) -> "threading.Lock":
         """Threads queue here, since SQLite's own waiting is by polling."""
@@ -135,7 +142,7 @@ class _FileSession(SqliteSession):
         self._database = database
         self._connection = connection
         self.write_lock: threading.Lock | None = None
-        self.revision: int | None = None
+        self.announced = False
 
     def _send(self, sql: str, parameters: Any) -> list[Any]:
         return self._connection.send(sql, parameters)
@@ -146,9 +153,14 @@ class _FileSession(SqliteSession):
             self._connection.send("BEGIN IMMEDIATE")
 
     def announce(self, ids: Collection[str] | None) -> None:
-        if self.revision is None:
-            sql = "UPDATE actors_meta SET revision = revision + 1 RETURNING revision"
-            [(self.revision,)] = self._connection.send(sql)
+        if not self.announced:
+            super().announce(ids)
+            self.announced = True
+
+
+def _use_log(session: Session) -> None:
+    session.execute(f"PRAGMA page_size = {file.PAGE_SIZE}")  # It has an effect on a new file only.
+    session.execute("PRAGMA journal_mode = WAL")
 
 
 def _revision(session: Session) -> int:

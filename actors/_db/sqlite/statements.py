@@ -22,13 +22,12 @@ from actors._db.callers.link import DriverError
 from actors._db.heads import heads_query
 from actors._db.session import (
     AFTER_SUCCESS,
-    ENDED_FIELDS,
-    FENCE_AND_RESULT,
     Claimed,
     Demand,
     Head,
     Key,
     Lock,
+    Seek,
     Session,
     Success,
     clauses,
@@ -109,7 +108,7 @@ FROM {GIVEN} CROSS JOIN actors_jobs ON task_id = new_task_id AND stage = 0 AND a
 """
 
 _UPDATE_TASKS = f"""
-UPDATE actors_tasks SET {AFTER_SUCCESS}
+UPDATE actors_tasks SET {AFTER_SUCCESS.format(run="run.")}
 FROM actors_attempts AS run WHERE run.id > ? AND actors_tasks.id = +task_id
 """
 
@@ -178,17 +177,9 @@ class SqliteSession(Session):
         return [row for sql, values in batches for row in self._load(kind, table, sql, *values)]
 
     def first_of_each(
-        self,
-        table: Table[R],
-        index: str,
-        column: str,
-        values: Collection[int],
-        where: str,
-        *parameters: object,
-        order: str,
-        limit: int,
-        lock: Lock = Lock.NONE,
+        self, seek: Seek[R], values: Collection[int], *parameters: object, limit: int, lock: Lock
     ) -> list[R]:
+        table, index, column, where, order = seek
         source = f"""
             (SELECT value AS wanted FROM json_each(?)) CROSS JOIN {table.name}
             WHERE {table.name}.rowid IN (
@@ -258,16 +249,22 @@ class SqliteSession(Session):
     def heads(self, now: int) -> list[Head]:
         return self.rows(Head, _HEADS, now)
 
+    def exchange(
+        self, successes: Sequence[Success], demand: Demand | None
+    ) -> tuple[Collection[int], list[Claimed]]:
+        self.begin()
+        return self._record(successes) if successes else (), self._claim(demand) if demand else []
+
     def _record(self, successes: Sequence[Success]) -> Collection[int]:
         [before] = self._send(_LAST_ATTEMPT, ())
-        self._send_rows(_RECORD, ENDED_FIELDS, list(map(FENCE_AND_RESULT, successes)))
+        self._send_rows(_RECORD, Success._fields, successes)
         self._send(_UPDATE_TASKS, before)
         self._send(_DELETE_JOBS, before)
         missed: Collection[int] = ()
         if self._send("SELECT changes()", ())[0][0] < len(successes):
-            sql = "SELECT task_id, added, number, attempt FROM actors_attempts WHERE id > ?"
+            sql = "SELECT task_id, added, number, finished_at FROM actors_attempts WHERE id > ?"
             found = set(self._send(sql, before))
-            runs = ((each.task_id, each.added, each.number, each.attempt) for each in successes)
+            runs = ((each.task_id, each.added, each.number, each.finished_at) for each in successes)
             missed = {at for at, run in enumerate(runs) if run not in found}
         self.announce(None)
         return missed
