@@ -141,7 +141,7 @@ class Attempt:
         code = definition.code
         activity.set(self)
         if definition.runs_outside:
-            self.output = Output(host.secrets, self.ctx._ask_for_report)
+            self.output = Output(host, self.ctx)
         try:
             if definition.is_bare_call and not host.middleware:
                 await self._run_and_commit(None, [], None)

@@ -2,13 +2,14 @@
 
 import codecs
 import os
-from collections.abc import Callable, Iterable
 
 import trio
 
 from actors._model.failure import storable
 from actors._model.tail import Tail
+from actors._run.host import Host
 from actors._run.secrets import Masker, secrets_in
+from actors._tasks.context import Context
 
 MAX_OUTPUT_BYTES = 16 * 1024
 
@@ -16,12 +17,12 @@ MAX_OUTPUT_BYTES = 16 * 1024
 class Output:
     """It keeps only the end. Secrets are masked before the cut, which could halve one."""
 
-    def __init__(self, secrets: Iterable[str], on_change: Callable[[], None]) -> None:
+    def __init__(self, host: Host, ctx: Context) -> None:
         self.ended = trio.Event()
         self.scope = trio.CancelScope(shield=True)  # a cancelled program's last words count most
         self.masker = Masker()
-        self.masker.add([*secrets, *secrets_in(os.environ)])
-        self._on_change = on_change
+        self.masker.add([*host.secrets, *secrets_in(os.environ)])
+        self._on_change = ctx._ask_for_report
         self._tail = Tail(0, "")
 
     @property

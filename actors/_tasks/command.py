@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 import attrs
 
 from actors._tasks.shell_words import names_program, words
+from actors._values import flag
 
 StrPath = str | os.PathLike[str]
 
@@ -19,7 +20,7 @@ class Command:
     `shell` is `/bin/sh` unless given, and may have options, as `"bash -o pipefail"` has.
     `env_file` is read at each run, from `cwd`, and laid over the scheduler's environment, and `env`
     over both. An exit status that is not in `ok_codes` fails the attempt. `stdin` is the text that
-    the program reads.
+    the program reads. With `alert_on_output`, a success that has printed something raises an alert.
     """
 
     command: str | tuple[str, ...]
@@ -29,6 +30,7 @@ class Command:
     env_file: str | None = None
     ok_codes: tuple[int, ...] = (0,)
     stdin: str | None = attrs.field(default=None, repr=False)
+    alert_on_output: bool = False
 
     def __init__(
         self,
@@ -40,6 +42,7 @@ class Command:
         env_file: StrPath | None = None,
         ok_codes: Collection[int] = (0,),
         stdin: str | None = None,
+        alert_on_output: bool = False,
     ) -> None:
         if isinstance(command, list | tuple):
             checked: str | tuple[str, ...] = tuple(_text(word, "command") for word in command)
@@ -61,6 +64,7 @@ class Command:
             None if env_file is None else _nonblank(env_file, "env_file"),
             _exit_codes(ok_codes),
             None if stdin is None else _text(stdin, "stdin"),
+            flag(alert_on_output, "alert_on_output"),
         )
 
     def __str__(self) -> str:
