@@ -65,6 +65,13 @@ class StoreError(ActorsError):
     """The store cannot be opened, read or written."""
 
 
+def leaves(error: BaseException) -> list[BaseException]:
+    """The errors in a group, however deeply it is nested, or else the error itself."""
+    if not isinstance(error, BaseExceptionGroup):
+        return [error]
+    return [leaf for member in error.exceptions for leaf in leaves(member)]
+
+
 class Snooze(Exception):
     """Raise it in a task to put the job off. It spends no retry and keeps the instance."""
 

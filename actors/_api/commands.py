@@ -19,6 +19,7 @@ from actors._engine.steering import (
     Cancel,
     Interrupt,
     Pause,
+    PauseAll,
     PauseGroup,
     Resume,
     ResumeGroup,
@@ -26,7 +27,7 @@ from actors._engine.steering import (
     RunNow,
 )
 from actors._engine.views import TaskView
-from actors._model.times import micros
+from actors._model.times import micros, span
 from actors._schedules import After, OnDemand, OnMail, Schedule
 from actors._schedules.built_in import is_built_in
 from actors._schedules.search import following
@@ -34,7 +35,7 @@ from actors._tasks.code import ANY_CODE
 from actors._tasks.options import Edits, TaskOptions
 from actors._tasks.spec import Addition, TaskSpec, checked_data, checked_schedule, unimported_names
 from actors._tasks.task import TaskLike
-from actors._values import TICK, Instant
+from actors._values import TICK, Duration, Instant
 
 MAX_BACKFILL = 10_000
 
@@ -130,6 +131,19 @@ class Commands(Calls, ABC):
     async def pause_group(self, name: str) -> None:
         """Hold the tasks of a group, also those that are added later."""
         await self._change(PauseGroup(values.name(name, "a group's name")))
+
+    async def _pause_for(
+        self, duration: Duration | None, id: str | None, group: str | None
+    ) -> list[str]:
+        """Pause a task, a group or else all groups, perhaps only for a while. Return the groups."""
+        lasting = None if duration is None else span(values.duration(duration, "--for"))
+        if id is not None:
+            await self._change(Pause(checked_id(id), lasting))
+            return []
+        if group is None:
+            return list(await self._change(PauseAll(lasting)))
+        await self._change(PauseGroup(values.name(group, "a group's name"), lasting))
+        return [group]
 
     async def resume_group(self, name: str) -> None:
         """Undo `pause_group`, and lift the suspensions in the group."""

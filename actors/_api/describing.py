@@ -27,6 +27,7 @@ from actors._model.times import ALWAYS, NEVER, micros, moment
 from actors._schedules import After
 from actors._schedules.search import following
 from actors._schedules.triggers import listing, mail_triggers
+from actors._schedules.wording import date_and_time
 from actors._tasks.packing import Packed
 
 MAX_LOOKED_AT = 100
@@ -143,9 +144,14 @@ class Describer:
             if any(nodes.routing_of(node).runs(group) for node in self._live_nodes()):
                 return "a free token"
             return f"a live node that runs the group {group!r}"
-        if row.holds or self.pause_of(task) is not None:
-            own = next((words for hold, words in _HOLDS.items() if row.holds & hold), None)
-            return own or f"the group {group!r}, which is paused"
+        if row.holds == Hold.PAUSED and row.paused_until:
+            return f"the end of its pause, at {date_and_time(moment(row.paused_until))}"
+        if own := next((words for hold, words in _HOLDS.items() if row.holds & hold), None):
+            return own
+        if self.pause_of(task) is not None:
+            until = self._groups[group].paused_until
+            ending = f" until {date_and_time(moment(until))}" if until else ""
+            return f"the group {group!r}, which is paused{ending}"
         if any(job.attempt for job in task.jobs):
             return "its next attempt"
         if row.join_id is not None and type(task.schedule) is After:

@@ -20,11 +20,13 @@ from actors._db.database import Database
 from actors._db.session import Session
 from actors._db.tables import AttemptRow, NodeRow
 from actors._engine import nodes, queries
+from actors._engine.alerts import ReportMistakes
 from actors._engine.editing import Declare
 from actors._engine.history import Endings
 from actors._engine.transaction import Change
 from actors._errors import ActorsError, SchedulerClosed, StoreError
 from actors._loops.bridge import on_trio
+from actors._model.failure import MAX_ERROR_LENGTH, storable
 from actors._model.reports import GroupInfo, Load, TreeNode
 from actors._model.times import micros, moment
 from actors._node.leases import own_row
@@ -104,9 +106,14 @@ class Scheduler(Commands):
         """Make these the app's declared tasks, as `tasks=` does when the scheduler opens.
 
         Others that it has declared are retired, except the ids in `spare`; `None` spares them all.
+        A task that another live node declares is retired only when that node has gone.
         """
         app = self._node.settings.app
-        await self._change(Declare(await self._take_all(tasks, app), app, spare))
+        waiting = await self._change(Declare(await self._take_all(tasks, app), app, spare))
+        if waiting is not None:
+            self._node.membership.to_retire = waiting
+        if waiting:  # The leases actor retires them, and has to know that it is not alone.
+            self._node.leases.send(CheckIn())
         if self._store.database.durable:  # tasks from `add` may have new code too
             self._node.store_actor.send(CodeChanged())
 
@@ -210,8 +217,11 @@ class Scheduler(Commands):
             await self._root.wait_until_stopped()
 
     async def _note_problems(self, texts: Sequence[str]) -> None:
-        """Tell every dashboard on the store what is wrong in this node's files."""
+        """Tell every dashboard on the store what is wrong in this node's files, and alert."""
         self._node.membership.problems = texts
+        if self._node.settings.alerts:
+            text = storable("\n".join(texts), MAX_ERROR_LENGTH)
+            await self._change(ReportMistakes(self._node.settings.app, text))
         await self._ask(self._node.leases, CheckIn())
 
     def _begin(self) -> None:

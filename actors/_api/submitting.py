@@ -32,7 +32,13 @@ R_co = TypeVar("R_co", covariant=True)
 class Handle(Generic[R_co]):
     """One call that was submitted. It follows that call, even if its id is used again."""
 
-    def __init__(self, maker: "Calls", which: JobId, code: Code, endings: Endings) -> None:
+    added: bool
+    """`False` if `if_exists` has dropped the call. The handle then follows the earlier one."""
+
+    def __init__(
+        self, maker: "Calls", which: JobId, added: bool, code: Code, endings: Endings
+    ) -> None:
+        self.added = added
         self._maker = maker
         self._which = which
         self._code = code
@@ -147,7 +153,8 @@ class Calls(Submits, Waiting, ABC):
         addition = self._intake.take(function, schedule, options, submitted=True)
         addition.moves = True  # it is a new call, even if it is for the same time
         endings = self._endings_of(addition.id)
-        return Handle(self, await self._send(Submit((addition,))), code, endings)
+        which, added = await self._send(Submit((addition,)))
+        return Handle(self, which, added, code, endings)
 
 
 class Submitter(Submits):

@@ -52,6 +52,7 @@ class BlockingCommands(BlockingCalls, ABC):
     pause = blocks(Commands.pause)
     resume = blocks(Commands.resume)
     pause_group = blocks(Commands.pause_group)
+    _pause_for = blocks(Commands._pause_for)
     resume_group = blocks(Commands.resume_group)
     run_now = blocks(Commands.run_now)
     backfill = blocks(Commands.backfill)

@@ -32,6 +32,7 @@ class Flattener(Json):
     def __init__(self) -> None:  # it reads nothing, so it needs no readers
         self.needs_annotation: str | None = None
         """The first part that is more than a subclass of a stored type, in words."""
+        self.has_models = False
         self._open_models = 0
 
     def _plain_other(self, value: Any, path: ValuePath, room: list[int]) -> object:
@@ -79,6 +80,7 @@ class Flattener(Json):
 
     def _plain_model(self, model: Any, path: ValuePath, room: list[int]) -> object:
         self._open_models += 1
+        self.has_models = True
         try:
             contents = model.model_dump(by_alias=False, round_trip=True, warnings=False)
         except TypeError:  # it makes a set of dicts of a set of models

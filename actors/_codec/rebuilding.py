@@ -63,7 +63,7 @@ def _rebuild_custom(annotation: Any, plain: Any) -> object:
     """For the classes that msgspec does not know. It adds the path to what this raises."""
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
     if is_model(kind):
-        return _rebuild_model(kind, plain)
+        return rebuild_model(kind, plain)
     if parts and issubclass(kind, Iterable):  # such as Iterable[Order] or OrderedDict[str, Order]
         plain = _rebuild_items(plain, kind, parts, ("it",))
     if isinstance(plain, kind):
@@ -85,7 +85,7 @@ def _as_subclass(kind: Any, plain: Any) -> object:
     raise TypeError(f"a {kind.__name__} cannot be made from a {type(plain).__name__}")
 
 
-def _rebuild_model(model: Any, plain: object) -> object:
+def rebuild_model(model: Any, plain: object) -> Any:
     from pydantic import ValidationError
 
     try:

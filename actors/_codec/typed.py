@@ -3,12 +3,14 @@
 One that `Json` can store is stored so, and no annotation touches it. Any other is flattened and
 marked, as `{"$": "typed", "value": ...}`, to be rebuilt by the function's annotation. The mark
 has `"optional": true` if the value only has subclasses of stored types, and so can do without.
+Its `"unset"` lists the fields of pydantic's models that have only their defaults.
 """
 
 import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from actors._codec import models
 from actors._codec.flattening import Flattener, fields_of
 from actors._codec.rebuilding import mismatch, rebuild
 from actors._codec.values import MAX_BYTES, Json, ValuePath, encode, place, tagged
@@ -24,12 +26,13 @@ MARK = '{"$":"typed"'
 class _Typed(NamedTuple):
     plain: object
     optional: bool
+    unset: Mapping[str, list[str]]
 
 
 class _MarkedJson(Json):
     def _untag(self, plain: dict[str, Any]) -> object:
         if plain.get("$") == "typed":
-            return _Typed(plain["value"], plain.get("optional", False))
+            return _Typed(plain["value"], plain.get("optional", False), plain.get("unset", {}))
         return super()._untag(plain)
 
 
@@ -121,7 +124,9 @@ class _Parameter:
                 "Define or import the type at the top level of the module, not under TYPE_CHECKING"
             ) from None
         if annotation not in (Any, object):
-            return rebuild(value.plain, annotation, path, changed=True)
+            rebuilt = rebuild(value.plain, annotation, path, changed=True)
+            models.mark_unset(rebuilt, value.unset)
+            return rebuilt
         if value.optional:
             return value.plain
         raise TypeError(f"{place(path)} was added as an object, but has no annotation to go by")
@@ -141,6 +146,7 @@ def _stored(
     flattener = Flattener()
     flat = flattener.plain(value, path, room)
     optional = flattener.needs_annotation is None
+    unset = models.unset_fields(value, path) if flattener.has_models else {}
     if parameter is not None:
         if not optional and parameter.is_bare:
             raise TypeError(
@@ -148,8 +154,9 @@ def _stored(
                 "without a function's annotation to rebuild it by"
             ) from refusal
         plain = _json.load(encode(flat, str(path[0])))
-        _check_same(value, parameter.rebuild(_Typed(plain, optional), path), path)
-    return tagged("typed", flat) | ({"optional": True} if optional else {})
+        _check_same(value, parameter.rebuild(_Typed(plain, optional, unset), path), path)
+    notes = {"optional": optional, "unset": unset}
+    return tagged("typed", flat) | {name: note for name, note in notes.items() if note}
 
 
 def _check_same(given: Any, rebuilt: Any, path: ValuePath) -> None:

@@ -38,9 +38,9 @@ _NEXT_READY = """(
 
 SINGLES = """
     SELECT 'limits', NULL, min(wake_at), NULL FROM actors_limits WHERE wake_at IS NOT NULL
-    UNION ALL SELECT 'alerts', NULL, min(send_at), NULL FROM actors_alerts
-    UNION ALL SELECT 'overdue', NULL, min(check_at), NULL FROM actors_tasks
+    UNION ALL SELECT 'checks', NULL, min(check_at), NULL FROM actors_tasks
         WHERE check_at IS NOT NULL
+    UNION ALL SELECT 'windows', NULL, min(paused_until), NULL FROM actors_groups
     UNION ALL SELECT 'paused', name, pause, NULL FROM actors_groups WHERE pause IS NOT NULL
     UNION ALL SELECT 'format', NULL, format, NULL FROM actors_meta"""
 """The heads that belong to no queue. A paused group has its name in place of a route."""

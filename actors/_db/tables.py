@@ -103,6 +103,7 @@ class TaskRow(Row):
     holds: int = 0
     hold_count: int = 0
     resumed_at: int | None = None
+    paused_until: int | None = None
     suspended_by: str | None = None  # The task whose failures suspended it, if that is another.
 
     # Its jobs
@@ -125,7 +126,8 @@ class TaskRow(Row):
     # Its alerts
     alerted: int = 0
     watched_since: int | None = None  # `overdue_after` counts from here until the first success.
-    check_at: int | None = None  # When a node next checks whether the task is overdue.
+    remind_at: int | None = None
+    check_at: int | None = None  # When it may be overdue, is reminded of, or its pause ends.
 
     # Its stored mail
     mail: int = 0
@@ -382,8 +384,15 @@ class LetterRow(Row):
 LETTERS = Table("letters", LetterRow, 2)
 
 
+class AlertStage:
+    NEW = 0
+    HELD = 1  # It gathers others of its topic until `release_at`.
+    RELEASED = 2  # Some target has yet to take it.
+    SENT = 3  # It stays for a day, to slow down its topic.
+
+
 class AlertRow(Row):
-    """An alert that some target has yet to take."""
+    """One alert, or several that are alike."""
 
     task_id: str
     number: int
@@ -392,13 +401,29 @@ class AlertRow(Row):
     node: str
     reason: str | None = None
     output: str | None = None
-    sent_to: str = "[]"  # The places of the targets in the list, and never their URLs.
-    send_at: int = 0
-    claimed: bool = False
-    failures: int = 0
+    sent_to: str = " "  # Marks of the targets, each followed by a space. Never their URLs.
+    stage: int = AlertStage.NEW
+    release_at: int = 0
+    code: str = ""
+    source: int = 0  # Stands for the function or the command.
+    topic: int = 0  # Stands for that, the kind, and the class of the error.
+    is_call: bool = False
+    count: int = 1
+    names: str | None = None  # The ids of the first tasks among those gathered, a line each.
 
 
-ALERTS = Table("alerts", AlertRow, 2, Index("due", "send_at"))
+ALERTS = Table("alerts", AlertRow, 2, Index("stage", "stage, raised_at, number"))
+
+
+class SenderRow(Row):
+    """The one node that may send alerts, so that none goes twice."""
+
+    id: int
+    node: str
+    until: int
+
+
+SENDER = Table("sender", SenderRow, 1)
 
 
 class GroupRow(Row):
@@ -407,6 +432,7 @@ class GroupRow(Row):
     name: str
     pause: int | None = None  # Differs for each pause.
     resumed_at: int | None = None
+    paused_until: int | None = None
 
 
 GROUPS = Table("groups", GroupRow, 1)
@@ -427,9 +453,21 @@ class NodeRow(Row):
 
 NODES = Table("nodes", NodeRow, 1)
 
+
+class DeclarationRow(Row):
+    """The tasks that a node has declared, which no other retires while that node lives."""
+
+    node: str
+    started_at: int
+    app: str
+    ids: str
+
+
+DECLARATIONS = Table("declarations", DeclarationRow, 2)
+
 CONTENT: tuple[Table[Any], ...] = (
     *(TASKS, JOBS, ATTEMPTS, LIMITS, WAITLISTS, DEPENDENCIES, INPUTS, LETTERS, ALERTS, GROUPS),
 )
 """The tables that a copy of a store takes along."""
 
-TABLES = (*CONTENT, NODES)
+TABLES = (*CONTENT, NODES, DECLARATIONS, SENDER)

@@ -1,7 +1,6 @@
 """The rules for adding and rescheduling tasks."""
 
 import contextlib
-import time
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
@@ -13,7 +12,7 @@ from actors._engine import jobs, linking
 from actors._engine.firing import STALE, resumed_at, timetable_of, without_spread
 from actors._engine.holds import Hold, add_hold, remove_holds
 from actors._engine.settling import describe
-from actors._engine.transaction import Change, Transaction
+from actors._engine.transaction import Change, Transaction, next_serial
 from actors._model.times import micros, moment, optional_micros
 from actors._schedules import After, Once, OnDemand, Schedule
 from actors._schedules.built_in import is_built_in
@@ -23,14 +22,12 @@ from actors._tasks.code import UNREADABLE, Code
 from actors._tasks.definition import Definition
 from actors._tasks.keys import JobId
 from actors._tasks.packing import Packed
-from actors._tasks.policies import CatchUp, Overlap
+from actors._tasks.policies import CatchUp, IfExists, Overlap
 from actors._tasks.spec import Addition, unique_id
 from actors._values import instant
 
 Start = tuple[datetime, datetime | None]
 """The instant from which a schedule counts, and its first time."""
-
-_last_serial = 0
 
 
 class Add(Change, frozen=True):
@@ -47,14 +44,17 @@ class Add(Change, frozen=True):
 
 
 class Submit(Add, frozen=True):
-    """One call. It returns the job that the call's handle follows."""
+    """One call. It returns the job that the call's handle follows, and whether that is new."""
 
-    def apply(self, tx: Transaction) -> JobId:
+    def apply(self, tx: Transaction) -> tuple[JobId, bool]:
+        [call] = self.additions
+        old = _existing(tx, call.id)
+        added = old is None or old.added == call.added or not is_dropped(tx, old, call)
         add(tx, self.additions)
-        task = tx.require(self.additions[0].id)
+        task = tx.require(call.id)
         if not task.one_shot:
             raise ValueError(f"a call runs once, but {task.id!r} would repeat: use add")
-        return JobId(task.id, task.added, task.own or 0)
+        return JobId(task.id, task.added, task.own or 0), added
 
 
 def add(tx: Transaction, additions: Sequence[Addition]) -> None:
@@ -99,16 +99,15 @@ def start_ahead(schedule: Schedule, task_id: str, now: datetime) -> Start | Exce
         return error
 
 
-def next_serial() -> int:
-    """It rises within a process, and across processes as far as their clocks agree."""
-    global _last_serial
-    serial = _last_serial = max(_last_serial + 1, time.time_ns() // 1000)
-    return serial
-
-
 def _existing(tx: Transaction, task_id: str) -> TaskRow | None:
     task = tx.peek(task_id)
     return None if task is None or task.holds & Hold.REMOVED else task
+
+
+def is_dropped(tx: Transaction, existing: TaskRow, addition: Addition) -> bool:
+    if addition.if_exists is IfExists.KEEP_UNFINISHED:
+        return not jobs.is_spent(tx, existing)
+    return addition.if_exists is IfExists.KEEP
 
 
 def _check(tx: Transaction, addition: Addition) -> None:
@@ -120,7 +119,7 @@ def _check(tx: Transaction, addition: Addition) -> None:
             f"or id={addition.id!r} to replace that one"
         )
     allows = addition.definition.options.overlap is Overlap.ALLOW
-    if allows and existing.mail and not addition.keeps_existing:
+    if allows and existing.mail and not is_dropped(tx, existing, addition):
         raise ValueError(f"{addition.id!r} has mail waiting, so it cannot get overlap='allow'")
 
 
@@ -132,7 +131,7 @@ def _conflict(tx: Transaction, existing: TaskRow, addition: Addition) -> str | N
         return None
     if not old.code.is_same(new.code):
         return f"already names other code, {old.code.name}"
-    if addition.repeated and not addition.keeps_existing:
+    if addition.repeated and addition.if_exists is IfExists.REPLACE:
         unpack = tx.packing.unpack
         if unpack(tx.definitions.data_of(existing)) != unpack(addition.data):
             return "was already added with other data"
@@ -146,13 +145,14 @@ def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> N
         missed = None
     elif task.added == addition.added:  # It has been made already, and the answer was lost.
         return
-    elif addition.keeps_existing:
+    elif is_dropped(tx, task, addition):
         remove_holds(tx.require(task.id), Hold.RETIRED, tx.now)
         return
     else:
         task = tx.require(task.id)
         was_enabled = tx.definition(task).options.enabled
-        reschedules = addition.moves or not has_schedule(tx, task, addition.schedule)
+        restarts = addition.moves or addition.if_exists is IfExists.KEEP_UNFINISHED
+        reschedules = restarts or not has_schedule(tx, task, addition.schedule)
         missed = missed_time(tx, task, definition) if reschedules else None
         if reschedules:
             leave_schedule(tx, task)

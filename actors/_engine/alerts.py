@@ -1,161 +1,139 @@
-"""The rules for alerts on their way out, and for tasks that are overdue.
+"""The rules for raising alerts: whenever work that should happen does not, somebody is told.
 
-One node at a time claims all the alerts of a task, so each target gets them in order.
+A task raises each kind of trouble once, and then a daily reminder, until it succeeds again.
+`outbox` takes the alerts from there.
 """
 
-import itertools
-import json
-import operator
-from collections.abc import Collection
 from enum import StrEnum
 
-from msgspec.structs import astuple, replace
-
-from actors._db.session import Lock
-from actors._db.tables import ALERTS, AlertRow, TaskRow
+from actors._db.tables import AlertRow, JobRow, Stage, TaskRow
 from actors._engine.holds import Hold
-from actors._engine.settling import FINISHED, deadline
-from actors._engine.transaction import Change, Transaction
+from actors._engine.routes import digest
+from actors._engine.settling import DAY, FINISHED, deadline
+from actors._engine.transaction import Change, TaskChange, Transaction, next_serial
 from actors._model.times import SECOND, moment, span
 from actors._schedules.wording import date_and_time, length
 from actors._tasks.options import Options
 
-CLAIM = 30 * SECOND
-"""For this long one node has a task's alerts to itself. If it dies, another then sends them."""
-
-FIRST_PAUSE, MAX_PAUSE = 2 * SECOND, 300 * SECOND
-GIVE_UP_AFTER = 3 * 24 * 3600 * SECOND
-MAX_WAITING = 20
 MAX_OUTPUT_LENGTH = 2000
 MIN_RECHECK = 60 * SECOND
-AT_ONCE = 500
+TIMES_LISTED = 10
 
 
 class AlertKind(StrEnum):
+    """Each goes on from a task's id."""
+
     GAVE_UP = "gave up"
     SUSPENDED = "is suspended"
     OVERDUE = "is overdue"
     MISSED = "missed a run"
+    HANGS = "is still running"
+    STARVED = "cannot start"
+
+    REMINDER = "still needs attention"
     RECOVERED = "has recovered"
+    RETIRED = "is retired"
+    PRINTED = "printed output"
+    MISTAKE = "has a mistake"
+    FAILING = "is failing"
 
 
-FLAGS = {kind: 1 << at for at, kind in enumerate(AlertKind)}
-"""How `TaskRow.alerted` notes the kinds that a task has raised since its last success."""
+FLAGS = {kind: 1 << at for at, kind in enumerate(list(AlertKind)[:6])}
+"""The kinds that last until a success, as `TaskRow.alerted` notes them."""
 
 
 def raise_alert(
     tx: Transaction, task: TaskRow, kind: AlertKind, reason: str, output: str | None = None
 ) -> None:
-    """Each kind is raised once, until the task succeeds again."""
-    if tx.node.sends_alerts and not task.alerted & FLAGS[kind]:
-        task.alerted |= FLAGS[kind]
-        tail = output and output[-MAX_OUTPUT_LENGTH:]
-        tx.alerts.append(AlertRow(task.id, 0, kind.value, tx.now, tx.node.name, reason, tail))
+    flag = FLAGS.get(kind, 0)
+    if not tx.node.sends_alerts or task.alerted & flag:
+        return
+    task.alerted |= flag
+    code = tx.definition(task).code
+    source = str(code.target) if code.is_command else code.name
+    error = reason.partition(":")[0] if kind is AlertKind.GAVE_UP else ""
+    alert = AlertRow(task.id, next_serial(), kind.value, tx.now, tx.node.name, reason)
+    alert.output, alert.code = output and output[-MAX_OUTPUT_LENGTH:], code.short_name
+    alert.source, alert.topic = digest(source), digest(f"{kind} {source} {error}")
+    alert.is_call = task.one_shot and task.app is None
+    tx.alerts.append(alert)
 
 
-def recover(tx: Transaction, task: TaskRow) -> None:
-    task.alerted = 0
-    tx.alerts.append(AlertRow(task.id, 0, AlertKind.RECOVERED.value, tx.now, tx.node.name))
+def recover(tx: Transaction, task: TaskRow, job: JobRow) -> None:
+    reason = f"It has succeeded again.{_undone(tx, task, job.scheduled_for)}"
+    raise_alert(tx, task, AlertKind.RECOVERED, reason)
+    task.alerted, task.remind_at = 0, None
 
 
-def store_new(tx: Transaction) -> None:
-    """Put the alerts that the rules have raised behind those that wait."""
-    new, tx.alerts = tx.alerts, []
-    waiting = _outboxes(tx, {alert.task_id for alert in new})
-    outboxes = {task_id: list(map(replace, rows)) for task_id, rows in waiting.items()}
-    for alert in new:
-        outbox = outboxes.setdefault(alert.task_id, [])
-        if outbox:
-            last = outbox[-1]
-            alert.number, alert.send_at, alert.claimed = last.number + 1, last.send_at, last.claimed
-        outbox.append(alert)
-    for outbox in outboxes.values():
-        del outbox[:-MAX_WAITING]
-        if not outbox[-1].claimed:  # Otherwise its sender comes back for the new ones.
-            _claim(tx, outbox)
-    _write(tx, waiting, outboxes)
+def _undone(tx: Transaction, task: TaskRow, repaired: int = 0) -> str:
+    """A sentence on the jobs that have been given up since the task last succeeded."""
+    if task.one_shot or task.failing_since is None:
+        return ""
+    where = f"task_id = ? AND stage = {Stage.FAILED} AND due_at >= ? AND scheduled_for <> ?"
+    source, values = f"FROM actors_jobs WHERE {where}", (task.id, task.failing_since, repaired)
+    [(count,)] = tx.session.fetch(f"SELECT count(*) {source}", *values)
+    times = tx.session.fetch(
+        f"SELECT scheduled_for {source} ORDER BY 1 LIMIT {TIMES_LISTED}", *values
+    )
+    listed = "; ".join(date_and_time(moment(due)) for (due,) in times)
+    more = f"; and {count - len(times):,} more" if count > len(times) else ""
+    return f" These times are still undone: {listed}{more}." if count else ""
 
 
-def claim_due(tx: Transaction) -> bool:
-    """Claim the alerts whose pause, or whose claim by another node, has ended."""
-    tx.begin()
-    sql = f"SELECT task_id FROM actors_alerts WHERE send_at <= ? ORDER BY send_at LIMIT {AT_ONCE}"
-    waiting = _outboxes(tx, {task_id for (task_id,) in tx.session.fetch(sql, tx.due_by)})
-    waiting = {each: rows for each, rows in waiting.items() if rows[0].send_at <= tx.due_by}
-    outboxes = {task_id: list(map(replace, rows)) for task_id, rows in waiting.items()}
-    for outbox in outboxes.values():
-        _claim(tx, outbox)
-    _write(tx, waiting, outboxes)
-    return bool(waiting)
+class Alarm(TaskChange, frozen=True):
+    """Trouble that no rule sees, because it consists in nothing happening."""
+
+    kind: AlertKind
+    reason: str
+    job: tuple[int, int] | None = None  # Its `added` and number. It may have ended since.
+
+    def apply(self, tx: Transaction) -> None:
+        if (task := tx.task(self.task_id)) and (self.job is None or tx.job(task, *self.job)):
+            raise_alert(tx, task, self.kind, self.reason)
 
 
-class Sent(Change, frozen=True):
-    """What a node has done with the alerts of a task."""
+class ReportMistakes(Change, frozen=True):
+    """What is wrong in a service's files. With no text, all of it has been mended."""
 
-    task_id: str
-    deliveries: Collection[tuple[int, int]]  # The numbers of alerts, and the places of targets.
-    targets: int
-    failed: bool
+    app: str
+    text: str
 
     def apply(self, tx: Transaction) -> None:
         tx.begin()
-        waiting, outbox = _outboxes(tx, [self.task_id]), []
-        for alert in waiting.get(self.task_id, ()):
-            places = {place for number, place in self.deliveries if number == alert.number}
-            if not (places := places.union(json.loads(alert.sent_to))) >= set(range(self.targets)):
-                outbox.append(replace(alert, sent_to=json.dumps(sorted(places)), claimed=False))
-        failures = outbox[0].failures + 1 if outbox and self.failed else 0
-        for alert in outbox:
-            pause = min(FIRST_PAUSE * 2 ** min(max(failures - 1, 0), 10), MAX_PAUSE)
-            alert.failures, alert.send_at = failures, tx.now + pause
-            tx.wake_at = min(tx.wake_at, alert.send_at)
-        if not self.failed:
-            _claim(tx, outbox)
-        _write(tx, waiting, {self.task_id: outbox})
+        kind = AlertKind.MISTAKE if self.text else AlertKind.RECOVERED
+        subject, reason = f"the app {self.app}", self.text or "Its files have no mistake any more."
+        alert = AlertRow(subject, next_serial(), kind.value, tx.now, tx.node.name, reason)
+        alert.source, alert.topic = digest(subject), digest(f"{kind} {subject}")
+        tx.alerts.append(alert)
 
 
-def _outboxes(tx: Transaction, ids: Collection[str]) -> dict[str, list[AlertRow]]:
-    rows = sorted(tx.session.get(ALERTS, [(each,) for each in ids], Lock.WAIT), key=ALERTS.key_of)
-    return {id: list(of) for id, of in itertools.groupby(rows, operator.attrgetter("task_id"))}
-
-
-def _claim(tx: Transaction, outbox: list[AlertRow]) -> None:
-    """A node that has no targets leaves the alerts to the others."""
-    outbox[:] = [alert for alert in outbox if tx.now - alert.raised_at < GIVE_UP_AFTER]
-    for alert in outbox:
-        alert.claimed, alert.send_at = tx.node.sends_alerts, tx.now + CLAIM
-        tx.wake_at = min(tx.wake_at, alert.send_at)
-    if outbox and tx.node.sends_alerts:
-        tx.outboxes.append(outbox)
-
-
-def _write(tx: Transaction, old: dict[str, list[AlertRow]], new: dict[str, list[AlertRow]]) -> None:
-    before, after = (
-        {ALERTS.key_of(row): row for rows in each.values() for row in rows} for each in (old, new)
-    )
-    tx.session.delete(ALERTS, before.keys() - after.keys())
-    tx.session.insert(ALERTS, [row for key, row in after.items() if key not in before])
-    changed = [astuple(row) for key, row in after.items() if before.get(key, row) != row]
-    tx.session.update(ALERTS, list(ALERTS.columns)[len(ALERTS.key) :], changed)
-
-
-# Overdue tasks
+# What only the passing of time shows
 
 
 def is_overdue(task: TaskRow, options: Options, now: int, *, group_paused: bool) -> bool:
     succeeded = task.phase in FINISHED and task.last_outcome == "succeeded"
-    unexpected = group_paused or task.holds & ~Hold.SUSPENDED
-    return now > deadline(task, options) and not (succeeded or unexpected)
+    return now > deadline(task, options) and not (succeeded or group_paused or _is_off(task))
 
 
-def check_deadline(tx: Transaction, task: TaskRow, status: str) -> None:
-    """Any node does this, since nobody else looks at a task that hangs or has no code."""
-    options = tx.definition(task).options
+def _is_off(task: TaskRow) -> bool:
+    """Whether somebody has stopped the task on purpose."""
+    return bool(task.holds & ~Hold.SUSPENDED)
+
+
+def check(tx: Transaction, task: TaskRow, status: str) -> None:
+    """Any node does this at `check_at`, since nobody else looks at a task that has no code."""
+    options, group_paused = tx.definition(task).options, tx.pause_of(task.task_group) is not None
+    since = f"since {date_and_time(moment(task.last_success))}" if task.last_success else "yet"
+    if task.remind_at is not None and task.remind_at <= tx.now:
+        task.remind_at = tx.now + DAY
+        if not (group_paused or _is_off(task)):
+            trouble = " and ".join(kind for kind, flag in FLAGS.items() if task.alerted & flag)
+            reason = f"It {trouble}, and has not succeeded {since}.{_undone(tx, task)}"
+            raise_alert(tx, task, AlertKind.REMINDER, reason)
     if options.overdue_after is None:
         task.check_at = task.watched_since = None
         return
-    if is_overdue(task, options, tx.now, group_paused=tx.pause_of(task.task_group) is not None):
-        since = f"since {date_and_time(moment(task.last_success))}" if task.last_success else "yet"
+    if is_overdue(task, options, tx.now, group_paused=group_paused):
         why = f"It should succeed within {length(options.overdue_after)}, and has not {since}."
         raise_alert(tx, task, AlertKind.OVERDUE, f"{why} It is {status}.")
     task.check_at, longest = deadline(task, options) + 1, span(options.overdue_after)

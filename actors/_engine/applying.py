@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from actors._db.session import Busy
-from actors._engine import alerts
+from actors._db.tables import ALERTS
 from actors._engine.following import Propagation
 from actors._engine.limits import Limits
 from actors._engine.settling import settle
@@ -48,7 +48,8 @@ def write_back(tx: Transaction) -> None:
     if tx.visited:
         tx.write()
     if tx.alerts:
-        alerts.store_new(tx)
+        tx.session.insert(ALERTS, tx.alerts)
+        tx.alerts, tx.has_alerts = [], True
     tx.forget()
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import attrs
 
 from actors._db.tables import TaskRow
-from actors._engine import adding, jobs, linking
+from actors._engine import adding, jobs, linking, retiring
 from actors._engine.adding import Add, Start
-from actors._engine.holds import Hold, add_hold
+from actors._engine.holds import Hold
 from actors._engine.settling import describe
 from actors._engine.transaction import TaskChange, Transaction
 from actors._schedules import After, Once, Schedule
@@ -21,25 +21,25 @@ from actors._tasks.spec import Addition, check_limit_keys, counts_from_call
 
 
 class Declare(Add, frozen=True):
-    """These are the app's tasks now. Those that it declared earlier and no longer does retire."""
+    """These are the app's tasks now. It returns the ids that are yet to be retired."""
 
     app: str
     spare: Collection[str] | None = ()  # The ids not to retire. `None` spares them all.
 
-    def apply(self, tx: Transaction) -> None:
+    def apply(self, tx: Transaction) -> Collection[str] | None:
         pairs = [(addition, _surviving_edits(tx, addition)) for addition in self.additions]
         adding.add(tx, [_with_edits(tx, addition, edited) for addition, edited in pairs])
         for addition, edited in pairs:
             if edited:
                 _note_edits(tx, addition, edited)
-        if self.spare is not None:
-            tx.write()
-            sql = f"SELECT id FROM actors_tasks WHERE app = ? AND (holds & {Hold.GONE}) = 0"
-            stale = {id for (id,) in tx.session.fetch(sql, self.app)} - {*self.ids(), *self.spare}
-            tx.lock(stale)
-            for task in map(tx.task, sorted(stale)):
-                if task is not None and task.app == self.app:
-                    add_hold(task, Hold.RETIRED)
+        kept = {*self.ids(), *(self.spare or ())}
+        retiring.note_declared(tx, self.app, kept, is_whole=self.spare is not None)
+        if self.spare is None:
+            return None
+        tx.write()
+        sql = f"SELECT id FROM actors_tasks WHERE app = ? AND (holds & {Hold.GONE}) = 0"
+        stale = {id for (id,) in tx.session.fetch(sql, self.app)} - kept
+        return retiring.Retire(self.app, stale).apply(tx)
 
 
 class Reschedule(TaskChange, frozen=True):
@@ -181,7 +181,12 @@ def _declaration_of(tx: Transaction, task: TaskRow) -> Addition:
 def _surviving_edits(tx: Transaction, new: Addition) -> list[str]:
     """The edits that outlast this declaration: those of the things that it has not changed."""
     task = tx.peek(new.id)
-    if task is None or task.holds & Hold.REMOVED or not task.edited or new.keeps_existing:
+    if (
+        task is None
+        or task.holds & Hold.REMOVED
+        or not task.edited
+        or adding.is_dropped(tx, task, new)
+    ):
         return []
     old = _declaration_of(tx, task)
     edited = [name for name in task.edited.split() if _same(tx, old, new, name)]

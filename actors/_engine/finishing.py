@@ -183,10 +183,10 @@ class Finish(TaskChange, frozen=True):
         outcome, at = self.outcome, micros(self.at)
         task.last_run, task.last_outcome, task.given_up = job.started_at, outcome.value, None
         if outcome is _SUCCEEDED:
+            if task.alerted:
+                recover(tx, task, job)
             task.losses = task.failures = 0
             task.failing_since, task.last_success = None, at
-            if task.alerted:
-                recover(tx, task)
             if self.effects.state:
                 [task.state] = self.effects.state
             return
@@ -202,6 +202,10 @@ class Finish(TaskChange, frozen=True):
         effects = self.effects
         record.result = effects.result or ("null" if job.keeps_result else None)
         jobs.end(tx, task, job, None, record)
+        code = tx.definition(task).code
+        if code.is_command and code.target.alert_on_output and (self.output or "").strip():
+            reason = "It has succeeded, but printed something."
+            raise_alert(tx, task, AlertKind.PRINTED, reason, self.output)
         if task.mail:
             mail.after_success(tx, task, job, read=effects.read_inbox)
         if effects.follow_ups:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from actors._codec.schedule import Unreadable
 from actors._db.tables import JobRow, State, TaskRow
 from actors._engine import jobs
+from actors._engine.alerts import AlertKind, raise_alert
 from actors._engine.routes import Mode, parse
 from actors._engine.settling import describe, isolate, mail_time
 from actors._engine.transaction import Transaction
@@ -15,6 +16,7 @@ from actors._model.times import ALWAYS, SECOND, micros, moment, optional_micros,
 from actors._schedules import After, Once, Schedule
 from actors._schedules.built_in import is_built_in
 from actors._schedules.search import following, latest
+from actors._schedules.wording import date_and_time
 from actors._tasks.policies import CatchUp, Overlap
 
 MAX_JOBS = 1000
@@ -152,10 +154,32 @@ def _advance(tx: Transaction, task: TaskRow, schedule: Schedule, passed: Passed)
     if first is None:
         return
     unattended = first < tx.node.awake_since or tx.now - first > STALE
+    if tx.node.sends_alerts and not unattended:
+        _alert_if_hanging(tx, task, first)
     if first >= task.anchor and (unattended or times != [first]):
         _catch_up(tx, task, schedule, first, times, unattended=unattended)
     else:
         _offer(tx, task, schedule, first)
+
+
+def _alert_if_hanging(tx: Transaction, task: TaskRow, due: int) -> None:
+    """A run that has only just begun is not to blame, nor one that is within its `timeout`."""
+    if tx.definition(task).options.timeout is not None:
+        return
+    half_period = ((task.next_at or due) - due) // 2
+    starts = [job.started_at or 0 for job in tx.jobs(task) if job.state == State.RUNNING]
+    if starts and min(starts) < due - half_period:
+        reason = (
+            f"Its run began at {date_and_time(moment(min(starts)))}, and its next time has come. "
+            "If runs may take that long, give it a timeout."
+        )
+        raise_alert(tx, task, AlertKind.HANGS, reason)
+
+
+def _crowds_out_others(tx: Transaction, task: TaskRow) -> bool:
+    """Overlapping runs leave a node one free token for every four that they take."""
+    runs = sum(job.holder == tx.node.identity for job in tx.jobs(task))
+    return runs > 1 and 4 * (tx.free_tokens - 1) < runs
 
 
 def has_room(tx: Transaction, task: TaskRow) -> bool:
@@ -173,7 +197,7 @@ def skip(tx: Transaction, task: TaskRow, due: int, *, awaited: bool) -> None:
 
 
 def _offer(tx: Transaction, task: TaskRow, schedule: Schedule, due: int) -> None:
-    if has_room(tx, task):
+    if has_room(tx, task) and not _crowds_out_others(tx, task):
         jobs.make_job(tx, task, without_spread(task, schedule, due), due)
     else:
         skip(tx, task, without_spread(task, schedule, due), awaited=True)
@@ -195,11 +219,11 @@ def _catch_up(
         times = times[max(0, unfinished + len(times) - MAX_JOBS - 1) :]
     if times[:1] != [first]:
         missed, kept = without_spread(task, schedule, first), times[0] if times else task.next_at
-        if options.catch_up is not CatchUp.ONCE:
-            tx.tell(EventKind.MISSED, task, missed)
         until = min(without_spread(task, schedule, kept) - 1, tx.due_by) if kept else tx.due_by
         why = f"{UNATTENDED}, nor any other before {moment(until + 1):%Y-%m-%d %H:%M:%S} UTC"
         jobs.drop_times(tx, task, missed, Dropped.MISSED, why, until=until)
+        if options.catch_up is not CatchUp.ONCE:
+            tell_of_miss(tx, task, missed, why)
     if (ahead := jobs.under_way(tx, task)) and not (unattended and _lines_up(tx, task, ahead[0])):
         for due in times:
             _offer(tx, task, schedule, due)
@@ -245,4 +269,10 @@ def drop_late(tx: Transaction, task: TaskRow) -> None:
 def miss(tx: Transaction, task: TaskRow, job: JobRow, why: str, *, failed: bool) -> None:
     record = jobs.record_dropped(tx, task, job, Dropped.MISSED, why)
     jobs.end(tx, task, job, jobs.MISSED, record, failed=failed)
-    tx.tell(EventKind.MISSED, task, job)
+    tell_of_miss(tx, task, job, why)
+
+
+def tell_of_miss(tx: Transaction, task: TaskRow, what: JobRow | int, why: str) -> None:
+    tx.tell(EventKind.MISSED, task, what)
+    due = moment(what if isinstance(what, int) else what.scheduled_for)
+    raise_alert(tx, task, AlertKind.MISSED, f"It was due at {date_and_time(due)}, but {why}.")

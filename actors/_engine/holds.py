@@ -25,6 +25,8 @@ def remove_holds(task: TaskRow, holds: int, now: int) -> None:
     if not task.holds & holds:
         return
     task.holds &= ~holds
+    if holds & Hold.PAUSED:
+        task.paused_until = None
     if holds & Hold.SUSPENDED:
         task.losses, task.suspended_by = 0, None
     if not task.holds:

@@ -19,12 +19,11 @@ from msgspec.structs import astuple
 
 from actors._db.session import Lock, Seek, Session
 from actors._db.tables import JOBS, LIMITS, WAITLISTS, JobRow, LimitRow, State, WaitlistRow
-from actors._engine.adding import next_serial
 from actors._engine.counts import MARGIN, Counts, Gate
 from actors._engine.needs import Need, needs_in
 from actors._engine.routes import digest
 from actors._engine.settling import waitlist_of
-from actors._engine.transaction import Transaction
+from actors._engine.transaction import Transaction, next_serial
 from actors._model.times import NEVER, SECOND
 
 MAX_WOKEN = 100
@@ -39,8 +38,8 @@ MAX_RESERVING = SPARE_WAITLISTS // 4
 AT_ONCE = 1000
 _TURNS = "queue, ranking, turn_at, turn_order"
 _AT_GATE = Seek(WAITLISTS, "turns", "gate", "TRUE", _TURNS)
-_OPEN = Seek(WAITLISTS, "turns", "queue", "gate = 0", _TURNS)
-_PARKED = Seek(JOBS, "parked", "waitlist", "TRUE", "due_at, added")
+OPEN_WAITLISTS = Seek(WAITLISTS, "turns", "queue", "gate = 0", _TURNS)
+PARKED_JOBS = Seek(JOBS, "parked", "waitlist", "TRUE", "due_at, added")
 
 
 def counts_in(row: LimitRow) -> Counts:
@@ -201,7 +200,7 @@ class Admission:
         self._tx = tx
         self._limits = limits
         page = tokens + SPARE_WAITLISTS
-        rows = tx.session.first_of_each(_OPEN, queues, limit=page, lock=Lock.NONE)
+        rows = tx.session.first_of_each(OPEN_WAITLISTS, queues, limit=page, lock=Lock.NONE)
         self.cut_short = False  # A waitlist has more jobs than were read, and they would come next.
         self.has_more = len(rows) >= page
         self.progressed = False
@@ -230,7 +229,7 @@ class Admission:
             each.follow_first_job()
 
     def _first_jobs(self, ids: Collection[int], count: int, lock: Lock) -> list[JobRow]:
-        return self._tx.session.first_of_each(_PARKED, ids, limit=count, lock=lock)
+        return self._tx.session.first_of_each(PARKED_JOBS, ids, limit=count, lock=lock)
 
     def _room(self, waitlist: _Waitlist) -> int:
         return min(

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from actors._db.session import Claimed, Demand, Head, Lock, Position, Seek
 from actors._db.tables import JOBS, TASKS, JobRow, R, State, TaskRow
-from actors._engine import alerts, damage, firing, jobs
+from actors._engine import alerts, damage, firing, jobs, steering
 from actors._engine.applying import conclude, write_back
 from actors._engine.claiming import (
     IN_ORDER,
@@ -44,7 +44,7 @@ LOOK_AGAIN = SECOND // 4
 
 _FIRST: Position = (-(2**31), ALWAYS, 0)
 _BY_RULES = Mode.CHECKED | Mode.APART
-_TIMED_TASKS = Seek(TASKS, "wake", "queue", "wake_at <= ?", "wake_at")
+TIMED_TASKS = Seek(TASKS, "wake", "queue", "wake_at <= ?", "wake_at")
 _SCHEDULED_JOBS = Seek(
     JOBS, "wake", "queue", "state = 'scheduled' AND wake_at <= ?", "wake_at, ranking"
 )
@@ -91,6 +91,7 @@ class Pulling:
     def __init__(self, tx: Transaction, pull: Pull, claim: int) -> None:
         self._tx = tx
         self._pull = pull
+        tx.free_tokens = pull.capacity.tokens
         self._claim = claim
         self._pulled = Pulled()
         self._claims_first = pull.claims_first
@@ -160,7 +161,7 @@ class Pulling:
 
     def _concerns(self, head: Head) -> bool:
         if head.route is None or head.kind in ("format", "paused"):
-            return head.kind in ("limits", "alerts", "overdue")
+            return head.kind in ("limits", "checks", "windows")
         route = parse(head.route)
         # The code of an incomplete row may name another group, so any node completes it.
         wanted = route.mode & Mode.INCOMPLETE or self._runs(route.group, route.past_pause)
@@ -197,15 +198,15 @@ class Pulling:
             progress |= self._fire(queues["tasks"])
         if "ready" in queues:
             progress |= self._complete(queues["ready"])
-        if "overdue" in queues:
+        if "windows" in queues:
+            progress |= steering.end_pauses_of_groups(tx)
+        if "checks" in queues:
             progress |= self._check_deadlines()
         write_back(tx)
         self.tried = []  # The store has taken their rows, so they are not to blame for a refusal.
         if "scheduled" in queues:
             progress |= self._move_on(queues["scheduled"])
             self.tried = []
-        if "alerts" in queues:
-            progress |= alerts.claim_due(tx)
         if "limits" in queues and tx.lock_limits():
             progress |= (limits := Limits(tx)).load_due()
             conclude(tx, limits)
@@ -233,7 +234,7 @@ class Pulling:
     def _fire(self, queues: list[int]) -> bool:
         tx, progress = self._tx, False
         until = min(tx.now + FIRE_AHEAD * tx.node.in_real_time, tx.node.start_cutoff)
-        due = self._first(_TIMED_TASKS, queues, until, Lock.NONE)
+        due = self._first(TIMED_TASKS, queues, until, Lock.NONE)
         for task in self._due_tasks(
             [t.id for t in sorted(due, key=lambda t: (t.wake_at, t.added))]
         ):
@@ -268,7 +269,8 @@ class Pulling:
         due = tx.session.fetch(sql, tx.due_by, self._pull.step)
         for task in (tasks := list(self._due_tasks([task_id for (task_id,) in due]))):
             running = any(job.state == State.RUNNING for job in tx.jobs(task))
-            alerts.check_deadline(tx, task, "running" if running else task.phase)
+            steering.end_pause_if_over(tx, task)
+            alerts.check(tx, task, "running" if running else task.phase)
         return bool(tasks)
 
     def _move_on(self, queues: list[int]) -> bool:

@@ -12,7 +12,7 @@ from actors._engine import jobs
 from actors._engine.holds import Hold, passes_holds
 from actors._engine.routes import ISOLATED, Mode, Route, digest, needs_of, parse, spell
 from actors._engine.transaction import Transaction
-from actors._model.times import NEVER, micros, moment, span
+from actors._model.times import NEVER, SECOND, micros, moment, span
 from actors._schedules import After, Once, OnDemand, Schedule
 from actors._schedules.triggers import mail_triggers
 from actors._tasks.definition import Definition
@@ -26,6 +26,10 @@ LOSSES_BEFORE_APART = 2
 """The first loss is taken for an ordinary crash, after which all runs start again together."""
 
 MAX_COMMAND_LENGTH = 2000
+
+DAY = 24 * 3600 * SECOND
+FIRST_REMINDER = DAY + DAY // 24
+"""A little over a day, so that the next run of a daily task has had its chance."""
 
 
 def describe(tx: Transaction, task: TaskRow, definition: Definition, schedule: Schedule) -> None:
@@ -75,7 +79,7 @@ def settle(tx: Transaction, task: TaskRow) -> None:
         due = min([job.due_at for job in startable], default=NEVER)
     _set_wake_time(tx, task, definition)
     _set_phase(tx, task, definition, due if task.wake_at is None else min(due, task.wake_at))
-    if definition.options.overdue_after or task.check_at is not None:
+    if definition.options.overdue_after or task.check_at or task.alerted or task.paused_until:
         _set_deadline(tx, task, definition.options)
     for job in open_jobs:
         job.plain = len(open_jobs) == 1 and _is_plain(task, job, definition)
@@ -205,11 +209,17 @@ def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int)
 def _set_deadline(tx: Transaction, task: TaskRow, options: Options) -> None:
     """A success leaves `check_at` alone: when that time comes, the check moves it on."""
     if task.phase in (*FINISHED, REMOVED):
-        task.check_at = None
-    elif task.check_at is None and options.overdue_after:
+        task.check_at, task.remind_at = task.paused_until, None
+        return
+    if task.check_at is None and options.overdue_after:
         task.watched_since = task.watched_since or min(task.anchor, tx.now)
         task.check_at = deadline(task, options) + 1
-        tx.wake_at = min(tx.wake_at, task.check_at)
+    if task.alerted:
+        task.remind_at = task.remind_at or tx.now + FIRST_REMINDER
+    task.check_at = min(
+        filter(None, (task.check_at, task.remind_at, task.paused_until)), default=None
+    )
+    tx.wake_at = min(tx.wake_at, task.check_at or NEVER)
 
 
 def deadline(task: TaskRow, options: Options) -> int:

@@ -2,14 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import astuple
+
+from actors._db.session import Lock
 from actors._db.tables import GROUPS, GroupRow, JobRow, Stage, State, TaskRow
 from actors._engine import firing, jobs, linking, mail
-from actors._engine.adding import next_serial
 from actors._engine.holds import Hold, add_hold, remove_holds
-from actors._engine.transaction import Change, TaskChange, Transaction
+from actors._engine.queries import all_groups
+from actors._engine.transaction import Change, TaskChange, Transaction, next_serial
 from actors._model.enums import Dropped, EventKind
 from actors._tasks.keys import JobId
 from actors._tasks.packing import Packed
+
+MAX_GROUPS = 100_000
 
 RESUME_STEP = 1000
 """How many suspended tasks one transaction frees, so that it holds no lock for long."""
@@ -101,8 +106,16 @@ class InterruptRun(TaskChange, frozen=True):
 
 
 class Pause(TaskChange, frozen=True):
+    lasting: int | None = None  # After this long the pause ends by itself.
+
     def apply(self, tx: Transaction) -> None:
-        add_hold(tx.require(self.task_id), Hold.PAUSED)
+        add_hold(task := tx.require(self.task_id), Hold.PAUSED)
+        task.paused_until = self.lasting and tx.now + self.lasting
+
+
+def end_pause_if_over(tx: Transaction, task: TaskRow) -> None:
+    if task.paused_until is not None and task.paused_until <= tx.now:
+        remove_holds(task, Hold.PAUSED, task.paused_until)
 
 
 class Resume(TaskChange, frozen=True):
@@ -112,15 +125,41 @@ class Resume(TaskChange, frozen=True):
 
 class PauseGroup(Change, frozen=True):
     group: str
+    lasting: int | None = None
 
     def apply(self, tx: Transaction) -> None:
         tx.begin()
         if (row := tx.session.lock_group(self.group)) is None:
-            tx.session.insert(GROUPS, [row := GroupRow(self.group, next_serial())])
-        elif row.pause is None:
-            row.pause = next_serial()
-            tx.session.update(GROUPS, ["pause"], [(row.name, row.pause)])
-        tx.groups[row.name], tx.changes_groups = row, True
+            tx.session.insert(GROUPS, [row := GroupRow(self.group)])
+        until = self.lasting and tx.now + self.lasting
+        _set_group(tx, GroupRow(row.name, row.pause or next_serial(), row.resumed_at, until))
+
+
+class PauseAll(Change, frozen=True):
+    """Pause each group that has tasks, and return their names. One paused for good stays so."""
+
+    lasting: int | None = None
+
+    def apply(self, tx: Transaction) -> list[str]:
+        tx.begin()
+        for name in (names := sorted({"default", *all_groups(tx.session, MAX_GROUPS)})):
+            if tx.pause_of(name) is None or tx.groups[name].paused_until is not None:
+                PauseGroup(name, self.lasting).apply(tx)
+        return names
+
+
+def end_pauses_of_groups(tx: Transaction) -> bool:
+    """Return whether any pause was over."""
+    over = tx.session.select(GROUPS, "paused_until <= ?", tx.now, lock=Lock.SKIP)
+    for row in over:
+        _set_group(tx, GroupRow(row.name, None, row.paused_until))
+        tx.session.announce(None)
+    return bool(over)
+
+
+def _set_group(tx: Transaction, row: GroupRow) -> None:
+    tx.session.update(GROUPS, list(GROUPS.columns)[1:], [astuple(row)])
+    tx.groups[row.name], tx.changes_groups = row, True
 
 
 class ResumeGroup(Change, frozen=True):
@@ -139,8 +178,7 @@ class ResumeGroup(Change, frozen=True):
         if len(ids) == RESUME_STEP:
             return False
         if (row := tx.session.lock_group(self.group)) and row.pause is not None:
-            tx.session.update(GROUPS, ["pause", "resumed_at"], [(row.name, None, tx.now)])
-            tx.groups[row.name], tx.changes_groups = GroupRow(row.name, None, tx.now), True
+            _set_group(tx, GroupRow(row.name, None, tx.now))
         return True
 
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+import time
 from collections.abc import Callable, Collection, Iterable
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -44,6 +45,7 @@ class NodeView(Struct, frozen=True):
     sends_alerts: bool = False
     patient: bool = True  # Whether it waits for rows that another transaction has locked.
     in_real_time: bool = False  # Under a virtual clock, the store's work takes no time.
+    started_at: int = 0
 
 
 class Change(Struct, frozen=True):
@@ -91,6 +93,16 @@ class Ending(NamedTuple):
     until: int | None = None  # It stands for all the times from `due` to this one.
 
 
+_last_serial = 0
+
+
+def next_serial() -> int:
+    """It rises within a process, and across processes as far as their clocks agree."""
+    global _last_serial
+    serial = _last_serial = max(_last_serial + 1, time.time_ns() // 1000)
+    return serial
+
+
 Stored = tuple[Any, ...] | None
 """A row's values as the database has them, or `None` for a new row."""
 
@@ -119,6 +131,7 @@ class Transaction:
         self._begun = self.holds_limits = False
         self._locked: dict[str, _Locked | None] = {}
         self.busy: set[str] = set()
+        self.free_tokens = 0  # Those of the node, during a pull.
         self.visited: dict[str, TaskRow] = {}  # These are settled before they are written.
         self.records: list[AttemptRow] = []
         self.written: list[AttemptRow] = []
@@ -135,9 +148,8 @@ class Transaction:
         self.last_runs: list[AttemptRow] = []
         self.released: list[str] = []  # The limits of the runs that have ended.
         self.settled: dict[str, tuple[TaskRow, list[JobRow]]] = {}
-        self.outboxes: list[list[AlertRow]] = []
         self.wake_at = NEVER
-        self.has_ready = self.changes_groups = False
+        self.has_ready = self.changes_groups = self.has_alerts = False
 
     def read_clock(self) -> None:
         self.now = micros(self.store.now())
@@ -159,7 +171,7 @@ class Transaction:
     @functools.cached_property
     def groups(self) -> dict[str, GroupRow]:
         found = self.session.fetch(
-            "SELECT format, name, pause, resumed_at "
+            "SELECT format, name, pause, resumed_at, paused_until "
             "FROM actors_meta LEFT JOIN actors_groups ON TRUE"
         )
         self.store.database.check_format(found[0][0])  # A newer node may have upgraded the store.

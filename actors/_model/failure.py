@@ -5,6 +5,8 @@ import os
 import traceback
 from pathlib import Path
 
+from actors._errors import leaves
+
 MAX_ERROR_LENGTH = 2_000
 MAX_TRACEBACK_LENGTH = 20_000
 
@@ -12,6 +14,11 @@ _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def describe(error: BaseException) -> str:
+    if type(error).__name__ in ("ExceptionGroup", "BaseExceptionGroup"):  # Its text names no cause.
+        first, *others = map(describe, leaves(error))
+        distinct = [each for each in dict.fromkeys(others) if each != first][:3]
+        more = f" (and {len(others)} more{': ' * bool(distinct)}{'; '.join(distinct)})"
+        return storable(first + more * bool(others), MAX_ERROR_LENGTH)
     try:
         message = str(error)
     except (Exception, SystemExit):

@@ -22,7 +22,12 @@ class Events(Actor[News | Flush]):
         if isinstance(message, Flush):
             return
         subscribers = self._node.subscribers
+        given_up = {id(each.error) for each in message.events if each.kind is EventKind.GAVE_UP}
         for event in message.events:
+            if logger.isEnabledFor(LEVELS[event.kind]):
+                # Each traceback is logged once. Error trackers read only the records at ERROR.
+                last = EventKind.GAVE_UP if id(event.error) in given_up else EventKind.FAILED
+                _log(event, event.error if event.kind is last else None)
             self._publish(event)
         # After the events, so that whoever waited for a run finds its events delivered.
         for run in message.last_runs:
@@ -40,8 +45,6 @@ class Events(Actor[News | Flush]):
 
     def _publish(self, event: Event) -> None:
         subscribers = self._node.subscribers
-        if logger.isEnabledFor(LEVELS[event.kind]):
-            _log(event)
         for stream in subscribers.streams:
             stream._put(event)
         for observer in subscribers.observers:
@@ -56,7 +59,7 @@ class Events(Actor[News | Flush]):
                     logger.exception("on_event failed on %s of %r", event.kind, event.task_id)
 
 
-def _log(event: Event) -> None:
+def _log(event: Event, traced: BaseException | None) -> None:
     details = [
         f"attempt {event.attempt}" if event.attempt and event.attempt > 1 else "",
         "" if event.delay is None else f"next attempt in {event.delay:.3g} s",
@@ -68,6 +71,6 @@ def _log(event: Event) -> None:
         event.task_id,
         event.kind.value,
         "".join(f", {detail}" for detail in details if detail),
-        exc_info=event.error if event.kind is EventKind.FAILED else None,
+        exc_info=traced,
         extra={"task_id": event.task_id, "kind": event.kind.value, "attempt": event.attempt},
     )

@@ -13,6 +13,7 @@ from actors._clock import VirtualClock
 from actors._db.tables import NodeRow
 from actors._engine import nodes
 from actors._engine.finishing import Fault, Finish
+from actors._engine.retiring import Retire
 from actors._errors import StoreError
 from actors._model.enums import Outcome
 from actors._model.times import micros, optional_moment, span
@@ -51,6 +52,7 @@ class Leases(Actor[CheckIn]):
         self.spawn(self._join)
 
     async def receive(self, message: CheckIn) -> None:
+        self._news.set()
         with contextlib.suppress(StoreError):  # The next check-in makes up for it.
             await self._node.threads.read(self._check_in)
 
@@ -127,6 +129,7 @@ class Leases(Actor[CheckIn]):
             logger.error("this node could not check in for too long, and ends its runs")
             self._own.identity = new_identity()
             self._own.has_lease = False
+            node.call_monitor()
             for actor in node.directory.actors.values():
                 actor.send(LeaseLost())
 
@@ -163,6 +166,8 @@ class Leases(Actor[CheckIn]):
                 next_expiry = await self._recover()
             except StoreError:
                 next_expiry = clock.now() + lease / 10
+            if next_expiry is None and self._own.to_retire:
+                next_expiry = clock.now() + lease
             if next_expiry is None:  # alone, until another process is heard from
                 await self._news.wait()
                 next_expiry = clock.now() + lease / CHECK_INS_PER_LEASE
@@ -186,6 +191,10 @@ class Leases(Actor[CheckIn]):
             await node.threads.read(
                 database.write, functools.partial(nodes.bury, dead=dead, now=now)
             )
+        if stale := self._own.to_retire:
+            left = await node.store_actor.ask(Retire(node.settings.app, stale))
+            if self._own.to_retire is stale:  # Otherwise a newer declaration has replaced them.
+                self._own.to_retire = left
         return optional_moment(next_expiry)
 
 

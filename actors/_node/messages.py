@@ -197,6 +197,17 @@ class CheckIn(Struct, frozen=True):
     """Tell the store now what this node knows of itself."""
 
 
+# To the alerts actor and the monitor
+
+
+class Dispatch(Struct, frozen=True):
+    """The store may have alerts to send."""
+
+
+class Look(Struct, frozen=True):
+    """The node has pulled, or its store has failed."""
+
+
 # To the events actor
 
 

@@ -15,7 +15,7 @@ from actors._engine.store import Store
 from actors._engine.transaction import NodeView
 from actors._model.times import micros
 from actors._node.directory import Directory
-from actors._node.messages import Due, Flush, Progressed
+from actors._node.messages import Due, Flush, Look, Progressed
 from actors._node.settings import Settings
 from actors._node.state import Membership, Mode, Startup, StoreStatus, Tokens
 from actors._node.store_threads import StoreThreads, start_thread
@@ -42,7 +42,8 @@ class Node:
     limiter: Child[Any]
     groups: Child[Any]
     timer: Child[Any]
-    alerts: Child[Any]  # if it has targets
+    alerts: Child[Any]  # These two exist only if it has targets for alerts.
+    monitor: Child[Any]
 
     def __init__(
         self, settings: Settings, database: Database, clock: Clock, get_scheduler: Callable[[], Any]
@@ -86,11 +87,20 @@ class Node:
 
     def view(self) -> NodeView:
         membership, settings = self.membership, self.settings
-        times = micros(self.start_cutoff), micros(max(self.mode.since, membership.since))
-        real = type(self.clock) is SystemClock
         return NodeView(
-            membership.identity, settings.node, *times, bool(settings.alerts), False, real
+            membership.identity,
+            settings.node,
+            start_cutoff=micros(self.start_cutoff),
+            awake_since=micros(max(self.mode.since, membership.since)),
+            sends_alerts=bool(settings.alerts),
+            patient=False,
+            in_real_time=type(self.clock) is SystemClock,
+            started_at=micros(membership.started_at),
         )
+
+    def call_monitor(self) -> None:
+        if self.settings.alerts:
+            self.monitor.send(Look())
 
     def on_loop(self) -> bool:
         return trio.lowlevel.in_trio_run() and trio.lowlevel.current_trio_token() is self.trio_token

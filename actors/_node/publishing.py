@@ -58,6 +58,7 @@ class Publisher:
             node.store_status.lost_claims |= dict.fromkeys(batch.claims, until)
         if batch.offer is not None:
             self._puller.answer(batch)
+            node.call_monitor()
         for turn in batch.turns:
             self._publish_turn(batch, turn)
         for failure in batch.failures:
@@ -93,8 +94,8 @@ class Publisher:
             node.store_actor.send(m.Reread(idle))
         if tx.changes_groups:
             node.store_actor.send(m.Reread())
-        for outbox in tx.outboxes:
-            node.alerts.send(outbox)
+        if tx.has_alerts:
+            node.alerts.send(m.Dispatch())
         self._puller.follow(tx)
         self._tell_subscribers(turn)
 

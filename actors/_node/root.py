@@ -9,6 +9,7 @@ from actors._node.events import Events
 from actors._node.group import BUDGET, Groups, GroupSupervisor
 from actors._node.leases import Leases
 from actors._node.limiter import Limiter
+from actors._node.monitor import Monitor
 from actors._node.node import Node
 from actors._node.plugins import Plugins
 from actors._node.store import StoreActor
@@ -43,5 +44,7 @@ def open_tree(node: Node) -> AbstractAsyncContextManager[Root]:
     ]
     if node.settings.alerts:
         node.alerts = Child("alerts", lambda: Alerts(node))
+        node.monitor = Child("monitor", lambda: Monitor(node))
         parts.insert(parts.index(node.leases), node.alerts)
+        parts.append(node.monitor)
     return supervise(*parts, **BUDGET)

@@ -51,6 +51,7 @@ class Membership:
         self.has_lease = True
         self.problems: Sequence[str] = ()  # What is wrong in its files, for the dashboards.
         self.since = EARLIEST  # when it last got one again
+        self.to_retire: Collection[str] = ()  # Other nodes still declare these tasks.
 
 
 class StoreStatus:

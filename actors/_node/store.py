@@ -135,3 +135,5 @@ class StoreActor(BatchActor[object]):
         elif error is None and status.fault:
             logger.warning("the store works again")
         status.fault = None if error is None else str(error)
+        if error is not None:
+            self._node.call_monitor()

@@ -1,7 +1,7 @@
 """The actor of one task. It is in memory while it has a run, mail or a live instance."""
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import trio
@@ -225,6 +225,13 @@ class TaskActor(Actor[object]):
         for attempt in self._attempts:
             attempt.cancel(LOST)
         self.reconcile()
+
+    @staticmethod
+    def deadlines(child: Child[Any]) -> Iterator[tuple[Run, float]]:
+        """The runs of this actor that have a timeout, and whose code has yet to end."""
+        for attempt in child._actor._attempts if child.running else ():
+            if (deadline := attempt.deadline) is not None:
+                yield attempt.run, deadline
 
     # For the holder of its instance
 

@@ -1,24 +1,35 @@
 """Sending alerts through Apprise. Its URLs hold secrets, so nothing here shows one."""
 
 import contextlib
-import inspect
+import functools
+import hashlib
 import logging
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from actors._db.tables import AlertRow
 from actors._engine.alerts import AlertKind
+from actors._engine.outbox import Marks
+from actors._engine.routes import digest
 from actors._model.times import moment
 from actors._run.secrets import urls_in
 from actors._schedules.wording import date_and_time
 
-_TYPES: dict[str, str] = {AlertKind.RECOVERED: "success", AlertKind.OVERDUE: "warning"}
+_TYPES: dict[str, str] = {
+    AlertKind.RECOVERED: "success",
+    **dict.fromkeys([AlertKind.OVERDUE, AlertKind.RETIRED, AlertKind.PRINTED], "warning"),
+}
 _BEFORE_OUTPUT = "\n\nThe end of its output:\n\n"
 _FOR_MARKUP = 30
 """Characters that Apprise may add around the title."""
+
+_VERBATIM = re.compile(r"(mailto|json|form|xml)s?://", re.IGNORECASE)
+"""The targets that show text as it is. Any other may be a chat."""
+
+_MARKUP = re.compile(r"(?<!\w)@(?=\w)|\](?=[(\[:])|<(?=[!@#]|at>|https?:)")
+"""The starts of mentions and links. Apprise escapes them for some chats, but not for all."""
 
 _least_level = ContextVar("least_level", default=0)
 
@@ -49,40 +60,82 @@ class Target:
             ) from None
         scheme = re.match(r"[A-Za-z0-9+]{1,20}(?=://)", url)
         self._name = f"URL {place + 1} of {option}" + (f" ({scheme[0]}://...)" if scheme else "")
-        self._secrets = (url,)
-        self._apprise: Any = apprise.Apprise(asset=_in_calling_thread(apprise.AppriseAsset))
+        self._url, self._place, self._secrets = url, place, (url,)
         with _hiding_logs_below(logging.CRITICAL):
-            if not self._apprise.add([url]):
+            if not apprise.Apprise().add([url]):
                 raise ValueError(f"{self._name} is not one that Apprise can send to")
-        if "overflow=" not in url.lower():  # or a message that is too long is refused, for days
-            for service in self._apprise:
-                service.overflow_mode = apprise.OverflowMode.TRUNCATE
 
     def __repr__(self) -> str:
         return self._name
 
+    @functools.cached_property
+    def marks(self) -> Marks:
+        """The fingerprint is slow to make and short, so the store gives no password away."""
+        url = self._url.encode(errors="backslashreplace")
+        return hashlib.pbkdf2_hmac("sha256", url, b"actors", 20_000, 4).hex(), f"#{self._place}"
+
     def send(self, alert: AlertRow) -> bool:
         """It blocks. Return whether the target has taken it."""
-        title = f"{alert.task_id} {alert.kind}"
-        reason = alert.reason or "It has succeeded again."
-        body = f"{reason}\n\nAt {date_and_time(moment(alert.raised_at))}, on {alert.node}."
-        # Apprise would cut off the end of the output, which says the most.
-        room = self._longest_message() - len(title + body + _BEFORE_OUTPUT) - _FOR_MARKUP
-        if alert.output and room > 0:
-            body += _BEFORE_OUTPUT + alert.output[-room:]
+        import apprise
+
+        # Apprise's own threads would hold up the exit. And one object would give all its messages
+        # to Matrix the same transaction id, for which the server drops them as repeats.
+        sender: Any = apprise.Apprise(
+            asset=apprise.AppriseAsset(async_mode=False, service_timeout=0)
+        )
         with _hiding_logs_below(logging.WARNING):
+            sender.add([self._url])
+            [service] = sender
+            if "overflow=" not in self._url.lower():  # or a long message is refused, for days
+                service.overflow_mode = apprise.OverflowMode.TRUNCATE
+            if re.match(r"pagerduty://(?!.*action=)", self._url, re.IGNORECASE):
+                service.action, service.dedup = "map", service.dedup or _incident_of(alert)
+            title, body = self._as_text(_title_of(alert)), self._as_text(_body_of(alert))
+            if alert.output:
+                body = _with_output(service, title, body, self._as_text(alert.output))
             kind = _TYPES.get(alert.kind, "failure")
-            return bool(self._apprise.notify(body, title, kind, body_format="text"))
+            return bool(sender.notify(body, title, kind, body_format="text"))
 
-    def _longest_message(self) -> int:
-        limits = (each.body_maxlen for each in self._apprise if each.overflow_mode == "truncate")
-        return min(limits, default=sys.maxsize)
+    def _as_text(self, text: str) -> str:
+        return text if _VERBATIM.match(self._url) else _MARKUP.sub("\\g<0>\u200b", text)
 
 
-def _in_calling_thread(asset_class: Any) -> Any:
-    """Apprise's own threads would hold up the exit, and take no work after the main one ends."""
-    has_timeout = "service_timeout" in inspect.signature(asset_class).parameters  # since 2.0
-    return asset_class(async_mode=False, **({"service_timeout": 0} if has_timeout else {}))
+def _title_of(alert: AlertRow) -> str:
+    if alert.count == 1:
+        return f"{alert.task_id} {alert.kind}"
+    one_task = alert.names == f"{alert.task_id}\n"
+    subject = alert.task_id if one_task else alert.code or "a task"
+    return f"{subject} {alert.kind} ({alert.count:,} times)"
+
+
+def _body_of(alert: AlertRow) -> str:
+    reason = alert.reason or "It has succeeded again."
+    body = f"{reason}\n\nAt {date_and_time(moment(alert.raised_at))}, on {alert.node}."
+    if alert.names is None:
+        return body
+    return f"The last time: {body}\n\nAmong the tasks: {', '.join(alert.names.splitlines())}"
+
+
+def _with_output(service: Any, title: str, body: str, output: str) -> str:
+    """Apprise would cut off the end of the output, which says the most, after escaping it."""
+    from apprise.conversion import convert_between
+
+    formats = service.notify_format
+    shown_as = formats[0] if isinstance(formats, tuple) else formats
+    while output and service.overflow_mode == "truncate":
+        text = f"{title}{body}{_BEFORE_OUTPUT}{output}"
+        shown = convert_between("text", shown_as, text)  # type: ignore[no-untyped-call]
+        if (excess := len(shown) + _FOR_MARKUP - service.body_maxlen) <= 0:
+            break
+        output = output[max(1, excess // 8) :]  # Escaping makes several characters of one.
+    return f"{body}{_BEFORE_OUTPUT}{output}" if output else body
+
+
+def _incident_of(alert: AlertRow) -> str:
+    """The same for a failure and its recovery. The calls of one function share an incident."""
+    several = alert.is_call or alert.names not in (None, f"{alert.task_id}\n")
+    lasting = "" if alert.kind in (AlertKind.RETIRED, AlertKind.PRINTED) else "trouble"
+    return f"actors-{digest(f'{lasting} {alert.source if several else alert.task_id}'):x}"
 
 
 def targets_of(urls: str | Iterable[str], option: str) -> tuple[Target, ...]:

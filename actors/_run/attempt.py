@@ -31,6 +31,7 @@ from actors._run.output import Output
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
 from actors._run.task_process import run_task_process
 from actors._run.timeouts import within
+from actors._tasks.calls import call_of
 from actors._tasks.context import Context, Job
 from actors._tasks.current import activity
 from actors._tasks.retry import retry_delay
@@ -38,8 +39,8 @@ from actors._tasks.task import Task
 
 GetTask = Callable[[], Awaitable[Task]]
 
-HOST_CANCEL_PAUSE = timedelta(seconds=1)
-"""Until a run that the host has cancelled starts again. The host is probably shutting down."""
+HOST_CANCEL_WAIT = 1
+"""Seconds for a shutdown to begin, since a host that is ending cancels all its tasks first."""
 
 
 class Failed(Struct, frozen=True):
@@ -115,6 +116,12 @@ class Attempt:
         return not (unwanted or (self._ctx and self._ctx._cancel_seen))
 
     @property
+    def deadline(self) -> float | None:
+        """When its timeout ends by trio's clock, for as long as the task's code is at work."""
+        at_work = self._cut_off is None and not self._ended
+        return self._deadline if at_work and self._deadline < math.inf else None
+
+    @property
     def task_id(self) -> str:
         return self.run.task_id
 
@@ -150,6 +157,8 @@ class Attempt:
             else:
                 await self._work_within_middleware(get_task)
         except BaseException as error:
+            if isinstance(own_error(error), CancelledByHost):
+                await host.shutdown.wait_for_start(HOST_CANCEL_WAIT)
             return self._unsuccessful(error)
         finally:
             self._ended = True
@@ -208,9 +217,9 @@ class Attempt:
             if code.takes_ctx:
                 arguments = {**arguments, "ctx": self.ctx}
             if caller is None:
-                returned = await self.host.executor.call(self, code.target, **arguments)
+                returned = await self.host.executor.call(self, call_of(code, arguments))
             else:
-                returned = await caller.call(functools.partial(code.target, **arguments))
+                returned = await caller.call(call_of(code, arguments))
             if self.run.keeps_result:
                 self._keep(returned, code.target)
         else:
@@ -285,8 +294,12 @@ class Attempt:
                 return self._finish(outcome, fault, delay=again_in)
             error = cause
         elif isinstance(error, CancelledByHost):
-            pause = HOST_CANCEL_PAUSE if self.run.definition.options.rerun else None
-            return self._finish(Outcome.CANCELLED, delay=pause)
+            if self.host.shutdown.begun:
+                return self._finish(Outcome.CANCELLED)
+            error = RuntimeError(
+                "something other than the scheduler has cancelled its asyncio task"
+            )
+            error.__cause__ = raised.__cause__
         if isinstance(error, Snooze):
             return self._finish(Outcome.SNOOZED, delay=error.delay)
         return Failed(self._finish(Outcome.FAILED, _fault(error)), self.run, error)

@@ -175,7 +175,7 @@ def _reply(result: Finish | Failed) -> dict[str, object]:
             dump_definition(each.definition),
             dump_schedule(each.schedule),
             each.data,
-            each.keeps_existing,
+            each.if_exists,
             each.default_id,
             each.moves,
             each.trace,

@@ -2,6 +2,7 @@
 
 import trio
 
+from actors._errors import Snooze, leaves
 from actors._loops.bridge import Loop
 
 _WRONG_LOOP = {
@@ -25,6 +26,9 @@ def own_error(error: BaseException) -> BaseException:
     """The user's own exception, without the groups and cancellations that nurseries add."""
     if isinstance(error, BaseExceptionGroup):
         error = error.split(trio.Cancelled)[1] or error
+    if isinstance(error, BaseExceptionGroup):  # A real error counts for more than a snooze.
+        snoozes = (each for each in leaves(error) if isinstance(each, Snooze))
+        error = error.split(Snooze)[1] or max(snoozes, key=lambda snooze: snooze.delay)
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     return error

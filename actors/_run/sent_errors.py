@@ -23,7 +23,7 @@ def dump_error(error: BaseException) -> dict[str, Any]:
     return {
         "name": type(error).__name__,
         "classes": [[cls.__module__, cls.__qualname__] for cls in type(error).__mro__],
-        "message": describe(error).partition(": ")[2],
+        "message": describe(error).partition(": ")[2] if group is None else str(group),
         "title": None if group is None else group.message,
         "members": [] if group is None else [dump_error(each) for each in group.exceptions],
     }

@@ -18,6 +18,7 @@ class Shutdown:
         self._grace = grace
         self.deadline = math.inf
         self.begun = False
+        self._started = trio.Event()
         self.runs_ended = False
         self.interrupted = trio.CancelScope()
         """Around the user's block, and cancelled when Ctrl+C lands in other code of theirs."""
@@ -27,9 +28,14 @@ class Shutdown:
         """Start the grace period, or shorten it."""
         grace = self._grace if grace is None else grace
         self.begun = True
+        self._started.set()
         self.deadline = min(self.deadline, trio.current_time() + grace)
         for scope, past_grace in self._scopes.items():
             scope.deadline = min(scope.deadline, self.deadline + past_grace)
+
+    async def wait_for_start(self, seconds: float) -> None:
+        with trio.move_on_after(seconds, shield=True):
+            await self._started.wait()
 
     def interrupt(self) -> None:
         """Ctrl+C has landed in users' code, but is meant for the program."""

@@ -25,6 +25,7 @@ from actors._run.sent_errors import load_error
 from actors._run.tracing import current_trace
 from actors._tasks.context import Context
 from actors._tasks.definition import Definition
+from actors._tasks.policies import IfExists
 from actors._tasks.retry import Retry
 from actors._tasks.spec import Addition
 
@@ -122,8 +123,11 @@ def _take_reply(ctx: Context, reply: dict[str, Any], retry: Retry) -> None:
             with_local_code(load_definition(definition)),
             load_schedule(schedule),
             data,
+            IfExists(if_exists),
             *flags,
             trace=trace,
         )
-        for task_id, definition, schedule, data, *flags, trace in reply.get("follow_ups", ())
+        for task_id, definition, schedule, data, if_exists, *flags, trace in reply.get(
+            "follow_ups", ()
+        )
     ]

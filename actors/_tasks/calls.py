@@ -1,4 +1,4 @@
-"""A call, as `submit` receives it, turned into a task's data."""
+"""A call, as `submit` receives it, turned into a task's data, and back."""
 
 import functools
 import inspect
@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from actors._tasks.code import Code
-from actors._tasks.signatures import signature_of
+from actors._tasks.signatures import key_of, signature_of
 from actors._tasks.wrappers import MAYBE_SUPPLIED
 
 
@@ -17,13 +17,15 @@ def bind(code: Code, args: Sequence[object], kwargs: Mapping[str, object]) -> di
     elif code.target is None or code.is_class or code.is_command:
         raise TypeError(f"{code.short_name} has no parameters to go by: pass arguments by name")
     else:
-        names = _positional_names(code.target)
-        if len(args) > len(names):
-            raise TypeError(
-                f"{code.short_name}() was given {len(args)} by position, but arguments are stored "
-                f"by name, and it has names for {len(names)}: {', '.join(names) or 'none'}"
-            )
+        names, rest = _positional_names(code.target)
         data = dict(zip(names, args, strict=False))
+        if len(args) > len(names):
+            if rest is None:
+                raise TypeError(
+                    f"{code.short_name}() was given {len(args)} by position, but has names for "
+                    f"{len(names)}: {', '.join(names) or 'none'}"
+                )
+            data[rest] = tuple(args[len(names) :])
         if twice := data.keys() & kwargs.keys():
             raise TypeError(f"{code.short_name}() got multiple values for {min(twice)!r}")
         data |= kwargs
@@ -40,15 +42,34 @@ def bind(code: Code, args: Sequence[object], kwargs: Mapping[str, object]) -> di
 
 @functools.lru_cache(maxsize=1024)
 def _maybe_supplied(function: Callable[..., object]) -> frozenset[str]:
-    parameters = signature_of(function).parameters.values()
-    return frozenset(p.name for p in parameters if p.default is MAYBE_SUPPLIED)
+    return frozenset(p.name for p in _parameters(function) if p.default is MAYBE_SUPPLIED)
+
+
+def call_of(code: Code, arguments: Mapping[str, Any]) -> "functools.partial[Any]":
+    """The function with its arguments, those by position that have to be."""
+    if not code.by_position:
+        return functools.partial(code.target, **arguments)
+    kwargs, args, leading = dict(arguments), [], []
+    for parameter in _parameters(code.target):
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            args.append(kwargs.pop(parameter.name, parameter.default))
+        elif parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            leading.append(parameter)
+        elif parameter.kind is parameter.VAR_POSITIONAL and key_of(parameter) in kwargs:
+            args += [kwargs.pop(each.name, each.default) for each in leading]
+            args += kwargs.pop(key_of(parameter))
+    return functools.partial(code.target, *args, **kwargs)
 
 
 @functools.lru_cache(maxsize=1024)
-def _positional_names(function: Callable[..., object]) -> tuple[str, ...]:
-    parameters = signature_of(function).parameters.values()
-    if any(p.kind is inspect.Parameter.POSITIONAL_ONLY for p in parameters):
-        return ()  # the first argument would go to a parameter that cannot be passed by name
-    return tuple(
-        p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name != "ctx"
-    )
+def _parameters(function: Callable[..., object]) -> tuple[inspect.Parameter, ...]:
+    return tuple(signature_of(function).parameters.values())
+
+
+@functools.lru_cache(maxsize=1024)
+def _positional_names(function: Callable[..., object]) -> tuple[tuple[str, ...], str | None]:
+    """The names that arguments by position get, and the key for any further ones."""
+    parameters = _parameters(function)
+    kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    names = tuple(p.name for p in parameters if p.kind in kinds and p.name != "ctx")
+    return names, next((key_of(p) for p in parameters if p.kind is p.VAR_POSITIONAL), None)

@@ -13,7 +13,7 @@ from actors._tasks.command import Command, program_of
 from actors._tasks.limit import Limit
 from actors._tasks.names import adapted, find, name_of
 from actors._tasks.retry import Retry
-from actors._tasks.signatures import defaults_of_parameters, signature_of
+from actors._tasks.signatures import defaults_of_parameters, key_of, signature_of
 from actors._tasks.task import Task
 from actors._values import suggestion
 
@@ -34,6 +34,7 @@ class Code:
     takes_ctx: bool = False
     required: frozenset[str] = frozenset()
     accepted: frozenset[str] | None = None  # the keys that data may have; None allows any
+    by_position: bool = False  # It has parameters that cannot be passed by name.
 
     @functools.cached_property
     def short_name(self) -> str:
@@ -185,17 +186,18 @@ def _inspect_function(function: Any) -> Code:
         parameters = signature_of(function).parameters.values()
     except ValueError:  # some built-in functions have no signature
         return Code(name, function)
-    if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
-        raise TypeError(f"{name} has positional-only parameters, but data is passed by keyword")
-    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    named = {key_of(p): p for p in parameters if p.kind is not p.VAR_KEYWORD}
     takes_ctx = named.pop("ctx", None) is not None
     return Code(
         name,
         function,
         is_async=inspect.iscoroutinefunction(function),
         takes_ctx=takes_ctx,
-        required=frozenset(key for key, p in named.items() if p.default is p.empty),
+        required=frozenset(
+            key for key, p in named.items() if p.default is p.empty and key[0] != "*"
+        ),
         accepted=None if any(p.kind is p.VAR_KEYWORD for p in parameters) else frozenset(named),
+        by_position=any(p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL) for p in parameters),
     )
 
 

@@ -68,7 +68,7 @@ class CommonOptions(TypedDict, total=False):
 class TaskOptions(CommonOptions, total=False):
     """The keywords of `add`. Each overrides the class attribute of the same name."""
 
-    if_exists: IfExists | Literal["replace", "keep"]
+    if_exists: IfExists | Literal["replace", "keep", "keep_unfinished"]
 
 
 def checked(

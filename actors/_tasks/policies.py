@@ -24,3 +24,4 @@ class IfExists(StrEnum):
 
     REPLACE = auto()
     KEEP = auto()
+    KEEP_UNFINISHED = auto()

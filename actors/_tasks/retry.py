@@ -51,14 +51,22 @@ def retry_delay(
     retry: Retry, spent: int, error: BaseException, jitter_sample: float
 ) -> timedelta | None:
     """The wait before the next attempt, or `None` to give up. `jitter_sample` is from -1 to 1."""
-    # The default of `Exception` stands for every failure, including a call of sys.exit().
-    if spent >= retry.retries or not (retry.on is Exception or isinstance(error, retry.on)):
+    if spent >= retry.retries or not _is_covered(error, retry.on):
         return None
     try:
         seconds = retry.delay * retry.factor**spent
     except OverflowError:
         seconds = math.inf if retry.delay else 0
     return timedelta(seconds=min(seconds, retry.max_delay) * (1 + retry.jitter * jitter_sample))
+
+
+def _is_covered(error: BaseException, on: ErrorTypes) -> bool:
+    """The default of `Exception` stands for every failure, including a call of sys.exit()."""
+    if on is Exception or isinstance(error, on):
+        return True
+    return isinstance(error, BaseExceptionGroup) and all(
+        _is_covered(each, on) for each in error.exceptions
+    )
 
 
 def _number(value: float, option: str, least: float, most: float) -> float:

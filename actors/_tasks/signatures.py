@@ -5,7 +5,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Mapping
-from types import FunctionType, MethodType, SimpleNamespace
+from types import FunctionType, GenericAlias, MethodType, SimpleNamespace
 from typing import Any
 
 from actors._tasks.wrappers import MAYBE_SUPPLIED, stand_in, through_wrapper
@@ -20,6 +20,11 @@ else:
 
 RETURN = "return"
 """Pass this to `annotation_of` for the return type. No parameter can have this name."""
+
+
+def key_of(parameter: inspect.Parameter) -> str:
+    """Where a task's data has the argument. The values for `*args` are a tuple under "*args"."""
+    return f"*{parameter.name}" if parameter.kind is parameter.VAR_POSITIONAL else parameter.name
 
 
 def signature_of(function: Any) -> inspect.Signature:
@@ -46,12 +51,13 @@ def annotation_of(function: Callable[..., object], name: str) -> Any:
         written = signature.return_annotation
     else:
         rest = (p for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD)
-        parameter = signature.parameters.get(name) or next(rest, None)
+        parameter = signature.parameters.get(name.lstrip("*")) or next(rest, None)
         written = signature.empty if parameter is None else parameter.annotation
     if written is signature.empty:
         return Any
     defined = inspect.unwrap(function.func if isinstance(function, functools.partial) else function)
-    return evaluated(written, getattr(defined, "__globals__", {}), defined)
+    annotation = evaluated(written, getattr(defined, "__globals__", {}), defined)
+    return GenericAlias(tuple, (annotation, ...)) if name.startswith("*") else annotation
 
 
 @functools.lru_cache(maxsize=1024)

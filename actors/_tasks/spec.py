@@ -19,6 +19,8 @@ from actors._tasks.packing import Packed
 from actors._tasks.policies import IfExists, Overlap
 from actors._tasks.task import TaskLike
 
+_REPLACE = IfExists.REPLACE
+
 
 @attrs.frozen(init=False)
 class TaskSpec:
@@ -45,7 +47,7 @@ class Addition:
     definition: Definition
     schedule: Schedule
     data: Packed
-    keeps_existing: bool = False
+    if_exists: IfExists = IfExists.REPLACE
     default_id: bool = False  # the caller gave no id, so this must not replace a different task
     moves: bool = False  # its schedule counts from this call, even if it reads the same
     repeated: bool = False  # this scheduler has added the same default id before
@@ -104,7 +106,7 @@ def prepare(
         definition,
         _shared(schedule) if type(schedule) is Every else checked_schedule(schedule),
         data,
-        if_exists is not None and values.choice(IfExists, if_exists, "if_exists") is IfExists.KEEP,
+        _REPLACE if if_exists is None else values.choice(IfExists, if_exists, "if_exists"),
         default_id,
         one_off and counts_from_call(schedule),
     )

@@ -15,6 +15,7 @@ from actors._db.tables import (
     LIMITS,
     NODES,
     AlertRow,
+    AlertStage,
     AttemptRow,
     InputRow,
     LimitRow,
@@ -123,7 +124,9 @@ def convert_alerts(session: Session, page: list[old.Record], now: int) -> None:
     rows = [
         AlertRow(
             *(outbox.task_id, alert.number, alert.kind, micros(alert.at), alert.node),
-            *(alert.reason, alert.output, to_json(sorted(alert.sent_to))),
+            *(alert.reason, alert.output, "".join(f" #{n}" for n in alert.sent_to) + " "),
+            stage=AlertStage.RELEASED,
+            release_at=micros(alert.at),
         )
         for entry in page
         if (outbox := decoded(entry.data, old.Outbox))

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.scheduler.helpers import Lab
+from tests.scheduler.targets import hook, inbox, new_hook  # noqa: F401
 
 MEANT = ("was crashed by a test", "Boom", "SystemExit")
 

@@ -1,69 +1,21 @@
 """Alerts through Apprise, to servers of the test's own, and tasks that are overdue."""
 
-import http.server
+import itertools
 import json
 import logging
-import socket
+import re
 import subprocess
 import sys
-import threading
-from email import message_from_bytes, policy
 
 import pytest
-from aiosmtpd.controller import Controller
+import requests
+from apprise.plugins import pagerduty
 
 import actors
-from actors import Command, Every, Group, Once, OnDemand
-from tests.scheduler.helpers import HOUR, Boom, alert, fail, hang, noop, offset, released
-
-SECRET = "s3cr3t-path"
-
-
-class Hook(http.server.ThreadingHTTPServer):
-    """Keeps what Apprise posts to it, unless it is `down`."""
-
-    def __init__(self):
-        self.alerts, self.down, self.may_answer = [], False, threading.Event()
-        self.may_answer.set()
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
-
-    @property
-    def titles(self):
-        return [each["title"] for each in self.alerts]
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.may_answer.wait(20)
-        if not self.server.down:
-            self.server.alerts.append(body)
-        self.send_response(503 if self.server.down else 200)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def new_hook():
-    hooks = []
-
-    def start():
-        hooks.append(hook := Hook())
-        threading.Thread(target=hook.serve_forever, args=[0.01]).start()
-        return hook
-
-    yield start
-    for hook in hooks:
-        hook.shutdown()
-        hook.server_close()
-
-
-@pytest.fixture
-def hook(new_hook):
-    return new_hook()
+from actors import Command, DailyAt, Every, Group, Once, OnDemand, TaskSpec
+from actors._engine import outbox
+from tests.scheduler.helpers import DAY, HOUR, Boom, alert, fail, hang, noop, offset, released
+from tests.scheduler.targets import SECRET
 
 
 async def flaky(ctx):
@@ -157,24 +109,10 @@ def test_a_target_that_hangs_delays_no_task(hook):
     assert hook.titles == ["t gave up"]
 
 
-def test_a_mail_has_the_error_and_the_end_of_the_output(tmp_path):
-    mails = []
-
-    class Inbox:
-        async def handle_DATA(self, server, session, envelope):
-            mails.append(message_from_bytes(envelope.content, policy=policy.default))
-            return "250 OK"
-
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    (server := Controller(Inbox(), hostname="127.0.0.1", port=port)).start()
-    url = f"mailto://127.0.0.1:{port}?from=actors@example.com&to=ops@example.com&format=text"
-    try:
-        with actors.background(store=f"sqlite:///{tmp_path}/tasks.db", alerts=[url]) as scheduler:
-            scheduler.wait(scheduler.add(Command("seq 5000; exit 3"), Once(), id="backup"))
-    finally:
-        server.stop()
-    [mail] = mails
+def test_a_mail_has_the_error_and_the_end_of_the_output(tmp_path, inbox):
+    with actors.background(store=f"sqlite:///{tmp_path}/tasks.db", alerts=[inbox.url]) as scheduler:
+        scheduler.wait(scheduler.add(Command("seq 5000; exit 3"), Once(), id="backup"))
+    [mail] = inbox.mails
     assert mail["Subject"] == "backup gave up"
     words = mail.get_content().split()
     assert words[:4] == ["ProcessFailed:", "exit", "status", "3"]
@@ -228,3 +166,147 @@ def test_a_bad_url_is_refused_without_being_shown(alerts, caplog):
     with pytest.raises((TypeError, ValueError), match="alerts") as raised:
         actors.open_scheduler(alerts=alerts)
     assert SECRET not in str(raised.value) + caplog.text
+
+
+# Many that are alike
+
+
+def counted(titles, kind):
+    counts = (re.search(r"\(([\d,]+) times", title) for title in titles if kind in title)
+    return sum(int(found[1].replace(",", "")) if found else 1 for found in counts)
+
+
+async def test_many_calls_that_fail_alike_make_a_few_alerts_with_counts(lab, hook):
+    lab.shared["broken"], ids = True, [f"call {n}" for n in range(1200)]
+    async with lab.open(alerts=[hook.url], concurrency=100) as scheduler:
+        await scheduler.add_many(TaskSpec(flaky, Once(), id=each) for each in ids)
+        await lab.until(30)
+        await scheduler.add(fail, Once(), id="another")
+        await lab.until(31)
+        assert hook.titles[3:] == ["another gave up"]
+        await lab.until(70)
+        assert hook.titles[4:] == ["flaky gave up (1,197 times)"]
+        assert "Boom: it broke" in hook.alerts[4]["message"]
+        assert "call 10, " in hook.alerts[4]["message"]
+        lab.shared["broken"] = False
+        for each in ids[:40]:
+            await scheduler.retry_now(each)
+        await lab.until(71)
+    assert (len(hook.titles), counted(hook.titles, "has recovered")) == (9, 40)
+
+
+async def test_a_task_that_fails_every_other_run_makes_a_few_alerts_a_day(memory_lab, hook):
+    async def flapping(ctx):
+        if ctx.scheduled_for.minute == 0:
+            raise Boom
+
+    async with memory_lab.open(alerts=[hook.url]) as scheduler:
+        await scheduler.add(flapping, Every("30m"))
+        await memory_lab.until(DAY + 2000)
+    assert len(hook.titles) < 24
+    assert counted(hook.titles, "gave up") == counted(hook.titles, "has recovered") == 24
+    assert "has recovered" in hook.titles[-1]
+
+
+async def test_alerts_of_many_different_tasks_are_gathered_too(memory_lab, hook):
+    tasks = [TaskSpec(Command(f"echo {n}"), Every("1h"), id=f"job {n}") for n in range(50)]
+    async with memory_lab.open(alerts=[hook.url], tasks=tasks) as scheduler:
+        await scheduler.declare([])
+        await memory_lab.until(100)
+    assert hook.titles[10:] == ["a task is retired (40 times)"]
+
+
+async def test_a_daily_reminder_lists_the_times_that_are_undone(lab, hook):
+    lab.shared["broken"] = True
+    async with lab.open(alerts=[hook.url], poll="1d") as scheduler:
+        await scheduler.add(flaky, DailyAt("02:00", tz="UTC"))
+        await lab.until(6 * DAY + 9 * HOUR)
+        lab.shared["broken"] = False
+        await scheduler.retry_now("flaky")
+        await lab.until(9 * DAY)
+    reminders = ["flaky still needs attention"] * 6
+    assert hook.titles == ["flaky gave up", *reminders, "flaky has recovered"]
+    undone = [re.findall(r"01-(\d+) 02:00", a["message"].split("\n")[0]) for a in hook.alerts]
+    assert [list(map(int, days)) for days in undone[-2:]] == [[*range(1, 8)], [*range(1, 7)]]
+
+
+@pytest.mark.durable
+async def test_reordered_targets_each_get_each_alert_once(lab, new_hook):
+    up, down = new_hook(), new_hook()
+    down.down = True
+    async with lab.open(alerts=[up.url, down.url]) as scheduler:
+        await scheduler.add(fail, Once(), id="t")
+        await lab.until(10)
+    down.down = False
+    async with lab.open(alerts=[down.url, up.url]):
+        await lab.until(20)
+    assert up.titles == down.titles == ["t gave up"]
+
+
+@pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
+def test_two_nodes_send_each_alert_once_beside_a_target_that_hangs(url, new_hook, monkeypatch):
+    monkeypatch.setattr(outbox, "LEASE", 1_200_000)
+    monkeypatch.setattr(outbox, "PER_MINUTE", 100)
+    healthy, hanging, ids = new_hook(), new_hook(), [f"job {n:02}" for n in range(30)]
+    hanging.may_answer.clear()
+    options = {"store": url, "alerts": [hanging.url, healthy.url], "poll": 0.05}
+    with actors.background(**options) as one, actors.background(**options) as other:
+        with released(hanging.may_answer):
+            for node, task_id in zip(itertools.cycle([one, other]), ids):
+                node.add(Command(f"false {task_id}"), Once(), id=task_id)
+            healthy.wait_for(len(ids))
+            one.wait(one.add(noop, Once(after=2)))  # The sender's lease would have ended by then.
+        hanging.wait_for(len(ids))
+    assert sorted(healthy.titles) == sorted(hanging.titles) == [f"{id} gave up" for id in ids]
+
+
+# Others' services
+
+
+def send_errors(url, *messages):
+    def fail_with(message):
+        raise Boom(message)
+
+    with actors.background(alerts=url) as scheduler:
+        for message in messages:
+            scheduler.wait(scheduler.add(fail_with, Once(), data={"message": message}))
+
+
+def test_each_alert_to_matrix_has_its_own_transaction_id(hook):
+    options = "mode=off&e2ee=no&discovery=no"
+    send_errors(f"matrix://token@127.0.0.1:{hook.server_port}/!room:here?{options}", "a", "b")
+    sent = [path for path in hook.paths if "/send/" in path]
+    assert len(set(sent)) == len(sent) == 2
+
+
+def test_mentions_and_links_stay_text_in_a_chat(hook):
+    send_errors(f"mmost://127.0.0.1:{hook.server_port}/token", "@channel [x](y) a@b.example")
+    [text] = (each["text"] for each in hook.alerts)
+    assert ("@channel" in text, "](" in text, "a@b.example" in text) == (False, False, True)
+    assert "@channel [x](y)" in text.replace("\u200b", "")
+
+
+def test_teams_gets_the_end_of_an_output_that_grows_by_escaping(hook, monkeypatch):
+    def post_locally(url, post=requests.post, **options):
+        return post(f"http://127.0.0.1:{hook.server_port}/", **options)
+
+    monkeypatch.setattr(requests, "post", post_locally)
+    with actors.background(alerts="workflows://127.0.0.1:443/flow/signature") as scheduler:
+        scheduler.wait(scheduler.add(Command("yes '*_*' | head -500; echo END; false"), Once()))
+    assert "END" in json.dumps(hook.alerts)
+
+
+async def test_a_recovery_resolves_the_incident_at_pagerduty(memory_lab, hook, monkeypatch):
+    monkeypatch.setitem(
+        pagerduty.PAGERDUTY_API_LOOKUP, "us", f"http://127.0.0.1:{hook.server_port}"
+    )
+    memory_lab.shared["broken"] = True
+    async with memory_lab.open(alerts="pagerduty://key@token") as scheduler:
+        await scheduler.add(flaky, Every(10))
+        await scheduler.add(flaky, Once(after=11), id="other")
+        await memory_lab.until(15)
+        memory_lab.shared["broken"] = False
+        await memory_lab.until(25)
+    assert [each["event_action"] for each in hook.alerts] == ["trigger", "trigger", "resolve"]
+    first, other, resolved = (each["dedup_key"] for each in hook.alerts)
+    assert first == resolved != other

@@ -1,6 +1,7 @@
-"""The subcommands that change one task."""
+"""The subcommands that hold, free, interrupt and remove tasks."""
 
 import shlex
+from collections.abc import Callable
 
 import click
 
@@ -10,20 +11,47 @@ from actors._service.commands.flags import task_id_argument
 from actors._service.output.text import say
 
 
-@click.command()
-@task_id_argument
-@with_client
-def pause(client: Client, task_id: str) -> None:
-    """Hold a task until it is resumed. A run under way goes on."""
-    client.pause(task_id)
-    say(f"Paused {task_id}.")
+def _task_or_groups(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--all", "everything", is_flag=True, help="Every group.")(command)
+    command = click.option("--group", metavar="NAME", help="The tasks of this group.")(command)
+    return click.argument("task_id", metavar="[ID]", required=False)(command)
+
+
+def _require_one(task_id: str | None, group: str | None, everything: bool) -> None:
+    if (task_id is not None) + (group is not None) + everything != 1:
+        raise click.UsageError("give one of ID, --group NAME and --all")
+
+
+def _groups(names: list[str]) -> str:
+    return f"the group{'s' * (len(names) > 1)} {', '.join(names)}"
 
 
 @click.command()
-@task_id_argument
+@_task_or_groups
+@click.option("--for", "duration", metavar="DURATION", help="Resume by itself after this long.")
 @with_client
-def resume(client: Client, task_id: str) -> None:
-    """Let a paused or suspended task run again."""
+def pause(
+    client: Client, task_id: str | None, group: str | None, everything: bool, duration: str | None
+) -> None:
+    """Hold a task, a group or all groups until they are resumed. Runs under way go on."""
+    _require_one(task_id, group, everything)
+    groups = client._pause_for(duration, task_id, group)
+    say(f"Paused {task_id or _groups(groups)}{f' for {duration}' if duration else ''}.")
+    if group is not None and not client.tasks(group=group, limit=1):
+        click.echo("That group has no tasks yet.", err=True)
+
+
+@click.command()
+@_task_or_groups
+@with_client
+def resume(client: Client, task_id: str | None, group: str | None, everything: bool) -> None:
+    """Let a paused or suspended task, a group or all paused groups run again."""
+    _require_one(task_id, group, everything)
+    if task_id is None:
+        for name in (names := [group] if group else [each.name for each in client.groups()]):
+            client.resume_group(name)
+        say(f"Resumed {_groups(names)}." if names else "No group is paused.")
+        return
     client.resume(task_id)
     task = client.get(task_id)
     still = {Status.PAUSED: f"its group {task.group} is paused", Status.RETIRED: "it is retired"}

@@ -1,0 +1,52 @@
+"""Retiring the tasks that an app no longer declares, once no live node of it does."""
+
+from collections.abc import Collection, Set
+
+from actors._db.session import to_json
+from actors._db.tables import DECLARATIONS, DeclarationRow
+from actors._engine import jobs
+from actors._engine.alerts import AlertKind, raise_alert
+from actors._engine.holds import Hold, add_hold
+from actors._engine.nodes import all_nodes, texts_in
+from actors._engine.transaction import Change, Transaction
+
+
+class Retire(Change, frozen=True):
+    """It returns the ids that another node still declares, to be asked for again later."""
+
+    app: str
+    stale: Collection[str]
+
+    def apply(self, tx: Transaction) -> set[str]:
+        if not self.stale:
+            return set()
+        tx.lock(self.stale)  # First, so that a node that is declaring them now has committed.
+        live = _live_nodes(tx)
+        rows = tx.session.select(DECLARATIONS, "app = ?", self.app)
+        declared = {
+            id for row in rows if DECLARATIONS.key_of(row) in live for id in texts_in(row.ids)
+        }
+        for task in map(tx.task, sorted(set(self.stale) - declared)):
+            if task is not None and task.app == self.app and not task.holds & Hold.GONE:
+                if not jobs.is_spent(tx, task):
+                    reason = f"The app {self.app!r} no longer declares it, so it will not run."
+                    raise_alert(tx, task, AlertKind.RETIRED, reason)
+                add_hold(task, Hold.RETIRED)
+        return declared.intersection(self.stale)
+
+
+def note_declared(tx: Transaction, app: str, ids: Set[str], *, is_whole: bool) -> None:
+    """Unless they are the whole of them, the ids join those that this node has declared before."""
+    if not tx.store.database.durable:
+        return
+    tx.begin()
+    session, own = tx.session, (tx.node.name, tx.node.started_at)
+    known = set(map(tuple, session.fetch("SELECT node, started_at FROM actors_declarations")))
+    if not is_whole:
+        ids = {*ids, *(id for row in session.get(DECLARATIONS, [own]) for id in texts_in(row.ids))}
+    session.delete(DECLARATIONS, (known - _live_nodes(tx)) | (known & {own}))
+    session.insert(DECLARATIONS, [DeclarationRow(*own, app, to_json(sorted(ids)))])
+
+
+def _live_nodes(tx: Transaction) -> set[tuple[str, int]]:
+    return {(row.name, row.started_at) for row in all_nodes(tx.session) if not row.dead}
