@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import logging
 import os
 import re
 import zoneinfo
@@ -34,6 +33,9 @@ _UNIT_WORDS = {
     **dict.fromkeys(["wk", "week"], "w"),
 }
 
+# Months come first or after years, and never just before seconds, so "1H30M" and "5M30S" are clear.
+_MONTHS_OR_MINUTES = re.compile(r"(^|[yY])[^a-zA-Z]+M(?![a-zA-Z]|[^a-zA-Z]+[sS])")
+
 E = TypeVar("E", bound=StrEnum)
 
 
@@ -51,19 +53,12 @@ def duration(value: Duration, option: str, *, zero: bool = False) -> timedelta:
         )
     if span > LONGEST:
         raise ValueError(f"{option} must be at most 1000 years, not {value!r}")
-    if isinstance(value, str) and re.fullmatch(r"[\d.\s]+M\s*", value):
-        _warn_of_minutes(value.strip())
+    if isinstance(value, str) and _MONTHS_OR_MINUTES.search("".join(value.split())):
+        raise ValueError(
+            f"{option} is {value!r}, in which M could mean minutes or months. For minutes write "
+            "'min'. For months write days, such as '30d', or schedule by cron, such as '0 0 1 * *'"
+        )
     return span
-
-
-@functools.lru_cache(maxsize=256)  # so that each is said once
-def _warn_of_minutes(text: str) -> None:
-    logging.getLogger("actors").warning(
-        "the duration %r is in minutes, not months: write %r, or for months use cron, "
-        "such as '0 0 1 * *'",
-        text,
-        text.lower(),
-    )
 
 
 def _as_timedelta(value: Duration) -> timedelta:

@@ -97,3 +97,14 @@ def test_importing_actors_loads_no_heavy_library():
     heavy = {"click", "cron_descriptor", "cronsim", "holidays", "opentelemetry", "rich"}
     program = f"import actors, sys; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("text", ["1M", " 6 M ", "1.5M", "1Y6M", "1M15D", "2M 12h"])
+def test_a_capital_m_that_could_mean_months_is_refused(text):
+    with pytest.raises(ValueError, match=r"minutes or months.* 'min'.* '30d'.* cron"):
+        actors.Every(text)
+
+
+@pytest.mark.parametrize("text", ["1H30M", "1 hour, 30 M", "90 Min", "89M60S", "5400000MS"])
+def test_a_capital_m_that_cannot_mean_months_is_taken(text):
+    assert actors.Every(text) == actors.Every("90m")
