@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from actors._db.callers.connector import Connector
 from actors._db.callers.recognising import Caller
 from actors._db.database import Database
 from actors._errors import StoreError
@@ -19,6 +20,8 @@ _DRIVER_PARAMETERS = ("async_fallback", "prepared_statement_cache_size", "statem
 
 
 def database_at(store: object, *, create: bool = True) -> Database:
+    if isinstance(store, Connector):
+        return _on_server(store, create=create)
     if not isinstance(store, str):
         raise TypeError(f"store must be a URL, {_FORMS}, not a {type(store).__name__}")
     scheme, separator, rest = store.strip().partition("://")
@@ -27,15 +30,16 @@ def database_at(store: object, *, create: bool = True) -> Database:
         case "sqlite" if driver in ("", "pysqlite", "aiosqlite"):
             return _sqlite(rest, create=create)
         case "postgresql" | "postgres":
-            _need("psycopg", "a PostgreSQL store needs psycopg 3", extra="postgres")
-            from actors._db.postgres.server import Postgres
+            _need_psycopg()
+            from actors._db.postgres import connection
 
-            return Postgres(_for_libpq(rest, from_sqlalchemy=bool(driver)), create=create)
+            url = _for_libpq(rest, from_sqlalchemy=bool(driver))
+            return _on_server(connection.connector_for(url), create=create)
         case "mysql" | "mariadb":
             _need("pymysql", "a MySQL or MariaDB store needs PyMySQL", extra="mysql")
-            from actors._db.mysql.server import Mysql
+            from actors._db.mysql import address
 
-            return Mysql(f"{database}://{rest}", create=create)
+            return _on_server(address.connector_for(f"{database}://{rest}"), create=create)
     # The rest is not shown, since it may hold a password.
     found = f"{scheme}://..." if separator and scheme.replace("+", "").isalnum() else "no URL"
     if not separator and store.isprintable() and not {"@", "="} & set(store):
@@ -58,7 +62,25 @@ def database_on(caller: Caller, *, create: bool, notify: bool) -> Database:
             from actors._db.mysql.borrowed import BorrowedMysql
 
             return BorrowedMysql(caller.borrow, create=create)
-    raise ValueError(
+    raise _unsupported(database)
+
+
+def _on_server(connector: Connector, *, create: bool) -> Database:
+    match connector.database:
+        case "postgresql":
+            _need_psycopg()
+            from actors._db.postgres.server import Postgres
+
+            return Postgres(connector, create=create)
+        case "mysql":
+            from actors._db.mysql.server import Mysql
+
+            return Mysql(connector, create=create)
+    raise _unsupported(connector.database)
+
+
+def _unsupported(database: str) -> ValueError:
+    return ValueError(
         "tasks can be kept in SQLite, PostgreSQL, MySQL or MariaDB, "
         f"but the connection is to {database}"
     )
@@ -102,6 +124,10 @@ def _sqlite(rest: str, *, create: bool) -> Database:
     if "?" in rest:
         raise ValueError(f"a SQLite URL takes no parameters: write 'sqlite://{rest.split('?')[0]}'")
     return SqliteFile(Path(os.path.expanduser(rest[1:])), create=create)
+
+
+def _need_psycopg() -> None:
+    _need("psycopg", "a PostgreSQL store needs psycopg 3", extra="postgres")
 
 
 def _need(driver: str, why: str, *, extra: str) -> None:

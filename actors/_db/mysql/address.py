@@ -6,20 +6,18 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+import pymysql
+from pymysql.optionfile import Parser
+
+from actors._db.callers.connector import Adjust, Connector
+
 _FORM = (
     "Write mysql://user:password@host:port/database, "
     "with @, /, ?, # and % in the password percent-encoded"
 )
 
-
-_SSL_MODES: dict[str, dict[str, object]] = {
-    "DISABLED": {"ssl_disabled": True},
-    "PREFERRED": {},
-    "REQUIRED": {"ssl": {"verify_mode": False}},
-    "VERIFY_CA": {"ssl_verify_cert": True},
-    "VERIFY_IDENTITY": {"ssl_verify_identity": True},
-}
-"""Those of MySQL's own client and of mysqlclient, as PyMySQL has to be told them."""
+_SSL_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
+"""Those of MySQL's own client and of mysqlclient."""
 
 
 def _flag(text: str) -> bool:
@@ -35,10 +33,10 @@ def _seconds(text: str) -> float:
     raise ValueError("a positive number of seconds")
 
 
-def _ssl_mode(text: str) -> dict[str, object]:
+def _ssl_mode(text: str) -> str:
     if (mode := text.strip().upper()) not in _SSL_MODES:
         raise ValueError(f"one of {', '.join(_SSL_MODES)}")
-    return _SSL_MODES[mode]
+    return mode
 
 
 _PARAMETERS: dict[str, Callable[[str], object]] = {
@@ -60,48 +58,67 @@ _IGNORED = ("binary_prefix", "charset", "collation", "use_unicode")
 """An application's URL may have these, and they make no difference to a store."""
 
 
-class Address:
-    """Where the server is. Nothing that this shows holds the password."""
+def connector_for(url: str) -> Connector:
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:
+        parts = None  # not chained: the error quotes a part of the URL
+    # A password with a bare / or ? is taken apart into the port, the database or the query.
+    if parts is None or parts.fragment or "@" in parts.path + parts.query:
+        raise ValueError(f"store is not a valid MySQL URL. {_FORM}")
+    given: dict[str, Any] = dict(filter(None, map(_argument, parse_qsl(parts.query))))
+    database = unquote(parts.path.strip("/"))
+    if not (database or "read_default_file" in given):
+        raise ValueError(f"a MySQL URL must name a database. {_FORM}")
+    arguments = {
+        "host": parts.hostname,
+        "port": port or 0,
+        "user": parts.username and unquote(parts.username),
+        "password": unquote(parts.password or "").encode(),  # or PyMySQL takes it for Latin-1
+        "database": database,
+        **{name: value for name, value in given.items() if not name.startswith("ssl_")},
+    }
 
-    def __init__(self, url: str) -> None:
-        try:
-            parts = urlsplit(url)
-            port = parts.port
-        except ValueError:
-            parts = None  # not chained: the error quotes a part of the URL
-        # A password with a bare / or ? is taken apart into the port, the database or the query.
-        if parts is None or parts.fragment or "@" in parts.path + parts.query:
-            raise ValueError(f"store is not a valid MySQL URL. {_FORM}")
-        given: dict[str, Any] = dict(filter(None, map(_argument, parse_qsl(parts.query))))
-        database = unquote(parts.path.strip("/"))
-        if not (database or "read_default_file" in given):
-            raise ValueError(f"a MySQL URL must name a database. {_FORM}")
-        self.arguments: dict[str, Any] = {
-            "host": parts.hostname,
-            "port": port or 0,
-            "user": parts.username and unquote(parts.username),
-            "password": unquote(parts.password or "").encode(),  # or PyMySQL takes it for Latin-1
-            "database": database,
-            **given.pop("ssl_mode", {}),
-            **given,
-        }
-        if "ssl_ca" in self.arguments:  # PyMySQL would take the file, and check nothing against it
-            self.arguments.setdefault("ssl_verify_cert", True)
-        if self.arguments.get("ssl_verify_identity"):
-            self.arguments["ssl_verify_cert"] = True
-            # With no file PyMySQL checks no name. An empty one stands for the system's authorities.
-            self.arguments.setdefault("ssl_ca", "")
-        product = "MariaDB" if parts.scheme == "mariadb" else "MySQL"
-        self.name = f"the {product} store {parts.netloc.rpartition('@')[2]}/{database}"
+    def connect(adjust: Adjust) -> Any:
+        return pymysql.connect(
+            autocommit=True, program_name="actors", **adjust(arguments | _tls(given))
+        )
 
-    def __repr__(self) -> str:
-        return f"<{self.name}>"
+    product = "MariaDB" if parts.scheme == "mariadb" else "MySQL"
+    name = f"the {product} store {parts.netloc.rpartition('@')[2]}/{database}"
+    return Connector("mysql", name, connect)
 
-    def check_files(self) -> None:
-        """The errors of `ssl` name no file."""
-        for name in ("ssl_ca", "ssl_cert", "ssl_key"):
-            if (path := self.arguments.get(name)) and not os.access(path, os.R_OK):
-                raise OSError(f"its {name}, {path}, is missing or cannot be read")
+
+def _tls(given: dict[str, Any]) -> dict[str, Any]:
+    """PyMySQL adds an option file's certificates to `ssl`, but drops them for any `ssl_...`."""
+    mode = given.get("ssl_mode") or _mode_in_option_file(given.get("read_default_file"))
+    if given.get("ssl_disabled", mode == "DISABLED"):
+        return {"ssl_disabled": True}
+    ssl = {name: path for name in ("ca", "cert", "key") if (path := given.get(f"ssl_{name}"))}
+    for name, path in ssl.items():
+        if not os.access(path, os.R_OK):  # The errors of the module `ssl` name no file.
+            raise OSError(f"its ssl_{name}, {path}, is missing or cannot be read")
+    checks_name = given.get("ssl_verify_identity", mode == "VERIFY_IDENTITY")
+    # With `None`, PyMySQL checks the certificate if the URL or the file names an authority.
+    checks = checks_name or given.get("ssl_verify_cert", mode == "VERIFY_CA" or None)
+    if not (ssl or checks or mode == "REQUIRED"):
+        return {}
+    if checks:
+        # With no file PyMySQL checks no name. An empty one stands for the system's authorities.
+        ssl.setdefault("ca", "")
+    return {"ssl": ssl | {"check_hostname": checks_name, "verify_mode": checks}}
+
+
+def _mode_in_option_file(path: str | None) -> str | None:
+    """PyMySQL does not read it. `DISABLED` must not undo the certificates that a URL names."""
+    if path is None:
+        return None
+    (options := Parser()).read(os.path.expanduser(path))
+    if not options.has_option("client", "ssl-mode"):
+        return None
+    mode = options.get("client", "ssl-mode").upper()
+    return None if mode == "DISABLED" else mode
 
 
 def _argument(parameter: tuple[str, str]) -> tuple[str, object] | None:

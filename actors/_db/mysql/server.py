@@ -6,11 +6,11 @@ import threading
 import time
 from collections.abc import Callable, Collection
 
+from actors._db.callers.connector import Connector
 from actors._db.callers.link import DriverError
 from actors._db.callers.mysql_drivers import error_number
 from actors._db.database import T, Work
 from actors._db.mysql import errors, writers
-from actors._db.mysql.address import Address
 from actors._db.mysql.base import CLAIMS, BaseMysql
 from actors._db.mysql.session import MysqlSession
 from actors._db.pool import Pool
@@ -24,10 +24,9 @@ UPGRADE_SIZE = 60_000
 
 
 class Mysql(BaseMysql):
-    def __init__(self, url: str, *, create: bool) -> None:
-        address = Address(url)
-        super().__init__(address.name, create=create)
-        self._pool = Pool(functools.partial(MysqlSession, address), MysqlSession.recover)
+    def __init__(self, connector: Connector, *, create: bool) -> None:
+        super().__init__(connector.name, create=create)
+        self._pool = Pool(functools.partial(MysqlSession, connector), MysqlSession.recover)
         self._sender = writers.random_number()  # Tells this process's changes from others'.
         self._closed = threading.Event()
         self._digest: object = None

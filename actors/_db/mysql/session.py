@@ -5,14 +5,11 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-import pymysql
-from pymysql.constants import CLIENT
-
+from actors._db.callers.connector import Connector
 from actors._db.callers.link import DriverError, driver_errors
 from actors._db.callers.mysql_drivers import decoded, error_number
 from actors._db.clock import ServerClock
 from actors._db.mysql import writers
-from actors._db.mysql.address import Address
 from actors._db.mysql.base import CLAIMS, LOCK_LIMITS
 from actors._db.mysql.errors import HUNG_UP, LOCKED, READ_ONLY
 from actors._db.mysql.statements import MysqlStatements
@@ -47,23 +44,28 @@ SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', completion_type = 'NO
 """
 _DEEPEST_PIPELINE = 100_000
 
+# The driver is PyMySQL or, under Django, also mysqlclient. These numbers are the same in both.
+_MULTI_STATEMENTS = 1 << 16
+_CLIENT_ERRORS = range(2000, 3000)
+"""The driver's own errors. After a lost connection, mysqlclient still says that it is open."""
+
+
+def _with_own_arguments(given: dict[str, Any]) -> dict[str, Any]:
+    flags = given.get("client_flag", 0) | _MULTI_STATEMENTS
+    arguments = _TIMEOUTS | given | {"charset": "utf8mb4", "client_flag": flags}
+    arguments.pop("collation", None)  # It may belong to another character set.
+    return arguments
+
 
 class MysqlSession(MysqlStatements):
     clock: ServerClock
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, connector: Connector) -> None:
         self.writer = -writers.random_number()
         self.used = self.lost = self.in_transaction = self.wrote = self.changed_tasks = False
         self.size, self.patient = 0, True
         with driver_errors():
-            address.check_files()
-            self._connection = pymysql.connect(
-                autocommit=True,
-                charset="utf8mb4",
-                client_flag=CLIENT.MULTI_STATEMENTS,
-                program_name="actors",
-                **_TIMEOUTS | address.arguments,
-            )
+            self._connection = connector.connect(_with_own_arguments)
         self._cursor = self._connection.cursor()
         on_mariadb = "mariadb" in self._connection.get_server_info().lower()
         depth = "max_recursive_iterations" if on_mariadb else "cte_max_recursion_depth"
@@ -79,13 +81,16 @@ class MysqlSession(MysqlStatements):
         try:
             with driver_errors():
                 self._cursor.execute(sql)
+                rows = self._cursor.fetchall()  # The `nextset` of mysqlclient discards the rows.
                 while self._cursor.nextset():
-                    pass
+                    rows = self._cursor.fetchall()
         except DriverError as error:
-            self.lost = not self._connection.open or error_number(error) in (*HUNG_UP, *READ_ONLY)
+            number = error_number(error)
+            broken = not self._connection.open or number in _CLIENT_ERRORS
+            self.lost = broken or number in (*HUNG_UP, *READ_ONLY)
             raise
         self.used = True
-        return decoded(self._cursor.fetchall())
+        return decoded(rows)
 
     def execute(self, sql: str, *parameters: object) -> None:
         self.wrote = True
@@ -123,7 +128,7 @@ class MysqlSession(MysqlStatements):
         return False
 
     def close(self) -> None:
-        with contextlib.suppress(pymysql.Error):  # It is closed already.
+        with contextlib.suppress(self._connection.Error):  # It is closed already.
             self._connection.close()
 
     # Giving way

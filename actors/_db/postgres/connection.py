@@ -7,6 +7,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from actors._db.callers.connector import Connector
 from actors._db.postgres.session import PostgresSession
 from actors._db.postgres.statements import error_class
 
@@ -19,44 +20,50 @@ _DEFAULTS = {
 }
 
 
-class Address:
-    """Where the server is. Nothing that this shows holds the password."""
+def connector_for(url: str) -> Connector:
+    try:
+        given = {key: str(value) for key, value in conninfo_to_dict(url).items()}
+    except (psycopg.Error, UnicodeError):
+        given = None  # not chained: libpq quotes the URL
+    # A password with a bare @ or / is taken apart into the host, the port or the database.
+    if (
+        given is None
+        or "@" in given.get("host", "") + given.get("dbname", "")
+        or given.get("port", "").strip("0123456789,")
+    ):
+        raise ValueError(
+            "store is not a valid PostgreSQL URL. Write postgresql://user:password@host:port/"
+            "database, with @, /, ? and % in the password percent-encoded, and only "
+            "parameters that libpq knows"
+        )
+    port = f":{given['port']}" if given.get("port") else ""
+    name = f"the PostgreSQL store {given.get('host', '')}{port}/{given.get('dbname', '')}"
+    return Connector(
+        "postgresql", name, lambda adjust: psycopg.connect(autocommit=True, **adjust(given))
+    )
 
-    def __init__(self, url: str) -> None:
-        try:
-            given = {key: str(value) for key, value in conninfo_to_dict(url).items()}
-        except (psycopg.Error, UnicodeError):
-            given = None  # not chained: libpq quotes the URL
-        # A password with a bare @ or / is taken apart into the host, the port or the database.
-        if (
-            given is None
-            or "@" in given.get("host", "") + given.get("dbname", "")
-            or given.get("port", "").strip("0123456789,")
-        ):
-            raise ValueError(
-                "store is not a valid PostgreSQL URL. Write postgresql://user:password@host:port/"
-                "database, with @, /, ? and % in the password percent-encoded, and only "
-                "parameters that libpq knows"
-            )
-        self._parameters: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "utf8"}
-        if "," in given.get("host", "") + given.get("hostaddr", ""):
-            # libpq would take the first that answers, even a standby.
-            self._parameters.setdefault("target_session_attrs", "read-write")
-        port = f":{given['port']}" if given.get("port") else ""
-        self.name = f"the PostgreSQL store {given.get('host', '')}{port}/{given.get('dbname', '')}"
 
-    def __repr__(self) -> str:
-        return f"<{self.name}>"
+def open_session(connector: Connector) -> PostgresSession:
+    try:
+        session = PostgresSession(connector.connect(_with_own_arguments))
+    except psycopg.Error:
+        raise
+    except Exception as error:  # A framework's way to connect may fail in any way.
+        raise psycopg.OperationalError(f"{type(error).__name__}: {error}") from None
+    try:
+        session.identify_server()
+    except BaseException:
+        session.close()
+        raise
+    return session
 
-    def connect(self) -> PostgresSession:
-        connection = psycopg.connect(autocommit=True, prepare_threshold=2, **self._parameters)
-        session = PostgresSession(connection)
-        try:
-            session.identify_server()
-        except BaseException:
-            session.close()
-            raise
-        return session
+
+def _with_own_arguments(given: dict[str, Any]) -> dict[str, Any]:
+    arguments = _DEFAULTS | given | {"client_encoding": "utf8", "prepare_threshold": 2}
+    if "," in f"{given.get('host')}{given.get('hostaddr')}":
+        # libpq would take the first that answers, even a standby.
+        arguments.setdefault("target_session_attrs", "read-write")
+    return arguments
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import math
-import os
 import socket
 import threading
 import time
@@ -11,8 +10,9 @@ from collections.abc import Collection
 
 import psycopg
 
+from actors._db.callers.connector import Connector
 from actors._db.clock import ServerClock
-from actors._db.postgres.connection import Address
+from actors._db.postgres.connection import open_session
 from actors._db.postgres.session import END_STALLED, PostgresSession
 from actors._db.postgres.statements import CHANNEL
 from actors._db.session import Session
@@ -25,8 +25,8 @@ HANG_UP_TIMEOUT = 0.2
 class Listener:
     """Hears other nodes' notices at once, and polls for the changes that come without one."""
 
-    def __init__(self, address: Address, sender: str, clock: ServerClock) -> None:
-        self._address = address
+    def __init__(self, connector: Connector, sender: str, clock: ServerClock) -> None:
+        self._connector = connector
         self._sender = sender
         self._clock = clock
         self._session: PostgresSession | None = None
@@ -71,8 +71,8 @@ class Listener:
 
     def _listen(self, timeout: float) -> Collection[str] | None:
         if (session := self._session) is None:
-            session = self._session = self._address.connect()
-            self._socket = socket.socket(fileno=os.dup(session.connection.fileno()))
+            session = self._session = open_session(self._connector)
+            self._socket = socket.socket(fileno=socket.dup(session.connection.fileno()))
             # A pooler would hand the listening connection, and all notices, on to its other users.
             if not session.pooled:
                 session.execute(f"LISTEN {CHANNEL}")

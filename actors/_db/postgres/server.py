@@ -1,6 +1,7 @@
 """Tasks in PostgreSQL, which any number of machines can share."""
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Callable, Collection
@@ -8,10 +9,11 @@ from datetime import datetime
 
 import psycopg
 
+from actors._db.callers.connector import Connector
 from actors._db.clock import ServerClock
 from actors._db.database import Database, T, Work
 from actors._db.pool import Pool
-from actors._db.postgres.connection import Address, explaining_errors
+from actors._db.postgres.connection import explaining_errors, open_session
 from actors._db.postgres.listener import Listener
 from actors._db.postgres.session import FOR_ANOTHER_NODE, LOCK_TIMEOUT, PostgresSession
 from actors._db.postgres.statements import SCHEMA_LOCK, SECONDS_NOW
@@ -28,13 +30,12 @@ UPGRADE_SIZE = 3_600_000
 
 
 class Postgres(Database):
-    def __init__(self, url: str, *, create: bool) -> None:
-        address = Address(url)
-        super().__init__(address.name, create=create)
+    def __init__(self, connector: Connector, *, create: bool) -> None:
+        super().__init__(connector.name, create=create)
         self._clock = ServerClock(f"SELECT {SECONDS_NOW}")
         self._sender = os.urandom(8).hex()
-        self._pool = Pool(address.connect, PostgresSession.recover)
-        self._listener = Listener(address, self._sender, self._clock)
+        self._pool = Pool(functools.partial(open_session, connector), PostgresSession.recover)
+        self._listener = Listener(connector, self._sender, self._clock)
 
     def now(self) -> datetime:
         return self._clock.now()

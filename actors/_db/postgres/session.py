@@ -24,12 +24,16 @@ STALLED_AFTER = 5
 """Seconds after which the transaction of a frozen node is ended, which frees its rows."""
 
 END_STALLED = r"""
+SET LOCAL ROLE NONE;
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-WHERE usename = current_user AND datname = current_database()
+WHERE usename = session_user AND datname = current_database()
 AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
 AND now() - query_start > substring(query FROM '^/\* actors, at most (\d+ s) \*/')::interval
 """
-"""The server's own timeout covers a node that stalls between two statements, but not within one."""
+"""The server's own timeout covers a node that stalls between two statements, but not within one.
+
+Sessions belong to the user who signed in, so a role that was assumed could not end them.
+"""
 
 _PLANNER = (
     *(

@@ -26,7 +26,8 @@ class _Watchdog:
     @contextlib.contextmanager
     def watching(self, connection: psycopg.Connection[Any], seconds: float) -> Iterator[None]:
         # A descriptor of its own, since libpq may close its one and the number be used again.
-        descriptor = os.dup(connection.fileno())
+        # On Windows a socket is no file, so `os.dup` and `os.close` would not do.
+        descriptor = socket.dup(connection.fileno())
         with self._lock:
             self._deadlines[descriptor] = deadline = time.monotonic() + seconds
             if self._thread is None:
@@ -44,7 +45,7 @@ class _Watchdog:
         finally:
             with self._lock:
                 del self._deadlines[descriptor]
-                os.close(descriptor)
+                socket.close(descriptor)
 
     def stop_if_idle(self) -> None:
         """End the thread now, and not within a second. The next call starts another."""
@@ -67,7 +68,7 @@ class _Watchdog:
                     if time.monotonic() > deadline:
                         with (
                             contextlib.suppress(OSError),
-                            socket.socket(fileno=os.dup(descriptor)) as link,
+                            socket.socket(fileno=socket.dup(descriptor)) as link,
                         ):
                             link.shutdown(socket.SHUT_RDWR)
 
