@@ -14,6 +14,7 @@ from actors import _values as values
 from actors._api.commands import Commands
 from actors._api.waiting import Watch
 from actors._api.watcher import PollingWatch, Watcher
+from actors._db.callers.connector import Connector
 from actors._db.callers.recognising import Caller, recognise
 from actors._db.database import Database
 from actors._db.session import Outdated, Session
@@ -138,7 +139,7 @@ def resolve(
             "missing, or the connection not yet open? Tasks in memory have no client: "
             "use their scheduler's own methods"
         )
-    if not isinstance(target, str):
+    if not isinstance(target, str | Connector):
         raise TypeError(
             f"{function} takes a URL such as 'sqlite:///jobs.db', "
             f"{_CONNECTIONS[function]}; not a {kind.removeprefix('builtins.')}"
