@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import zoneinfo
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from enum import StrEnum
 from typing import TypeAlias, TypeVar
@@ -37,6 +37,9 @@ _UNIT_WORDS = {
 _MONTHS_OR_MINUTES = re.compile(r"(^|[yY])[^a-zA-Z]+M(?![a-zA-Z]|[^a-zA-Z]+[sS])")
 
 E = TypeVar("E", bound=StrEnum)
+
+project_time: Callable[[], tuple[str | None, bool]] = lambda: (None, False)  # noqa: E731
+"""A framework sets this to give its project's zone, and whether naive times are meant in it."""
 
 
 def duration(value: Duration, option: str, *, zero: bool = False) -> timedelta:
@@ -100,14 +103,20 @@ def instant(value: Instant, option: str, tz: ZoneInfo | None = None) -> datetime
     try:
         if moment.utcoffset() is not None:
             return moment.astimezone(UTC)
-        if tz is not None:
-            return wall_to_instant(moment, tz)
+        _, is_naive_local = project_time()
+        if tz is not None or is_naive_local:
+            return wall_to_instant(moment, zone(tz))
     except OverflowError:
         raise ValueError(f"{option} is outside the years 1 to 9999: {value!r}") from None
     raise ValueError(
         f"{option} is naive: {value!r} has no time zone. Write '{moment.isoformat()}+00:00' with "
         "your offset, or make the datetime with tzinfo=ZoneInfo('Europe/Berlin') or tzinfo=UTC"
     )
+
+
+def unfrozen(kind: type) -> type:
+    """freezegun puts its own subclasses in the place of `datetime` and `date`, in every module."""
+    return kind.__bases__[0] if kind.__module__ == "freezegun.api" else kind
 
 
 def wall_to_instant(wall: datetime, tz: ZoneInfo) -> datetime:
@@ -154,7 +163,8 @@ def wall_time(value: time | str, option: str) -> time:
 def zone(value: Zone | None, option: str = "tz") -> ZoneInfo:
     """A zone that has a name, so that it means the same on another machine."""
     if value is None:
-        return _machine_zone(os.environ.get("TZ"))
+        key, _ = project_time()
+        return _named_zone(key, option) if key else _machine_zone(os.environ.get("TZ"))
     if isinstance(value, str):
         return _named_zone(value.strip(), option)
     if isinstance(value, ZoneInfo) and value.key:

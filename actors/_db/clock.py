@@ -1,13 +1,18 @@
 """The database's clock, which all the nodes of a cluster go by."""
 
+import sys
 import time
 from datetime import UTC, datetime, timedelta
+from types import BuiltinFunctionType
 
 from actors._db.session import Session
 
 
 class ServerClock:
-    """The server's time, from this machine's monotonic clock and samples of the server's."""
+    """The server's time, from this machine's monotonic clock and samples of the server's.
+
+    A test that freezes or moves this process's time means the store's too, so that time wins.
+    """
 
     def __init__(self, select_seconds: str) -> None:
         self._select_seconds = select_seconds  # since 1970
@@ -18,7 +23,7 @@ class ServerClock:
         return self._origin is not None
 
     def now(self) -> datetime:
-        if self._origin is None:
+        if self._origin is None or _is_set_by_test():
             return datetime.now(UTC)
         return self._origin + timedelta(0, time.monotonic())
 
@@ -28,8 +33,18 @@ class ServerClock:
 
     def note(self, seconds: float, sent: float) -> None:
         """Take a reading of the server's clock, from a statement that was sent at `sent`."""
+        if _is_set_by_test():
+            return
         earliest = datetime.fromtimestamp(seconds - time.monotonic(), UTC)
         latest = datetime.fromtimestamp(seconds - sent, UTC)
         # It errs on the late side, so nothing fires early, and moves only if a sample rules it out.
         if self._origin is None or not earliest <= self._origin <= latest:
             self._origin = earliest
+
+
+def _is_set_by_test() -> bool:
+    """freezegun replaces the functions of `time`. time-machine changes them from within."""
+    if type(time.monotonic) is not BuiltinFunctionType:
+        return True
+    time_machine = sys.modules.get("time_machine")
+    return time_machine is not None and time_machine.escape_hatch.is_travelling()
