@@ -13,6 +13,8 @@ from typing import Any, ClassVar, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from actors._values import unfrozen
+
 MAX_BYTES = 2**20
 MAX_DEPTH = 100
 
@@ -38,8 +40,8 @@ class Json:
     """For `data` and `state`. A subclass can add types."""
 
     SCALARS: ClassVar[Mapping[type, tuple[Callable[[Any], object], Callable[[Any], object]]]] = {
-        datetime: (_from_datetime, _to_datetime),
-        date: (date.isoformat, date.fromisoformat),
+        unfrozen(datetime): (_from_datetime, _to_datetime),
+        unfrozen(date): (date.isoformat, date.fromisoformat),
         timedelta: (lambda d: [d.days, d.seconds, d.microseconds], lambda v: timedelta(*v)),
         Decimal: (str, Decimal),
         UUID: (str, UUID),
@@ -86,7 +88,7 @@ class Json:
             if kind is set or kind is frozenset:
                 items.sort(key=compact)  # or equal sets could read differently
             return items if kind is list else tagged(kind.__name__, items)
-        if kind in self.SCALARS:
+        if (kind := unfrozen(kind)) in self.SCALARS:
             return self._plain_scalar(value, kind)
         return self._plain_other(value, path, room)
 
