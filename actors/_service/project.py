@@ -13,7 +13,8 @@ class Project(ABC):
     """It is given to the command as click's `obj`. Flags and variables still win over it."""
 
     @abstractmethod
-    def store(self) -> str: ...
+    def store(self) -> Any:
+        """A URL, or a `Connector` that stands in for one."""
 
     @abstractmethod
     def options(self, of_file: dict[str, Any]) -> dict[str, Any]:

@@ -58,16 +58,18 @@ class _ProjectClient(Client):
     @property
     def _async(self) -> _Direct:  # type: ignore[override]
         alias = _settings.database_alias()
-        return _on_store(_settings.store()) if alias is None else _on_database(alias)
+        if alias is None:
+            return _on_store(_settings.store())
+        return _on_database(alias, _settings.may_have_tables(alias))
 
 
 client: Client = _ProjectClient()
 
 
 @functools.cache
-def _on_database(alias: str) -> _Direct:
+def _on_database(alias: str, create: bool) -> _Direct:
     caller = _DjangoCaller(alias)
-    return _OnDatabase(database_on(caller, create=True, notify=True), caller)
+    return _OnDatabase(database_on(caller, create=create, notify=True), caller)
 
 
 @functools.cache
@@ -78,8 +80,8 @@ def _on_store(store: Any) -> _Direct:
 def prepare(migrated: str) -> None:
     """Create or upgrade the tables. A store of its own goes with the default database."""
     alias = _settings.database_alias()
-    if migrated == alias:
-        own = _on_database(alias)
+    if migrated == alias and _settings.may_have_tables(alias):
+        own = _on_database(alias, True)
         own._opened(lambda: own._database.write(lambda session: session.begin()))
     elif alias is None and migrated == DEFAULT_DB_ALIAS:
         with connect(_settings.store()) as by_url:

@@ -26,7 +26,8 @@ class DjangoProject(Project):
         return _settings.store()
 
     def options(self, of_file: dict[str, Any]) -> dict[str, Any]:
-        options = {"loop": "asyncio", "setup": "django:setup"} | of_file | _settings.options()
+        defaults = {"loop": "asyncio", "setup": "django:setup"}
+        options = defaults | of_file | _settings.imported_options()
         options.pop("tasks", None)  # the source declares them with the rest
         middleware = [fresh_connections, *options.get("middleware", ())]
         return options | {"store": self.store(), "middleware": middleware}

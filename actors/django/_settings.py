@@ -4,13 +4,17 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connections, router
 
 import actors
-from actors.django._urls import url_of
+from actors._tasks.names import find
+from actors.django._stores import store_in
+
+LABEL = "trio_actors"  # "actors" is a likely label for an app of the project's own
 
 _real_store: object = None
 
@@ -22,6 +26,23 @@ def options() -> dict[str, Any]:
             f"ACTORS must be a dict of the scheduler's options, not a {type(given).__name__}"
         )
     return dict(given)
+
+
+def imported_options() -> dict[str, Any]:
+    """Settings are read before the apps can be imported, so they may give code by its name."""
+    given = options()
+    if "on_event" in given:
+        given["on_event"] = _imported(given["on_event"])
+    for option in ("middleware", "plugins"):
+        if isinstance(given.get(option), list | tuple):
+            given[option] = [_imported(each) for each in given[option]]
+    return given
+
+
+def _imported(code: object) -> object:
+    if not isinstance(code, str):
+        return code
+    return find(code if ":" in code else ":".join(code.rsplit(".", 1)))
 
 
 def note_real_store() -> None:
@@ -41,15 +62,27 @@ def database_alias() -> str | None:
     return None
 
 
-def store() -> str:
-    """The URL for a node's own connections."""
-    alias = database_alias()
-    return str(options()["store"]) if alias is None else url_of(connections[alias])
+def may_have_tables(alias: str) -> bool:
+    return bool(router.allow_migrate_model(alias, apps.get_model(LABEL, "Tasks")))
+
+
+def store() -> Any:
+    """What a node or a command makes its own connections from."""
+    if (alias := database_alias()) is None:
+        return str(options()["store"])
+    if not (
+        may_have_tables(alias) or "actors_meta" in connections[alias].introspection.table_names()
+    ):
+        raise ValueError(
+            f"a router keeps the app {LABEL!r} out of the database {alias!r}: "
+            "allow it there, or name another database as ACTORS['store']"
+        )
+    return store_in(alias)
 
 
 def check(**_: object) -> list[Any]:
     try:
-        given = options()
+        given = imported_options()
         if (alias := database_alias()) is None:
             actors.connect(given["store"])  # which checks it, and connects only when it is used
         elif (vendor := connections[alias].vendor) not in ("sqlite", "postgresql", "mysql"):
@@ -65,5 +98,6 @@ def check(**_: object) -> list[Any]:
 
 
 def _is_testing() -> bool:
-    """Django's runner and pytest-django both call `setup_test_environment`, which adds this."""
-    return hasattr(sys.modules.get("django.core.mail"), "outbox")
+    """Django's runner and pytest-django both call `setup_test_environment`, which sets this."""
+    state = getattr(sys.modules.get("django.test.utils"), "_TestState", None)
+    return hasattr(state, "saved_data")

@@ -9,6 +9,7 @@ from typing import Any
 from django.db import models
 
 from actors._db.tables import CONTENT
+from actors.django import _settings
 
 
 class _NoRows(models.Manager):
@@ -26,10 +27,16 @@ class _Table(models.Model):
         default_permissions = ()
 
 
+def _is_store(connection: Any) -> bool:
+    return bool(connection.alias == _settings.database_alias())
+
+
 for _table in CONTENT:
     _meta = type("Meta", (_Table.Meta,), {"db_table": _table.name})
-    type(
+    _model: Any = type(
         _table.name.removeprefix("actors_").title(),
         (_Table,),
         {"Meta": _meta, "__module__": __name__},
     )
+    # Otherwise `migrate --run-syncdb` would make these stand-ins in every other database.
+    _model._meta.can_migrate = _is_store

@@ -1,5 +1,7 @@
 """What a MySQL URL says of TLS is what the connection does."""
 
+import contextlib
+
 import pytest
 import trustme
 
@@ -63,9 +65,43 @@ def test_it_checks_what_it_is_asked_to(secure, files, monkeypatch, host, query, 
             use(url)
 
 
-@pytest.mark.parametrize("mode", [{"ssl": True}, {"ssl_mode": "REQUIRED"}])
-def test_djangos_worker_requires_the_tls_that_the_project_does(mariadb, tmp_path, mode):
-    default = database(mariadb.new_store(), OPTIONS=mode)
+@pytest.mark.parametrize(
+    ("in_file", "host", "query", "refusal"),
+    [
+        ("ssl-ca={files}/ca.pem", "localhost", "ssl_mode=REQUIRED", None),
+        ("ssl-ca={files}/ca.pem", "localhost", "ssl_mode=VERIFY_CA", None),
+        ("ssl-ca={files}/ca.pem", "127.0.0.1", "ssl_mode=VERIFY_IDENTITY", None),
+        ("ssl-ca={files}/ca.pem", "localhost", "ssl_mode=VERIFY_IDENTITY", "mismatch"),
+        ("ssl-ca={files}/other.pem", "127.0.0.1", "ssl_cert={files}/server.pem", "verify failed"),
+        ("ssl-mode=VERIFY_CA", "127.0.0.1", "", "verify failed"),
+    ],
+)
+def test_an_option_file_adds_to_the_url(secure, files, tmp_path, in_file, host, query, refusal):
+    (options := tmp_path / "my.cnf").write_text(f"[client]\n{in_file.format(files=files)}")
+    query = f"read_default_file={options}&{query.format(files=files)}"
+    with pytest.raises(StoreError, match=refusal) if refusal else contextlib.nullcontext():
+        use(f"mysql://secure:secure@{host}:{secure.port}/tasks?{query}")
+
+
+@pytest.mark.parametrize("secure", ["mariadb"], indirect=True)
+def test_djangos_worker_checks_the_certificate_as_django_does(secure, files, tmp_path):
+    (options := tmp_path / "my.cnf").write_text(f"[client]\nssl-ca={files}/other.pem")
+    trusting = {"ssl": {"ca": f"{files}/ca.pem"}}
+    own = {"cert": f"{files}/server.pem", "key": f"{files}/server.pem"}
+    site = Site.on_this_python(tmp_path)
+    for host, given, status, words in [
+        ("localhost", trusting, 1, "mismatch"),
+        ("127.0.0.1", {"read_default_file": str(options), "ssl": own}, 1, "verify failed"),
+        ("127.0.0.1", trusting, 0, "ready"),
+    ]:
+        default = database(f"mysql://secure:secure@{host}:{secure.port}/tasks", OPTIONS=given)
+        site.settings = {"DATABASES": {"default": default}}
+        command = ["list"] if status else ["run", "--once"]
+        assert words in site.manage("actors", *command, status=status)
+
+
+def test_djangos_worker_requires_the_tls_that_the_project_does(mariadb, tmp_path):
+    default = database(mariadb.new_store(), OPTIONS={"ssl": {"check_hostname": False}})
     site = Site.on_this_python(tmp_path, DATABASES={"default": default})
     assert "SSL is required" in site.manage("actors", "list", status=1)
 

@@ -10,6 +10,7 @@ from django.tasks import default_task_backend, signals
 from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist, TaskResultMismatch
 from django.test import TestCase, override_settings
 from django.utils import timezone
+from freezegun import freeze_time
 
 import actors
 from actors.django import Backend, client
@@ -103,6 +104,14 @@ class Options(TestCase):
                 assert jobs.echo.get_result(result.id).task.run_after == later
                 assert finished(result, "59m").status == "READY"
                 assert finished(result, "61m").started_at == later
+
+    def test_frozen_time(self):
+        with freeze_time("2001-01-01") as frozen:
+            later = timezone.now() + timedelta(hours=1)
+            result = jobs.write_async.using(run_after=later).enqueue("a")
+            assert finished(result).status == "READY"
+            frozen.tick(timedelta(hours=2))
+            assert finished(result).return_value == "a"
 
     def test_a_limit_sees_positional_arguments(self):
         results = [jobs.limited.enqueue(tenant) for tenant in "aab"]
