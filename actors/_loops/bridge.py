@@ -50,8 +50,19 @@ def checkpoint() -> Awaitable[None]:
     return asyncio.sleep(0)
 
 
+def refuse_gevent() -> None:
+    """gevent removes the `epoll` and `kqueue` that trio waits with."""
+    if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("select"):
+        raise RuntimeError(
+            "tasks cannot run in a process that gevent has patched, as under `gunicorn -k gevent`. "
+            "Add them here with a client, actors.connect(url), and run them in a separate worker, "
+            "with `actors run --store URL`"
+        )
+
+
 def run_on(loop: str | None, main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
     """Like `trio.run`. For `"asyncio"`, `main` runs as the guest of a new asyncio loop."""
+    refuse_gevent()
     if loop != Loop.ASYNCIO:
         return trio.run(main, *args)
     from actors._loops import guest

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar, TypeVarTuple
 
 import trio
 
+from actors._loops.bridge import refuse_gevent
 from actors._loops.cancels import wait_through_cancels
 from actors._loops.thread_cache import end_idle_threads
 
@@ -95,6 +96,7 @@ async def join(clock: trio.abc.Clock | None = None) -> Guest:
     while (guest := _current.guest) and guest.loop is loop and not guest.users:
         await asyncio.wait([guest.ended])
     if guest is None:
+        refuse_gevent()
         if trio.lowlevel.in_trio_run():
             raise RuntimeError(
                 "another library runs trio on this asyncio loop's thread, and a thread can run it "
