@@ -4,9 +4,12 @@ import contextlib
 import operator
 import os
 import sqlite3
+import threading
 import time
 from pathlib import Path
 from typing import Any
+
+from actors._forks import reset_after_fork
 
 BUSY_TIMEOUT = 5
 """Seconds to wait for another connection's write lock."""
@@ -21,6 +24,24 @@ LOG_SIZE = 4 * 2**20
 
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 GONE = "the file has been removed or replaced since it was opened"
+FORKED = (
+    "this process was forked while a call was using the file, and using it here could corrupt it. "
+    "Fork before such calls, or start the process with 'spawn'"
+)
+
+OWNER_ONLY = 0o600
+"""A store holds commands' passwords. SQLite gives its log and the log's index the file's mode."""
+
+_open_at_fork: set[Path] = set()
+"""SQLite's record of the locks on these files was inherited, but the locks themselves were not."""
+
+_creating = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_creating.acquire,
+        after_in_parent=_creating.release,
+        after_in_child=_creating.release,
+    )
 
 
 class FileConnection:
@@ -29,6 +50,8 @@ class FileConnection:
     def __init__(self, path: Path) -> None:
         if not path.exists():
             raise FileNotFoundError(GONE)
+        if (resolved := path.resolve()) in _open_at_fork:
+            raise OSError(FORKED)
         connection = sqlite3.connect(
             f"{path.as_uri()}?mode=rw",
             timeout=0,
@@ -41,9 +64,14 @@ class FileConnection:
         connection.text_factory = operator.methodcaller("decode", "utf-8", "replace")
         self.connection = connection
         self._cursor = connection.cursor()
+        self._resolved: Path | None = resolved  # `None` once the connection is closed
+        reset_after_fork(self, FileConnection._note_fork)
         try:
-            self._path, self._log, self._file = str(path), f"{path.resolve()}-wal", path.stat()
+            self._path, self._log, self._file = str(path), f"{resolved}-wal", path.stat()
             self.send("PRAGMA synchronous = FULL")
+            self.send(
+                "PRAGMA fullfsync = ON"
+            )  # On macOS, `fsync` leaves data in the drive's cache.
             self.send("PRAGMA wal_autocheckpoint = 0")
             self.send(f"PRAGMA journal_size_limit = {LOG_SIZE}")
         except BaseException:
@@ -67,6 +95,11 @@ class FileConnection:
 
     def close(self) -> None:
         self.connection.close()
+        self._resolved = None
+
+    def _note_fork(self) -> None:
+        if self._resolved is not None:
+            _open_at_fork.add(self._resolved)
 
     def is_on_its_file(self) -> bool:
         """SQLite would go on committing to a deleted file, which nobody will ever read."""
@@ -98,6 +131,13 @@ class FileConnection:
             return self.is_on_its_file()
         except (sqlite3.Error, OSError):
             return False
+
+
+def create_if_absent(path: Path) -> None:
+    # Closing the new file would drop the locks of another thread that had opened it meanwhile.
+    with _creating:
+        if not path.exists():
+            path.touch(OWNER_ONLY)
 
 
 def why_unusable(path: Path, *, create: bool) -> str | None:
@@ -149,11 +189,11 @@ def _code(error: Exception) -> int:
 
 
 def back_up(path: Path, found: int) -> None:
-    """Copy the store to a file beside it, which is whole or absent, and as private as the store."""
+    """Copy the store to a file beside it, which is whole or absent, and its owner's alone."""
     copy = path.with_name(f"{path.name}.format{found}")
     draft = copy.with_name(f"{copy.name}.draft")
     draft.unlink(missing_ok=True)
-    draft.touch(mode=path.stat().st_mode & 0o777)
+    draft.touch(OWNER_ONLY)
     with contextlib.closing(FileConnection(path)) as source:
         source.send("SELECT 1 FROM sqlite_master")  # A backup would wait for a lock for ever.
         with contextlib.closing(sqlite3.connect(draft)) as target:

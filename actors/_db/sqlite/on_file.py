@@ -39,9 +39,7 @@ class SqliteFile(Database):
             with self._explaining_errors():
                 if problem := file.why_unusable(self._path, create=self.may_create):
                     raise StoreError(f"{self.name} cannot be opened: {problem}")
-                if not self._path.exists():
-                    # Not open(): closing that would drop every lock this process has on the file.
-                    sqlite3.connect(self._path).close()
+                file.create_if_absent(self._path)
             # A file that is about to be refused stays as it is.
             if (found := self.inspect()) == FORMAT or (not found and self.may_create):
                 self.read(_use_log)
