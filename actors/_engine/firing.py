@@ -179,7 +179,7 @@ def _alert_if_hanging(tx: Transaction, task: TaskRow, due: int) -> None:
 def _crowds_out_others(tx: Transaction, task: TaskRow) -> bool:
     """Overlapping runs leave a node one free token for every four that they take."""
     runs = sum(job.holder == tx.node.identity for job in tx.jobs(task))
-    return runs > 1 and 4 * (tx.free_tokens - 1) < runs
+    return runs >= 4 and 4 * (tx.free_tokens - 1) < runs
 
 
 def has_room(tx: Transaction, task: TaskRow) -> bool:

@@ -211,20 +211,19 @@ def test_a_run_that_will_not_end_is_left_behind(run):
     run(main)
 
 
-def test_a_run_whose_task_the_host_cancels_is_made_again(run):
-    async def cancelled_at_first(ctx):
-        if ctx.attempt == 1:
-            asyncio.current_task().cancel()
-            await asyncio.Event().wait()
+def test_a_run_that_a_host_cancels_as_it_shuts_down_is_no_failure(run):
+    async def waits(ctx):
+        ctx.shared["started"].set_result(asyncio.current_task())
+        await asyncio.Event().wait()
 
     async def main():
-        clock = VirtualClock(T0)
-        async with open_scheduler(clock=clock) as scheduler:
-            await scheduler.add(cancelled_at_first, Once())
-            await clock.advance(2)
-            return [record.outcome for record in await scheduler.history()]
+        started = asyncio.get_running_loop().create_future()
+        async with open_scheduler(shared={"started": started}) as scheduler:
+            await scheduler.add(waits, Once())
+            (await started).cancel()
+        return [record.outcome for record in await scheduler.history()]
 
-    assert run(main) == ["succeeded", "cancelled"]
+    assert run(main) == ["cancelled"]
 
 
 def test_subprocesses_of_asyncio_run_beside_commands(run):

@@ -6,15 +6,12 @@ from datetime import UTC, datetime
 import pytest
 
 from actors import After, DailyAt, Every, Once, OnDemand
-from tests.scheduler import test_alerts
 from tests.scheduler.helpers import DAY, HOUR, at, offset, status, steady
 from tests.scheduler.test_after import runs, spec
 
 pytestmark = pytest.mark.trio_only  # These rules are the store's, and the same on both loops.
 
 NIGHTS = 25
-
-hook, new_hook = test_alerts.hook, test_alerts.new_hook
 
 
 def counted(lab):
@@ -103,7 +100,12 @@ async def test_runs_that_are_never_due_together_are_missed_and_alert(lab, hook):
         await lab.until(2 * DAY + 3 * HOUR)
         missed = await scheduler.history("report", outcome="missed")
     assert {offset(each.scheduled_for) // DAY for each in missed} == {0, 1, 2}
-    assert (lab.starts("report"), hook.titles) == ([], ["report missed a run"])
+    assert lab.starts("report") == []
+    assert list(dict.fromkeys(hook.titles)) == [
+        "report missed a run",
+        "report still needs attention",
+    ]
+    assert hook.titles.count("report missed a run") == 1
 
 
 async def test_the_night_on_which_the_clocks_go_back_is_missed_and_alerts(lab, hook):

@@ -113,6 +113,7 @@ async def test_the_work_goes_on_as_it_would_have_under_the_release(
     number, lab = original.release.number, Lab(old)
     monkeypatch.setattr(Target, "send", jobs.alert_sender(lab.notes, second_is_down=False))
     notes, expected = await jobs.go_on(lab, number), originals("sqlite", number).sequel
+    notes = [each for each in notes if each.get("alert") != "missed a run"]  # That alert is new.
     ours, theirs = (Counter(map(json.dumps, each)) for each in (notes, expected))
     assert (ours - theirs, theirs - ours) == ({}, {})
     runs = [(each["key"], each["attempt"]) for each in notes if "key" in each]
