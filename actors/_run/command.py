@@ -1,13 +1,14 @@
 """An attempt at a `Command`."""
 
 import contextlib
+import errno
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import trio
 
@@ -16,46 +17,59 @@ from actors._errors import ProcessFailed
 from actors._run.env_file import read_env_file
 from actors._run.host import Host
 from actors._run.output import Output
-from actors._run.process_group import describe_exit, report_killed, run_in_group
-from actors._run.secrets import WITHHELD, secrets_in
+from actors._run.process_group import describe_exit, describe_killed, run_in_group
+from actors._run.secrets import secrets_in, secrets_in_command, values_to_mask, without_our_secrets
 from actors._run.tracing import current_trace
+from actors._run.users import User
 from actors._run.zones import local_time
 from actors._schedules import Schedule
 from actors._tasks.command import Command, arguments_of, shell_advice
 from actors._tasks.context import Context
 
-_END_WITH_WAIT = "to let it finish, end the command with: wait"
+T = TypeVar("T")
+
+_HOW_TO_KEEP = "end the command with `wait` to let that finish, or set leave_running"
 
 
 async def run_command(
     host: Host, command: Command, schedule: Schedule, ctx: Context, output: Output
 ) -> None:
-    inherited = {**os.environ, **await _from_file(host, command)}
-    given = command.env or {}
-    output.masker.add([*secrets_in(inherited), *secrets_in(given)])
-    variables = {name: value for name, value in inherited.items() if name not in WITHHELD}
+    inherited, user, filed = dict(os.environ), None, {}
+    if command.user is not None:
+        user = await _in_thread(host, User.named, command.user)
+        inherited = user.variables(inherited)
+    if command.env_file is not None:
+        filed = await _in_thread(host, read_env_file, Path(command.cwd or "", command.env_file))
     due = await local_time(host, schedule, ctx.scheduled_for)
+    given = {**(command.env or {}), **_about_the_run(ctx, due)}
+    output.masker.add([*secrets_in(filed), *values_to_mask(filed), *secrets_in(given)])
+    output.masker.add(secrets_in_command(str(command)))
     with _standard_input(command.stdin) as stdin:
-        status, left_behind = await run_in_group(
-            host,
-            arguments_of(command),
-            output,
-            stdin=stdin,
-            cwd=command.cwd,
-            env={**variables, **given, **_about_the_run(ctx, due)},
-        )
-    if left_behind:
-        report_killed(ctx.task_id, left_behind, output, shell_advice(command) or _END_WITH_WAIT)
-    if status not in command.ok_codes:
-        raise ProcessFailed(describe_exit(status), status)
+        try:
+            status, killed = await run_in_group(
+                host,
+                arguments_of(command, filed),
+                output,
+                env=without_our_secrets(inherited | filed) | given,
+                stdin=stdin,
+                leave_running=command.leave_running,
+                cwd=command.cwd,
+                **(user.process_options() if user else {}),
+            )
+        except* PermissionError as errors:
+            if user is None or getattr(errors.exceptions[0], "errno", None) != errno.EPERM:
+                raise
+            raise PermissionError(user.refusal) from None
+    faults = [] if status in command.ok_codes else [describe_exit(status)]
+    if killed:
+        faults += describe_killed(killed), shell_advice(command) or _HOW_TO_KEEP
+    if faults:
+        raise ProcessFailed("; ".join(faults), status)
 
 
-async def _from_file(host: Host, command: Command) -> dict[str, str]:
-    if command.env_file is None:
-        return {}
-    path = Path(command.cwd or "", command.env_file)
+async def _in_thread(host: Host, function: Callable[..., T], argument: object) -> T:
     with thread_at_work(host.clock):
-        return await trio.to_thread.run_sync(read_env_file, path, abandon_on_cancel=True)
+        return await trio.to_thread.run_sync(function, argument, abandon_on_cancel=True)
 
 
 def _about_the_run(ctx: Context, due: datetime) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What running a task needs of the process that it runs in."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, TypeAlias
 
@@ -47,6 +47,7 @@ class Host:
     setup: str | None = None
     lent_thread: Post | None = None  # for all plain code, in place of a thread for each run
     secrets: Sequence[str] = attrs.field(default=(), repr=False)  # beside the environment's
+    write_log: Callable[[Context, str], Awaitable[None]] | None = None  # appends a run's output
     executor: Executor = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:

@@ -27,6 +27,8 @@ class Members:
 
     def __init__(self, group: int) -> None:
         self._group = group
+        # What an earlier run has left running may bear the same mark, since numbers are used again.
+        self._since = guard.started if (guard := _read(group)) else 0
         self._known: set[tuple[int, int]] = set()
 
     def include(self, pid: int) -> None:
@@ -57,7 +59,7 @@ class Members:
         if process.group == self._group or (process.pid, process.started) in self._known:
             return True
         mark = f"{MARK}={self._group}".encode()
-        return mark in _file(process.pid, "environ").split(b"\0")
+        return process.started >= self._since and mark in _file(process.pid, "environ").split(b"\0")
 
     def _with_descendants(self, members: list[Process]) -> list[Process]:
         found = {each.pid: each for each in members}

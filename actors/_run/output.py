@@ -5,47 +5,50 @@ import os
 
 import trio
 
+from actors._model.excerpt import Excerpt
 from actors._model.failure import storable
-from actors._model.tail import Tail
 from actors._run.host import Host
 from actors._run.secrets import Masker, secrets_in
 from actors._tasks.context import Context
 
-MAX_OUTPUT_BYTES = 16 * 1024
-
 
 class Output:
-    """It keeps only the end. Secrets are masked before the cut, which could halve one."""
+    """It keeps the start and the end. Secrets are masked before the cut, which could halve one."""
 
     def __init__(self, host: Host, ctx: Context) -> None:
         self.ended = trio.Event()
         self.scope = trio.CancelScope(shield=True)  # a cancelled program's last words count most
         self.masker = Masker()
         self.masker.add([*host.secrets, *secrets_in(os.environ)])
-        self._on_change = ctx._ask_for_report
-        self._tail = Tail(0, "")
+        self._ctx = ctx
+        self._write_log = host.write_log
+        self._kept = Excerpt()
 
     @property
     def text(self) -> str | None:
-        return str(self._tail) or None
+        return str(self._kept) or None
 
     async def collect(self, stream: trio.abc.ReceiveStream) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         with self.scope:
             async with stream:
                 async for chunk in stream:
-                    self._append(self.masker.feed(decoder.decode(chunk)))
-        self._append(self.masker.feed(decoder.decode(b"", final=True), last=True))
+                    await self._append(self.masker.feed(decoder.decode(chunk)))
+        await self._append(self.masker.feed(decoder.decode(b"", final=True), last=True))
         self.ended.set()
 
-    def note(self, remark: str) -> None:
-        """Add a line of our own."""
-        within_a_line = self._tail.text[-1:] not in ("", "\n")
-        self._append("\n" * within_a_line + f"[actors] {remark}\n")
+    async def _append(self, piece: str) -> None:
+        if not piece:
+            return
+        self._keep(piece)
+        if self._write_log is not None:
+            try:
+                with trio.CancelScope(shield=True):
+                    await self._write_log(self._ctx, piece)
+            except OSError as error:  # The program goes on, since its work matters more.
+                self._write_log = None
+                self._keep(f"\n[actors] the file in log_dir ends here: {error.strerror}\n")
 
-    def _append(self, piece: str) -> None:
-        if piece:
-            text = self._tail.text + storable(piece, len(piece))
-            kept = text.encode()[-MAX_OUTPUT_BYTES:].decode(errors="ignore")
-            self._tail = Tail(self._tail.start + len(text) - len(kept), kept)
-            self._on_change()
+    def _keep(self, piece: str) -> None:
+        self._kept = self._kept.extended(storable(piece, len(piece)))
+        self._ctx._ask_for_report()

@@ -13,7 +13,7 @@ import trio
 
 from actors._clock import thread_at_rest, thread_at_work
 from actors._run import members as members_script
-from actors._run.host import Host, logger
+from actors._run.host import Host
 from actors._run.members import MARK, Members
 from actors._run.output import Output
 
@@ -38,20 +38,24 @@ _GUARD = [
 
 class Exit(NamedTuple):
     status: int
-    left_behind: Sequence[str]  # the names of the processes that had to be killed after it
+    killed: Sequence[str]  # the names of the processes that had to be killed after it
 
 
 async def run_in_group(
     host: Host,
     command: Sequence[str],
     output: Output,
+    env: Mapping[str, str],
     beside: Callable[[], Awaitable[None]] | None = None,
     stdin: IO[bytes] | int = subprocess.DEVNULL,
-    env: Mapping[str, str] = os.environ,
+    leave_running: bool = False,
     **options: Any,
 ) -> Exit:
-    """Whatever the program leaves running is ended. `beside` runs for as long as it does."""
-    with thread_at_work(host.clock):
+    """What the program leaves running is ended, unless it exits by itself and `leave_running`.
+
+    `beside` runs for as long as the program does.
+    """
+    with thread_at_work(host.clock), contextlib.ExitStack() as files:
         async with trio.open_nursery() as nursery:
             with trio.CancelScope(shield=True):
                 guard = await trio.lowlevel.open_process(
@@ -70,28 +74,34 @@ async def run_in_group(
             except BaseException:
                 await _dismiss(guard)
                 raise
-            nursery.start_soon(output.collect, process.stdout)  # type: ignore[arg-type]
+            assert process.stdout is not None
+            nursery.start_soon(output.collect, process.stdout)
             if beside is not None:
                 nursery.start_soon(beside)
-            members = Members(guard.pid)
+            members, killed, spared = Members(guard.pid), list[str](), False
             try:
+                pipe = os.dup(process.stdout.fileno())  # type: ignore[attr-defined]
+                files.callback(os.close, pipe)
                 status = await process.wait()
                 nursery.cancel_scope.shield = True  # it has run, whatever is cancelled now
-                await _linger(host, members, output)
+                spared = leave_running
+                await _linger(host, None if spared else members, output)
             finally:
                 with trio.CancelScope(shield=True):
-                    ended = await _end(host, members, process, output)
-                    await _dismiss(guard)
-                output.scope.cancel()  # a daemon may still hold the pipe
+                    if not spared:
+                        killed = await _end(host, members, process, output)
+                    await _dismiss(guard, alone=spared)
+                pipe_is_held = not output.ended.is_set()  # by a daemon, or by what was spared
+                output.scope.cancel()
             nursery.cancel_scope.cancel()
-    return Exit(status, ended)
+        if pipe_is_held:
+            await _discard_the_rest(pipe)
+    return Exit(status, killed)
 
 
-def report_killed(task_id: str, names: Sequence[str], output: Output, advice: str = "") -> None:
+def describe_killed(names: Sequence[str]) -> str:
     listed = ", ".join(sorted(set(names))[:10])
-    remark = f"killed what was still running in the background {LINGER} s after the exit: {listed}"
-    output.note(f"{remark}; {advice}" if advice else remark)
-    logger.warning("%s: %s", task_id, remark)
+    return f"killed what was still running in the background {LINGER} s after the exit: {listed}"
 
 
 def describe_exit(status: int) -> str:
@@ -102,11 +112,11 @@ def describe_exit(status: int) -> str:
     return f"killed by signal {-status}"
 
 
-async def _linger(host: Host, members: Members, output: Output) -> None:
+async def _linger(host: Host, members: Members | None, output: Output) -> None:
     """In real time, since a virtual clock stands still for a program."""
     deadline = time.monotonic() + LINGER
     with host.shutdown.scope(past_grace=LINGER):
-        while await _in_thread(members.alive) or not output.ended.is_set():
+        while (members and await _in_thread(members.alive)) or not output.ended.is_set():
             if time.monotonic() > deadline:
                 return
             await _in_thread(time.sleep, LOOK_EVERY)
@@ -132,13 +142,25 @@ async def _end(host: Host, members: Members, process: trio.Process, output: Outp
     return [each.name for each in found]
 
 
-async def _dismiss(guard: trio.Process) -> None:
+async def _dismiss(guard: trio.Process, *, alone: bool = False) -> None:
+    """Kill the guard, and unless it is to die `alone`, its group too."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(guard.pid, signal.SIGKILL)
+        (os.kill if alone else os.killpg)(guard.pid, signal.SIGKILL)
     with trio.CancelScope(shield=True):
+        await guard.wait()
         assert guard.stdin is not None
         await guard.stdin.aclose()
-        await guard.wait()
+
+
+async def _discard_the_rest(pipe: int) -> None:
+    """Give the pipe a reader that outlives us, or SIGPIPE would kill whoever prints next."""
+    os.set_blocking(pipe, True)
+    script = "exec 3<&0; cat <&3 > /dev/null 2>&1 &"
+    with trio.CancelScope(shield=True):
+        shell = await trio.lowlevel.open_process(
+            ["/bin/sh", "-c", script], stdin=pipe, cwd="/", start_new_session=True
+        )
+        await shell.wait()
 
 
 async def _in_thread(function: Callable[..., T], *args: object) -> T:

@@ -19,8 +19,9 @@ from actors._errors import ProcessFailed, Snooze
 from actors._model.times import micros
 from actors._run.host import Host
 from actors._run.output import Output
-from actors._run.process_group import describe_exit, report_killed, run_in_group
+from actors._run.process_group import describe_exit, describe_killed, run_in_group
 from actors._run.progress import read_from_pipe
+from actors._run.secrets import without_our_secrets
 from actors._run.sent_errors import load_error
 from actors._run.tracing import current_trace
 from actors._tasks.context import Context
@@ -63,16 +64,17 @@ async def run_task_process(
         # -P keeps the working directory from hiding this package. -u keeps output in order.
         command = [sys.executable, "-P", "-u", "-c", _BOOT, _HOME, str(exchange.fileno())]
         listen = functools.partial(read_from_pipe, reading, ctx)
-        status, left_behind = await run_in_group(
-            host, command, output, listen, pass_fds=[exchange.fileno(), writing]
+        env = without_our_secrets(os.environ)
+        status, killed = await run_in_group(
+            host, command, output, env, listen, pass_fds=[exchange.fileno(), writing]
         )
         exchange.seek(0)
         lines = exchange.readlines()
-    if left_behind:
-        report_killed(ctx.task_id, left_behind, output)
     if len(lines) < 2 or not lines[1].endswith("\n"):
         raise ProcessFailed(f"the task's process ended early: {describe_exit(status)}", status)
     _take_reply(ctx, reply := json.loads(lines[1]), definition.options.retry)
+    if killed:
+        raise ProcessFailed(describe_killed(killed), status)
     result: str | None = reply.get("result")
     return result
 

@@ -1,13 +1,12 @@
 """A program as a task."""
 
 import os
-import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 
 import attrs
 
-from actors._tasks.shell_words import names_program, words
+from actors._tasks.shell_words import names_program, unquoted, words
 from actors._values import flag
 
 StrPath = str | os.PathLike[str]
@@ -17,10 +16,12 @@ StrPath = str | os.PathLike[str]
 class Command:
     """Text is run by the shell; a list is a program and its arguments.
 
-    `shell` is `/bin/sh` unless given, and may have options, as `"bash -o pipefail"` has.
     `env_file` is read at each run, from `cwd`, and laid over the scheduler's environment, and `env`
-    over both. An exit status that is not in `ok_codes` fails the attempt. `stdin` is the text that
+    over both. `shell` may have options, as `"bash -o pipefail"` has; by default it is the `SHELL`
+    of those two, or else `/bin/sh`. An exit status that is not in `ok_codes` fails the attempt, and
+    so does work that is left in the background, unless `leave_running`. `stdin` is the text that
     the program reads. With `alert_on_output`, a success that has printed something raises an alert.
+    A scheduler that runs as root can run it as another `user`.
     """
 
     command: str | tuple[str, ...]
@@ -31,6 +32,8 @@ class Command:
     ok_codes: tuple[int, ...] = (0,)
     stdin: str | None = attrs.field(default=None, repr=False)
     alert_on_output: bool = False
+    leave_running: bool = False
+    user: str | None = None
 
     def __init__(
         self,
@@ -43,6 +46,8 @@ class Command:
         ok_codes: Collection[int] = (0,),
         stdin: str | None = None,
         alert_on_output: bool = False,
+        leave_running: bool = False,
+        user: str | None = None,
     ) -> None:
         if isinstance(command, list | tuple):
             checked: str | tuple[str, ...] = tuple(_text(word, "command") for word in command)
@@ -65,27 +70,28 @@ class Command:
             _exit_codes(ok_codes),
             None if stdin is None else _text(stdin, "stdin"),
             flag(alert_on_output, "alert_on_output"),
+            flag(leave_running, "leave_running"),
+            None if user is None else _nonblank(user, "user"),
         )
 
     def __str__(self) -> str:
         return self.command if isinstance(self.command, str) else shlex.join(self.command)
 
 
-def arguments_of(command: Command) -> Sequence[str]:
+def arguments_of(command: Command, of_env_file: Mapping[str, str] | None = None) -> Sequence[str]:
     """The program to start, which for text is the shell, and its arguments."""
-    if isinstance(command.command, str):
-        return [*shlex.split(command.shell or "/bin/sh"), "-c", command.command]
-    return command.command
+    if not isinstance(command.command, str):
+        return command.command
+    # The scheduler's own SHELL is only the login shell of whoever has started it.
+    named = {**(of_env_file or {}), **(command.env or {})}.get("SHELL") or "/bin/sh"
+    return [*(shlex.split(command.shell) if command.shell else [named]), "-c", command.command]
 
 
 def shell_advice(command: Command) -> str | None:
     """A hint, if the command seems to be written for another shell than the one that runs it."""
-    if command.shell is not None or not isinstance(command.command, str):
-        return None
-    if "&>" in re.sub(r"""\\.|'[^']*'|"[^"]*\"""", "", command.command):
+    text = command.command
+    if isinstance(text, str) and arguments_of(command)[0] == "/bin/sh" and "&>" in unquoted(text):
         return '/bin/sh may read &> as "in the background": set shell = "bash"'
-    if os.path.basename(wanted := (command.env or {}).get("SHELL", "sh")) != "sh":
-        return f'SHELL in env does not choose the shell, which is /bin/sh: set shell = "{wanted}"'
     return None
 
 

@@ -47,3 +47,8 @@ def programs(text: str) -> Iterator[str]:
 
 def names_program(word: str) -> bool:
     return "=" not in word and word not in _OPERATORS
+
+
+def unquoted(text: str) -> str:
+    """The text without what is quoted or escaped, so that only the shell's operators remain."""
+    return re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "", text)

@@ -112,3 +112,7 @@ def fail_oddly(ctx):
     if ctx.attempt == 2:
         raise Bank.Closed(until="Monday")
     raise ExceptionGroup("both", [KeyError(1), ValueError(2)])
+
+
+def print_variables():
+    print(*os.environ)

@@ -55,9 +55,10 @@ async def test_shell_stdin_ok_codes_and_env_file_are_stored_and_used(tmp_path):
     assert b"hunter2" not in (tmp_path / "actors.db").read_bytes()
 
 
-async def test_only_the_tail_of_the_output_is_kept_and_any_bytes_can_be_stored(store):
+async def test_both_ends_of_a_long_output_are_kept_and_any_bytes_can_be_stored(store):
     record = await run(Command(r"seq 100000; printf 'end \0\377'"), store)
-    assert len(record.output) < 17_000
+    assert len(record.output) < 21_000
+    assert record.output.startswith("1\n2\n3\n")
     assert record.output.endswith("100000\nend \\x00\ufffd")
 
 
@@ -121,12 +122,42 @@ async def test_what_a_command_has_started_gets_a_moment_to_finish(tmp_path):
 
 
 @pytest.mark.trio_only
-async def test_a_run_says_what_had_to_be_killed_after_it(caplog):
+async def test_a_run_fails_if_its_work_had_to_be_killed_after_it():
     record = await run(Command("sleep 1000 &> /dev/null & printf half"), timeout=1)
-    assert record.outcome == "succeeded"
-    assert record.output.startswith("half\n[actors] killed what was still running")
-    assert record.output.endswith(': set shell = "bash"\n')
-    assert "after the exit: sleep" in caplog.text
+    assert (record.outcome, record.output) == ("failed", "half")
+    assert "still running in the background 2 s after the exit: sleep" in record.error
+    assert record.error.endswith(': set shell = "bash"')
+
+
+@pytest.mark.trio_only
+async def test_work_that_is_left_running_can_still_print(fifo, tmp_path):
+    os.mkfifo(gate := tmp_path / "gate")
+    script = f"(cat {gate} && seq 100000 && echo alive > {fifo}) & echo started"
+    record = await run(Command(script, leave_running=True))
+    assert (record.outcome, record.output) == ("succeeded", "started\n")
+    await anyio.Path(gate).write_text("go")
+    assert await anyio.Path(fifo).read_text() == "alive\n"
+
+
+@pytest.mark.trio_only
+async def test_shell_among_a_commands_own_variables_chooses_the_shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHELL", "/bin/false")
+    (tmp_path / ".env").write_text("SHELL=/bin/bash")
+    for given in ({"env": {"SHELL": "/bin/bash"}}, {"env_file": ".env"}):
+        assert (await run(Command("false &> log", tmp_path, **given))).outcome == "failed"
+    assert (await run(Command("echo $0"))).output == "/bin/sh\n"
+    assert (await run(Command("echo $0", env={"SHELL": "bash"}, shell="sh"))).output == "sh\n"
+
+
+@pytest.mark.trio_only
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+async def test_another_user_has_their_own_groups_and_none_of_our_variables(monkeypatch):
+    monkeypatch.setenv("OURS", "private")
+    script = 'id; echo "$HOME $LOGNAME $USER [$OURS] $GIVEN"'
+    record = await run(Command(script, "/", {"GIVEN": "yes"}, user="daemon"))
+    identity = subprocess.check_output(["id", "daemon"], text=True)
+    assert record.output == f"{identity}{os.path.expanduser('~daemon')} daemon daemon [] yes\n"
+    assert "no user 'no-such-user'" in (await run(Command("id", user="no-such-user"))).error
 
 
 @pytest.mark.trio_only
@@ -173,6 +204,7 @@ async def test_the_date_is_that_of_the_schedule_also_for_the_tasks_after_it():
     ("content", "said"),
     [
         (b'\xef\xbb\xbfexport B = 1 # one\r\nA="${B} 2"\r\n', "1 2\n"),
+        (b"B=1\nexport A = 'ab${B}\\\\ef' # as typed\ntest=${A}", "ab${B}\\\\ef\n"),
         (b"B=1\n\nA='hunter2\n", "line 3 of the env_file"),
         (b"hunter2\n", "line 1 of the env_file"),
         ("A=hunter2".encode("utf-16"), "is not in UTF-8"),
@@ -182,6 +214,6 @@ async def test_the_date_is_that_of_the_schedule_also_for_the_tasks_after_it():
 async def test_an_env_file_is_read_as_typed_or_refused_without_showing_it(tmp_path, content, said):
     if content is not None:
         (tmp_path / ".env").write_bytes(content)
-    record = await run(Command("echo $A", env_file=tmp_path / ".env"))
-    assert said in (record.error or record.output)
+    record = await run(Command("printenv A > seen", tmp_path, env_file=".env"))
+    assert said in (record.error or (tmp_path / "seen").read_text())
     assert "hunter2" not in repr(record)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import click
 
 from actors import Client, RunRecord, Status
-from actors._model.tail import Tail
+from actors._model.excerpt import Excerpt
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import task_id_argument
 from actors._service.output.runs import run_summary
@@ -76,13 +76,13 @@ class Follower:
 
     def _print(self, text: str | None, seen: int) -> int:
         """Return how much has been seen now."""
-        tail = Tail.read(text or "")
-        if (new := tail.after(seen)).start:
+        excerpt = Excerpt.read(text or "")
+        if (new := excerpt.after(seen)).gap and not new.head:
             self._end_line()
-        if new.text:
-            click.echo(stream(str(new)), nl=False)
-            self._within_a_line = not new.text.endswith("\n")
-        return max(seen, tail.end)
+        if shown := str(new):
+            click.echo(stream(shown), nl=False)
+            self._within_a_line = not shown.endswith("\n")
+        return max(seen, excerpt.end)
 
     def _end_line(self) -> None:
         if self._within_a_line:
