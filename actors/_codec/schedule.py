@@ -15,7 +15,7 @@ from actors._codec.values import Json, compact, place, tagged
 from actors._model.failure import describe
 from actors._schedules import After, Calendar, Cron, DailyAt, Every, Once, Schedule
 from actors._schedules.filtered import Filtered
-from actors._schedules.once import AtStart
+from actors._schedules.once import AtBoot, AtStart
 from actors._schedules.union import AnyOf
 from actors._tasks.names import find, name_of, stored_name
 
@@ -24,6 +24,7 @@ _BUILT_IN: dict[str, type] = {
     cls.__name__: cls
     for cls in (
         AnyOf,
+        AtBoot,
         AtStart,
         Filtered,
         *(getattr(_schedules, name) for name in _schedules.__all__),

@@ -27,6 +27,7 @@ class TaskFilter(NamedTuple):
     group: str | None = None
     status: Status | None = None
     search: str | None = None  # It is folded already.
+    in_commands: bool = True  # Whether the search also looks at the text of commands.
     failing: bool = False
     declared: bool = False
     watched: bool = False  # Only the tasks that have `overdue_after`.
@@ -82,6 +83,9 @@ class TaskQueries:
         if wanted.search:
             escaped = wanted.search.replace("!", "!!").replace("%", "!%").replace("_", "!_")
             conditions.append(("search LIKE ? ESCAPE '!'", [f"%{escaped}%"]))
+            if not wanted.in_commands:  # The column has the id, and then the code's name.
+                in_id = [f"%{escaped}%\ncommand:%", "command:%"]
+                conditions.append(("(search LIKE ? ESCAPE '!' OR code NOT LIKE ?)", [*in_id]))
         flags = {
             "failures > 0": wanted.failing,
             "app IS NOT NULL": wanted.declared,

@@ -62,7 +62,15 @@ class OnDemand(Schedule):
 
 @attrs.frozen
 class AtStart(OnDemand):
-    """For `@reboot` and `at_start`. The service that declares it asks for the run."""
+    """For `at_start`. The service that declares it asks for the run."""
 
     def __str__(self) -> str:
         return "at each start"
+
+
+@attrs.frozen
+class AtBoot(AtStart):
+    """For `@reboot` and `at_boot`."""
+
+    def __str__(self) -> str:
+        return "at each boot"
