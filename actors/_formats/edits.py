@@ -14,7 +14,7 @@ from actors._formats.options import OPTION_KEYS
 _MODIFIERS = schedules.modifiers()
 
 # A service finds what runs at its start in its files, so an edit cannot ask for that.
-_KINDS = [kind for kind in schedules.KINDS if kind != "at_start"]
+_KINDS = [kind for kind in schedules.KINDS if kind not in ("at_start", "at_boot")]
 
 SCHEDULE_KEYS = (*_KINDS, *_MODIFIERS)
 EDIT_KEYS = (*SCHEDULE_KEYS, *OPTION_KEYS)

@@ -49,10 +49,16 @@ def inline(value: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
     return dict(value)
 
 
+def meant_by(key: str, known: Collection[str]) -> str | None:
+    """The known key that an unknown one probably stands for."""
+    if (synonym := _SYNONYMS.get(key.lower())) in known:
+        return synonym
+    return next(iter(difflib.get_close_matches(key.lower(), known, n=1)), None)
+
+
 def advice(key: str, known: Collection[str]) -> str:
-    meant = _SYNONYMS.get(key.lower())
-    near = [meant] if meant in known else difflib.get_close_matches(key.lower(), known, n=1)
-    return f"Did you mean {near[0]!r}?" if near else f"The keys are {', '.join(known)}."
+    meant = meant_by(key, known)
+    return f"Did you mean {meant!r}?" if meant else f"The keys are {', '.join(known)}."
 
 
 def in_toml_words(message: str) -> str:

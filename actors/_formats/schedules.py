@@ -19,12 +19,13 @@ from actors import (
     _values as values,
 )
 from actors._formats.keys import Convert, as_list, inline, text
-from actors._schedules.once import AtStart
+from actors._schedules.once import AtBoot, AtStart
 from actors._schedules.spread import span
 
-KINDS = ("cron", "every", "daily_at", "once", "quartz", "on_demand", "at_start", "after", "on_mail")
+FLAG_KINDS = {"on_demand": OnDemand, "at_start": AtStart, "at_boot": AtBoot}
+KINDS = ("cron", "every", "daily_at", "once", "quartz", *FLAG_KINDS, "after", "on_mail")
 REPEATING = ("cron", "every", "daily_at", "quartz")
-WITHOUT_TIMES = ("on_demand", "at_start", "after", "on_mail", None)
+WITHOUT_TIMES = (*FLAG_KINDS, "after", "on_mail", None)
 ONLY_FOR_AFTER = ("within", "always")
 ONLY_FOR_EVERY = ("immediately", "times")
 
@@ -67,10 +68,10 @@ def unused_modifiers(kind: str | None, keys: Mapping[str, Any]) -> list[str]:
 
 def make_schedule(kind: str, keys: Mapping[str, Any]) -> Schedule:
     tz, value = keys.get("tz"), keys[kind]
-    if kind in ("on_demand", "at_start"):
+    if kind in FLAG_KINDS:
         if value is not True:
             raise ValueError(f"this can only be true, not {value!r}")
-        return OnDemand() if kind == "on_demand" else AtStart()
+        return FLAG_KINDS[kind]()
     if kind == "once":
         return Once() if value is True else Once(_instant(_moment(value), "once", tz))
     if kind == "on_mail":

@@ -116,7 +116,9 @@ async def _linger(host: Host, members: Members | None, output: Output) -> None:
     """In real time, since a virtual clock stands still for a program."""
     deadline = time.monotonic() + LINGER
     with host.shutdown.scope(past_grace=LINGER):
-        while (members and await _in_thread(members.alive)) or not output.ended.is_set():
+        while (
+            members is not None and await _in_thread(members.alive)
+        ) or not output.ended.is_set():
             if time.monotonic() > deadline:
                 return
             await _in_thread(time.sleep, LOOK_EVERY)

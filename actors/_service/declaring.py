@@ -5,11 +5,14 @@ import graphlib
 import logging
 from collections.abc import Callable, Collection, Sequence, Set
 from pathlib import Path
+from typing import Any
 
 import attrs
 
 from actors import After, Scheduler, Status, TaskSpec, UnknownTask
+from actors._service.crontab.ids import Line, kept_ids
 from actors._service.problems import Problem, place
+from actors._service.stored import StoredTask, stored_tasks
 from actors._tasks.code import code_of
 from actors._tasks.spec import unimported_names
 from actors._values import suggestion
@@ -29,6 +32,11 @@ class Declaration:
     def problem(self, message: str) -> Problem:
         return Problem(self.path, message, self.find_line())
 
+    def renamed(self, task_id: str) -> "Declaration":
+        options: dict[str, Any] = {**self.spec.options, "id": task_id}
+        spec = TaskSpec(self.spec.task, self.spec.schedule, **options)
+        return attrs.evolve(self, id=task_id, spec=spec)
+
 
 @attrs.frozen
 class Plan:
@@ -41,6 +49,9 @@ class Plan:
     held_ids: set[str] = attrs.Factory(set)
     """Tasks that cannot be declared now, and stay as they are."""
     warnings: list[Problem] = attrs.Factory(list)
+    incomplete: bool = False
+    """Whether a mistake may hide any task, so that none can be retired."""
+    crontab_lines: dict[Path, list[Line]] = attrs.Factory(dict)
 
     @property
     def ids(self) -> set[str]:
@@ -54,7 +65,28 @@ class Plan:
             self.unread_modules | other.unread_modules,
             self.held_ids | other.held_ids,
             self.warnings + other.warnings,
+            self.incomplete or other.incomplete,
+            self.crontab_lines | other.crontab_lines,
         )
+
+    def with_ids_of(self, stored: Sequence[StoredTask]) -> "Plan":
+        """The plan in which each line of a crontab has the id that its job has in the store."""
+        plan = self
+        for path, lines in self.crontab_lines.items():
+            others = {each.id for each in plan.declarations if each.path != path}
+            others |= plan.held_ids - {line.id for line in lines}
+            ids = kept_ids(lines, stored, others)
+            renamed = [line._replace(id=ids.get(line.id, line.id)) for line in lines]
+            plan = attrs.evolve(
+                plan,
+                declarations=[
+                    each.renamed(ids.get(each.id, each.id)) if each.path == path else each
+                    for each in plan.declarations
+                ],
+                held_ids={ids.get(each, each) for each in plan.held_ids},
+                crontab_lines=plan.crontab_lines | {path: renamed},
+            )
+        return plan
 
 
 class Owners:
@@ -66,14 +98,26 @@ class Owners:
     def drop_duplicates(self, plan: Plan) -> Plan:
         kept: dict[str, Declaration] = {}
         problems = list(plan.problems)
+        # A file with a mistake keeps the ids that it cannot declare now.
+        faulty = {problem.path for problem in plan.problems}
+        held = {
+            task_id: path
+            for task_id, path in self._paths.items()
+            if path in faulty and (plan.incomplete or task_id in plan.held_ids)
+        }
         owners_first = sorted(plan.declarations, key=lambda d: self._paths.get(d.id) != d.path)
         for declaration in owners_first:
-            if (first := kept.setdefault(declaration.id, declaration)) is not declaration:
+            if first := kept.get(declaration.id):
                 other = place(first.path, first.find_line())
-                message = f"the id {first.id!r} is taken by {other}: give each its own id"
-                problems.append(declaration.problem(message))
-        self._paths = {each.id: each.path for each in kept.values()}
-        declarations = [each for each in plan.declarations if kept[each.id] is each]
+            elif held.get(declaration.id, declaration.path) != declaration.path:
+                other = place(held[declaration.id])
+            else:
+                kept[declaration.id] = declaration
+                continue
+            message = f"the id {declaration.id!r} is taken by {other}: give each its own id"
+            problems.append(declaration.problem(message))
+        self._paths = held | {each.id: each.path for each in kept.values()}
+        declarations = [each for each in plan.declarations if kept.get(each.id) is each]
         return attrs.evolve(plan, declarations=declarations, problems=problems)
 
 
@@ -89,6 +133,9 @@ async def declare(
     for declaration, error in await _declare_what_fits(scheduler, declarations, also):
         why = await _unknown_upstream(scheduler, declaration, ids) or error
         problems.append(declaration.problem(f"the task {declaration.id!r}: {why}"))
+    if plan.incomplete or ((problems or plan.held_ids) and await _lacks_any(scheduler, ids)):
+        await scheduler.declare(also, spare=None)
+        return problems
     kept = ids | await _tasks_of(scheduler, plan.unread_modules)
     retired_before = await _ids(scheduler, Status.RETIRED)
     await scheduler.declare(also, spare=kept)
@@ -165,6 +212,12 @@ async def _declare_what_fits(
         first = await _declare_what_fits(scheduler, declarations[:half], also)
         return first + await _declare_what_fits(scheduler, declarations[half:], also)
     return []
+
+
+async def _lacks_any(scheduler: Scheduler, ids: Set[str]) -> bool:
+    """A task that could not be declared and is new to the store may be an old one, renamed."""
+    stored = await stored_tasks(scheduler, scheduler._node.settings.app)
+    return not ids <= {task.id for task in stored if not task.retired}
 
 
 async def _tasks_of(scheduler: Scheduler, modules: set[str]) -> set[str]:

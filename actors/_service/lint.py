@@ -8,11 +8,13 @@ import stat
 from collections.abc import Collection, Iterable, Iterator, Set
 
 from actors import Command, TaskInfo
+from actors._run.users import User
 from actors._service.config.file import sqlite_file
 from actors._service.declaring import Declaration
 from actors._service.problems import Problem
+from actors._service.stored import StoredTask
 from actors._tasks.command import arguments_of, shell_advice
-from actors._tasks.shell_words import BUILT_IN, programs
+from actors._tasks.shell_words import BUILT_IN, programs, unquoted
 from actors._values import suggestion
 
 _NOT_SECRET = re.compile(r"PATH|HOME|SHELL|LOGNAME|USER|LANG|LC_\w+|TZ|CRON_TZ|MAILTO|MAILFROM")
@@ -31,6 +33,27 @@ def check_commands(declarations: Iterable[Declaration]) -> Iterator[Problem]:
         for role, command in _commands(declaration):
             if warning := _cannot_start(command) or shell_advice(command):
                 yield declaration.problem(f"{role} {declaration.id!r}: {warning}")
+
+
+def check_pipes(declarations: Iterable[Declaration]) -> Iterator[Problem]:
+    for declaration in declarations:
+        for role, command in _commands(declaration):
+            text = command.command if isinstance(command.command, str) else ""
+            has_pipe = re.search(r"(?<![|>])\|(?!\|)", unquoted(text))
+            if has_pipe and not re.search("pipefail|PIPESTATUS", f"{command.shell} {text}"):
+                yield declaration.problem(
+                    f"{role} {declaration.id!r}: only the last program of a pipe can fail the run: "
+                    'use shell = "bash -o pipefail", or begin with `set -o pipefail;` under bash'
+                )
+
+
+def check_edits(stored: Iterable[StoredTask], ids: Set[str]) -> Iterator[str]:
+    for task in stored:
+        if task.edited and task.id in ids:
+            yield (
+                f"the task {task.id!r} is edited, so it does not run as its file says: it has "
+                f"another {', '.join(task.edited)}. `actors reset` undoes that"
+            )
 
 
 def check_store(store: object, declarations: Iterable[Declaration]) -> Iterator[Problem]:
@@ -75,6 +98,11 @@ def _commands(declaration: Declaration) -> Iterator[tuple[str, Command]]:
 
 
 def _cannot_start(command: Command) -> str | None:
+    try:
+        if command.user and (user := User.named(command.user)).is_other and os.geteuid() != 0:
+            return user.refusal
+    except ValueError as error:
+        return str(error)
     cwd, env = command.cwd or ".", os.environ | dict(command.env or {})
     if not os.path.isdir(cwd):
         return f"its cwd {cwd} is not a folder that exists"

@@ -1,5 +1,6 @@
 """Mistakes in users' files, each with its place."""
 
+import codecs
 import os
 import traceback
 from collections.abc import Iterable
@@ -10,6 +11,8 @@ import attrs
 
 from actors import ActorsError
 
+EMPTY = "this file is empty, which a failed save can cause: write a comment in it if that is meant"
+
 
 @attrs.frozen
 class Problem:
@@ -18,6 +21,8 @@ class Problem:
     path: Path
     message: str
     line: int | None = None
+    stops_start: bool = False
+    """Whether it is unsafe to run anything with this mistake, as on what may be the wrong store."""
 
     def __str__(self) -> str:
         return f"{place(self.path, self.line)}: {self.message}"
@@ -64,6 +69,10 @@ def _inside(folder: Path, lines: Lines) -> Lines:
         for path, line in lines
         if path.is_relative_to(folder) and "site-packages" not in path.relative_to(folder).parts
     ]
+
+
+def is_blank(content: bytes) -> bool:
+    return not content.removeprefix(codecs.BOM_UTF8).strip()
 
 
 def why_unreadable(error: OSError) -> str:

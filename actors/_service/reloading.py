@@ -16,6 +16,8 @@ from actors._service.import_names import ImportNames
 from actors._service.output.text import counted
 from actors._service.problems import Problem
 from actors._service.reading import Reading, Wait
+from actors._service.reporting import report_problems
+from actors._service.stored import StoredTask, stored_tasks
 from actors._service.watching import RECHECK, Stamps, Watched
 
 IMPORT_POLL = 0.1
@@ -50,7 +52,8 @@ class Reloader:
         self._reload = reload
         self._store = store
         self._declared: set[str] = set()
-        self._noted: list[str] = []  # the problems that dashboards show
+        self.declared = trio.Event()  # It is set when the first plan is in the store.
+        self._plan: Plan | None = None
         self._owners = Owners()
         self._names = ImportNames()
         self._reported: set[Problem] = set()
@@ -72,6 +75,7 @@ class Reloader:
         self, scheduler: Scheduler, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
     ) -> None:
         await self._declare(scheduler)
+        self.declared.set()
         task_status.started()
         with contextlib.suppress(SchedulerClosed):
             while self._reload:
@@ -79,6 +83,9 @@ class Reloader:
                 await trio.to_thread.run_sync(self._read_again, abandon_on_cancel=True)
                 await self._declare_with_retries(scheduler)
                 logger.info("reloaded: %s", self)
+
+    def take_ids_of(self, stored: Sequence[StoredTask]) -> None:
+        self._plan = self._plan and self._plan.with_ids_of(stored)
 
     def _watched(self) -> Watched:
         return functools.reduce(operator.add, (source.watched() for source in self._sources))
@@ -115,6 +122,8 @@ class Reloader:
         self.problems = self.plan.problems
 
     async def _declare(self, scheduler: Scheduler) -> None:
+        if self.plan.crontab_lines:
+            self.take_ids_of(await stored_tasks(scheduler, scheduler._node.settings.app))
         warnings = await trio.to_thread.run_sync(self._warnings, abandon_on_cancel=True)
         if self._plan is not None:
             self.problems = self._plan.problems + await declare(
@@ -126,9 +135,7 @@ class Reloader:
                 if problem not in self._reported:
                     logger.log(level, "%s", problem)
         self._reported = {*warnings, *self.problems}
-        if (texts := list(map(str, self.problems))) != self._noted:
-            await scheduler._note_problems(texts)
-            self._noted = texts
+        await report_problems(scheduler, self, list(map(str, self.problems)))
 
     def _warnings(self) -> list[Problem]:
         return [

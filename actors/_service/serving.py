@@ -50,7 +50,7 @@ class ServiceRunner:
     async def _serve(self, nursery: trio.Nursery) -> None:
         async with open_scheduler(**self._options) as scheduler, scheduler.events() as events:
             self._scheduler = scheduler
-            await StartingRuns.of(self._reloader.declarations)(scheduler)
+            await StartingRuns(lambda: self._reloader.plan)(scheduler)
             logger.info("ready: %s, as node %s", self._reloader, scheduler.load().node)
             self._systemd.notify("READY=1")
             nursery.start_soon(self._systemd.feed_watchdog, scheduler)

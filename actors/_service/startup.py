@@ -13,11 +13,12 @@ from actors._service.config.location import Location
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.source import ConfigSource
 from actors._service.config.table import Table
-from actors._service.crontab.jobs import CONCURRENCY
+from actors._service.crontab.jobs import CONCURRENCY, Crontab
 from actors._service.crontab.source import CrontabSource
 from actors._service.folder.importing import add_to_path
 from actors._service.folder.naming import DEFAULT_FOLDER, DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
+from actors._service.log_dir import LogDir
 from actors._service.problems import Problem
 from actors._service.project import current_project
 from actors._service.reading import Wait
@@ -36,7 +37,7 @@ class Service:
     sources: list[Source]
     web: tuple[str, int] | None
     problems: list[Problem]
-    """The mistakes that keep the service from starting."""
+    """The mistakes found so far. The sources find those again that do not stop the start."""
 
 
 def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Service:
@@ -48,9 +49,8 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
     base = location.base
     top = Table.of_file(location.config) if location.config else Table(base / DEFAULT_CONFIG, {})
     given = {key: value for key, value in flags.items() if value is not None}
-    crontab = given.pop("crontab", None)
     settings = service_settings(top) | {key: given.pop(key) for key in SERVICE_KEYS if key in given}
-    project = current_project()
+    crontab, project = settings.get("crontab"), current_project()
     configure_logs = logs.configure_beside_project if project else logs.configure
     configure_logs(settings.get("log_format"), settings.get("log_level"))
 
@@ -64,7 +64,7 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
         elif not (
             location.config or crontab or "store" in given or location.default_store_file.exists()
         ):
-            top.problems.append(Problem(base, NOTHING_TO_RUN))
+            top.problems.append(Problem(base, NOTHING_TO_RUN, stops_start=True))
         add_to_path(folder)
         sources.append(FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX)))
 
@@ -75,7 +75,9 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
     if location.config:
         sources.append(ConfigSource(top, wait))
     if crontab:
-        sources.append(jobs := CrontabSource(path_from(Path(), crontab)))
-        top.problems.extend(jobs.plan.problems)
+        sources.append(source := CrontabSource(path_from(Path(), crontab)))
+        top.problems.extend(Crontab.of_file(source.path).problems)
         options.setdefault("concurrency", CONCURRENCY)
+    if log_dir := settings.get("log_dir"):
+        options["plugins"] = [*options.get("plugins", ()), LogDir(path_from(Path(), log_dir))]
     return Service(options, sources, settings.get("web"), top.problems)

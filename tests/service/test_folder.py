@@ -67,7 +67,7 @@ def test_a_file_that_is_bad_at_the_start_retires_nothing(site):
 def test_a_task_that_was_taken_out_does_not_get_a_last_run(site):
     site.write("actors.toml", '[tasks.gone]\ncommand = "true"\nevery = 0.01')
     site.actors("run", "--once")
-    site.write("actors.toml", "")
+    site.write("actors.toml", "# No tasks.")
     service = site.start()
     service.wait_for("ready")
     assert "gone retired" in service.stop()

@@ -71,7 +71,7 @@ def test_files_are_followed_under_a_name_that_is_not_utf_8(site):
 
 
 def test_check_refuses_the_alerts_that_run_would(site):
-    site.write("actors.toml", "")
+    site.write("actors.toml", "# No tasks.")
     said = site.actors("check", status=1, ACTORS_ALERTS="nonsense://secret")
     assert "URL 1 of alerts (nonsense://...) is not one that Apprise can send to" in said
 

@@ -120,7 +120,7 @@ def test_a_file_that_is_no_store_is_named(site):
 
 
 def test_a_mistyped_store_key_does_not_steer_the_default_store(site):
-    site.write("actors.toml", "")
+    site.write("actors.toml", "# No tasks.")
     site.actors("run", "--once")
     site.write("actors.toml", 'stor = "sqlite:///other.db"')
     assert "Did you mean 'store'?" in site.actors("list", status=1)

@@ -12,9 +12,14 @@ from typing import Any
 import click
 import trio
 
-from actors import Command, OnDemand, TaskInfo, TaskSpec, connect, open_scheduler
+from actors import Command, OnDemand, StoreError, TaskInfo, TaskSpec, connect, open_scheduler
 from actors._service import lint
-from actors._service.commands.flags import config_and_store, crontab_flag, folder_and_prefix
+from actors._service.commands.flags import (
+    app_flag,
+    config_and_store,
+    crontab_flag,
+    folder_and_prefix,
+)
 from actors._service.config.file import sqlite_file
 from actors._service.config.options import checked_store
 from actors._service.declaring import undeclared_upstreams
@@ -24,22 +29,31 @@ from actors._service.output.text import counted, lines
 from actors._service.reading import Wait
 from actors._service.reloading import Reloader
 from actors._service.startup import Service, assemble
+from actors._service.stored import StoredTask, peek_at
+
+NO_ALERTS = (
+    "no alerts are set, so nobody is told when a job fails: set alerts in actors.toml or "
+    "ACTORS_ALERTS, such as mailto://user:password@example.com"
+)
 
 
 @click.command()
 @folder_and_prefix
 @config_and_store
 @crontab_flag
+@app_flag
 def check(config: str | None, **flags: Any) -> None:
     """Report every mistake in the files, and run nothing.
 
-    It calls setup and imports the task files, but does not touch the store. Warnings do not
-    change the exit status.
+    It calls setup and imports the task files, and only reads the store. Warnings do not change
+    the exit status.
     """
     with _collected_warnings() as warnings:
         service = assemble(config, flags | {"log_level": "critical"}, Wait.LONG)
         store = service.options["store"]
         reloader = Reloader(service.sources, Wait.LONG, reload=False, store=store)
+        stored = _stored(service, warnings)
+        reloader.take_ids_of(stored)
         upstreams = undeclared_upstreams(reloader.plan) if _may_have_tasks(store) else []
         tasks = trio.run(_declare_in_scratch_store, reloader, {each for _, each in upstreams})
     found = [*_start_problems(service, flags["store"]), *service.problems, *reloader.problems]
@@ -49,6 +63,10 @@ def check(config: str | None, **flags: Any) -> None:
     groups = [group.name for group in service.options.get("groups", ())]
     warnings += lint.check_groups(tasks, groups)
     warnings += lint.check_upstreams(upstreams, reloader.plan.ids)
+    warnings += map(str, lint.check_pipes(reloader.declarations))
+    warnings += lint.check_edits(stored, reloader.plan.ids)
+    if tasks and not service.options.get("alerts"):
+        warnings.append(NO_ALERTS)
     for warning in warnings:
         click.echo(f"warning: {lines(warning)}", err=True)
     for problem in problems:
@@ -82,8 +100,16 @@ def _collected_warnings() -> Iterator[list[str]]:
         ours.propagate = True
 
 
+def _stored(service: Service, warnings: list[str]) -> list[StoredTask]:
+    try:
+        return peek_at(service.options["store"], service.options.get("app", "default"))
+    except (StoreError, ValueError) as error:
+        warnings.append(f"the store cannot be read, so edits of tasks are not shown: {error}")
+        return []
+
+
 def _may_have_tasks(store: object) -> bool:
-    """The store is not opened, so only a SQLite file that does not exist is known to be empty."""
+    """Only a SQLite file that does not exist is known to be empty."""
     return (file := sqlite_file(store)) is None or os.path.exists(file)
 
 

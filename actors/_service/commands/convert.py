@@ -5,23 +5,38 @@ from typing import BinaryIO
 
 import click
 
+from actors import StoreError
+from actors._service.commands.flags import app_flag, config_and_store
+from actors._service.config.location import Location
 from actors._service.crontab.as_toml import as_toml
 from actors._service.crontab.jobs import Crontab
 from actors._service.crontab.source import plan_of
 from actors._service.output.text import lines
 from actors._service.problems import ConfigError
+from actors._service.stored import peek_at
 
 
 @click.command()
 @click.argument("file", type=click.File("rb"))
-def convert(file: BinaryIO) -> None:
-    """Print a user's crontab as an actors.toml that behaves the same.
+@config_and_store
+@app_flag
+def convert(file: BinaryIO, config: str | None, store: str | None, app: str | None) -> None:
+    """Print a crontab as an actors.toml that behaves the same.
 
+    The jobs keep the ids that they have in the store, if there is one.
     FILE can be - for standard input, as in: crontab -l | actors convert -
     """
     crontab = Crontab.of_bytes(Path(file.name).absolute(), file.read())
-    if problems := plan_of(crontab).problems:
-        raise ConfigError(problems)
-    for warning in crontab.warnings:
+    if (plan := plan_of(crontab)).problems:
+        raise ConfigError(plan.problems)
+    warnings = list(map(str, crontab.warnings))
+    try:
+        location = Location.of(config)
+        app = app or location.setting("app") or "default"
+        plan = plan.with_ids_of(peek_at(store or location.store(), app))
+    except (ConfigError, StoreError) as error:
+        warnings.append(f"the ids are those of a new store: {error}")
+    for warning in warnings:
         click.echo(f"warning: {lines(warning)}", err=True)
-    click.echo(as_toml(crontab).encode(), nl=False)  # TOML is UTF-8, whatever the terminal is
+    text = as_toml(crontab, [each.id for each in plan.declarations])
+    click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal is

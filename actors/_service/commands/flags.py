@@ -26,6 +26,8 @@ def folder_and_prefix(command: F) -> F:
     return click.argument("folder", required=False, envvar="ACTORS_FOLDER")(prefix(command))
 
 
-crontab_flag = setting("--crontab", "FILE", "A user's crontab, whose jobs become tasks.")
+crontab_flag = setting("--crontab", "FILE", "A crontab, whose jobs become tasks.")
+log_dir_flag = setting("--log-dir", "FOLDER", "Where each run's whole output is kept as a file.")
+app_flag = setting("--app", "NAME", "Tells this service's tasks from others' in one store.")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 task_id_argument = click.argument("task_id", metavar="ID")

@@ -7,7 +7,7 @@ from actors._service.commands.client import with_client
 from actors._service.commands.flags import json_flag
 from actors._service.output.as_json import print_json
 from actors._service.output.tables import print_table
-from actors._service.output.times import length, relative
+from actors._service.output.times import exact, length, relative
 
 LONGEST_ERROR = 200
 
@@ -39,7 +39,8 @@ def list_tasks(
 
 
 def _status(task: TaskInfo) -> str:
-    return f"{task.status}, overdue" if task.overdue else task.status
+    remarks = ["overdue"] * task.overdue + ["edited"] * bool(task.edited)
+    return ", ".join([task.status, *remarks]) if remarks else task.status
 
 
 @click.command()
@@ -76,7 +77,8 @@ def history(
         return
     rows = [
         (
-            run.task_id,
+            (task_id and run.key) or run.task_id,
+            exact(run.scheduled_for),
             relative(run.started_at),
             length(run.finished_at - run.started_at) if run.attempt else None,
             run.attempt or None,
@@ -85,7 +87,8 @@ def history(
         )
         for run in runs
     ]
-    print_table(("ID", "STARTED", "TOOK", "ATTEMPT", "OUTCOME", "ERROR"), rows, "No runs.")
+    headers = ("KEY" if task_id else "ID", "DUE", "STARTED", "TOOK", "ATTEMPT", "OUTCOME", "ERROR")
+    print_table(headers, rows, "No runs.")
     if runs.next is not None:
         click.echo("There are older runs: raise --limit to see them.", err=True)
 

@@ -3,14 +3,17 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import click
 
 from actors import Client, RunRecord, Status
 from actors._model.excerpt import Excerpt
 from actors._service.commands.client import with_client
-from actors._service.commands.flags import task_id_argument
+from actors._service.commands.flags import log_dir_flag, task_id_argument
+from actors._service.config.file import path_from
+from actors._service.config.location import Location
 from actors._service.output.runs import run_summary
 from actors._service.output.text import one_line, stream
 
@@ -21,19 +24,64 @@ RUNS_PER_PAGE = 3
 @click.command()
 @task_id_argument
 @click.option("-f", "--follow", is_flag=True, help="Follow this run and later ones, until Ctrl+C.")
+@click.option("--run", "key", metavar="KEY", help="An earlier job, by its key in `history ID`.")
+@log_dir_flag
 @with_client
-def logs(client: Client, task_id: str, follow: bool) -> None:
+def logs(client: Client, task_id: str, follow: bool, key: str | None, log_dir: str | None) -> None:
     """Print the output of a task's current or last run.
 
-    Commands and tasks with process = true have one. Its last 16 KB are kept.
+    Commands and tasks with process = true have one. Its start and its last 16 KB are kept. With
+    --run and a log_dir, all of it is printed.
     """
-    if follow:
+    if follow and key is not None:
+        raise click.UsageError("--run is for a run that has ended, so it does not go with --follow")
+    if key is not None:
+        _print_job(client, task_id, key.strip(), _log_dir(log_dir))
+    elif follow:
         with contextlib.suppress(KeyboardInterrupt):
             Follower(client, task_id).follow()
     elif (text := client.output(task_id)) is not None:
         click.echo(stream(text), nl=not text.endswith("\n"))
     else:
         _remark(f"{task_id} has no output from its current or last run.")
+
+
+def _log_dir(flag: str | None) -> Path | None:
+    if flag:
+        return path_from(Path(), flag)
+    location = Location.of(click.get_current_context().params["config"])
+    return path_from(location.base, folder) if (folder := location.setting("log_dir")) else None
+
+
+def _print_job(client: Client, task_id: str, key: str, log_dir: Path | None) -> None:
+    """Print each attempt at the job, oldest first."""
+    from actors._service.log_dir import log_file  # It imports trio, which is slow to load.
+
+    runs: list[RunRecord] = []
+    for run in _history(client, task_id):
+        if run.key == key:
+            runs.insert(0, run)
+            if run.attempt == 1:
+                break
+    if not runs:
+        raise click.ClickException(f"the history of {task_id} has no run with the key {key}")
+    for run in runs:
+        pieces: Iterable[str] = [run.output or ""]
+        with contextlib.ExitStack() as files:
+            # The file only adds to an output that has a gap, and a full disk may have cut it short.
+            if log_dir is not None and Excerpt.read(run.output or "").gap:
+                with contextlib.suppress(OSError):  # Another machine or user may have the file.
+                    file = log_file(log_dir, task_id, key, run.attempt)
+                    pieces = files.enter_context(file.open(encoding="utf-8", errors="replace"))
+            for piece in filter(None, pieces):
+                click.echo(stream(piece), nl=not piece.endswith("\n"))
+        _remark(run_summary(run))
+
+
+def _history(client: Client, task_id: str) -> Iterator[RunRecord]:
+    yield from (page := client.history(task_id, RUNS_PER_PAGE))
+    while page.next is not None:
+        yield from (page := client.history(task_id, 100, cursor=page.next))
 
 
 class Follower:
@@ -59,7 +107,8 @@ class Follower:
     def _print_new_output(self) -> None:
         # In this order, a run that ends between the two reads is in both, and not in neither.
         under_way = self._client._live_outputs(self._task_id)
-        ended = list(itertools.takewhile(lambda run: run != self._newest, self._history()))
+        history = _history(self._client, self._task_id)
+        ended = list(itertools.takewhile(lambda run: run != self._newest, history))
         for run in reversed(ended):
             which, self._newest = (run.key, run.attempt), run
             self._print(run.output, self._seen.pop(which, 0))
@@ -68,11 +117,6 @@ class Follower:
             _remark(run_summary(run))
         for which, text in under_way.items():
             self._seen[which] = self._print(text, self._seen.get(which, 0))
-
-    def _history(self) -> Iterator[RunRecord]:
-        yield from (page := self._client.history(self._task_id, RUNS_PER_PAGE))
-        while page.next is not None:
-            yield from (page := self._client.history(self._task_id, 100, cursor=page.next))
 
     def _print(self, text: str | None, seen: int) -> int:
         """Return how much has been seen now."""

@@ -12,9 +12,11 @@ from actors._loops.bridge import Loop, run_on
 from actors._run.first_process import leave_orphans_to_a_parent
 from actors._service import logs
 from actors._service.commands.flags import (
+    app_flag,
     config_and_store,
     crontab_flag,
     folder_and_prefix,
+    log_dir_flag,
     setting,
 )
 from actors._service.config.converters import address, names
@@ -43,8 +45,9 @@ def _grace(text: str) -> object:
 @setting("--web", "HOST:PORT", "Serve the dashboard. ACTORS_TOKEN holds its token.", type=address)
 @setting("--editable", None, "Let the dashboard edit and add tasks.", is_flag=True)
 @setting("--loop", None, "Where async tasks run; by default trio.", type=click.Choice(LOOPS, False))
-@setting("--app", "NAME", "Tells this service's tasks from others' in one store.")
+@app_flag
 @setting("--node", "NAME", "This process's name in the history.")
+@log_dir_flag
 @setting("--log-format", None, "By default text.", type=click.Choice(logs.FORMATS, False))
 @setting("--log-level", None, "By default info.", type=click.Choice(logs.LEVELS, False))
 def run(config: str | None, once: bool, editable: bool, **flags: Any) -> None:
@@ -59,7 +62,7 @@ def run(config: str | None, once: bool, editable: bool, **flags: Any) -> None:
         sys.stdout.reconfigure(line_buffering=True)
     wait = Wait.LONG if once else Wait.BRIEF
     service = assemble(config, flags, wait)
-    if service.problems:
+    if any(problem.stops_start for problem in service.problems):
         raise ConfigError(service.problems)
     options = service.options
     if service.web is not None:

@@ -1,5 +1,6 @@
 """`actors show`: all about one task."""
 
+import functools
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 
@@ -32,7 +33,9 @@ def show(client: Client, task_id: str, as_json: bool) -> None:
         return
     times = [] if task.status in _HELD else client.next_times(task_id, 3)
     last = next(iter(client.history(task_id, 1)), None)
-    fields = [*_state(task, times), *(_last_run(last) if last else ())]
+    code = client._call(functools.partial(client._async._view, task_id)).definition.code
+    command = str(code.target) if code.is_command else None
+    fields = [*_state(task, command, times), *(_last_run(last) if last else ())]
     fields += [*_dropped(client, task_id), *_options(task)]
     print_fields([(name, value) for name, value in fields if value is not None])
     if last is not None:
@@ -42,10 +45,12 @@ def show(client: Client, task_id: str, as_json: bool) -> None:
                 click.echo(f"\n{title} of the last run:\n{lines(text)}")
 
 
-def _state(task: TaskInfo, times: list[datetime]) -> Iterator[tuple[str, object]]:
+def _state(
+    task: TaskInfo, command: str | None, times: list[datetime]
+) -> Iterator[tuple[str, object]]:
     yield "id", task.id
-    yield "description", task.description
-    yield "task", task.task
+    yield "description", None if task.description == command else task.description
+    yield ("command", command) if command else ("task", task.task)
     yield "declared by", task.app and f"the app {task.app}"
     yield "owner", task.owner
     yield "status", task.status
@@ -65,6 +70,7 @@ def _state(task: TaskInfo, times: list[datetime]) -> Iterator[tuple[str, object]
 
 def _last_run(run: RunRecord) -> Iterator[tuple[str, object]]:
     yield "last run", f"{_when(run.started_at)}, on {run.node}"
+    yield "key", run.key
     yield "outcome", run.outcome
     yield "took", length(run.finished_at - run.started_at)
     yield "error", run.error

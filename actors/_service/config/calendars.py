@@ -57,6 +57,8 @@ def named_calendars(calendars: Calendars, value: object) -> list[Calendar]:
     for name in (names := [text(name) for name in as_list(value)]):
         if name not in calendars:
             raise ValueError(f"there is no [calendars.{name}].{suggestion(name, calendars)}")
+        if calendars[name] is None:
+            raise ValueError(f"[calendars.{name}] has a mistake")
         if isinstance(waiting := calendars[name], StillImporting):
             raise waiting
     return [each for name in names if isinstance(each := calendars[name], Calendar)]

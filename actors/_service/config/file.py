@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from actors._service.problems import ConfigError, Problem, why_unreadable
+from actors._service.problems import EMPTY, ConfigError, Problem, is_blank, why_unreadable
 
 DEFAULT_CONFIG = "actors.toml"
 
@@ -13,23 +13,30 @@ SCHEDULER_KEYS = (
     *("keep_failed", "shared", "setup", "on_event", "middleware", "plugins", "groups", "loop"),
     *("only_groups", "except_groups", "alerts"),
 )
-SERVICE_KEYS = ("folder", "prefix", "web", "log_format", "log_level")
+SERVICE_KEYS = ("folder", "prefix", "crontab", "log_dir", "web", "log_format", "log_level")
 TASK_TABLES = ("defaults", "calendars", "tasks")
 TOP_KEYS = (*SCHEDULER_KEYS, *SERVICE_KEYS, *TASK_TABLES)
 
+# A service can do without these. Without any other key it could run the wrong tasks, run them on
+# the wrong store or without their limits, prune too much, or be unable to tell anyone.
+_DISPENSABLE = ("node", "concurrency", "grace", "poll", "log_dir", "web", "log_format", "log_level")
+VITAL_KEYS = tuple(key for key in (*SCHEDULER_KEYS, *SERVICE_KEYS) if key not in _DISPENSABLE)
 
-def read_toml(path: Path) -> dict[str, Any]:
+
+def read_toml(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if not is_blank(content := path.read_bytes()) or may_be_empty:
+            return tomllib.loads(content.decode("utf-8-sig"))
+        message = EMPTY
     except OSError as error:
         message = why_unreadable(error)
     except UnicodeDecodeError:
         message = "this file is not in UTF-8: save it with that encoding"
     except tomllib.TOMLDecodeError as error:
         message = f"this is not valid TOML: {error}"
-    raise ConfigError([Problem(path, message)])
+    raise ConfigError([Problem(path, message, stops_start=True)])
 
 
 def path_from(base: Path, path: str | os.PathLike[str]) -> Path:

@@ -9,33 +9,47 @@ from actors._service.config.file import DEFAULT_CONFIG, path_from
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.source import ConfigSource
 from actors._service.config.table import Table
+from actors._service.crontab.jobs import CONCURRENCY, Crontab
+from actors._service.crontab.source import CrontabSource
 from actors._service.folder.importing import add_to_path
 from actors._service.folder.naming import DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
+from actors._service.log_dir import LogDir
 from actors._service.problems import ConfigError
 from actors._service.reading import Wait
-from actors._service.reloading import Reloader
+from actors._service.reloading import Reloader, Source
 
 
 def load_config(path: str | os.PathLike[str] = DEFAULT_CONFIG) -> dict[str, Any]:
     """Call the file's `setup`, and return its options: `open_scheduler(**load_config(path))`.
 
-    The file's tasks are in `tasks`. If it names a folder, a plug-in declares both instead, and
-    follows their changes. Mistakes raise one `ValueError`, with a line for each.
+    The file's tasks are in `tasks`. If it names a folder or a crontab, a plug-in declares all tasks
+    instead, and follows their changes. Mistakes raise one `ValueError`, with a line for each.
     """
     top = Table.of_file(path_from(Path(), path))
     settings = service_settings(top)
+    sources: list[Source] = []
     if folder := settings.get("folder"):
         top.problems.extend(check_folder(folder))
         add_to_path(folder)
+        sources.append(FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX)))
     options = scheduler_options(top)
-    config = ConfigSource(top, Wait.INLINE)
+    sources.append(config := ConfigSource(top, Wait.INLINE))
+    if crontab := settings.get("crontab"):
+        top.problems.extend(Crontab.of_file(crontab).problems)
+        sources.append(CrontabSource(crontab))
+        options.setdefault("concurrency", CONCURRENCY)
     if top.problems:
         raise ConfigError(top.problems)
-    if (starting := StartingRuns.of(config.plan.declarations)).ids:
-        options["plugins"] = [*options.get("plugins", ()), starting]
-    if folder is None:
-        return options | {"tasks": [each.spec for each in config.plan.declarations]}
-    files = FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX))
-    reloader = Reloader([files, config], Wait.INLINE)
-    return options | {"plugins": [reloader, *options.get("plugins", ())]}
+    plugins = [*options.get("plugins", ())]
+    if log_dir := settings.get("log_dir"):
+        plugins.append(LogDir(log_dir))
+    if folder or crontab:
+        plugins.insert(0, reloader := Reloader(sources, Wait.INLINE))
+        starting = StartingRuns(lambda: reloader.plan, reloader.declared)
+    else:
+        options["tasks"] = [each.spec for each in config.plan.declarations]
+        starting = StartingRuns(lambda: config.plan)
+    if starting.ids:
+        plugins.append(starting)
+    return options | ({"plugins": plugins} if plugins else {})

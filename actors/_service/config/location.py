@@ -33,7 +33,7 @@ class Location:
         """A mistake elsewhere in the file must not keep an operator from pausing a task."""
         if self.config is None:
             return self.default_store
-        content = read_toml(self.config)
+        content = self._content()
         if "store" not in content:
             _refuse_mistyped_store(self.config, content)
             return self.default_store
@@ -41,6 +41,13 @@ class Location:
             return store_from(self.base, content["store"])
         except TypeError as error:
             raise ConfigError([Problem(self.config, str(error))]) from None
+
+    def setting(self, key: str) -> str | None:
+        """A top-level key that takes text."""
+        return value if isinstance(value := self._content().get(key), str) else None
+
+    def _content(self) -> dict[str, Any]:
+        return read_toml(self.config, may_be_empty=True) if self.config else {}
 
 
 def _refuse_mistyped_store(config: Path, content: dict[str, Any]) -> None:

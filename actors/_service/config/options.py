@@ -15,13 +15,17 @@ from actors._service.folder.importing import add_to_path
 from actors._service.problems import lines_of, place, reason
 
 GROUP_KEYS = ("concurrency", "strategy", "max_restarts", "within")
+_IMPORTING_KEYS = ("setup", "on_event", "middleware", "plugins")
 
 
 def service_settings(top: Table) -> dict[str, Any]:
     """The keys that are not the scheduler's. This also finds the unknown ones."""
     return top.read(
         {
-            "folder": lambda value: path_from(top.path.parent, text(value)),
+            **dict.fromkeys(
+                ("folder", "crontab", "log_dir"),
+                lambda value: path_from(top.path.parent, text(value)),
+            ),
             "prefix": text,
             "web": address,
             "log_format": functools.partial(choice, logs.FORMATS),
@@ -31,8 +35,8 @@ def service_settings(top: Table) -> dict[str, Any]:
     )
 
 
-def scheduler_options(top: Table) -> dict[str, Any]:
-    """Call `setup`, and then import what the other options name."""
+def scheduler_options(top: Table, *, imports: bool = True) -> dict[str, Any]:
+    """Call `setup`, and then import what the other options name; or leave all those out."""
     base = top.path.parent
     add_to_path(base)
     converters: dict[str, Convert] = {
@@ -47,7 +51,7 @@ def scheduler_options(top: Table) -> dict[str, Any]:
     }
     options: dict[str, Any] = {}
     for key in sorted(top.content, key=lambda key: key != "setup"):
-        if key in SCHEDULER_KEYS:
+        if key in SCHEDULER_KEYS and (imports or key not in _IMPORTING_KEYS):
             with top.checking(key):
                 more = options | {key: converters.get(key, as_is)(top.content[key])}
                 open_scheduler(**more)  # which checks them, and opens nothing until it is entered

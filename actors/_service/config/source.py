@@ -8,7 +8,7 @@ import attrs
 
 from actors._formats.keys import text
 from actors._service.config.file import TASK_TABLES, TOP_KEYS
-from actors._service.config.options import service_settings
+from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.table import Table
 from actors._service.config.tasks import read_tasks
 from actors._service.declaring import Plan
@@ -21,7 +21,7 @@ logger = logging.getLogger("actors.service")
 
 
 class ConfigSource:
-    """While the file has a mistake, the tasks of its last good version stay."""
+    """A task that a mistake concerns is held back, and so stays as the store has it."""
 
     def __init__(self, top: Table, wait: Wait) -> None:
         self._path = top.path
@@ -31,13 +31,14 @@ class ConfigSource:
 
     def read(self, reading: Reading) -> Plan:
         top = Table.of_file(self._path)
-        # This finds unknown keys: a slip such as [task.backup] must not retire the task.
+        # The options need a restart, but a mistake in them must be known before that fails.
         service_settings(top)
+        scheduler_options(top, imports=False)
         plan = self._read_tasks(top, reading)
         if not top.problems:
             self._warn_of_changed_options(top.content)
-            self.plan, self._content = plan, top.content
-        return attrs.evolve(self.plan, problems=top.problems + plan.problems)
+            self._content = top.content
+        return attrs.evolve(plan, problems=top.problems + plan.problems)
 
     def watched(self) -> Watched:
         return Watched(files=frozenset([self._path]))

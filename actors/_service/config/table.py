@@ -9,8 +9,8 @@ from typing import Any
 
 import attrs
 
-from actors._formats.keys import Convert, advice, in_toml_words
-from actors._service.config.file import TOP_KEYS, read_toml
+from actors._formats.keys import Convert, advice, in_toml_words, meant_by
+from actors._service.config.file import TOP_KEYS, VITAL_KEYS, read_toml
 from actors._service.problems import ConfigError, Problem
 
 
@@ -37,8 +37,9 @@ class Table:
         self.problems.append(self.problem(message, *keys))
 
     def problem(self, message: str, *keys: str) -> Problem:
-        where = ".".join(map(_quoted, (*self.keys, *keys)))
-        return Problem(self.path, f"{where}: {message}" if where else message)
+        keys = (*self.keys, *keys)
+        where, vital = ".".join(map(_quoted, keys)), bool(keys) and keys[0] in VITAL_KEYS
+        return Problem(self.path, f"{where}: {message}" if where else message, stops_start=vital)
 
     @contextlib.contextmanager
     def checking(self, *keys: str) -> Iterator[None]:
@@ -58,7 +59,11 @@ class Table:
                     values[key] = converters[key](value)
             elif key not in others:
                 known = list(dict.fromkeys([*converters, *others]))
-                self.complain(f"unknown key. {self._advice(key, known)}", key)
+                problem = self.problem(f"unknown key. {self._advice(key, known)}", key)
+                # It may be a vital key that is misspelt, or that has slipped below a table.
+                if (key if self.keys else meant_by(key, known)) in VITAL_KEYS:
+                    problem = attrs.evolve(problem, stops_start=True)
+                self.problems.append(problem)
         return values
 
     def table(self, key: str) -> "Table":

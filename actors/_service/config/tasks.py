@@ -9,10 +9,10 @@ import attrs
 
 from actors import Command, TaskSpec
 from actors._formats import schedules
-from actors._formats.keys import Convert, as_is, inline, text
+from actors._formats.keys import Convert, as_is, inline, meant_by, text
 from actors._formats.options import OPTION_KEYS, option_value
 from actors._service.config.calendars import named_calendars, read_calendars
-from actors._service.config.file import path_from
+from actors._service.config.file import TOP_KEYS, path_from
 from actors._service.config.table import Table
 from actors._service.declaring import Declaration, Plan
 from actors._service.import_names import StillImporting
@@ -20,8 +20,11 @@ from actors._service.lint import unexpanded
 from actors._service.problems import Problem
 
 CODE_KEYS = ("command", "task")
-COMMAND_KEYS = ("cwd", "env", "shell", "env_file", "ok_codes", "stdin")
-OPTIONAL_COMMAND_KEYS = ("shell", "env_file", "stdin")  # `false` turns their default off
+OPTIONAL_COMMAND_KEYS = ("shell", "env_file", "stdin", "user")  # `false` turns their default off
+COMMAND_KEYS = (
+    *("cwd", "env", "ok_codes", "alert_on_output", "leave_running"),
+    *OPTIONAL_COMMAND_KEYS,
+)
 
 
 def read_tasks(top: Table, imported: Convert) -> Plan:
@@ -38,16 +41,23 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
         **{key: functools.partial(_command_key, base, key) for key in COMMAND_KEYS},
     }
     own = shared | dict.fromkeys((*CODE_KEYS, *schedules.KINDS), as_is)
+    tables, known = list(top.tables("tasks")), len(top.problems)
     try:
         defaults = (shared_table := top.table("defaults")).read(shared)
     except StillImporting as error:
-        ids = {table.name for table in top.tables("tasks")}
-        return Plan(problems=[Problem(top.path, f"defaults: {error}")], held_ids=ids)
-    plan = Plan(warnings=_unexpanded(shared_table, {}))
-    for table in top.tables("tasks"):
+        problems, ids = [Problem(top.path, f"defaults: {error}")], {each.name for each in tables}
+        return Plan(problems=problems, held_ids=ids, incomplete=bool(top.problems))
+    # A task must not run without a default that was meant for it, such as its zone or its user.
+    lacks_defaults = len(top.problems) > known or any(
+        meant_by(key, [*TOP_KEYS, *shared]) in ("defaults", *shared)
+        for key in top.content.keys() - TOP_KEYS
+    )
+    # A mistake outside the tasks' tables may hide one of them, as [task.backup] does.
+    plan = Plan(warnings=_unexpanded(shared_table, {}), incomplete=bool(top.problems))
+    for table in tables:
         plan.warnings.extend(_unexpanded(table, defaults.get("env", {})))
         try:
-            if (spec := _task(table, own, defaults)) is not None:
+            if (spec := _task(table, own, defaults)) is not None and not lacks_defaults:
                 plan.declarations.append(Declaration(table.name, spec, top.path))
             else:
                 plan.held_ids.add(table.name)
@@ -80,7 +90,7 @@ def _task(
         keys.pop("shell", None)  # a list needs no shell, so the default does not apply
     if isinstance(alert := keys.get("on_give_up"), Command) and defaults.get("env"):
         keys["on_give_up"] = attrs.evolve(alert, env=defaults["env"] | dict(alert.env or {}))
-    if kind == "at_start":  # or a run that a crash cut off would make this start's run be skipped
+    if kind in ("at_start", "at_boot"):  # or a run that a crash cut off would have this one skipped
         keys.setdefault("overlap", "allow")
     code = schedule = None
     if code_key is not None:

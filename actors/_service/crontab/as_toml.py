@@ -2,21 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from actors._service.crontab.jobs import CONCURRENCY, Crontab
 from actors._service.output.text import one_line
 
-_MAY_BE_DEFAULTS = ("tz", "shell", "cwd", "env", "overlap", "catch_up")
+_MAY_BE_DEFAULTS = (
+    *("tz", "user", "cwd", "env"),
+    *("overlap", "catch_up", "alert_on_output", "leave_running"),
+)
 
 
-def as_toml(crontab: Crontab) -> str:
-    return "".join(f"{line}\n" for line in _lines(crontab))
+def as_toml(crontab: Crontab, ids: Sequence[str]) -> str:
+    """`ids` has the id of each job, in their order."""
+    return "".join(f"{line}\n" for line in _lines(crontab, ids))
 
 
-def _lines(crontab: Crontab) -> Iterator[str]:
-    jobs = crontab.jobs
+def _lines(crontab: Crontab, ids: Sequence[str]) -> Iterator[str]:
+    jobs = dict(zip(ids, crontab.jobs.values(), strict=True))
     tables = [job.keys for job in jobs.values()]
     defaults = _common(tables, _MAY_BE_DEFAULTS)
     if tables:

@@ -1,15 +1,21 @@
 """The lines of a crontab, as Debian's cron reads them."""
 
 import re
+from collections.abc import Iterable
 
 _VARIABLE = re.compile(r"""("[^"=]+"|'[^'=]+'|[^\s=]+)[ \t]*=[ \t]*(.*)""")
 _JOB = re.compile(r"(@\S+|[\d*?]\S*(?:[ \t]+\S+){4})(?:[ \t]+(.*))?")
+_FIELD_SIZES = (60, 24, 31, 12, 7)
 
 
 def variable(line: str) -> tuple[str, str] | None:
     """The name and the value, if the line sets one. Nothing in them is expanded."""
     found = _VARIABLE.fullmatch(line)
     return found and (_unquoted(found[1]), _unquoted(found[2].rstrip(" \t")))
+
+
+def may_be_variable(line: str) -> bool:
+    return bool(re.match(r"[^\d*?@#].*=", line))
 
 
 def _unquoted(text: str) -> str:
@@ -31,6 +37,22 @@ def job(line: str) -> tuple[str, str]:
     if re.match(r"[\d*?][-\d*?,/]*\s", found[2]):
         raise ValueError("this has more than the five time fields of a crontab")
     return " ".join(found[1].split()), found[2]
+
+
+def after_time_fields(lines: Iterable[str]) -> list[str]:
+    """The rest of each line that is a job."""
+    return [found[2] for found in map(_JOB.fullmatch, lines) if found and found[2]]
+
+
+def with_steps_in_range(when: str) -> str:
+    """cron takes a step of any length. One that passes the field's end leaves the first value."""
+
+    def shortened(field: str, size: int) -> str:
+        return re.sub(
+            r"(?<=/)\d+", lambda step: str(size) if int(step[0]) > size else step[0], field
+        )
+
+    return " ".join(map(shortened, when.split(), _FIELD_SIZES))
 
 
 def command_and_input(text: str) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from actors._service.folder import unfinished
+from actors._service.problems import EMPTY, is_blank
 from actors._service.reading import for_reading
 
 Check = Callable[[ModuleType], object]
@@ -57,6 +58,8 @@ class SourceLoader(SourceFileLoader):
             return False
 
     def get_code(self, fullname: str) -> CodeType:
+        if self._check is not None and is_blank(self.source):  # Only task files are checked.
+            raise ImportError(EMPTY)
         return self.source_to_code(self.source, self.path)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType | None:

@@ -72,7 +72,9 @@ def check_folder(folder: Path) -> list[Problem]:
 def _unreadable(folder: Path, error: OSError) -> Problem:
     match error:
         case FileNotFoundError():
-            return Problem(folder, "this folder does not exist")
+            message = "this folder does not exist"
         case NotADirectoryError():
-            return Problem(folder, "this is a file: name the folder that holds the task files")
-    return Problem(folder, f"this folder cannot be read: {error.strerror}")
+            message = "this is a file: name the folder that holds the task files"
+        case _:
+            message = f"this folder cannot be read: {error.strerror}"
+    return Problem(folder, message, stops_start=True)
