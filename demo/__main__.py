@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import secrets
 import signal
 import sys
 from collections.abc import AsyncIterator
@@ -39,7 +40,8 @@ async def run_demo(
             trio.open_nursery() as nursery,
         ):
             if dashboard:
-                click.secho(f"The dashboard is at {dashboard.url}\n", bold=True, fg="cyan")
+                link = f"{dashboard.url}/#token={dashboard.token}"
+                click.secho(f"The dashboard is at {link}\n", bold=True, fg="cyan")
             console.introduce(await scheduler.tasks())
             nursery.start_soon(stop_when_asked, scheduler, console, signals, seconds)
             async for event in events:  # it ends when the scheduler has shut down
@@ -73,7 +75,7 @@ def dashboard_on(port: int) -> "Dashboard":
         from actors.web import Dashboard
     except ModuleNotFoundError as error:  # it is an extra
         raise click.ClickException(str(error)) from None
-    return Dashboard(port=port)
+    return Dashboard(port=port, token=secrets.token_urlsafe(12))  # run_demo shows it, as a link
 
 
 @click.command()

@@ -14,6 +14,11 @@ from actors._api.scheduler import Scheduler
 from actors._console.details import Details, declared_values, details_of
 from actors._console.limits import MAX_SAMPLES, LimitUse, limits_in_use
 from actors._console.pipeline import Pipeline, pipeline_of
+from actors._console.readers import (
+    declared_without_commands,
+    problem_without_commands,
+    without_commands,
+)
 from actors._db.session import Session
 from actors._engine.adding import check_fires, first_time
 from actors._engine.editing import Copy
@@ -72,17 +77,25 @@ class Console:
 
     # Tasks
 
-    async def task(self, id: str) -> Task:
-        checked_id(id)
-        if found := await self.source._read(lambda session: self._describe(session, [id])):
+    async def task(self, id: str, *, for_reader: bool = False) -> Task:
+        ids = [checked_id(id)]
+        if found := await self.source._read(
+            lambda session: self._describe(session, ids, for_reader)
+        ):
             return found[0]
         raise UnknownTask(id)
 
     async def tasks(
-        self, limit: int, *, attention: bool = False, overdue: bool = False, **filters: Any
+        self,
+        limit: int,
+        *,
+        attention: bool = False,
+        overdue: bool = False,
+        for_reader: bool = False,
+        **filters: Any,
     ) -> Page[Task]:
         """`filters` are those of the public `tasks`."""
-        wanted = task_filter(limit=limit, **filters)
+        wanted = task_filter(limit=limit, **filters)._replace(in_commands=not for_reader)
         find = (
             self._overdue if overdue else self._needing_attention if attention else self._matching
         )
@@ -90,7 +103,7 @@ class Console:
         def page(session: Session) -> Page[Task]:
             ids = sorted(set(find(session, wanted)))
             cursor = ids[limit - 1] if len(ids) > limit else None
-            return Page(self._describe(session, ids[:limit]), cursor)
+            return Page(self._describe(session, ids[:limit], for_reader), cursor)
 
         return await self.source._read(page)
 
@@ -116,8 +129,10 @@ class Console:
                 ids += self._matching(session, wanted._replace(status=status))
         return ids + self._overdue(session, wanted)
 
-    async def declared(self, id: str) -> dict[str, Any]:
-        return declared_values((await self.source._view(checked_id(id))).row, self._store.packing)
+    async def declared(self, id: str, *, for_reader: bool) -> dict[str, Any]:
+        task = await self.source._view(checked_id(id))
+        values = declared_values(task.row, self._store.packing)
+        return declared_without_commands(values, task.definition.code) if for_reader else values
 
     async def pipeline(self, id: str, since: str | None, until: str | None) -> Pipeline:
         start = ALWAYS if since is None else micros(values.instant(since, "since"))
@@ -153,11 +168,13 @@ class Console:
         change = Copy(like, schedule, *checked, new_id=values.name(id, "id"))
         return bool(await self.source._change(change))
 
-    def _describe(self, session: Session, ids: list[str]) -> list[Task]:
+    def _describe(self, session: Session, ids: list[str], for_reader: bool = False) -> list[Task]:
         views, describer = self.source._load_views(session, ids), self.source._describer(session)
         return [
             (
-                describer.info(task),
+                without_commands(describer.info(task), task.definition.code)
+                if for_reader
+                else describer.info(task),
                 details_of(task, group_paused=describer.pause_of(task) is not None),
             )
             for task in map(views.get, ids)
@@ -192,10 +209,11 @@ class Console:
         """That of this process's node, if it has one."""
         return None if self.scheduler is None else await self.scheduler._load()
 
-    async def problems(self) -> list[tuple[str, str]]:
+    async def problems(self, *, for_reader: bool) -> list[tuple[str, str]]:
         """What is wrong in the files of live nodes, each with its node's name."""
         live = await self.source._read(self.source._live_nodes)
-        return [(node.name, text) for node in live for text in texts_in(node.problems)]
+        shown = problem_without_commands if for_reader else str
+        return [(node.name, shown(text)) for node in live for text in texts_in(node.problems)]
 
     async def tree(self, limit: int) -> TreeNode | None:
         """With the tasks that have restarts first, and their sum on each group."""

@@ -115,10 +115,9 @@ def describe_exit(status: int) -> str:
 async def _linger(host: Host, members: Members | None, output: Output) -> None:
     """In real time, since a virtual clock stands still for a program."""
     deadline = time.monotonic() + LINGER
+    alive: Callable[[], list[Any]] = members.alive if members else list
     with host.shutdown.scope(past_grace=LINGER):
-        while (
-            members is not None and await _in_thread(members.alive)
-        ) or not output.ended.is_set():
+        while await _in_thread(alive) or not output.ended.is_set():
             if time.monotonic() > deadline:
                 return
             await _in_thread(time.sleep, LOOK_EVERY)

@@ -27,7 +27,7 @@ class Visitor:
 class Access:
     def __init__(
         self,
-        token: str | None,
+        token: str | Literal[False] | None,
         read_token: str | None = None,
         authorize: Authorize | None = None,
         *,
@@ -38,7 +38,9 @@ class Access:
         if authorize is not None and not callable(authorize):
             raise TypeError("authorize must be a function that takes the request")
         self._tokens: dict[Role, bytes] = {}
-        if token is not None:
+        if token is False and read_token is not None:
+            raise ValueError("without a token everyone is an admin, so read_token has no effect")
+        if token is not None and token is not False:
             self._tokens["admin"] = _checked(token, "token")
         if read_token is not None:
             self._tokens["read"] = _checked(read_token, "read_token")
@@ -74,6 +76,10 @@ class Access:
                 "this dashboard is not editable: start it with `actors run --editable`, "
                 "or pass editable=True",
             )
+
+
+def is_reader(request: Request) -> bool:
+    return bool(request.state.actors_visitor.role != "admin")
 
 
 async def _ask(authorize: Authorize, request: Request) -> Role | None:

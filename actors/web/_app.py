@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Literal
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -22,6 +23,7 @@ from actors.web._files import serve_file
 from actors.web._guard import Guard
 from actors.web._metrics import Metrics
 from actors.web._overview import Overview
+from actors.web._own_token import handed_over, new_token
 from actors.web._steering import Steering
 from actors.web._system_routes import SystemRoutes
 from actors.web._task_routes import TaskRoutes
@@ -50,10 +52,17 @@ def create_app(
 
 
 @contextlib.asynccontextmanager
-async def open_app(scheduler: Scheduler, *, token: str | None = None) -> AsyncIterator[ASGIApp]:
-    """Like `create_app`, for as long as the block lasts. Without a `token` it serves loopback."""
-    with opened(scheduler, Access(token)) as app:
-        yield app
+async def open_app(
+    scheduler: Scheduler, *, token: str | Literal[False] | None = None
+) -> AsyncIterator[ASGIApp]:
+    """Like `create_app`, for as long as the block lasts.
+
+    It makes a `token` if it is given none. With `False` it asks for none, and serves loopback.
+    """
+    with contextlib.ExitStack() as exits:
+        if token is None:
+            exits.enter_context(handed_over(token := new_token(), "<its address>"))
+        yield exits.enter_context(opened(scheduler, Access(token)))
 
 
 @contextlib.contextmanager

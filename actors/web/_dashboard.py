@@ -1,7 +1,9 @@
 """The plug-in that serves the application on a port of its own."""
 
+import contextlib
 import errno
 import logging
+from typing import Literal
 
 import trio
 
@@ -9,6 +11,7 @@ from actors import ActorsError, Scheduler
 from actors.web._access import Access
 from actors.web._app import opened
 from actors.web._guard import is_loopback
+from actors.web._own_token import handed_over, new_token
 from actors.web._server import serve
 
 logger = logging.getLogger("actors.web")
@@ -17,8 +20,9 @@ logger = logging.getLogger("actors.web")
 class Dashboard:
     """A plug-in that serves the dashboard, the HTTP API and the metrics.
 
-    Any `host` but loopback needs a `token`. Port 0 takes a free one; see `url`. A `read_token`
-    lets its holder only look. Tasks can be edited and added only if it is `editable`.
+    It makes a `token` if it is given none. `token=False` lets in every user of this machine, and
+    needs a loopback `host`. A `read_token` lets its holder only look. Port 0 takes a free one; see
+    `url`. Tasks can be edited and added only if it is `editable`.
     """
 
     _runs_on_trio = True
@@ -27,7 +31,7 @@ class Dashboard:
         self,
         host: str = "127.0.0.1",
         port: int = 8080,
-        token: str | None = None,
+        token: str | Literal[False] | None = None,
         *,
         read_token: str | None = None,
         editable: bool = False,
@@ -38,18 +42,25 @@ class Dashboard:
             raise TypeError(f"port must be a whole number, not {port!r}")
         if not 0 <= port <= 65535:
             raise ValueError(f"port must be from 0 to 65535, not {port}")
-        self._access = Access(token, read_token, editable=editable)
-        self._secrets = (token, read_token)  # which runs' output must not show
+        self._made_token = new_token() if token is None else None
+        self._token = self._made_token or token
+        self._access = Access(self._token, read_token, editable=editable)
+        self._secrets = (self._token, read_token)  # which runs' output must not show
         self._host = host.removeprefix("[").removesuffix("]")
         self._port = port
         if self._access.is_open and not is_loopback(self._host):
             raise ValueError(
                 f"host {host!r} is not loopback, so the dashboard needs a token: "
-                "pass token=..., or set ACTORS_TOKEN for the command"
+                "leave out token=False, or --no-token for the command"
             )
 
     def __repr__(self) -> str:
         return f"<Dashboard at {self.url}>"
+
+    @property
+    def token(self) -> str | None:
+        """The one that it was given or has made."""
+        return self._token or None
 
     @property
     def url(self) -> str:
@@ -60,9 +71,13 @@ class Dashboard:
     async def __call__(
         self, scheduler: Scheduler, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
     ) -> None:
-        with opened(scheduler, self._access) as app:
+        with opened(scheduler, self._access) as app, contextlib.ExitStack() as exits:
             listeners = await self._listen()
+            for listener in listeners:
+                exits.callback(listener.socket.close)
             logger.info("the dashboard is at %s", self.url)
+            if self._made_token is not None:
+                exits.enter_context(handed_over(self._made_token, self.url))
             task_status.started()
             await serve(app, listeners)
 

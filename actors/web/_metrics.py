@@ -11,6 +11,7 @@ from actors import Event, EventKind, Load, Outcome, Scheduler, Stats, Status, Ta
 
 SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 900, 3600, 14400)
 ENDINGS = frozenset(EventKind(outcome.value) for outcome in Outcome)
+OTHER_EVENTS = frozenset(EventKind) - ENDINGS - {EventKind.STARTED, EventKind.RESTARTED}
 MOST_UNDER_WAY = 100_000
 
 MAX_LABELLED_TASKS = 1000
@@ -40,6 +41,8 @@ class Metrics:
         self._groups.add(group)
         for outcome in Outcome:
             self._runs.labels(group, outcome.value)
+        for kind in OTHER_EVENTS:
+            self._others.labels(group, kind.value)
         for metric in (self._restarts, self._durations, self._lateness):
             metric.labels(group)
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from actors import Status, TaskInfo
 from actors._console.console import Console
 from actors._console.details import Details
+from actors._console.readers import without_commands
 from actors._formats.as_json import fields
 from actors.web import _documents as documents
 from actors.web._json import Document
@@ -54,8 +55,8 @@ class Overview:
         upcoming = await self._source.upcoming(LANES)
         return {
             **await self._read_trouble(),
-            "running": [documents.task(task) for task in running[:SHOWN]],
-            "next": [documents.task(task) for task in [*queued, *upcoming][:SHOWN]],
+            "running": [_document(task) for task in running[:SHOWN]],
+            "next": [_document(task) for task in [*queued, *upcoming][:SHOWN]],
             "timeline": await self._timeline.read(running, upcoming),
         }
 
@@ -71,7 +72,7 @@ class Overview:
 
     async def _with_error(self, info: TaskInfo, details: Details) -> Document:
         last = await last_error(self._source, info, details)
-        return documents.task(info) | fields(details) | {"error": last and last["error"]}
+        return _document(info) | fields(details) | {"error": last and last["error"]}
 
     async def _some(self, status: Status) -> list[TaskInfo]:
         # Finding none is what takes longest, and the counts have looked at every task already.
@@ -84,6 +85,11 @@ class Overview:
         since = EPOCH + ((self._console.now() - EPOCH) // step - count + 1) * step
         spans = (await self._source.activity(since, step))[-count:]
         return {"step": step, "spans": spans}
+
+
+def _document(task: TaskInfo) -> Document:
+    """Admins and readers share one overview."""
+    return documents.task(without_commands(task))
 
 
 def _urgency(task: TaskInfo) -> tuple[bool, bool]:

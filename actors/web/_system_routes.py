@@ -13,6 +13,7 @@ from actors import ActorsError, Load, TaskInfo
 from actors._console.console import Console
 from actors._formats.as_json import fields
 from actors.web import _documents as documents
+from actors.web._access import is_reader
 from actors.web._event_response import EventResponse
 from actors.web._feed import Feed, Pulse, Subscriber
 from actors.web._json import Document, Json, listing
@@ -78,7 +79,7 @@ class SystemRoutes:
         parameters(request)
         fault, problems = await self._fault(), []
         with anyio.move_on_after(STORE_TIMEOUT), contextlib.suppress(ActorsError):
-            problems = [] if fault else await self._console.problems()
+            problems = [] if fault else await self._console.problems(for_reader=is_reader(request))
         return Json(
             {
                 **(fields(load) if (load := await self._console.load()) else _NO_LOAD),

@@ -11,6 +11,7 @@ from actors._formats.as_json import fields
 from actors._formats.edits import zone_of
 from actors._formats.schedule_keys import keys_of
 from actors.web import _documents as documents
+from actors.web._access import is_reader
 from actors.web._json import Document, Json, listing
 from actors.web._last_error import last_error
 from actors.web._outcomes import LastOutcomes
@@ -27,7 +28,8 @@ class TaskRoutes:
     async def tasks(self, request: Request) -> Response:
         known = ("search", "status", "group", "failing", "attention", "overdue", "limit", "cursor")
         given = parameters(request, *known)
-        page = await self._console.tasks(limit(given.pop("limit", None)), **filters(given))
+        size = limit(given.pop("limit", None))
+        page = await self._console.tasks(size, for_reader=is_reader(request), **filters(given))
         items = [
             documents.task(info) | fields(details) | {"outcomes": await self._outcomes.of(info)}
             for info, details in page
@@ -46,7 +48,7 @@ class TaskRoutes:
                 if request.query_params:
                     raise
         try:
-            return Json(await self._whole(subject(request)))
+            return Json(await self._whole(subject(request), is_reader(request)))
         except UnknownTask:
             if id and part in parts:
                 raise UnknownTask(id) from None
@@ -63,9 +65,9 @@ class TaskRoutes:
         page = await self._source.history(id, size, dropped=dropped, **given)
         return listing(map(documents.run, page), page.next)
 
-    async def _whole(self, id: str) -> Document:
-        info, details = await self._console.task(id)
-        declared = await self._console.declared(id) if info.edited else {}
+    async def _whole(self, id: str, for_reader: bool) -> Document:
+        info, details = await self._console.task(id, for_reader=for_reader)
+        declared = await self._console.declared(id, for_reader=for_reader) if info.edited else {}
         return {
             **documents.whole_task(info),
             **fields(details),

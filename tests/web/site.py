@@ -62,6 +62,7 @@ class Site:
 
 @contextlib.contextmanager
 def open_site(*, token=None, port=0, read_token=None, editable=False, **options):
+    token = token or (None if read_token else False)
     dashboard, events = (
         Dashboard(port=port, token=token, read_token=read_token, editable=editable),
         queue.SimpleQueue(),

@@ -1,7 +1,11 @@
+import logging
+import stat
+from pathlib import Path
+
 import httpx
 import pytest
 
-from actors import Command, Every, OnDemand, open_scheduler
+from actors import Command, Every, OnDemand, TaskSpec, open_scheduler
 from actors.web import Dashboard, open_app
 from tests.web.jobs import fail, succeed
 from tests.web.site import client, open_site
@@ -19,10 +23,11 @@ PRIVATE = [
 @pytest.mark.parametrize(
     ("options", "error", "cause"),
     [
-        ({"host": "0.0.0.0"}, ValueError, "needs a token"),
-        ({"host": ""}, ValueError, "needs a token"),
-        ({"host": "localhost.example"}, ValueError, "needs a token"),
+        ({"host": "0.0.0.0", "token": False}, ValueError, "needs a token"),
+        ({"host": "", "token": False}, ValueError, "needs a token"),
+        ({"host": "localhost.example", "token": False}, ValueError, "needs a token"),
         ({"host": "0.0.0.0", "token": ""}, ValueError, "token must be"),
+        ({"token": False, "read_token": "look"}, ValueError, "read_token"),
         ({"token": b"secret"}, TypeError, "token must be"),
         ({"port": 70000}, ValueError, "70000"),
         ({"port": "80"}, TypeError, "'80'"),
@@ -59,7 +64,7 @@ def test_with_a_token_any_host_will_do():
 
 
 async def test_a_mounted_app_without_a_token_serves_loopback_clients_alone():
-    async with open_scheduler() as scheduler, open_app(scheduler) as app:
+    async with open_scheduler() as scheduler, open_app(scheduler, token=False) as app:
         in_process = httpx.ASGITransport(app, client=("192.0.2.1", 1234))
         async with httpx.AsyncClient(transport=in_process) as http:
             assert (await http.get("http://localhost/api/tasks")).status_code == 403
@@ -98,3 +103,45 @@ def test_passwords_in_connection_strings_are_masked(site):
     shown += map(site.json, ["/api/tasks", "/api/tasks/a", "/api/runs", "/api/overview"])
     assert "hunter2" not in str(shown)
     assert "postgresql://shop:***@db/shop" in str(shown)
+
+
+async def test_without_a_token_one_is_made_and_kept_in_a_private_file(caplog):
+    caplog.set_level(logging.INFO)
+    async with open_scheduler() as scheduler, open_app(scheduler) as app:
+        file = Path(caplog.messages[-1].partition(" is in ")[2])
+        token = file.read_text().strip()
+        assert stat.S_IMODE(file.stat().st_mode) == 0o600
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:
+            assert (await http.get(url := "http://localhost/api/tasks")).status_code == 401
+            assert (await http.get(url, headers={"Authorization": f"Bearer {token}"})).is_success
+    assert token not in caplog.text
+    assert not file.exists()
+
+
+def test_a_reader_cannot_get_at_the_text_of_a_command():
+    command = Command("echo -pSECRET > /dev/null; (", shell="bash")
+    tasks = [
+        TaskSpec(command, Every("1h", immediately=True), id="failing", on_give_up=command),
+        TaskSpec(Command('"$(echo SECRET)"'), Every("1h"), id="edited"),
+        TaskSpec(command, Every("1h"), id="described", description="Dumps the shop"),
+    ]
+    with (
+        open_site(token="admin", read_token="reader", tasks=tasks) as site,
+        client(site.url, headers={"Authorization": "Bearer reader"}) as reader,
+    ):
+        site.wait_for("failing", "gave_up")
+        site.scheduler.edit("edited", description='Runs "$(echo SECRET)"')
+        paths = ["tasks", "runs", "overview", "tree", "tasks/failing/output"]
+        paths += [f"tasks/{name}" for name in ("failing", "edited", "described")]
+        answers = {path: reader.get(f"/api/{path}").raise_for_status().text for path in paths}
+        assert [path for path, text in answers.items() if "SECRET" in text] == []
+        assert "Dumps the shop" in answers["tasks/described"]
+
+        def found(http, search, **more):
+            page = http.get("/api/tasks", params={"search": search, **more}).json()
+            return [each["id"] for each in page["items"]]
+
+        assert found(reader, "psecr") == found(reader, "psecr", attention="true") == []
+        assert found(reader, "EDIT") == ["edited"]
+        assert "failing" in found(site.http, "psecr")
+        assert "SECRET" in site.json("/api/tasks/failing")["description"]

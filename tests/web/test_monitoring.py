@@ -91,3 +91,8 @@ def test_declared_tasks_have_their_last_success_and_overdue_state(site):
     assert ("actors_task_overdue", "added") not in metrics
     assert [metrics["actors_task_overdue", each] for each in ("fine", "late")] == [0, 1]
     assert metrics["actors_task_last_success_timestamp_seconds", "fine"] == ended.timestamp()
+
+
+def test_a_groups_events_count_from_zero_so_that_the_first_is_an_increase(site):
+    site.scheduler.add(succeed, Every("1h"), group="nightly")
+    assert 'actors_events_total{group="nightly",kind="gave_up"} 0' in site.http.get("/metrics").text

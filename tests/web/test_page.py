@@ -226,7 +226,7 @@ def test_it_works_under_a_path_of_another_application(page):
     config.bind, config.graceful_timeout = [f"127.0.0.1:{free_port()}"], 0
 
     async def host(scheduler, task_status):
-        async with open_app(scheduler) as dashboard, trio.open_nursery() as nursery:
+        async with open_app(scheduler, token=False) as dashboard, trio.open_nursery() as nursery:
             app = Starlette(routes=[Mount("/admin/jobs", dashboard)])
             await nursery.start(serve, app, config)
             task_status.started()

@@ -2,7 +2,10 @@
 
 import contextlib
 import json
+import os
+import pty
 import re
+import subprocess
 from types import SimpleNamespace
 
 import httpx
@@ -18,10 +21,11 @@ from actors import Command, Cron, Once, OnDemand
 from actors.web import create_app
 from tests.cluster.harness import Cluster
 from tests.conftest import new_store
+from tests.programs import running
 from tests.service import helpers as service
 from tests.web.browsing import button, field, region, title, toast, under_uvicorn, visit
 from tests.web.jobs import succeed
-from tests.web.site import open_site
+from tests.web.site import client, open_site
 
 
 @pytest.fixture
@@ -166,7 +170,7 @@ def test_a_task_file_that_fails_to_import_shows_until_it_is_mended(page, tmp_pat
     with contextlib.ExitStack() as exits:
         folder = service.Site(tmp_path, exits)
         folder.write("schedules/schedule_report.py", good)
-        line = folder.start("--web", "127.0.0.1:0").wait_for("http://")
+        line = folder.start("--web", "127.0.0.1:0", "--no-token").wait_for("http://")
         site = SimpleNamespace(url=re.search(r"http://[\d.:]+", line)[0])
         visit(page, site, "task?id=Report")
         folder.write("schedules/schedule_report.py", "import no_such_module\n" + "# new\n" * 9)
@@ -176,3 +180,46 @@ def test_a_task_file_that_fails_to_import_shows_until_it_is_mended(page, tmp_pat
         expect(page.get_by_role("group", name="Traceback")).to_contain_text("raise ValueError")
         folder.write("schedules/schedule_report.py", good)
         expect(page.locator("#alarm")).to_be_empty()
+
+
+def test_the_link_on_a_terminal_signs_in_with_one_click(page, tmp_path):
+    (tmp_path / "actors.toml").write_text('[tasks.backup]\ncommand = "true"\nevery = "1h"')
+    ours, theirs = pty.openpty()
+    command = [service.ACTORS, "run", "--web", "127.0.0.1:0"]
+    with open(ours) as terminal, subprocess.Popen(command, cwd=tmp_path, stderr=theirs) as process:
+        try:
+            os.close(theirs)
+            link = next(line for line in terminal if "#token=" in line).split()[-1]
+            page.goto(link.partition("#")[0])
+            expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+            page.goto(link)  # In the same tab, only the hash changes.
+            expect(page.get_by_text("Live", exact=True)).to_be_visible()
+            expect(page.get_by_role("link", name="backup").first).to_be_visible()
+            assert "token" not in page.url
+        finally:
+            page.close()
+            process.kill()
+
+
+def test_the_demos_link_signs_in_with_one_click(page):
+    with running("demo", "--web", "--port", 0) as demo:
+        page.goto(demo.wait_for("The dashboard is at").split()[-1])
+        expect(page.get_by_role("link", name="Heartbeat").first).to_be_visible()
+        page.close()
+
+
+def test_a_reader_is_told_where_a_mistake_is_but_not_what_it_says(tmp_path):
+    with contextlib.ExitStack() as exits:
+        folder = service.Site(tmp_path, exits)
+        folder.write("tab", "0 3 * * MYSQL_PWD=SECRET mysqldump")
+        tokens = {"ACTORS_TOKEN": "admin", "ACTORS_READ_TOKEN": "reader"}
+        running_service = folder.start("--crontab=tab", "--web=127.0.0.1:0", **tokens)
+        running_service.wait_for("ready")
+        with client(re.search(r"http://[\d.:]+", running_service.output)[0]) as http:
+            admin, reader = (
+                http.get("/api/status", headers={"Authorization": f"Bearer {token}"}).text
+                for token in tokens.values()
+            )
+    assert "SECRET" in admin
+    assert "SECRET" not in reader
+    assert "tab:1: " in reader

@@ -107,6 +107,7 @@ async def test_a_dashboard_that_crashes_comes_back_on_its_port():
         open_scheduler(plugins=[dashboard]) as scheduler,
         httpx.AsyncClient(base_url=dashboard.url, trust_env=False) as http,
     ):
+        http.headers["Authorization"] = f"Bearer {dashboard.token}"
         await actors.testing.crash(scheduler, "Dashboard")
         tree = None
         while tree is None:
@@ -125,7 +126,8 @@ async def test_an_error_leaves_the_block_of_open_app_as_itself():
 
 def test_the_demo_serves_the_dashboard():
     with running("demo", "--web", "--port", 0) as demo:
-        with client(demo.wait_for("The dashboard is at").split()[-1]) as http:
+        url, token = demo.wait_for("The dashboard is at").split()[-1].split("#token=")
+        with client(url, headers={"Authorization": f"Bearer {token}"}) as http:
             assert http.get("/api/tasks/Backup").json()["status"] == "waiting"
         demo.process.send_signal(signal.SIGINT)
         demo.wait_for("Stopping")

@@ -43,6 +43,7 @@ def _grace(text: str) -> object:
 @setting("--grace", "DURATION", "How long runs get at shutdown; by default 25s.", type=_grace)
 @click.option("--once", is_flag=True, help="Run what is already due, and exit.")
 @setting("--web", "HOST:PORT", "Serve the dashboard. ACTORS_TOKEN holds its token.", type=address)
+@setting("--no-token", None, "Open the dashboard to every user of this machine.", is_flag=True)
 @setting("--editable", None, "Let the dashboard edit and add tasks.", is_flag=True)
 @setting("--loop", None, "Where async tasks run; by default trio.", type=click.Choice(LOOPS, False))
 @app_flag
@@ -50,7 +51,7 @@ def _grace(text: str) -> object:
 @log_dir_flag
 @setting("--log-format", None, "By default text.", type=click.Choice(logs.FORMATS, False))
 @setting("--log-level", None, "By default info.", type=click.Choice(logs.LEVELS, False))
-def run(config: str | None, once: bool, editable: bool, **flags: Any) -> None:
+def run(config: str | None, once: bool, editable: bool, no_token: bool, **flags: Any) -> None:
     """Run the tasks of a folder, a config file and a crontab, as a service.
 
     FOLDER is schedules by default. Changes to the files take effect at once. SIGTERM or Ctrl+C
@@ -66,7 +67,7 @@ def run(config: str | None, once: bool, editable: bool, **flags: Any) -> None:
         raise ConfigError(service.problems)
     options = service.options
     if service.web is not None:
-        dashboard = _dashboard(*service.web, editable)
+        dashboard = _dashboard(*service.web, editable, no_token)
         options = options | {"plugins": [*options.get("plugins", ()), dashboard]}
     elif editable and "ACTORS_EDITABLE" not in os.environ:
         raise click.UsageError("--editable is for the dashboard: add --web HOST:PORT")
@@ -77,7 +78,7 @@ def run(config: str | None, once: bool, editable: bool, **flags: Any) -> None:
         sys.exit(1)
 
 
-def _dashboard(host: str, port: int, editable: bool) -> object:
+def _dashboard(host: str, port: int, editable: bool, no_token: bool) -> object:
     try:
         from actors.web import Dashboard
     except ImportError as error:
@@ -85,4 +86,8 @@ def _dashboard(host: str, port: int, editable: bool) -> object:
     token, read_token = (
         os.environ.get(name) or None for name in ("ACTORS_TOKEN", "ACTORS_READ_TOKEN")
     )
-    return Dashboard(host, port, token, read_token=read_token, editable=editable)
+    if no_token and (token or read_token):
+        raise click.UsageError("--no-token does not go with ACTORS_TOKEN or ACTORS_READ_TOKEN")
+    return Dashboard(
+        host, port, False if no_token else token, read_token=read_token, editable=editable
+    )

@@ -11,6 +11,14 @@ export const token = {
   forget: () => localStorage.removeItem(TOKEN_KEY),
 };
 
+/** Keep the token of a sign-in link, which is in the hash so that no server or proxy logs it. */
+export function takeTokenFromLink() {
+  const found = location.hash.match(/^#token=([!-~]+)$/);
+  if (!found) return;
+  token.set(found[1]);
+  history.replaceState(null, "", "#/");
+}
+
 /** Its `status` is 0 if the server did not answer. */
 export class ApiError extends Error {
   constructor(status, message, body = {}) {

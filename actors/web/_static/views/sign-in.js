@@ -13,6 +13,7 @@ export function signIn() {
     { onsubmit },
     h("h1", "Sign in"),
     h("p.muted", "This dashboard needs its token. The browser keeps it until you sign out."),
+    h("p.muted", "If you have set none, the scheduler's terminal or log says where to find it."),
     h("label", { for: "token" }, "Token"),
     h("input", {
       id: "token",
