@@ -16,6 +16,8 @@ def read_env_file(path: Path) -> dict[str, str]:
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if "\0" in text:
         raise ValueError(f"the env_file {path} is not in UTF-8: save it with that encoding")
+    if not text.strip():
+        raise ValueError(f"the env_file {path} is empty: write a comment in it if that is meant")
     values: dict[str, str] = {}
     for name, value, (source, line), error in parse_stream(io.StringIO(text)):
         # python-dotenv would pass over such a line, and the command would run without its variable.

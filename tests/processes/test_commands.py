@@ -208,6 +208,7 @@ async def test_the_date_is_that_of_the_schedule_also_for_the_tasks_after_it():
         (b"B=1\n\nA='hunter2\n", "line 3 of the env_file"),
         (b"hunter2\n", "line 1 of the env_file"),
         ("A=hunter2".encode("utf-16"), "is not in UTF-8"),
+        (b"\n", "is empty"),
         (None, "No such file"),
     ],
 )

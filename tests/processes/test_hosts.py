@@ -121,8 +121,7 @@ def test_a_command_for_another_shell_is_warned_of_until_the_file_names_that_shel
     )
     site.write("actors.toml", tasks)
     said = site.actors("check")
-    assert 'set shell = "bash"' in said
-    assert 'set shell = "/bin/bash"' in said
+    assert said.count("set shell") == said.count('set shell = "bash"') == 1
     site.write(".env", "A=1")
     site.write("actors.toml", f'[defaults]\nshell = "bash"\nenv_file = ".env"\n{tasks}')
     assert "set shell" not in site.actors("run", "--once")

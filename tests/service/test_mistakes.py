@@ -79,7 +79,7 @@ def test_check_reports_every_mistake_at_once_and_runs_nothing(site):
     [
         (b"concurrency = \n", "actors.toml: this is not valid TOML: Invalid value (at line 1"),
         ("keep = '1d'".encode("utf-16"), "actors.toml: this file is not in UTF-8"),
-        (b"[[tasks]]\ncommand = 'x'", "tasks: write one table for each, such as [tasks.NAME]"),
+        (b"[[groups]]\nwithin = 5", "groups: write one table for each, such as [groups.NAME]"),
         (b"folder = 'gone'", "gone: this folder does not exist"),
         (b"setup = 'os:getenv'", "setup: os:getenv failed: TypeError"),
         (b"store = 'jobs.db'", "actors.toml: store: store must be"),

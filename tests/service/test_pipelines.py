@@ -164,7 +164,7 @@ def test_check_only_warns_of_an_unknown_id_that_the_store_may_have(site):
     """)
     checked = site.actors("check")
     assert "warning: actors.toml: the task 'load': it comes after 'extract', which no" in checked
-    assert "1 task, no problems, 1 warning" in checked
+    assert "1 task, no problems, 2 warnings" in checked
     site.actors("run", "--once")
     assert site.statuses().keys() == {"extract", "load"}
 

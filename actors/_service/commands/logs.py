@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
+import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -66,16 +67,19 @@ def _print_job(client: Client, task_id: str, key: str, log_dir: Path | None) -> 
     if not runs:
         raise click.ClickException(f"the history of {task_id} has no run with the key {key}")
     for run in runs:
-        pieces: Iterable[str] = [run.output or ""]
-        with contextlib.ExitStack() as files:
-            # The file only adds to an output that has a gap, and a full disk may have cut it short.
-            if log_dir is not None and Excerpt.read(run.output or "").gap:
-                with contextlib.suppress(OSError):  # Another machine or user may have the file.
-                    file = log_file(log_dir, task_id, key, run.attempt)
-                    pieces = files.enter_context(file.open(encoding="utf-8", errors="replace"))
-            for piece in filter(None, pieces):
-                click.echo(stream(piece), nl=not piece.endswith("\n"))
+        file = log_dir and log_file(log_dir, task_id, key, run.attempt)
+        for piece in _whole_output(run.output or "", file):
+            click.echo(stream(piece), nl=not piece.endswith("\n"))
         _remark(run_summary(run))
+
+
+def _whole_output(kept: str, file: Path | None) -> Iterator[str]:
+    """The file's lines, unless it is another machine's or user's, or a full disk cut it short."""
+    if file and os.access(file, os.R_OK) and file.stat().st_size >= Excerpt.read(kept).end:
+        with file.open(encoding="utf-8", errors="replace") as lines:
+            yield from lines
+    elif kept:
+        yield kept
 
 
 def _history(client: Client, task_id: str) -> Iterator[RunRecord]:

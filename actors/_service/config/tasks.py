@@ -88,8 +88,10 @@ def _task(
     keys = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
     if isinstance(keys.get("command"), list) and "shell" not in own:
         keys.pop("shell", None)  # a list needs no shell, so the default does not apply
-    if isinstance(alert := keys.get("on_give_up"), Command) and defaults.get("env"):
-        keys["on_give_up"] = attrs.evolve(alert, env=defaults["env"] | dict(alert.env or {}))
+    if isinstance(alert := keys.get("on_give_up"), Command):
+        env = defaults.get("env", {}) | dict(alert.env or {})
+        user = alert.user or defaults.get("user")
+        keys["on_give_up"] = attrs.evolve(alert, env=env or alert.env, user=user)
     if kind in ("at_start", "at_boot"):  # or a run that a crash cut off would have this one skipped
         keys.setdefault("overlap", "allow")
     code = schedule = None
