@@ -52,7 +52,7 @@ options = {"store": "sqlite:///site.db"}
     "web": """
 import actors, actors.web, urllib.request
 
-dashboard = actors.web.Dashboard(port=0)
+dashboard = actors.web.Dashboard(port=0, token=False)
 options = {"plugins": [dashboard]}
 with actors.background(**options):
     for path in ("/", "/metrics", "/healthz"):

@@ -85,7 +85,7 @@ def page_costs(url):
     import actors
     from actors.web import Dashboard
 
-    dashboard, costs, cursor = Dashboard(port=0), [], ""
+    dashboard, costs, cursor = Dashboard(port=0, token=False), [], ""
     with actors.background(store=url, plugins=[dashboard]), client(dashboard.url) as http:
         while cursor is not None and len(costs) < PAGES:
             cost, page = milliseconds(http, "/api/tasks", limit=PAGE_SIZE, cursor=cursor)
@@ -131,7 +131,7 @@ async def p99_lateness(url, *, watched):
         schedule = Every(1, start=start, times=SECONDS)
         return TaskSpec(note_lateness, schedule, id=f"ticker-{number}")
 
-    dashboard, late = Dashboard(port=0), []
+    dashboard, late = Dashboard(port=0, token=False), []
     options = {"store": url, "shared": {"late": late}, "plugins": [dashboard] if watched else []}
     async with trio.open_nursery() as nursery, open_ours(**options) as scheduler:
         origin = datetime.now(UTC) + timedelta(seconds=LEAD)
