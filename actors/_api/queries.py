@@ -127,7 +127,7 @@ class Queries(ABC):
         return await self._read(query)
 
     async def output(self, id: str) -> str | None:
-        """The end of what the current or else the last run has printed, or `None` if nothing.
+        """What the current or else the last run has printed, or `None` if nothing.
 
         Commands and tasks with `process=True` have an output. It is at most about `poll` old.
         """

@@ -24,6 +24,10 @@ class Problem:
     stops_start: bool = False
     """Whether it is unsafe to run anything with this mistake, as on what may be the wrong store."""
 
+    @property
+    def may_pass(self) -> bool:
+        return "still importing" in self.message
+
     def __str__(self) -> str:
         return f"{place(self.path, self.line)}: {self.message}"
 

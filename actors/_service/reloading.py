@@ -20,6 +20,9 @@ from actors._service.reporting import report_problems
 from actors._service.stored import StoredTask, stored_tasks
 from actors._service.watching import RECHECK, Stamps, Watched
 
+SLOW_IMPORT = 10
+"""Seconds after which an import that has not ended is worth an alert."""
+
 IMPORT_POLL = 0.1
 """Seconds between checks of whether a slow import has ended."""
 
@@ -79,7 +82,7 @@ class Reloader:
         task_status.started()
         with contextlib.suppress(SchedulerClosed):
             while self._reload:
-                await self._wait_for_change()
+                await self._wait_for_change(scheduler)
                 await trio.to_thread.run_sync(self._read_again, abandon_on_cancel=True)
                 await self._declare_with_retries(scheduler)
                 logger.info("reloaded: %s", self)
@@ -90,7 +93,7 @@ class Reloader:
     def _watched(self) -> Watched:
         return functools.reduce(operator.add, (source.watched() for source in self._sources))
 
-    async def _wait_for_change(self) -> None:
+    async def _wait_for_change(self, scheduler: Scheduler) -> None:
         """Wait until a file has changed, or a pending import has ended."""
         watched = self._watched()
 
@@ -103,6 +106,7 @@ class Reloader:
         async with trio.open_nursery() as nursery:
             if self._pending:
                 nursery.start_soon(follow_imports)
+                nursery.start_soon(self._report_slow_imports, scheduler)
             await watched.wait_for_change(self._stamps)
             nursery.cancel_scope.cancel()
 
@@ -135,7 +139,12 @@ class Reloader:
                 if problem not in self._reported:
                     logger.log(level, "%s", problem)
         self._reported = {*warnings, *self.problems}
-        await report_problems(scheduler, self, list(map(str, self.problems)))
+        await report_problems(scheduler, self, [str(p) for p in self.problems if not p.may_pass])
+
+    async def _report_slow_imports(self, scheduler: Scheduler) -> None:
+        await trio.sleep(SLOW_IMPORT)
+        with contextlib.suppress(StoreError, SchedulerClosed):
+            await report_problems(scheduler, self, list(map(str, self.problems)))
 
     def _warnings(self) -> list[Problem]:
         return [

@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from tests.scheduler.targets import hook, new_hook  # noqa: F401
 from tests.service.helpers import Site
 
 

@@ -108,3 +108,26 @@ def test_the_commands_show_an_edit_a_described_command_and_the_due_time(site):
     assert "waiting, edited" in site.actors("list")
     assert ["command", "echo", "hi"] in map(str.split, site.actors("show", "a").splitlines())
     assert "2020-01-31 02:00" in site.actors("history", TZ="UTC")
+
+
+def test_a_mistake_alerts_at_once_and_only_once_over_a_restart(site, hook):
+    top = f'alerts = ["{hook.url}"]\n'
+    site.write("actors.toml", top + table("a", 'cron = "@daily"'))
+    service = site.start()
+    service.wait_for("ready")
+    site.write("actors.toml", top + table("a", 'cron = "61 * * * *"'))
+    hook.wait_for(1)
+    service.stop()
+    site.actors("run", "--once", status=1)
+    assert hook.titles == ["the app default has a mistake"]
+    assert "tasks.a.cron" in hook.alerts[0]["message"]
+
+
+def test_the_command_pauses_groups_for_a_while(site):
+    site.write("actors.toml", table("a", 'every = "1h"\ngroup = "x"') + table("b", 'every = "1h"'))
+    site.actors("run", "--once")
+    assert "the groups default, x for 2h" in site.actors("pause", "--all", "--for", "2h")
+    assert "which is paused until" in site.json("show", "b")["waiting_for"]
+    site.actors("resume", "--group", "x")
+    assert site.statuses() == {"a": "waiting", "b": "paused"}
+    assert "give one of" in site.actors("pause", "a", "--all", status=2)
