@@ -15,6 +15,7 @@ from ._errors import (
     ProcessFailed as ProcessFailed,
     SchedulerClosed as SchedulerClosed,
     Snooze as Snooze,
+    StepMismatch as StepMismatch,
     StoreError as StoreError,
     TaskFailed as TaskFailed,
     TaskTimeout as TaskTimeout,
@@ -36,6 +37,7 @@ from ._model.reports import (
     Progress as Progress,
     RunRecord as RunRecord,
     Stats as Stats,
+    StepRecord as StepRecord,
     TaskInfo as TaskInfo,
     TreeNode as TreeNode,
 )

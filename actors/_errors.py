@@ -57,6 +57,10 @@ class UnstorableResult(ActorsError):
     """A run has returned a value that cannot be kept."""
 
 
+class StepMismatch(ActorsError):
+    """A replay has called a step with other arguments than those that were saved."""
+
+
 class MailboxFull(ActorsError):
     """Too many messages are waiting for one task."""
 
@@ -70,6 +74,17 @@ def leaves(error: BaseException) -> list[BaseException]:
     if not isinstance(error, BaseExceptionGroup):
         return [error]
     return [leaf for member in error.exceptions for leaf in leaves(member)]
+
+
+def chain_of(error: BaseException | None) -> list[BaseException]:
+    """The error, its causes and contexts, and the members of any group among them."""
+    pending, found = [error], dict[int, BaseException]()
+    while pending:
+        if (current := pending.pop()) is not None and id(current) not in found:
+            found[id(current)] = current
+            pending += current.__cause__, current.__context__
+            pending += current.exceptions if isinstance(current, BaseExceptionGroup) else ()
+    return list(found.values())
 
 
 class Snooze(Exception):

@@ -16,6 +16,8 @@ ON_MYSQL = {
     "mysql": set(),
     "mariadb": {
         "test_after.py",
+        "test_durable_children.py",
+        "test_durable_steps.py",
         "test_limits.py",
         "test_results.py",
         "test_steering.py",
@@ -27,7 +29,12 @@ ON_MYSQL = {
 ON_BOTH_LOOPS = {"scheduler", "processes"}
 """The folders whose async tests run on asyncio too. Other tests ask for it with `both_loops`."""
 
-ON_ASYNCIO_WITH_SQLITE = {"test_crashes.py", "test_shutdown.py", "test_threads.py"}
+ON_ASYNCIO_WITH_SQLITE = {
+    "test_crashes.py",
+    "test_durable_steps.py",
+    "test_shutdown.py",
+    "test_threads.py",
+}
 """The rest run on asyncio with the store in memory only. With `ASYNCIO_STORES=all`, on all."""
 
 

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol, Self, TypeVar
 
-from actors._api.either_loop import running_loop, until_done
 from actors._api.store_commands import StoreCommands, resolve
 from actors._db.callers.recognising import Caller
 from actors._db.database import Database
 from actors._forks import reset_after_fork
+from actors._loops.either_loop import running_loop, until_done
 
 T = TypeVar("T")
 

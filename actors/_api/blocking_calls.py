@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
-from actors._api.either_loop import running_loop
 from actors._api.submitting import Calls, Handle, Submits, Submitter
+from actors._loops.either_loop import running_loop
 from actors._tasks.command import Command
 from actors._tasks.context import Context
 from actors._tasks.task import Task

@@ -2,41 +2,39 @@
 
 import contextvars
 import functools
-import queue
 import sys
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from actors._api.either_loop import running_loop
 from actors._loops.bridge import Loop, host_loop, on_trio, run_on
-from actors._run.worker import Post
+from actors._loops.either_loop import running_loop
+from actors._run.worker import LentThread
 
 T = TypeVar("T")
-Main = Callable[[Post], Awaitable[T]]
+Main = Callable[[LentThread], Awaitable[T]]
 
 
 def run_beside(loop: Loop, main: Main[T]) -> T:
-    """Run the trio function `main`, which is given a way to have this thread call a function."""
+    """Run the trio function `main`, which is given this thread to make calls in."""
     if loop is Loop.ASYNCIO and "asgiref.sync" in sys.modules and not running_loop():
         return _through_asgiref(main)
-    calls = queue.SimpleQueue[Callable[[], None] | None]()
-    outcome = Future[T]()
+    lent, outcome = LentThread(), Future[T]()
 
     def run_loop() -> None:
         try:
-            outcome.set_result(run_on(loop, main, calls.put))
+            outcome.set_result(run_on(loop, main, lent))
         except BaseException as error:
             outcome.set_exception(error)
-        calls.put(None)
 
     run = functools.partial(contextvars.copy_context().run, run_loop)
     (thread := threading.Thread(target=run, name="actors loop", daemon=True)).start()
-    for call in iter(calls.get, None):
-        call()
-    thread.join()
-    return outcome.result()
+    try:
+        return lent.serve_until(outcome)
+    finally:
+        if outcome.done():
+            thread.join()
 
 
 def _through_asgiref(main: Main[T]) -> T:
@@ -53,9 +51,11 @@ def _through_asgiref(main: Main[T]) -> T:
         under_way.add(task := event_loop.create_task(sync_to_async(call)()))
         task.add_done_callback(under_way.discard)
 
+    lent = LentThread(post)
+
     async def run() -> T:
         try:
-            return await on_trio(main, post)
+            return await on_trio(main, lent)
         finally:
             await asyncio.gather(*under_way)
 

@@ -32,6 +32,7 @@ from actors._schedules import After, OnDemand, OnMail, Schedule
 from actors._schedules.built_in import is_built_in
 from actors._schedules.search import following
 from actors._tasks.code import ANY_CODE
+from actors._tasks.context import Letter
 from actors._tasks.options import Edits, TaskOptions
 from actors._tasks.spec import Addition, TaskSpec, checked_data, checked_schedule, unimported_names
 from actors._tasks.task import TaskLike
@@ -188,9 +189,15 @@ class Commands(Calls, ABC):
         """
         return bool(await self._change(RetryNow(checked_id(id))))
 
-    async def post(self, id: str, message: object) -> None:
-        """Put a message in the task's stored mailbox, for the `ctx.inbox` of a coming run."""
-        await self._change(Post(checked_id(id), dump_message(message)))
+    async def post(
+        self, id: str, message: object, topic: str | None = None, key: str | None = None
+    ) -> bool:
+        """Put a message in the task's stored mailbox, for `ctx.inbox` or `ctx.receive`.
+
+        Return whether it was taken, which it is not if the task has seen its `key` within `keep`.
+        """
+        letter = Letter.of(checked_id(id), dump_message(message), topic, key)
+        return bool(await self._change(Post(id, letter)))
 
     async def clear_mail(self, id: str, count: int | None = None) -> int:
         """Drop the waiting letters, or the oldest `count`, and return how many that was.

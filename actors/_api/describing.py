@@ -99,7 +99,9 @@ class Describer:
             failures=row.failures,
             node=run.node if run else None,
             started_at=_instant(run.started_at) if run else None,
-            progress=Progress(*json.loads(run.progress)) if run and run.progress else None,
+            progress=_progress_of(task),
+            parent=row.parent,
+            root=row.root,
             app=task.definition.app,
             data=self._shown(task.data),
             state=copy.deepcopy(self._shown(row.state)),
@@ -131,6 +133,9 @@ class Describer:
 
     def _waiting_for(self, task: TaskView, status: Status, due_at: int) -> str | None:
         row, group = task.row, task.definition.options.group
+        awaited = next((job.awaits for job in task.jobs if job.awaits), None)
+        if awaited and status is Status.WAITING:
+            return awaited
         if row.mail_unread and row.mail_oldest is None and status is not Status.RUNNING:
             return f"a run that reads ctx.inbox: the last one left its {row.mail:,} letters unread"
         if status in (Status.RUNNING, Status.DONE, Status.FAILED):
@@ -184,6 +189,15 @@ class Describer:
             elif upstream.row.holds or upstream.finished or self.pause_of(upstream) is not None:
                 notes.append(f"{upstream.row.id!r} is {self.status(upstream)}")
         return "; ".join([listing(awaited or list(ids)), *notes[:3]]) if ids else None
+
+
+def _progress_of(task: TaskView) -> Progress | None:
+    for job in () if task.finished else task.jobs:
+        if job.children > job.children_ended:
+            return Progress(job.children_ended, job.children)
+        if job.progress:
+            return Progress(*json.loads(job.progress))
+    return None
 
 
 def _instant(time: int | None) -> datetime | None:

@@ -11,7 +11,7 @@ from actors import _values as values
 from actors._api.describing import Describer
 from actors._db.session import Session
 from actors._db.tables import NodeRow
-from actors._engine import history, nodes
+from actors._engine import history, nodes, step_records
 from actors._engine.definitions import Definitions
 from actors._engine.firing import timetable_of
 from actors._engine.history import HistoryFilter
@@ -29,10 +29,12 @@ from actors._model.reports import (
     Page,
     RunRecord,
     Stats,
+    StepRecord,
     TaskInfo,
 )
 from actors._model.times import ALWAYS, NEVER, micros, moment, optional_moment
 from actors._schedules.search import following
+from actors._tasks.keys import parse_key
 from actors._values import TICK, Duration, Instant
 
 T = TypeVar("T")
@@ -124,6 +126,20 @@ class Queries(ABC):
                 _existing(self._load_views(session, [id]), id)
             return runs
 
+        return await self._read(query)
+
+    async def steps(self, id: str, key: str | None = None) -> list[StepRecord]:
+        """The durable calls of a job in order: by default of the current job, or else the last."""
+        which = None if key is None else parse_key(checked_id(id), key)
+
+        def query(session: Session) -> list[StepRecord]:
+            if (
+                task := read_views(session, [id], Definitions(self._store.packing, None)).get(id)
+            ) is None:
+                raise UnknownTask(id)
+            return step_records.of_job(session, which or step_records.latest_job(session, task))
+
+        checked_id(id)
         return await self._read(query)
 
     async def output(self, id: str) -> str | None:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -28,7 +27,7 @@ from actors._engine.local_code import Background
 from actors._engine.pulling import Pull
 from actors._engine.runs import Run
 from actors._engine.store import Store
-from actors._engine.transaction import NodeView
+from actors._engine.transaction import Change, NodeView
 from actors._engine.turn import Refused, Turn
 from actors._engine.views import read_groups
 from actors._errors import StoreError
@@ -40,7 +39,7 @@ from actors._run.attempt import Attempt, CancelReason, Failed
 from actors._run.host import Host
 from actors._run.instance import Instance
 from actors._run.shutdown import Shutdown
-from actors._run.worker import LentWorker, Post
+from actors._run.worker import LentThread, LentWorker
 from actors._tasks.policies import Overlap
 from actors._values import EARLIEST
 
@@ -62,7 +61,6 @@ class SerialNode:
         self._settings = settings
         self._until = until
         self._max_runs = max_runs
-        self._thread = threading.current_thread()
         self._store = Store(client._database, self.now, Background())
         self._view = NodeView(os.urandom(8).hex(), settings.node)
         self._scheduler = _Scheduler(self, client)
@@ -74,7 +72,7 @@ class SerialNode:
     def now(self) -> datetime:
         return self._now
 
-    async def run(self, thread: Post | None) -> list[RunRecord]:
+    async def run(self, thread: LentThread | None) -> list[RunRecord]:
         """Given the client's `thread`, the store and plain tasks are called there."""
         self._token = trio.lowlevel.current_trio_token()
         self._host = Host(
@@ -84,6 +82,8 @@ class SerialNode:
             shutdown=self._shutdown,
             get_scheduler=self._scheduler_here,
             on_progress=lambda ctx: None,
+            change=self._change,
+            waits_for_store=False,
             shared=self._settings.shared,
             middleware=self._settings.middleware,
             setup=self._settings.setup,
@@ -196,6 +196,12 @@ class SerialNode:
 
     # On the loop
 
+    async def _change(self, change: Change) -> object:
+        await self._with_store((turn := Turn(self._store, self._view, [change])).run)
+        if isinstance(result := turn.results[0], Refused):
+            raise result.error
+        return result
+
     async def _with_store(self, work: Callable[[], T]) -> T:
         open_and_work = functools.partial(self._client._opened, work)
         if (thread := self._host.lent_thread) is None:
@@ -215,7 +221,7 @@ class SerialNode:
             else:
                 attempt.result = await attempt.perform(None)
         options = attempt.run.definition.options
-        reusable = not (options.fresh or options.overlap is Overlap.ALLOW)
+        reusable = not (attempt.is_waiting or options.fresh or options.overlap is Overlap.ALLOW)
         if reusable and attempt.instance is not None and isinstance(attempt.result, Finish):
             reusable = not await self._with_store(lambda: self._is_one_shot(attempt.task_id))
         if isinstance(attempt.result, Failed) or not reusable:
@@ -245,7 +251,7 @@ class SerialNode:
 
     @property
     def _in_store_thread(self) -> bool:
-        return self._host.lent_thread is not None and threading.current_thread() is self._thread
+        return self._host.lent_thread is not None and self._host.lent_thread.is_current
 
     def _call_from_thread(self, call: Call[T]) -> T:
         if self._in_store_thread:

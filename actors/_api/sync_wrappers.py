@@ -63,6 +63,7 @@ class BlockingCommands(BlockingCalls, ABC):
     get = blocks(Commands.get)
     tasks = blocks(Commands.tasks)
     history = blocks(Commands.history)
+    steps = blocks(Commands.steps)
     output = blocks(Commands.output)
     _live_outputs = blocks(Commands._live_outputs)
     stats = blocks(Commands.stats)

@@ -28,6 +28,8 @@ def has_typed_values(packed: Packed) -> bool:
 class MemoryPacking(Packing):
     """Values stay the objects that they are. It also holds what `DurablePacking` has packed."""
 
+    is_in_memory = True
+
     def pack(self, values: Mapping[str, Any], what: str) -> Packed:
         # Keys, then values: a third of the memory of a small dict.
         return (*values, *values.values()) or None

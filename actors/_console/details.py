@@ -29,7 +29,9 @@ class Details:
 
 def details_of(task: TaskView, *, group_paused: bool) -> Details:
     row, run = task.row, next(iter(task.running), None)
-    waiting = (job for job in task.jobs if job.attempt and job.state != State.RUNNING)
+    waiting = (
+        job for job in task.jobs if job.attempt and job.state != State.RUNNING and not job.awaits
+    )
     return Details(
         paused=not task.finished
         and bool(group_paused or row.holds & (Hold.PAUSED | Hold.DISABLED)),

@@ -16,12 +16,14 @@ from actors._db.tables import (
     ATTEMPTS,
     GROUPS,
     JOBS,
+    STEPS,
     TASKS,
     GroupRow,
     JobRow,
     R,
     Row,
     Stage,
+    StepRow,
     Table,
     TaskRow,
     columns_of,
@@ -96,6 +98,7 @@ class Claimed(Row):
     keeps_result: bool
     plain: bool
     trace: str | None
+    parent: str | None
     failures: int
     definition: Packed
     data: Packed
@@ -123,6 +126,13 @@ AFTER_SUCCESS = """
 
 class TaskId(Row):
     id: str
+
+
+class _Claim(Row):
+    task_id: str
+    added: int
+    number: int
+    claim: int | None
 
 
 class Seek(NamedTuple, Generic[R]):
@@ -220,6 +230,11 @@ class Session(ABC):
     @abstractmethod
     def delete(self, table: Table[Any], keys: Collection[Key]) -> None: ...
 
+    def replace(self, table: Table[R], rows: Sequence[R]) -> None:
+        """Insert the rows, in place of any that have their keys."""
+        self.delete(table, list(map(table.key_of, rows)))
+        self.insert(table, rows)
+
     def delete_where(self, table: Table[Any], where: str, *parameters: object) -> None:
         self.execute(f"DELETE FROM {table.name} WHERE {where}", *parameters)
 
@@ -267,6 +282,19 @@ class Session(ABC):
         self, successes: Sequence[Success], demand: Demand | None
     ) -> tuple[Collection[int], list[Claimed]]:
         """Record successes and claim jobs. Return the indexes of the unrecorded, and the jobs."""
+
+    def save_steps(self, steps: Sequence[tuple[int, StepRow]]) -> Collection[int]:
+        """Write each step whose job still shows its claim. Return the indexes of the others."""
+        self.begin()
+        keys = {(step.task_id, Stage.OPEN, step.added, step.number) for _, step in steps}
+        held = set(map(msgspec.structs.astuple, self.get_as(_Claim, JOBS, keys, Lock.SKIP)))
+        missed = {
+            at
+            for at, (claim, step) in enumerate(steps)
+            if (step.task_id, step.added, step.number, claim) not in held
+        }
+        self.replace(STEPS, [step for at, (_, step) in enumerate(steps) if at not in missed])
+        return missed
 
     # Spelling
 

@@ -112,6 +112,7 @@ class TaskRow(Row):
     own: int | None = None  # The number of the job that a one-shot's schedule has made.
     backlog: int = 0
     waiting: int = 0
+    ending: int = 0
     given_up: int | None = None  # The number of the last job, if that was given up.
 
     # Its runs
@@ -127,14 +128,20 @@ class TaskRow(Row):
     alerted: int = 0
     watched_since: int | None = None  # `overdue_after` counts from here until the first success.
     remind_at: int | None = None
-    check_at: int | None = None  # When it may be overdue, is reminded of, or its pause ends.
+    check_at: int | None = None  # When a node next looks at it, as to see whether it is overdue.
 
     # Its stored mail
     mail: int = 0
+    topical_mail: int = 0  # How many of those letters have a topic.
     posted: int = 0
     mail_oldest: int | None = None  # Set while the waiting mail is a reason for `OnMail` to fire.
     mail_newest: int | None = None
     mail_unread: bool = False
+
+    # Its family
+    parent: str | None = None
+    root: str | None = None
+    calls_off_at: int | None = None  # Some of its children have yet to be told to end.
 
     # Its pipeline
     join_id: int | None = None  # Names the dependencies and inputs of a task with `After`.
@@ -168,6 +175,7 @@ class Stage:
     BACKLOG = 1  # Behind so many of its task's jobs that the rules need not see it yet.
     WAITING = 2  # For the tasks that its task comes after.
     FAILED = 3  # Given up, and kept for `retry_now`.
+    ENDING = 4  # It is over, but its children or its undos are not.
 
 
 class State:
@@ -176,7 +184,7 @@ class State:
     PARKED = "parked"  # On a waitlist of its limits.
     READY = "ready"  # Any node may claim it from `due_at` on.
     RUNNING = "running"
-    SKIPPED = "skipped"  # Failed, because a task that it comes after did.
+    SKIPPED = "skipped"  # Failed, because another job did. Only that one's repair runs it again.
 
 
 class JobRow(Row):
@@ -228,6 +236,22 @@ class JobRow(Row):
     matched: str | None = None  # The due times of the runs that it follows, if they differ.
     waits_for: str | None = None  # A task further up its pipeline, and that task's job.
     waits_for_job: int | None = None
+
+    # As a durable function
+    has_steps: bool = False  # It is set at the latest when the run that saved the first has ended.
+    has_undos: bool = False
+    awaits: str | None = None  # What it waits for, in words. Its next run is no new attempt.
+    topics: str | None = None  # Those of the letters that wake it.
+    children: int = 0
+    children_ended: int = 0
+    replays: int = 0  # While this is set, it cannot end before a replay has found all its undos.
+    ending: str | None = None  # In the stage `ENDING`: the reason, or empty after a success.
+    undone: bool = False
+    generation: int = 0  # How often it has started afresh after its undos.
+
+    # As a child
+    parent: str | None = None
+    parent_step: str | None = None  # The rest of the key of its row in `CHILDREN`.
 
 
 JOBS = Table(
@@ -379,9 +403,75 @@ class LetterRow(Row):
     number: int
     size: int
     body: str
+    topic: str = ""
+    channel: int = 0  # Stands for the topic in the index.
+    posted_at: int = 0
 
 
-LETTERS = Table("letters", LetterRow, 2)
+LETTERS = Table("letters", LetterRow, 2, Index("topic", "task_id, channel, number"))
+
+
+class LetterKeyRow(Row):
+    """A key that a task has seen on a letter."""
+
+    digest: int
+    seen_at: int
+
+
+LETTER_KEYS = Table("letter_keys", LetterKeyRow, 1, Index("age", "seen_at"))
+
+
+class StepKind:
+    STEP, SLEEP, RECEIVE, CALL, MAP, UNDO = "step", "sleep", "receive", "call", "map", "undo"
+
+
+class StepRow(Row):
+    """One durable call of a job. It stays until the job's history is pruned."""
+
+    task_id: str
+    added: int
+    number: int
+    position: int
+    kind: Word
+    name: str  # The import name of its function, or the topic that it receives.
+    digest: int  # Stands for the kind, the name and the arguments.
+    count: int  # How many equal calls came before it.
+    in_body: bool  # The body's own task has made it, and not a branch.
+    shown: str  # The start of its arguments, for a message.
+    started_at: int
+    due_at: int | None = None  # The end of a sleep or a timeout, or the time of the next try.
+    finished_at: int | None = None
+    result: str | None = None
+    error: str | None = None
+    tries: int = 0
+    children: int = 0
+    pending: int = 0  # How many of those have yet to end.
+    addition: str | None = None  # The job that an undo adds.
+
+
+STEPS = Table("steps", StepRow, 4)
+
+
+class ChildState:
+    """In the order in which a child passes through them."""
+
+    UNDER_WAY, TO_SET_ASIDE, TO_REMOVE, TOLD, FAILED, SUCCEEDED = range(6)
+
+
+class ChildRow(Row):
+    """The job that a call has started, or one of those of a `map`."""
+
+    task_id: str
+    added: int
+    number: int
+    position: int
+    item: int
+    child_id: str
+    state: int = ChildState.UNDER_WAY
+    result: str | None = None
+
+
+CHILDREN = Table("children", ChildRow, 5)
 
 
 class AlertStage:
@@ -467,6 +557,7 @@ DECLARATIONS = Table("declarations", DeclarationRow, 2)
 
 CONTENT: tuple[Table[Any], ...] = (
     *(TASKS, JOBS, ATTEMPTS, LIMITS, WAITLISTS, DEPENDENCIES, INPUTS, LETTERS, ALERTS, GROUPS),
+    *(LETTER_KEYS, STEPS, CHILDREN),
 )
 """The tables that a copy of a store takes along."""
 

@@ -64,8 +64,11 @@ def add(tx: Transaction, additions: Sequence[Addition]) -> None:
     _link_followers(tx, additions)
 
 
-def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> None:
-    """Add follow-ups or an `on_give_up`. No caller can be refused, so a taken id gets a suffix."""
+def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> list[TaskRow]:
+    """Add what a run has asked for, and return the new tasks.
+
+    No caller can be refused, so a taken id gets a suffix.
+    """
     made = []
     for addition in additions:
         if (existing := _existing(tx, addition.id)) and _conflict(tx, existing, addition):
@@ -73,6 +76,7 @@ def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> None:
         _put(tx, addition, may_be_over=True)  # It was checked when it was asked for.
         made.append(addition)
     _link_followers(tx, made)
+    return [task for each in made if (task := tx.require(each.id)).added == each.added]
 
 
 def _link_followers(tx: Transaction, additions: Iterable[Addition]) -> None:
@@ -181,6 +185,7 @@ def _create(tx: Transaction, addition: Addition) -> TaskRow:
     task = TaskRow(addition.id, addition.added, packed, None, tx.now, addition.data)
     if (removed := tx.peek(addition.id)) is not None:
         task.followed, task.repeating_followers = removed.followed, removed.repeating_followers
+        task.ending, task.calls_off_at = removed.ending, removed.calls_off_at
     tx.create(task)
     return task
 
@@ -192,7 +197,7 @@ def has_schedule(tx: Transaction, task: TaskRow, schedule: Schedule) -> bool:
 def leave_schedule(tx: Transaction, task: TaskRow) -> None:
     """A one-shot's job goes with its schedule, unless that job is running."""
     if (job := jobs.own_job(tx, task)) is not None:
-        if job.state == State.RUNNING:
+        if job.state == State.RUNNING or job.awaits:
             job.superseded = True
         else:
             jobs.end(tx, task, job, jobs.REPLACED)

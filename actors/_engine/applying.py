@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from actors._db.session import Busy
 from actors._db.tables import ALERTS
+from actors._engine import children
 from actors._engine.following import Propagation
 from actors._engine.limits import Limits
 from actors._engine.settling import settle
@@ -41,7 +42,8 @@ def apply(tx: Transaction, changes: Mapping[int, Change]) -> dict[int, object]:
 
 def write_back(tx: Transaction) -> None:
     """Pass on what has happened to the tasks that rules have seen, settle them, and write them."""
-    if tx.followed or tx.to_review or tx.ended_jobs:
+    while tx.ended_children or tx.ending_jobs or tx.followed or tx.to_review or tx.ended_jobs:
+        children.pass_on(tx)
         Propagation(tx).run()
     for task in tx.visited.values():
         settle(tx, task)

@@ -7,12 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors._db.session import Claimed, Lock, Seek
-from actors._db.tables import JOBS, TASKS, JobRow, Row, State, TaskRow
+from actors._db.tables import JOBS, STEPS, TASKS, JobRow, Row, State, StepRow, TaskRow
 from actors._engine import firing, jobs, mail
 from actors._engine.joins import join_of
 from actors._engine.limits import Admission
 from actors._engine.routes import Mode, Route, parse, spell
-from actors._engine.runs import Run
+from actors._engine.runs import Run, Saved
+from actors._engine.steps import key_of
 from actors._engine.transaction import Transaction
 from actors._tasks.context import NO_INPUTS, Inputs
 from actors._tasks.packing import Packed
@@ -74,6 +75,7 @@ def run_of(
         job.plain,
         job.trace,
         bool(route.mode & Mode.APART),
+        job.parent,
     )
 
 
@@ -87,6 +89,7 @@ class Claiming:
         self._group_tokens = dict(capacity.group_tokens)
         self._takes_apart = capacity.takes_apart
         self._unchecked: list[JobRow] = []
+        self._saved: dict[tuple[str, int, int], list[StepRow]] = {}  # One query fills them all.
         self.tokens = capacity.tokens
         self.runs: list[Run] = []
         self.tried: list[str] = []
@@ -115,6 +118,8 @@ class Claiming:
                 break
         self.has_more |= bool(candidates)
         self._start_unchecked()
+        for step in sorted(self._tx.session.get(STEPS, self._saved), key=STEPS.key_of):
+            self._saved[key_of(step)].append(step)
 
     def _ready_jobs(self, routes: Sequence[Route]) -> list[JobRow]:
         """The first of each queue, the best last."""
@@ -146,7 +151,7 @@ class Claiming:
 
     def _marked(self, job: JobRow) -> JobRow:
         node = self._tx.node
-        job.state, job.waitlist, job.attempt = State.RUNNING, None, job.attempt + 1
+        job.state, job.waitlist, job.attempt = State.RUNNING, None, job.attempt + (not job.awaits)
         job.holder, job.claim, job.node, job.started_at = (
             node.identity,
             self._claim,
@@ -168,6 +173,7 @@ class Claiming:
         claimed = Claimed(
             *(job.task_id, job.added, job.number, job.scheduled_for, job.due_at, job.ranking),
             *(job.queue, job.attempt, job.retries, job.keeps_result, job.plain, job.trace),
+            job.parent,
             *(task.failures, task.definition, task.data, task.state),
         )
         return run_of(self._tx, claimed, self._claim, parse(job.route), job.limits)
@@ -192,7 +198,10 @@ class Claiming:
             join = join_of(tx, task)
             inputs = Inputs(join.results_for(job) if join else {}, mail.read_inbox(tx, task, job))
         definition, data = jobs.as_started(tx, task, job)
-        run = self._run_of(self._marked(job), task)
+        run, saved = self._run_of(self._marked(job), task), None
+        if job.has_steps:
+            rows = self._saved[key_of(job)] = []
+            saved = Saved(rows, job.generation, bool(job.awaits), bool(job.stopping))
         self.runs.append(
             replace(
                 run,
@@ -201,6 +210,7 @@ class Claiming:
                 inputs=inputs,
                 schedule=tx.schedule(task) if definition.code.is_command else None,
                 pinned=job.pinned,
+                saved=saved,
             )
         )
         return True

@@ -8,14 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors._db.session import Success
-from actors._db.tables import AttemptRow, JobRow, State, TaskRow
-from actors._engine import jobs, mail
+from actors._db.tables import AttemptRow, JobRow, TaskRow
+from actors._engine import jobs, mail, steps
 from actors._engine.adding import add_quietly
 from actors._engine.alerts import AlertKind, raise_alert, recover
 from actors._engine.firing import complete
 from actors._engine.holds import Hold, add_hold
-from actors._engine.runs import Lease, Run
-from actors._engine.steering import Stop
+from actors._engine.runs import Lease, Run, leased
+from actors._engine.steps import Stretch
 from actors._engine.transaction import TaskChange, Transaction
 from actors._errors import StoreError
 from actors._model.enums import EventKind, Outcome
@@ -23,6 +23,7 @@ from actors._model.failure import MAX_ERROR_LENGTH, describe, storable
 from actors._model.times import micros, span
 from actors._schedules import Once
 from actors._tasks.code import Code
+from actors._tasks.context import Letter
 from actors._tasks.definition import define_on_give_up
 from actors._tasks.packing import Packed
 from actors._tasks.retry import retry_delay
@@ -53,7 +54,7 @@ class Effects(Struct, frozen=True):
     result: str | None = None  # As JSON.
     state: tuple[Packed] | None = None
     follow_ups: Sequence[Addition] = ()
-    letters: Sequence[tuple[str, str]] = ()
+    letters: Sequence[Letter] = ()
     read_inbox: bool = False
 
 
@@ -102,10 +103,13 @@ class Finish(TaskChange, frozen=True):
     suspension: Suspension | None = None
     output: str | None = None
     alerts: bool = True  # Whether a give-up sets off alerts and `on_give_up`.
+    stretch: Stretch | None = None
 
     def ids(self) -> Collection[str]:
         follow_ups = (addition.id for addition in self.effects.follow_ups)
-        return (self.task_id, *follow_ups, *(task_id for task_id, _ in self.effects.letters))
+        receivers = (letter.task_id for letter in self.effects.letters)
+        parent = [self.lease.parent] if type(self.lease) is Run and self.lease.parent else []
+        return (self.task_id, *follow_ups, *receivers, *parent)
 
     def as_success(self) -> Success | None:
         """The form for `Session.exchange`, if there is nothing to this result but its value."""
@@ -113,6 +117,8 @@ class Finish(TaskChange, frozen=True):
         if type(run) is not Run or not run.plain or self.outcome is not _SUCCEEDED or self.output:
             return None
         if effects.state or effects.follow_ups or effects.letters:
+            return None
+        if self.stretch and self.stretch.unsaved:
             return None
         result = (effects.result or "null") if run.keeps_result else None
         return Success(run.task_id, run.added, run.number, run.claim, micros(self.at), result)
@@ -134,31 +140,39 @@ class Finish(TaskChange, frozen=True):
             fault = Fault(
                 reason, None, StoreError(reason) if isinstance(error, StoreError) else error
             )
-            return UnstorableSuccess(
-                self.task_id, self.lease, _FAILED, self.at, fault, output=self.output
-            )
+            ending = self.task_id, self.lease, _FAILED, self.at, fault
+            return UnstorableSuccess(*ending, output=self.output, stretch=self.stretch)
         if not self.alerts:
             return None
         fault = Fault(reason, None, self.fault.exception)
         plainer = replace(self, fault=fault, suspension=None, output=None, alerts=False)
+        if self.stretch is not None:  # A step that is not saved runs again.
+            plainer = replace(plainer, stretch=replace(self.stretch, unsaved=()))
         return plainer.by_the_rules() if plainer.as_success() else plainer
 
     def _finish(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
-        outcome, record = self.outcome, self._record(tx, job)
         if job.limits:
             tx.released.append(job.limits)
+        outcome, stretch = self.outcome, self.stretch
+        steps.note_end_of_run(tx, job, stretch, lost=outcome is _LOST)
+        if stretch is not None and stretch.waits and not job.stopping:
+            steps.wait(tx, task, job, stretch.waits)
+            task.losses = 0
+            return
+        if stretch is not None and stretch.waits:
+            outcome = Outcome.CANCELLED
+        job.awaits, record = None, self._record(tx, job, outcome)
         snooze = self.delay if outcome is Outcome.SNOOZED else None
         tx.tell(_EVENTS[outcome], task, job, self.fault.exception, snooze)
-        if job.stopping != Stop.REMOVED:  # Otherwise the row may be a new task's by now.
-            self._remember(tx, task, job)
+        if job.stopping != jobs.CANCELLED:  # Otherwise the row may be a new task's by now.
+            self._remember(tx, task, job, outcome)
         delay = self.delay
         if delay is None and outcome is not _FAILED and tx.definition(task).options.rerun:
             delay = ZERO
         if outcome is _SUCCEEDED:
             self._succeed(tx, task, job, record)
         elif job.stopping:
-            reason = jobs.CANCELLED if job.stopping == Stop.REMOVED else jobs.INTERRUPTED
-            jobs.end(tx, task, job, reason, record)
+            jobs.end(tx, task, job, job.stopping, record, failed=job.stopping == jobs.GIVEN_UP)
         else:
             if delay is None:
                 self._give_up(tx, task, job, record)
@@ -168,10 +182,10 @@ class Finish(TaskChange, frozen=True):
         if record.ending is not None and job.added == task.added:
             tx.last_runs.append(record)
 
-    def _record(self, tx: Transaction, job: JobRow) -> AttemptRow:
+    def _record(self, tx: Transaction, job: JobRow, outcome: Outcome) -> AttemptRow:
         times = job.scheduled_for, job.attempt, job.started_at or 0, micros(self.at)
         record = AttemptRow(
-            *(None, job.task_id, job.added, job.number, *times, self.outcome.value, job.node or ""),
+            *(None, job.task_id, job.added, job.number, *times, outcome.value, job.node or ""),
             error=self.fault.text,
             traceback=self.fault.traceback,
             output=self.output or job.output,  # A run that was lost has only what it had reported.
@@ -179,8 +193,8 @@ class Finish(TaskChange, frozen=True):
         tx.records.append(record)
         return record
 
-    def _remember(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
-        outcome, at = self.outcome, micros(self.at)
+    def _remember(self, tx: Transaction, task: TaskRow, job: JobRow, outcome: Outcome) -> None:
+        at = micros(self.at)
         task.last_run, task.last_outcome, task.given_up = job.started_at, outcome.value, None
         if outcome is _SUCCEEDED:
             if task.alerted:
@@ -207,11 +221,13 @@ class Finish(TaskChange, frozen=True):
             reason = "It has succeeded, but printed something."
             raise_alert(tx, task, AlertKind.PRINTED, reason, self.output)
         if task.mail:
-            mail.after_success(tx, task, job, read=effects.read_inbox)
+            received = self.stretch is not None and self.stretch.received
+            mail.after_success(tx, task, job, read=effects.read_inbox, received=received)
         if effects.follow_ups:
-            add_quietly(tx, effects.follow_ups)
+            for made in add_quietly(tx, effects.follow_ups):
+                made.parent, made.root = task.id, task.root or task.id
         if effects.letters:
-            mail.post(tx, list(effects.letters))
+            mail.post(tx, effects.letters)
 
     def _try_again(self, tx: Transaction, task: TaskRow, job: JobRow, delay: timedelta) -> None:
         failed = self.outcome is _FAILED
@@ -223,7 +239,8 @@ class Finish(TaskChange, frozen=True):
             tx.tell(EventKind.RETRIED, task, job, self.fault.exception, delay)
 
     def _give_up(self, tx: Transaction, task: TaskRow, job: JobRow, record: AttemptRow) -> None:
-        jobs.end(tx, task, job, jobs.GIVEN_UP, record, failed=True)
+        mismatched = self.stretch is not None and self.stretch.mismatched
+        jobs.end(tx, task, job, jobs.GIVEN_UP, record, failed=True, winds_up=not mismatched)
         task.failures += self.outcome is not _FAILED  # A run that was cut off is not yet counted.
         tx.tell(EventKind.GAVE_UP, task, job, self.fault.exception)
         if self.alerts:
@@ -249,6 +266,17 @@ class UnstorableSuccess(Finish, frozen=True):
         Finish._finish(replace(self, delay=delay), tx, task, job)
 
 
+class Replayed(Finish, frozen=True):
+    """The end of a run that was only to find a job's undos. It is no part of the history."""
+
+    def _finish(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
+        if job.limits:
+            tx.released.append(job.limits)
+        steps.save(tx, job, self.stretch.unsaved if self.stretch else ())
+        job.replays = 0
+        jobs.end(tx, task, job, job.stopping, failed=job.stopping == jobs.GIVEN_UP)
+
+
 class Unclaim(TaskChange, frozen=True):
     """Undo a claim whose run never began, and of which nobody has been told."""
 
@@ -261,11 +289,9 @@ class Unclaim(TaskChange, frozen=True):
         if job.limits:
             tx.released.append(job.limits)
         jobs.take_out_of_line(job)
-        job.attempt -= 1
+        job.attempt -= not job.awaits
         if job.stopping:
-            jobs.end(
-                tx, task, job, jobs.CANCELLED if job.stopping == Stop.REMOVED else jobs.INTERRUPTED
-            )
+            jobs.end(tx, task, job, job.stopping)
         else:
             complete(tx, task)
 
@@ -292,13 +318,6 @@ class Suspend(TaskChange, frozen=True):
     def apply(self, tx: Transaction) -> None:
         if (task := tx.task(self.task_id)) and not task.holds & Hold.REMOVED:
             self.suspension.impose(tx, task, self.error)
-
-
-def leased(tx: Transaction, lease: Lease) -> tuple[TaskRow, JobRow] | None:
-    if (task := tx.task(lease.task_id)) is None:
-        return None
-    job = tx.job(task, lease.added, lease.number)
-    return (task, job) if job and job.state == State.RUNNING and lease.is_on(job) else None
 
 
 def suspend(

@@ -34,4 +34,6 @@ def remove_holds(task: TaskRow, holds: int, now: int) -> None:
 
 
 def passes_holds(task: TaskRow, job: JobRow) -> bool:
+    if job.stopping:  # All that is left to do is the replay that finds its undos.
+        return True
     return not task.holds or (job.past_hold == task.hold_count and not task.holds & Hold.GONE)

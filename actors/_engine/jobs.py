@@ -10,17 +10,18 @@ from actors._db.tables import ENDED, AttemptRow, JobRow, Stage, State, TaskRow
 from actors._engine.holds import passes_holds
 from actors._engine.needs import limits_of
 from actors._engine.routes import OPTIONAL, Mode, Route, spell
-from actors._engine.transaction import Ending, Transaction
+from actors._engine.transaction import ChildEnding, Ending, Transaction
 from actors._model.enums import Dropped
 from actors._model.times import moment
 from actors._tasks.definition import Definition
-from actors._tasks.keys import key_of
+from actors._tasks.keys import JobId, key_of
 from actors._tasks.packing import Packed
 from actors._tasks.policies import Overlap
 
 CANCELLED = "was cancelled and removed"
 INTERRUPTED = "was interrupted"
 GIVEN_UP = "was given up"
+SET_ASIDE = "was called off by its parent"
 MISSED = "was missed"
 REPLACED = "was replaced"
 """The tasks that come after it wait for the job that has replaced it."""
@@ -128,20 +129,29 @@ def end(
     *,
     failed: bool = False,
     cause: str | None = None,
+    winds_up: bool = True,
 ) -> None:
     """Without a `reason` the job has succeeded. One that has `failed` is kept for `retry_now`.
 
     `record` is its last entry in the history. `cause` is for the tasks that come after it, if the
-    cause lies with another task.
+    cause lies with another task. Unless it `winds_up`, its children go on and no undo runs.
     """
-    if failed and not job.superseded:
-        tx.move_job(task, job, Stage.FAILED)
+    if reason and job.replays:  # It ends when a replay has found its undos.
         take_out_of_line(job)
-        job.due_at, task.given_up = tx.now, job.number
+        job.stopping, job.due_at, job.awaits = job.stopping or reason, tx.now, None
+        return
+    failed = (failed or reason == SET_ASIDE) and not job.superseded
+    if failed:
+        task.given_up = job.number
+    result = record.result if record else None
+    if winds_up and (job.children > job.children_ended or (reason and job.has_undos)):
+        wind_up(tx, task, job, reason, failed=failed)
+        if reason is None:
+            _tell_parent(tx, job, None, result)
     else:
-        tx.remove_job(task, job)
+        leave(tx, task, job, reason, failed=failed, result=result)
     task.ended += 1
-    if record is None and job.keeps_result:
+    if record is None and (job.keeps_result or job.has_steps):
         record = _record(tx, task, job, ENDED, None)
     if record is not None:
         record.ending = reason or ""
@@ -149,9 +159,48 @@ def end(
         tx.ended_jobs.append((task, job))
     if task.followed and job.added == task.added and not job.superseded and reason != REPLACED:
         cause = reason and (cause or f"{task.id!r} {reason}")
-        tx.endings.append(
-            Ending(task.id, job.scheduled_for, cause, record.result if record else None)
-        )
+        tx.endings.append(Ending(task.id, job.scheduled_for, cause, result))
+
+
+def wind_up(
+    tx: Transaction, task: TaskRow, job: JobRow, reason: str | None, *, failed: bool = False
+) -> None:
+    """Hand a job that has ended over to `children`, which has it `leave` in the end."""
+    tx.move_job(task, job, Stage.ENDING)
+    take_out_of_line(job)
+    job.ending, job.awaits = reason or "", None
+    job.state = State.SKIPPED if failed else State.BLOCKED
+    tx.ending_jobs.append((task, job))
+
+
+def leave(
+    tx: Transaction,
+    task: TaskRow,
+    job: JobRow,
+    reason: str | None,
+    *,
+    failed: bool,
+    result: str | None = None,
+) -> None:
+    _tell_parent(tx, job, reason, result)
+    if failed:
+        tx.move_job(task, job, Stage.FAILED)
+        take_out_of_line(job)
+        job.due_at, job.stopping, job.awaits, job.ending = tx.now, None, None, None
+        job.state = State.SKIPPED if reason == SET_ASIDE else job.state
+    else:
+        tx.remove_job(task, job)
+
+
+def _tell_parent(tx: Transaction, job: JobRow, reason: str | None, result: str | None) -> None:
+    if job.parent is not None and job.parent_step is not None:
+        which, step = JobId(job.task_id, job.added, job.number), json.loads(job.parent_step)
+        tx.ended_children.append(ChildEnding(job.parent, step, which, reason, result))
+
+
+def wake(tx: Transaction, job: JobRow) -> None:
+    if job.awaits and job.state != State.RUNNING:
+        job.due_at = min(job.due_at, tx.now)
 
 
 def take_out_of_line(job: JobRow) -> None:

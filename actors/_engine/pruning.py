@@ -12,12 +12,14 @@ from actors._db.tables import (
     DEPENDENCIES,
     INPUTS,
     JOBS,
+    LETTER_KEYS,
     LETTERS,
     TASKS,
     Retention,
     Row,
     Stage,
 )
+from actors._engine import steps
 from actors._engine.settling import REMOVED
 
 PRUNE_STEP = 500
@@ -29,6 +31,7 @@ MAX_IN_MEMORY = 10_000
 
 _OLDEST = f"""
 SELECT
+    (SELECT min(seen_at) FROM actors_letter_keys),
     (SELECT min(phase_at) FROM actors_tasks WHERE phase = 'done'),
     (SELECT min(phase_at) FROM actors_tasks WHERE phase = '{REMOVED}'),
     (SELECT min(finished_at) FROM actors_attempts WHERE retention = {Retention.KEEP}),
@@ -73,6 +76,7 @@ class _Old(Row):
     number: int | None
     attempt: int
     retention: int
+    ending: str | None
 
 
 class _JobKey(Row):
@@ -95,7 +99,9 @@ class Pruning:
         if not (self._capped or self._is_needed()):  # Finding that out takes no lock.
             return Pruned()
         session.begin()
+        self._has_steps = bool(session.fetch("SELECT 1 FROM actors_steps LIMIT 1"))
         ids = self._delete_tasks()
+        self._delete_letter_keys()
         self._delete_failed_jobs()
         for retention, cutoff in self._cutoffs.items():
             self._delete_inputs(retention, cutoff)
@@ -104,7 +110,7 @@ class Pruning:
 
     def _is_needed(self) -> bool:
         [oldest] = self._session.fetch(_OLDEST)
-        cutoffs = [cutoff for cutoff in self._cutoffs.values() for _ in range(4)]
+        cutoffs = [self._cutoffs[Retention.KEEP]] * 5 + [self._cutoffs[Retention.KEEP_FAILED]] * 4
         return any(
             time is not None and time < cutoff for time, cutoff in zip(oldest, cutoffs, strict=True)
         )
@@ -138,8 +144,19 @@ class Pruning:
             session.delete(table, [(task.join_id,) for task in tasks if task.join_id is not None])
         if ids:
             session.delete_where(ATTEMPTS, "task_id IN ?", ids)
+        self._delete_steps(keys)
         session.delete(TASKS, keys)
         return ids
+
+    def _delete_steps(self, keys: Collection[tuple[object, ...]]) -> None:
+        if self._has_steps:
+            steps.delete(self._session, keys)
+
+    def _delete_letter_keys(self) -> None:
+        session, cutoff = self._session, self._cutoffs[Retention.KEEP]
+        old = session.select(LETTER_KEYS, "seen_at < ?", cutoff, limit=self._step, lock=Lock.SKIP)
+        session.delete(LETTER_KEYS, list(map(LETTER_KEYS.key_of, old)))
+        self._has_more |= len(old) == self._step
 
     def _delete_failed_jobs(self) -> None:
         session, source = self._session, f"actors_jobs WHERE stage = {Stage.FAILED}"
@@ -150,6 +167,7 @@ class Pruning:
             old = session.rows(_JobKey, newest_first, self._step, MAX_IN_MEMORY)
         locked = self._locked([job.task_id for job in old])
         session.delete(JOBS, [JOBS.key_of(job) for job in old if job.task_id in locked])  # type: ignore[arg-type]
+        self._delete_steps([(j.task_id, j.added, j.number) for j in old if j.task_id in locked])
         self._has_more |= bool(locked) and len(old) == self._step
 
     def _delete_inputs(self, retention: int, cutoff: int) -> None:
@@ -199,6 +217,8 @@ class Pruning:
             else:
                 deleted.append((run.id,))
         session.update(ATTEMPTS, ["retention", "result"], marked)
+        ended = {(r.task_id, r.added, r.number) for r in old if r.ending is not None and r.added}
+        self._delete_steps(ended - unfinished)
         if crowded := [task.id for task in kept.values() if task.oldest_kept is not None]:
             marked_earlier = f"retention + 0 = {Retention.NEEDED}"
             source = f"actors_attempts WHERE task_id IN ? AND id < ? AND {marked_earlier}"
@@ -208,4 +228,4 @@ class Pruning:
         session.delete(ATTEMPTS, deleted)
 
 
-_KEPT = (Stage.OPEN, Stage.FAILED)
+_KEPT = (Stage.OPEN, Stage.FAILED, Stage.ENDING)

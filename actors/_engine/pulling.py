@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from actors._db.session import Claimed, Demand, Head, Lock, Position, Seek
 from actors._db.tables import JOBS, TASKS, JobRow, R, State, TaskRow
-from actors._engine import alerts, damage, firing, jobs, steering
+from actors._engine import alerts, children, damage, firing, jobs, steering
 from actors._engine.applying import conclude, write_back
 from actors._engine.claiming import (
     IN_ORDER,
@@ -270,6 +270,8 @@ class Pulling:
         for task in (tasks := list(self._due_tasks([task_id for (task_id,) in due]))):
             running = any(job.state == State.RUNNING for job in tx.jobs(task))
             steering.end_pause_if_over(tx, task)
+            if task.calls_off_at is not None:
+                children.call_off_marked(tx, task)
             alerts.check(tx, task, "running" if running else task.phase)
         return bool(tasks)
 

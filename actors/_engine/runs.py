@@ -4,7 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from actors._db.tables import JobRow
+from actors._db.tables import JobRow, State, StepRow, TaskRow
+from actors._engine.transaction import Transaction
 from actors._model.times import moment
 from actors._schedules import Schedule
 from actors._tasks.context import NO_INPUTS, Inputs
@@ -30,6 +31,22 @@ class Lease(Struct, frozen=True, gc=False):
         return (job.claim, job.number, job.added) == (self.claim, self.number, self.added)
 
 
+def leased(tx: Transaction, lease: Lease) -> tuple[TaskRow, JobRow] | None:
+    if (task := tx.task(lease.task_id)) is None:
+        return None
+    job = tx.job(task, lease.added, lease.number)
+    return (task, job) if job and job.state == State.RUNNING and lease.is_on(job) else None
+
+
+class Saved(Struct, frozen=True):
+    """What earlier runs of a job have saved."""
+
+    steps: list[StepRow]
+    generation: int
+    resumes: bool  # The attempt goes on after a wait.
+    only_replays: bool  # The job is ending, and this run is only to find its undos.
+
+
 class Run(Lease, frozen=True, gc=False):
     """All that an attempt needs. Times are microseconds."""
 
@@ -48,9 +65,19 @@ class Run(Lease, frozen=True, gc=False):
     plain: bool = False
     trace: str | None = None
     apart: bool = False
+    parent: str | None = None
+    saved: Saved | None = None
     inputs: Inputs = NO_INPUTS
     schedule: Schedule | None = None  # A command is told its time in the schedule's zone.
     pinned: bool = False  # Its data is not the task's.
+
+    @property
+    def only_replays(self) -> bool:
+        return self.saved is not None and self.saved.only_replays
+
+    @property
+    def begins_attempt(self) -> bool:
+        return self.saved is None or not (self.saved.resumes or self.saved.only_replays)
 
     @property
     def due(self) -> datetime:

@@ -79,7 +79,7 @@ def settle(tx: Transaction, task: TaskRow) -> None:
         due = min([job.due_at for job in startable], default=NEVER)
     _set_wake_time(tx, task, definition)
     _set_phase(tx, task, definition, due if task.wake_at is None else min(due, task.wake_at))
-    if definition.options.overdue_after or task.check_at or task.alerted or task.paused_until:
+    if definition.options.overdue_after or task.check_at or task.alerted or _next_check(task):
         _set_deadline(tx, task, definition.options)
     for job in open_jobs:
         job.plain = len(open_jobs) == 1 and _is_plain(task, job, definition)
@@ -122,7 +122,7 @@ def _place(
 ) -> None:
     if not job.route:
         jobs.route(tx, task, job)
-    if not any(job is each for each in startable):
+    if job.due_at == NEVER or not any(job is each for each in startable):
         jobs.take_out_of_line(job)
         return
     options, (group, needs, mode, _) = definition.options, parse(job.route)
@@ -132,7 +132,7 @@ def _place(
         len(startable) > 1
         or options.overlap is Overlap.ALLOW
         or (options.max_late or definition.code.is_command)
-        or (task.mail or job.inbox or task.join_id is not None or job.pinned)
+        or (task.mail or job.inbox or task.join_id is not None or job.pinned or job.has_steps)
     ):
         mode |= Mode.CHECKED
     if task.losses >= LOSSES_BEFORE_APART:
@@ -186,13 +186,14 @@ def mail_time(tx: Transaction, task: TaskRow) -> int:
 def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int) -> None:
     ended_at = task.phase_at if task.phase in (*FINISHED, REMOVED) else None
     if task.holds & Hold.REMOVED:
-        needed = tx.jobs(task) or task.repeating_followers
+        needed = tx.jobs(task) or task.repeating_followers or task.ending
         task.phase_at = None if needed else (task.phase == REMOVED and ended_at) or tx.now
         task.phase = REMOVED
     elif task.holds & Hold.RETIRED:
         task.phase, task.phase_at = "retired", None
     elif jobs.is_spent(tx, task):
-        needed = definition.lasting or task.repeating_followers or task.mail
+        has_inbox = task.mail > task.topical_mail
+        needed = definition.lasting or task.repeating_followers or task.ending or has_inbox
         task.phase = "done" if task.given_up is None else "failed"
         task.phase_at = None if needed else ended_at or tx.now
         task.holds &= ~Hold.SUSPENDED  # Resuming a group does not look among finished tasks.
@@ -200,7 +201,9 @@ def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int)
         task.phase_at = None if due == NEVER else due
         if task.holds:
             task.phase = "suspended" if task.holds & Hold.SUSPENDED else "paused"
-        elif task.last_outcome == "failed" and any(job.retries for job in tx.jobs(task)):
+        elif task.last_outcome == "failed" and any(
+            j.retries and not j.awaits for j in tx.jobs(task)
+        ):
             task.phase = "retrying"
         else:
             task.phase = "waiting"
@@ -209,17 +212,21 @@ def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int)
 def _set_deadline(tx: Transaction, task: TaskRow, options: Options) -> None:
     """A success leaves `check_at` alone: when that time comes, the check moves it on."""
     if task.phase in (*FINISHED, REMOVED):
-        task.check_at, task.remind_at = task.paused_until, None
-        return
-    if task.check_at is None and options.overdue_after:
-        task.watched_since = task.watched_since or min(task.anchor, tx.now)
-        task.check_at = deadline(task, options) + 1
-    if task.alerted:
-        task.remind_at = task.remind_at or tx.now + FIRST_REMINDER
-    task.check_at = min(
-        filter(None, (task.check_at, task.remind_at, task.paused_until)), default=None
-    )
+        task.check_at = task.remind_at = None
+    else:
+        if task.check_at is None and options.overdue_after:
+            task.watched_since = task.watched_since or min(task.anchor, tx.now)
+            task.check_at = deadline(task, options) + 1
+        if task.alerted:
+            task.remind_at = task.remind_at or tx.now + FIRST_REMINDER
+    task.check_at = min(filter(None, (task.check_at, _next_check(task))), default=None)
     tx.wake_at = min(tx.wake_at, task.check_at or NEVER)
+
+
+def _next_check(task: TaskRow) -> int | None:
+    if not (task.remind_at or task.paused_until or task.calls_off_at):
+        return None
+    return min(filter(None, (task.remind_at, task.paused_until, task.calls_off_at)))
 
 
 def deadline(task: TaskRow, options: Options) -> int:
@@ -240,4 +247,5 @@ def _is_plain(task: TaskRow, job: JobRow, definition: Definition) -> bool:
         or (task.followed or task.join_id or task.mail)
         or (task.failing_since or task.failures or task.losses or task.alerted)
         or (job.stopping or job.added != task.added)
+        or (job.parent or job.children > job.children_ended)
     )

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import astuple
 
 from actors._db.session import Lock
-from actors._db.tables import GROUPS, GroupRow, JobRow, Stage, State, TaskRow
+from actors._db.tables import GROUPS, AttemptRow, GroupRow, JobRow, Stage, State, TaskRow
 from actors._engine import firing, jobs, linking, mail
 from actors._engine.holds import Hold, add_hold, remove_holds
 from actors._engine.queries import all_groups
+from actors._engine.steps import key_of, start_afresh
 from actors._engine.transaction import Change, TaskChange, Transaction, next_serial
-from actors._model.enums import Dropped, EventKind
+from actors._model.enums import Dropped, EventKind, Outcome
 from actors._tasks.keys import JobId
 from actors._tasks.packing import Packed
 
@@ -18,13 +19,6 @@ MAX_GROUPS = 100_000
 
 RESUME_STEP = 1000
 """How many suspended tasks one transaction frees, so that it holds no lock for long."""
-
-
-class Stop:
-    """Why a run has been told to end."""
-
-    INTERRUPTED = "interrupted"
-    REMOVED = "removed"
 
 
 class Cancel(TaskChange, frozen=True):
@@ -36,9 +30,17 @@ class Cancel(TaskChange, frozen=True):
         for job in tx.find_jobs(task, Stage.BACKLOG) if task.backlog else ():
             jobs.end(tx, task, job, jobs.CANCELLED)
         for job in tx.jobs(task):
-            _call_off(tx, task, job, Stop.REMOVED)
+            if job.attempt and job.added == task.added:  # It may yet be replayed for its undos.
+                job.data = job.data if job.pinned else tx.definitions.data_of(task)
+                job.pinned, job.definition = True, job.definition or task.definition
+            call_off(tx, task, job, jobs.CANCELLED)
+        for job in tx.find_jobs(task, Stage.ENDING) if task.ending else ():
+            job.state = State.BLOCKED  # It is no longer kept for `retry_now`.
         for job in tx.find_jobs(task, Stage.FAILED) if task.ended else ():
-            tx.remove_job(task, job)
+            if job.children > job.children_ended or (job.has_undos and not job.undone):
+                jobs.wind_up(tx, task, job, jobs.CANCELLED)  # It was set aside by a mismatch.
+            else:
+                tx.remove_job(task, job)
         mail.drop(tx, task)
         task.next_at = task.app = task.data = task.state = task.declared_data = None
         task.failures = 0
@@ -59,15 +61,24 @@ class CancelCall(TaskChange, frozen=True):
             return bool(unfinished) and Cancel(self.task_id).apply(tx)
         if job is None or job.stopping or job.stage != Stage.OPEN:
             return False
-        _call_off(tx, task, job, Stop.INTERRUPTED)
+        call_off(tx, task, job, jobs.INTERRUPTED)
         return True
 
 
-def _call_off(tx: Transaction, task: TaskRow, job: JobRow, stop: str) -> None:
-    if job.state == State.RUNNING:
-        job.stopping = stop
-    else:
-        jobs.end(tx, task, job, jobs.CANCELLED if stop == Stop.REMOVED else jobs.INTERRUPTED)
+def call_off(tx: Transaction, task: TaskRow, job: JobRow, reason: str) -> None:
+    job.stopping = reason
+    if job.state != State.RUNNING:
+        jobs.end(tx, task, job, reason, _cut_off(tx, task, job))
+
+
+def _cut_off(tx: Transaction, task: TaskRow, job: JobRow) -> AttemptRow | None:
+    """The record of an attempt that was in the middle of a wait."""
+    if not job.awaits:
+        return None
+    task.last_outcome = Outcome.CANCELLED.value
+    times = job.scheduled_for, job.attempt, tx.now, tx.now
+    tx.records.append(record := AttemptRow(None, *key_of(job), *times, "cancelled", tx.node.name))
+    return record
 
 
 class Interrupt(TaskChange, frozen=True):
@@ -77,13 +88,14 @@ class Interrupt(TaskChange, frozen=True):
         task = tx.require(self.task_id)
         if running := [job for job in tx.jobs(task) if job.state == State.RUNNING]:
             for each in running:
-                each.stopping = each.stopping or Stop.INTERRUPTED
+                each.stopping = each.stopping or jobs.INTERRUPTED
         elif job := next((j for j in tx.jobs(task) if j.attempt or j.due_at <= tx.now), None):
             tx.tell(EventKind.CANCELLED, task, job)
             why = f"it {jobs.INTERRUPTED}"
-            record = (
-                None if job.attempt else jobs.record_dropped(tx, task, job, Dropped.SKIPPED, why)
-            )
+            if job.attempt:
+                record = _cut_off(tx, task, job)
+            else:
+                record = jobs.record_dropped(tx, task, job, Dropped.SKIPPED, why)
             jobs.end(tx, task, job, jobs.INTERRUPTED, record)
             task.mail_oldest = None  # The same letters are no reason for another job.
 
@@ -100,7 +112,7 @@ class InterruptRun(TaskChange, frozen=True):
     def apply(self, tx: Transaction) -> bool:
         for job in tx.jobs(tx.require(self.task_id)):
             if job.state == State.RUNNING and run_name(job) == self.name:
-                job.stopping = job.stopping or Stop.INTERRUPTED
+                job.stopping = job.stopping or jobs.INTERRUPTED
                 return True
         return False
 
@@ -218,17 +230,28 @@ class Backfill(TaskChange, frozen=True):
 class RetryNow(TaskChange, frozen=True):
     def apply(self, tx: Transaction) -> bool:
         task = _runnable(tx, self.task_id)
-        started = [job for job in tx.jobs(task) if job.attempt and job.stopping != Stop.REMOVED]
-        if job := next((each for each in started if each.state != State.RUNNING), None):
+        started = [job for job in tx.jobs(task) if job.attempt and job.stopping != jobs.CANCELLED]
+        if job := next((each for each in started if _retries(each)), None):
             job.due_at = min(job.due_at, tx.now)
         elif started or (job := _last_given_up(tx, task)) is None:
             return False
         else:
-            tx.move_job(task, job, Stage.OPEN)
-            job.retries = max(job.retries, tx.definition(task).options.retry.retries)
-            job.due_at, job.route, job.definition, task.given_up = tx.now, "", None, None
+            revive(tx, task, job, max(job.retries, tx.definition(task).options.retry.retries))
         jobs.ask_past_holds(tx, task, job)
         return True
+
+
+def _retries(job: JobRow) -> bool:
+    return job.state != State.RUNNING and not job.awaits
+
+
+def revive(tx: Transaction, task: TaskRow, job: JobRow, retries: int) -> None:
+    """Line up a job that has failed, as one that has spent so many retries."""
+    tx.move_job(task, job, Stage.OPEN)
+    job.due_at, job.route, job.definition, task.given_up = tx.now, "", None, None
+    job.retries = retries
+    if job.undone:
+        start_afresh(tx, job)
 
 
 def _last_given_up(tx: Transaction, task: TaskRow) -> JobRow | None:

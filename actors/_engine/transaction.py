@@ -32,6 +32,7 @@ from actors._model.enums import EventKind
 from actors._model.times import ALWAYS, NEVER, micros
 from actors._schedules import Schedule
 from actors._tasks.definition import Definition
+from actors._tasks.keys import JobId
 from actors._tasks.packing import Packed
 
 
@@ -46,6 +47,7 @@ class NodeView(Struct, frozen=True):
     patient: bool = True  # Whether it waits for rows that another transaction has locked.
     in_real_time: bool = False  # Under a virtual clock, the store's work takes no time.
     started_at: int = 0
+    keep: int = NEVER
 
 
 class Change(Struct, frozen=True):
@@ -91,6 +93,16 @@ class Ending(NamedTuple):
     cause: str | None  # `None` after a success.
     result: str | None = None
     until: int | None = None  # It stands for all the times from `due` to this one.
+
+
+class ChildEnding(NamedTuple):
+    """How a job has ended, for the job that it is a child of."""
+
+    parent: str
+    step: list[int]  # The parent's job, the position of the call, and the child's item.
+    child: JobId
+    reason: str | None
+    result: str | None
 
 
 _last_serial = 0
@@ -142,6 +154,10 @@ class Transaction:
         self.endings: list[Ending] = []
         self.ended_jobs: list[tuple[TaskRow, JobRow]] = []
         self.to_review: dict[str, bool] = {}
+
+        # What they mean for durable functions
+        self.ended_children: list[ChildEnding] = []
+        self.ending_jobs: list[tuple[TaskRow, JobRow]] = []
 
         # What they mean for the node and for other processes
         self.notices: list[Notice] = []
@@ -299,6 +315,7 @@ class Transaction:
             locked.open = sorted([*locked.open, job], key=_IN_ORDER) if locked.open else [job]
         task.backlog += job.stage == Stage.BACKLOG
         task.waiting += job.stage == Stage.WAITING
+        task.ending += job.stage == Stage.ENDING
 
     def _leave_stage(self, task: TaskRow, job: JobRow) -> None:
         if job.stage == Stage.OPEN:
@@ -306,6 +323,7 @@ class Transaction:
             locked.open = [each for each in locked.open if each is not job]
         task.backlog -= job.stage == Stage.BACKLOG
         task.waiting -= job.stage == Stage.WAITING
+        task.ending -= job.stage == Stage.ENDING
 
     def _entry(self, task_id: str) -> _Locked:
         locked = self._locked[task_id]

@@ -12,6 +12,7 @@ from actors._engine.finishing import Finish
 from actors._engine.pulling import Pull, Pulled, Pulling
 from actors._engine.runs import Run
 from actors._engine.settling import settle
+from actors._engine.steps import SaveSteps
 from actors._engine.store import Store
 from actors._engine.transaction import Change, NodeView, Transaction
 from actors._errors import StoreError
@@ -74,6 +75,7 @@ class Turn:
             return
         tx = self.tx = Transaction(self._store, session, self._node)
         successes, others = dict[int, tuple[Run, Success]](), dict[int, Change]()
+        saves = dict[int, SaveSteps]()
         limited = []  # The results that free a place in a limit.
         for index, change in enumerate(self.changes):
             if isinstance(change, Finish):
@@ -82,13 +84,19 @@ class Turn:
                 if success := change.as_success():
                     successes[index] = change.lease, success  # type: ignore[assignment]
                     continue
-            if index not in self._refused:
+            if index in self._refused:
+                continue
+            if type(change) is SaveSteps and change.is_plain:
+                saves[index] = change
+            else:
                 others[index] = change
         if limited and not tx.lock_limits():  # That lock comes before any other.
             for index in limited:
                 others.pop(index, None)
                 successes.pop(index, None)
                 self.results[index] = Refused(Busy("another node has locked the limits"))
+        if saves:
+            others = self._save_steps(saves) | others
         for index, result in apply(tx, others).items():
             self.results[index] = Refused(result) if isinstance(result, Busy) else result
         if self.pull is None:
@@ -120,6 +128,19 @@ class Turn:
             self.results[0] = result
             tx.forget()
         return added
+
+    def _save_steps(self, saves: dict[int, SaveSteps]) -> dict[int, Change]:
+        """Return those that the rules have to see, as for a job whose row is locked."""
+        rows = [
+            (index, each.lease.claim, row)
+            for index, each in saves.items()
+            if each.lease
+            for row in each.unsaved
+        ]
+        missed = {rows[at][0] for at in self.tx.session.save_steps([row[1:] for row in rows])}
+        for index in saves.keys() - missed:
+            self.results[index] = True
+        return {index: saves[index] for index in sorted(missed)}
 
     def _exchange(
         self, successes: dict[int, tuple[Run, Success]], demand: Demand | None

@@ -5,7 +5,7 @@ import os
 import traceback
 from pathlib import Path
 
-from actors._errors import leaves
+from actors._errors import chain_of, leaves
 
 MAX_ERROR_LENGTH = 2_000
 MAX_TRACEBACK_LENGTH = 20_000
@@ -48,15 +48,9 @@ def storable(text: str, longest: int) -> str:
 
 def release_locals(error: BaseException) -> None:
     """Let go of the failed run's variables, however long a listener or a log keeps `error`."""
-    pending, seen = [error], set()
-    while pending:
-        if id(current := pending.pop()) not in seen:
-            seen.add(id(current))
-            for frame, _ in traceback.walk_tb(current.__traceback__):
-                # Only a frame that has ended owns its contents. Clearing that of a suspended
-                # coroutine, as traceback.clear_frames would, closes the coroutine.
-                if any(owned is frame.f_code for owned in gc.get_referents(frame)):
-                    frame.clear()
-            pending += filter(None, (current.__cause__, current.__context__))
-            if isinstance(current, BaseExceptionGroup):
-                pending += current.exceptions
+    for current in chain_of(error):
+        for frame, _ in traceback.walk_tb(current.__traceback__):
+            # Only a frame that has ended owns its contents. Clearing that of a suspended
+            # coroutine, as traceback.clear_frames would, closes the coroutine.
+            if any(owned is frame.f_code for owned in gc.get_referents(frame)):
+                frame.clear()

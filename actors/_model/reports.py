@@ -49,6 +49,21 @@ class RunRecord:
 
 
 @attrs.frozen
+class StepRecord:
+    """One durable call of a job."""
+
+    name: str
+    """That of its function, the topic that it receives, or "sleep"."""
+    kind: str
+    """One of "step", "sleep", "receive", "call", "map" and "undo"."""
+    started_at: datetime
+    finished_at: datetime | None
+    result: Any = None
+    """As plain values."""
+    error: str | None = None
+
+
+@attrs.frozen
 class Progress:
     """What a run has last given to `ctx.progress`."""
 
@@ -100,7 +115,11 @@ class TaskInfo:
     edited: tuple[str, ...] = ()
     """What `edit` has changed of a declared task: options' names, `schedule` and `data`."""
     progress: Progress | None = None
-    """Of the run under way."""
+    """Of the run under way, or of the children that the job waits for."""
+    parent: str | None = None
+    """The task whose run has added it, by `then`, `call` or `map`."""
+    root: str | None = None
+    """The first task of that line."""
     mail: int = 0
     """How many letters wait in its stored mailbox."""
     waiting_for: str | None = None

@@ -13,7 +13,7 @@ from actors._engine.intake import Intake
 from actors._engine.local_code import Background
 from actors._engine.store import Store
 from actors._engine.transaction import NodeView
-from actors._model.times import micros
+from actors._model.times import micros, span
 from actors._node.directory import Directory
 from actors._node.messages import Due, Flush, Look, Progressed
 from actors._node.settings import Settings
@@ -62,6 +62,7 @@ class Node:
             shutdown=self.shutdown,
             get_scheduler=get_scheduler,
             on_progress=self._on_progress,
+            change=lambda change: self.store_actor.ask(change),
             shared=settings.shared,
             middleware=settings.middleware,
             setup=settings.setup,
@@ -96,6 +97,7 @@ class Node:
             patient=False,
             in_real_time=type(self.clock) is SystemClock,
             started_at=micros(membership.started_at),
+            keep=span(settings.keep),
         )
 
     def call_monitor(self) -> None:

@@ -83,7 +83,7 @@ class Publisher:
         if node.directory.actors:  # This comes before the starts, which need no update.
             self._update(tx.settled, functools.partial(_view_in, tx))
         for change, result in zip(turn.changes, turn.results, strict=True):
-            if result is not True or type(change) is not Finish:
+            if result is not True or not isinstance(change, Finish):
                 self._on_result(batch, change, result)
         for run in turn.pulled.runs if turn.pulled else ():
             self._start(run, tx)
@@ -103,10 +103,10 @@ class Publisher:
         store = self._node.store_actor
         if type(result) is Refused:
             self._on_failure(batch, Failure(change, result.error, 0))
-        elif type(change) is Finish and result is None:
+        elif isinstance(change, Finish) and result is None:
             store.deferred.append(change.by_the_rules())
             store.send(m.Flush())
-        elif type(change) is Finish:  # Its lease is gone, and its actor may wait to hear that.
+        elif isinstance(change, Finish):  # Its lease is gone, and its actor may wait to hear that.
             store.send(m.Reread([change.task_id]))
         elif (asker := batch.askers.get(id(change))) is not None:
             self._blocked_since.pop(asker, None)
@@ -190,7 +190,8 @@ class Publisher:
         if turn.recorded and EventKind.SUCCEEDED in heard:
             notices = [*(_notice(EventKind.SUCCEEDED, run) for run, _ in turn.recorded), *notices]
         if turn.pulled and EventKind.STARTED in heard:
-            notices = [*notices, *(_notice(EventKind.STARTED, run) for run in turn.pulled.runs)]
+            begun = (run for run in turn.pulled.runs if run.begins_attempt)
+            notices = [*notices, *(_notice(EventKind.STARTED, run) for run in begun)]
         events = [_event(each, moment(tx.now)) for each in notices if each.kind in heard]
         if not (subscribers.watches or subscribers.handles):
             if events:

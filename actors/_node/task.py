@@ -14,14 +14,13 @@ from actors._node import messages as m
 from actors._node.holder import InstanceHolder
 from actors._node.mail import refusal, refuse_waiting
 from actors._node.node import Node
-from actors._run.attempt import Attempt, CancelReason, Failed
+from actors._run.attempt import LOST, Attempt, CancelReason, Failed
+from actors._run.durable.link import StoreLink
 from actors._run.host import logger
 from actors._run.instance import Instance
 from actors._run.progress import Reported, pass_on
 from actors._values import ZERO
 from actors.core import Actor, Child
-
-LOST = CancelReason(Outcome.LOST)
 
 
 class TaskActor(Actor[object]):
@@ -98,6 +97,8 @@ class TaskActor(Actor[object]):
         single_use = instance is not self._holder.instance
         with instance:
             result = await attempt.perform(functools.partial(self._holder.ready_to_run, instance))
+        if attempt.is_waiting and not single_use:  # A job that waits holds no memory.
+            self._holder.drop_instance()
         if single_use:
             instance.drop()
             if instance.is_open:
@@ -133,8 +134,10 @@ class TaskActor(Actor[object]):
                 if not attempt.scope.cancel_called:
                     logger.warning("another node has taken over the run of %r", self.mailbox.name)
                 attempt.cancel(LOST)
-            elif job.stopping:
+            elif job.stopping and not attempt.run.only_replays:
                 attempt.cancel()
+            elif isinstance(attempt.link, StoreLink) and task and task.view:
+                attempt.link.hear((task.view.row.posted, job.children_ended))
 
     def reconcile(self) -> None:
         holder = self._holder

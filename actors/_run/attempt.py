@@ -5,6 +5,7 @@ import copy
 import functools
 import math
 import random
+import threading
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any, NamedTuple, Protocol
@@ -15,14 +16,19 @@ from msgspec.structs import replace
 
 from actors._codec.packing import MemoryPacking
 from actors._codec.typed import dump_result
-from actors._engine.finishing import NO_EFFECTS, NO_FAULT, Effects, Fault, Finish
+from actors._engine.finishing import NO_EFFECTS, NO_FAULT, Effects, Fault, Finish, Replayed
 from actors._engine.runs import Run
-from actors._errors import Snooze, TaskTimeout, UnstorableResult
+from actors._engine.steps import Stretch
+from actors._errors import Snooze, StepMismatch, TaskTimeout, UnstorableResult
 from actors._model.enums import Outcome
 from actors._model.failure import describe, release_locals, trace
 from actors._run import tracing
 from actors._run.caller import Caller, open_caller
 from actors._run.command import run_command
+from actors._run.durable.entry import Entry
+from actors._run.durable.journal import Journal
+from actors._run.durable.link import Link, StoreLink
+from actors._run.durable.waits import Waiting
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
 from actors._run.executor import CancelledByHost
 from actors._run.host import Host, logger
@@ -31,6 +37,7 @@ from actors._run.output import Output
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
 from actors._run.task_process import run_task_process
 from actors._run.timeouts import within
+from actors._run.worker import Worker
 from actors._tasks.calls import call_of
 from actors._tasks.context import Context, Job
 from actors._tasks.current import activity
@@ -38,6 +45,11 @@ from actors._tasks.retry import retry_delay
 from actors._tasks.task import Task
 
 GetTask = Callable[[], Awaitable[Task]]
+
+REPLAY_LIMIT, PAST_LAST_STEP = 30, 1
+"""Seconds for a replay that is only to find undos: in all, and after the last saved step."""
+
+_opening = threading.Lock()
 
 HOST_CANCEL_WAIT = 1
 """Seconds for a shutdown to begin, since a host that is ending cancels all its tasks first."""
@@ -51,7 +63,7 @@ class Failed(Struct, frozen=True):
     error: BaseException
 
     def with_retry(self) -> Finish:
-        if isinstance(self.error, UnstorableResult):  # the work is done, and would end the same
+        if isinstance(self.error, UnstorableResult | StepMismatch):  # a retry would end the same
             return self.finish
         retry = self.run.definition.options.retry
         delay = retry_delay(retry, self.run.retries, self.error, random.uniform(-1, 1))
@@ -67,6 +79,7 @@ class CancelReason(NamedTuple):
 
 
 BY_USER = CancelReason()
+LOST = CancelReason(Outcome.LOST)
 _SUCCEEDED = Outcome.SUCCEEDED
 
 
@@ -83,6 +96,10 @@ class Attempt:
     reason: CancelReason | None = None
     reporting: Cancellable | None = None  # passes on its progress
     output: Output | None = None  # if it runs outside this process
+    link: Link | None = None  # It has one once it has made a durable call.
+    _entry: Entry | None = None
+    _stretch: Stretch | None = None
+    _replay: trio.CancelScope | None = None
     _ctx: Context | None = None
     _deadline = math.inf
     _effects = NO_EFFECTS
@@ -108,6 +125,8 @@ class Attempt:
         self._told_to_end = True
         if self._ctx is not None:
             self._ctx._cancelled = True
+        if self._entry is not None:
+            self._entry.cut_off()
 
     def accepts_late_return(self) -> bool:
         # Work that was done in full must not be done again just because of a restart. But a
@@ -134,14 +153,53 @@ class Attempt:
             run = self.run
             which = run.task_id, run.due, run.attempt, run.added, run.number
             job = Job(*which, run.failures, run.data, run.state, run.inputs)
-            self._ctx = Context(self.host, job)
+            self._ctx = Context(self.host, job, self._open_entry)
             self._ctx._cancelled = self._told_to_end
         return self._ctx
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it has ended in a wait, from which the job goes on later."""
+        return self._stretch is not None and bool(self._stretch.waits)
+
+    @property
+    def is_unwinding(self) -> bool:
+        """Whether the body's end, however it looks, is no outcome of the job."""
+        return bool(self._replay or (self._entry and self._entry.journal.waits.unwound_for))
+
+    def _new_link(self) -> StoreLink:
+        return StoreLink(self.host, self.run, lambda: self.cancel(LOST))
+
+    def _open_entry(self) -> Entry:
+        """Any thread may call it."""
+        with _opening:
+            if self._entry is None:
+                task = self.instance and self.instance.task
+                self.link = self.link or self._new_link()
+                journal = Journal(self.host, self.run, self.ctx, self.link, task)
+                journal.on_caught_up = self._end_replay_soon
+                callers = (Attempt._run_and_commit, Worker._make, *self.host.executor.callers)
+                self._entry = Entry(self.host, journal, [each.__code__ for each in callers])
+                if self._told_to_end:
+                    self._entry.cut_off()
+        return self._entry
+
     def perform(self, get_task: GetTask | None) -> Awaitable[Finish | Failed]:
         """Run it. Whatever the task raises, and cancellation too, ends up in the result."""
-        work = self._perform(get_task)
+        work = self._only_replay(get_task) if self.run.only_replays else self._perform(get_task)
         return work if tracing.tracer is None else tracing.tracer.process(self, work)
+
+    async def _only_replay(self, get_task: GetTask | None) -> Finish | Failed:
+        with trio.move_on_after(REPLAY_LIMIT) as self._replay:
+            await self._perform(get_task)
+        ending = Finish if being_cancelled() else Replayed  # A shutdown leaves it to another node.
+        now = self.host.clock.now()
+        stretch = self._stretch and Stretch(self._stretch.unsaved)
+        return ending(self.task_id, self.run, Outcome.CANCELLED, now, stretch=stretch)
+
+    def _end_replay_soon(self) -> None:
+        if self._replay is not None:
+            self._replay.deadline = min(self._replay.deadline, trio.current_time() + PAST_LAST_STEP)
 
     async def _perform(self, get_task: GetTask | None) -> Finish | Failed:
         host, definition = self.host, self.run.definition
@@ -159,12 +217,26 @@ class Attempt:
         except BaseException as error:
             if isinstance(own_error(error), CancelledByHost):
                 await host.shutdown.wait_for_start(HOST_CANCEL_WAIT)
-            return self._unsuccessful(error)
+            return self._unsuccessful(await self._close_entry(error) or error)
         finally:
             self._ended = True
             if self._ctx is not None:
-                self._ctx._ended = True
+                self._ctx._ended, self._ctx._get_runner, self._entry = True, None, None
         return self._finish(_SUCCEEDED, NO_FAULT, self._effects)
+
+    async def _close_entry(self, error: BaseException | None) -> BaseException | None:
+        """Return the wait or the mismatch that has ended the run, whatever the body made of it."""
+        if self._entry is None:
+            return None
+        await self._entry.close()
+        self._stretch = self._entry.journal.stretch(error)
+        return self._entry.journal.ending
+
+    async def _end_body(self) -> None:
+        if ending := await self._close_entry(None):
+            raise ending
+        if self._replay is not None:
+            raise Waiting
 
     async def _work_within_middleware(self, get_task: GetTask | None) -> None:
         failure = None
@@ -198,7 +270,7 @@ class Attempt:
             error = explained(own_error(raised), self.host.executor.loop)
             if self._cut_off or isinstance(error, TaskTimeout):
                 self.tell_to_end()
-            if started and caller is not None:
+            if started and caller is not None and not self.is_unwinding:
                 await self._roll_back(started[0], error, caller)
             if error is raised or self._cut_off:
                 raise
@@ -220,6 +292,8 @@ class Attempt:
                 returned = await self.host.executor.call(self, call_of(code, arguments))
             else:
                 returned = await caller.call(call_of(code, arguments))
+            if self._entry or self._replay:
+                await self._end_body()
             if self.run.keeps_result:
                 self._keep(returned, code.target)
         else:
@@ -229,6 +303,7 @@ class Attempt:
                 returned = await self.host.executor.call(self, task.run, ctx)  # type: ignore[arg-type]
             else:
                 returned = await caller.call(task.run, ctx)
+            await self._end_body()
             if self.run.keeps_result:
                 self._keep(returned, code.target.run)
             if caller is not None and "commit" in code.hooks:
@@ -243,8 +318,13 @@ class Attempt:
             assert self.run.schedule is not None
             await run_command(host, definition.code.target, self.run.schedule, self.ctx, output)
         else:
-            keeps_result = self.run.keeps_result
-            self._result = await run_task_process(host, definition, self.ctx, output, keeps_result)
+            self.link = link = self._new_link()
+            self._result = await run_task_process(
+                host, self.run, self.ctx, output, link, self._take_stretch
+            )
+
+    def _take_stretch(self, stretch: Stretch) -> None:
+        self._stretch = stretch
 
     def _keep(self, returned: object, function: Callable[..., object]) -> None:
         try:
@@ -287,6 +367,8 @@ class Attempt:
         if is_interrupt(error):
             self.host.shutdown.interrupt()
             return self._finish(Outcome.CANCELLED)
+        if self.is_waiting:
+            return self._finish(Outcome.SNOOZED)
         if being_cancelled() if self._cut_off is None else self._cut_off:
             outcome, again_in, cause = self.reason or BY_USER
             if cause is None:
@@ -313,7 +395,8 @@ class Attempt:
     ) -> Finish:
         now = self.host.clock.now()
         output = None if self.output is None else self.output.text
-        return Finish(self.run.task_id, self.run, outcome, now, fault, effects, delay, None, output)
+        ending = self.run.task_id, self.run, outcome, now
+        return Finish(*ending, fault, effects, delay, None, output, True, self._stretch)
 
 
 def _fault(error: BaseException) -> Fault:

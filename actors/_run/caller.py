@@ -9,9 +9,10 @@ from typing import Any
 import trio
 
 from actors._clock import thread_at_work
+from actors._run.errors import CutOff
 from actors._run.executor import Owner
 from actors._run.host import Host
-from actors._run.worker import Call, LentWorker, Worker
+from actors._run.worker import Call, LentThread, LentWorker, Worker
 
 THREAD_PAST_GRACE = 0.25
 """Seconds past the grace period for a thread to notice `ctx.cancelled` and roll back."""
@@ -20,12 +21,14 @@ THREAD_PAST_GRACE = 0.25
 class Caller:
     """Its async calls share one task, and its plain calls one thread."""
 
-    def __init__(self, host: Host, nursery: trio.Nursery, owner: Owner) -> None:
+    def __init__(
+        self, host: Host, nursery: trio.Nursery, owner: Owner, lent: LentThread | None
+    ) -> None:
         self._host = host
         self._nursery = nursery
         self._owner = owner
         self.loop_task = host.executor.open_task(owner)
-        self._worker = Worker() if host.lent_thread is None else LentWorker(host.lent_thread)
+        self._worker = Worker() if lent is None else LentWorker(lent)
         self._thread_scope: trio.CancelScope | None = None
 
     @trio.lowlevel.disable_ki_protection
@@ -39,7 +42,7 @@ class Caller:
     @trio.lowlevel.enable_ki_protection
     async def in_thread(self, function: Callable[..., object], *args: object) -> Any:
         """A thread cannot be killed, so when this is cancelled it still waits for the call."""
-        if self._thread_scope is None and self._host.lent_thread is None:
+        if self._thread_scope is None and type(self._worker) is Worker:
             self._thread_scope = trio.CancelScope(shield=True)
             self._nursery.start_soon(self._hold_thread, self._thread_scope)
         call = self._worker.submit(function, *args)
@@ -68,7 +71,7 @@ class Caller:
         with (
             contextlib.nullcontext() if over else thread_at_work(self._host.clock),
             shutdown.scope(past_grace=THREAD_PAST_GRACE),
-            contextlib.suppress(Exception, SystemExit),  # the cancellation is what counts
+            contextlib.suppress(Exception, SystemExit, CutOff),  # the cancellation is what counts
         ):
             await call.reply()
             return True
@@ -85,10 +88,12 @@ class Caller:
 
 
 @contextlib.asynccontextmanager
-async def open_caller(host: Host, owner: Owner) -> AsyncIterator[Caller]:
+async def open_caller(
+    host: Host, owner: Owner, lent: LentThread | None = None
+) -> AsyncIterator[Caller]:
     error = None
     async with trio.open_nursery() as nursery:
-        caller = Caller(host, nursery, owner)
+        caller = Caller(host, nursery, owner, lent or host.lent_thread)
         try:
             yield caller
         except BaseException as raised:

@@ -14,21 +14,22 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import msgspec
 import trio
 
 from actors._clock import SystemClock
-from actors._codec.definition import dump_definition
+from actors._codec.addition import dump_addition
 from actors._codec.packing import DurablePacking
-from actors._codec.schedule import dump_schedule
 from actors._engine.finishing import Finish
 from actors._engine.intake import Intake
-from actors._engine.runs import Run
+from actors._engine.runs import Run, Saved
 from actors._loops.bridge import run_on
 from actors._loops.signals import receiving
 from actors._model.enums import Outcome
 from actors._model.failure import trace
 from actors._run import task_process
 from actors._run.attempt import Attempt, CancelReason, Failed
+from actors._run.durable.remote import Channel, RemoteLink
 from actors._run.host import Host
 from actors._run.instance import Instance
 from actors._run.progress import write_to_pipe
@@ -47,11 +48,17 @@ def main() -> None:
         exchange.seek(0)
         request = json.loads(exchange.read())
         os.set_inheritable(request["progress"], False)
+        os.set_inheritable(request["link"], False)
         try:
-            reply = _reply(run_on(request["loop"], _attempt, _load(request), request))
+            result = run_on(request["loop"], _attempt, _load(request), request)
+            finish = result.finish if isinstance(result, Failed) else result
+            reply = _reply(result) | {"stretch": msgspec.to_builtins(finish.stretch)}
         except Exception as error:
             reply = _error(error, trace(error))
         print(json.dumps(reply), file=exchange)
+    if reply.keys() == {"stretch"}:  # A signal cancelled it, whose sender may not be the scheduler.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
 
 
 def _load(request: dict[str, Any]) -> object:
@@ -107,12 +114,15 @@ def _origin(module: str) -> str | None:
 
 async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
     packing = DurablePacking()
+    stream = trio.SocketStream(trio.socket.socket(fileno=request["link"]))
+    link = RemoteLink(Channel(stream), request["now"])
     host = Host(
         clock=SystemClock(functools.partial(datetime.now, UTC)),
         packing=packing,
         intake=Intake(packing, imports=True),
         shutdown=Shutdown(0),
         get_scheduler=_NoScheduler,
+        change=link.ask,
         on_progress=functools.partial(write_to_pipe, request["progress"]),
     )
 
@@ -123,12 +133,15 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
     run = Run(
         *(request["id"], request["added"], number, 0, None, due, count, 0, request["failures"]),
         *(definition, request["data"], request["state"], request["keeps_result"]),
+        saved=msgspec.convert(request["saved"], Saved | None),
         inputs=Inputs(*request["inputs"]),
     )
     instance = Instance(host, run) if definition.code.is_class else None
     attempt = Attempt(host, run, instance)
+    attempt.link = link
 
-    async with trio.open_nursery() as nursery:
+    async with stream, trio.open_nursery() as nursery:
+        nursery.start_soon(link.listen)
         attempt.scope = scope = trio.CancelScope()
         await nursery.start(_cancel_on_term, attempt)
         with scope:
@@ -163,25 +176,14 @@ class _NoScheduler:
 def _reply(result: Finish | Failed) -> dict[str, object]:
     if isinstance(result, Failed):
         return _error(result.error, result.finish.fault.traceback or "")
-    if result.outcome is Outcome.CANCELLED:  # by a signal, whose sender may not be the scheduler
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGTERM)
+    if result.outcome is Outcome.CANCELLED:
+        return {}
+    if result.stretch is not None and result.stretch.waits:
+        return {"waiting": True}
     if result.delay is not None:
         return {"snooze": result.delay.total_seconds()}
     effects = result.effects
-    follow_ups = [
-        [
-            each.id,
-            dump_definition(each.definition),
-            dump_schedule(each.schedule),
-            each.data,
-            each.if_exists,
-            each.default_id,
-            each.moves,
-            each.trace,
-        ]
-        for each in effects.follow_ups
-    ]
+    follow_ups = [dump_addition(each) for each in effects.follow_ups]
     reply: dict[str, object] = {"follow_ups": follow_ups, "result": effects.result}
     reply |= {"letters": effects.letters, "read_inbox": effects.read_inbox}
     return reply | ({"state": effects.state[0]} if effects.state else {})

@@ -22,6 +22,10 @@ _WRONG_LOOP = {
 """By the loop in use: what the other loop's functions raise on it, and what to do about that."""
 
 
+class CutOff(BaseException):
+    """Ends the durable call of a thread whose run has been told to end."""
+
+
 def own_error(error: BaseException) -> BaseException:
     """The user's own exception, without the groups and cancellations that nurseries add."""
     if isinstance(error, BaseExceptionGroup):

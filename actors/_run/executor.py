@@ -37,6 +37,7 @@ class Executor(Protocol):
     """Its methods are called from trio."""
 
     loop: Loop
+    callers: tuple[Any, ...] = ()  # The functions from which it calls a task's body.
 
     def call(
         self, owner: Owner | None, function: Callable[..., Awaitable[T]], /, *args: Any, **kw: Any

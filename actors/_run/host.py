@@ -6,17 +6,19 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, TypeAlias
 
 import attrs
+import trio
 
 from actors._clock import Clock
 from actors._codec.typed import dump_message, load_result
 from actors._engine.adding import check_fires, first_time
 from actors._engine.intake import Intake
+from actors._engine.transaction import Change
 from actors._loops.bridge import host_loop
 from actors._run.executor import Executor
 from actors._run.on_trio import TrioExecutor
 from actors._run.shutdown import Shutdown
 from actors._run.tracing import current_trace
-from actors._run.worker import Post
+from actors._run.worker import LentThread
 from actors._schedules import After, Once, Schedule
 from actors._schedules.built_in import is_built_in
 from actors._tasks.context import Context
@@ -42,10 +44,13 @@ class Host:
     shutdown: Shutdown
     get_scheduler: Callable[[], Any]
     on_progress: Callable[[Context], None]
+    change: Callable[[Change], Awaitable[Any]]
+    waits_for_store: bool = True  # Whether a step is saved again and again while the store fails.
+    trio_token: trio.lowlevel.TrioToken = attrs.Factory(trio.lowlevel.current_trio_token)
     shared: Mapping[str, Any] = attrs.Factory(dict)
     middleware: Sequence[Middleware] = ()
     setup: str | None = None
-    lent_thread: Post | None = None  # for all plain code, in place of a thread for each run
+    lent_thread: LentThread | None = None  # for all plain code, in place of a thread for each run
     secrets: Sequence[str] = attrs.field(default=(), repr=False)  # beside the environment's
     write_log: Callable[[Context, str], Awaitable[None]] | None = None  # appends a run's output
     executor: Executor = attrs.field(init=False)

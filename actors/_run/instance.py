@@ -50,6 +50,10 @@ class Instance:
         )
 
     @property
+    def task(self) -> Task | None:
+        return self._task
+
+    @property
     def is_open(self) -> bool:
         return self._lifespan is not None and not self._lifespan.closed.is_set()
 

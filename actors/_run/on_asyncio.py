@@ -29,6 +29,7 @@ class AsyncioExecutor:
     def __init__(self, event_loop: asyncio.AbstractEventLoop, shutdown: Shutdown) -> None:
         self.event_loop = event_loop
         self.shutdown = shutdown
+        self.callers: tuple[Any, ...] = (AsyncioTask._serve,)
 
     def call(
         self, owner: Owner | None, function: Callable[..., Awaitable[T]], /, *args: Any, **kw: Any

@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 class TrioExecutor:
     loop = Loop.TRIO
+    callers: tuple[Any, ...] = ()
 
     def call(
         self, owner: Owner | None, function: Callable[..., Awaitable[T]], /, *args: Any, **kw: Any

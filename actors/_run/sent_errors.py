@@ -35,7 +35,9 @@ def load_error(sent: dict[str, Any], awaited: Iterable[Kind]) -> BaseException:
     `awaited` are those of `Retry(on=...)`, which may have no name to be found by.
     """
     named = {(kind.__module__, kind.__qualname__): kind for kind in awaited}
-    found = (named.get((module, name)) or _find(module, name) for module, name in sent["classes"])
+    found = (
+        named.get((module, name)) or find_class(module, name) for module, name in sent["classes"]
+    )
     bases = list(dict.fromkeys(filter(None, found)))
     members = [load_error(each, named.values()) for each in sent["members"]]
     for first in range(len(bases)):
@@ -44,7 +46,7 @@ def load_error(sent: dict[str, Any], awaited: Iterable[Kind]) -> BaseException:
     return ProcessFailed(sent["message"], 1)
 
 
-def _find(module: str, name: str) -> Kind | None:
+def find_class(module: str, name: str) -> Kind | None:
     # The scheduler's own script has another name in the task's process.
     home: Any = sys.modules.get(module) or sys.modules["__main__"]
     with contextlib.suppress(Exception):

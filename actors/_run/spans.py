@@ -87,6 +87,16 @@ class Tracer:
         return result
 
     @contextlib.contextmanager
+    def step(self, code: Code) -> Iterator[None]:
+        attributes: Attributes = {DESTINATION: code.short_name}
+        with self._span("step", SpanKind.INTERNAL, attributes, context.get_current()) as span:
+            try:
+                yield
+            except Exception as error:
+                _record(span, error)
+                raise
+
+    @contextlib.contextmanager
     def _span(
         self, operation: str, kind: SpanKind, attributes: Attributes, parent: context.Context
     ) -> Iterator[Span]:

@@ -1,22 +1,28 @@
 """An attempt at a task with `process = True`, from the scheduler's side."""
 
 import contextlib
-import functools
 import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
 from typing import Any
 
-from actors._codec.definition import load_definition, with_local_code
+import msgspec
+import trio
+
+from actors._codec.addition import load_addition
 from actors._codec.packing import DURABLE, has_typed_values
-from actors._codec.schedule import load_schedule
+from actors._engine.runs import Run
+from actors._engine.steps import Stretch
 from actors._errors import ProcessFailed, Snooze
 from actors._model.times import micros
+from actors._run.durable.link import StoreLink
+from actors._run.durable.remote import Channel, serve
+from actors._run.durable.waits import Waiting
 from actors._run.host import Host
 from actors._run.output import Output
 from actors._run.process_group import describe_exit, describe_killed, run_in_group
@@ -24,24 +30,27 @@ from actors._run.progress import read_from_pipe
 from actors._run.secrets import without_our_secrets
 from actors._run.sent_errors import load_error
 from actors._run.tracing import current_trace
-from actors._tasks.context import Context
-from actors._tasks.definition import Definition
-from actors._tasks.policies import IfExists
+from actors._tasks.context import Context, Letter
 from actors._tasks.retry import Retry
-from actors._tasks.spec import Addition
 
 importing_a_task = False
 """Set in a task's own process, where importing the main script must not start its scheduler."""
 
 
 async def run_task_process(
-    host: Host, definition: Definition, ctx: Context, output: Output, keeps_result: bool
+    host: Host,
+    run: Run,
+    ctx: Context,
+    output: Output,
+    link: StoreLink,
+    take_stretch: Callable[[Stretch], None],
 ) -> str | None:
     """Return the result as JSON, if there is one to keep.
 
-    The other half of this is `child_process`. The two talk through one file and one pipe.
+    The other half of this is `child_process`. The two talk through a file, a pipe for progress,
+    and a socket for durable calls.
     """
-    job, code = ctx._job, definition.code
+    job, code = ctx._job, run.definition.code
     request = {
         "path": sys.path,
         "setup": host.setup,
@@ -55,24 +64,44 @@ async def run_task_process(
         "data": job.data if has_typed_values(job.data) else DURABLE.pack(ctx.data, "data"),
         "state": DURABLE.pack(host.packing.unpack(job.state), "state"),
         "run": [micros(job.scheduled_for), job.number, job.attempt],
-        "keeps_result": keeps_result,
+        "keeps_result": run.keeps_result,
+        "saved": msgspec.to_builtins(run.saved),
+        "now": link.now(),
         "trace": current_trace(),
         "inputs": [job.inputs.results, job.inputs.inbox],
     }
-    with tempfile.TemporaryFile("w+", encoding="ascii") as exchange, _pipe() as (reading, writing):
-        print(json.dumps(request | {"progress": writing}), file=exchange, flush=True)
+    ours, theirs = trio.socket.socketpair()
+    with (
+        ours,
+        theirs,
+        tempfile.TemporaryFile("w+", encoding="ascii") as exchange,
+        _pipe() as (reading, writing),
+    ):
+        request |= {"progress": writing, "link": theirs.fileno()}
+        print(json.dumps(request), file=exchange, flush=True)
         # -P keeps the working directory from hiding this package. -u keeps output in order.
         command = [sys.executable, "-P", "-u", "-c", _BOOT, _HOME, str(exchange.fileno())]
-        listen = functools.partial(read_from_pipe, reading, ctx)
+
+        async def listen() -> None:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(serve, Channel(trio.SocketStream(ours)), link)
+                await read_from_pipe(reading, ctx)
+
         env = without_our_secrets(os.environ)
-        status, killed = await run_in_group(
-            host, command, output, env, listen, pass_fds=[exchange.fileno(), writing]
-        )
-        exchange.seek(0)
-        lines = exchange.readlines()
-    if len(lines) < 2 or not lines[1].endswith("\n"):
+        passed = [exchange.fileno(), writing, theirs.fileno()]
+        try:
+            status, killed = await run_in_group(host, command, output, env, listen, pass_fds=passed)
+        finally:  # A process that was cancelled has undos to hand in too.
+            exchange.seek(0)
+            lines = exchange.readlines()
+            reply = json.loads(lines[1]) if len(lines) > 1 and lines[1].endswith("\n") else {}
+            if stretch := reply.pop("stretch", None):
+                take_stretch(msgspec.convert(stretch, Stretch))
+            elif link.is_used:
+                take_stretch(Stretch(cut_short=True))
+    if not reply:
         raise ProcessFailed(f"the task's process ended early: {describe_exit(status)}", status)
-    _take_reply(ctx, reply := json.loads(lines[1]), definition.options.retry)
+    _take_reply(ctx, reply, run.definition.options.retry)
     if killed:
         raise ProcessFailed(describe_killed(killed), status)
     result: str | None = reply.get("result")
@@ -108,6 +137,8 @@ _BOOT = (
 
 
 def _take_reply(ctx: Context, reply: dict[str, Any], retry: Retry) -> None:
+    if "waiting" in reply:
+        raise Waiting
     if "snooze" in reply:
         raise Snooze(timedelta(seconds=reply["snooze"]))
     if "error" in reply:
@@ -118,18 +149,5 @@ def _take_reply(ctx: Context, reply: dict[str, Any], retry: Retry) -> None:
         ctx.state = DURABLE.unpack(reply["state"])
     if reply.get("read_inbox"):
         ctx._inbox = []
-    ctx._letters = [(receiver, message) for receiver, message in reply.get("letters", ())]
-    ctx._follow_ups = [
-        Addition(
-            task_id,
-            with_local_code(load_definition(definition)),
-            load_schedule(schedule),
-            data,
-            IfExists(if_exists),
-            *flags,
-            trace=trace,
-        )
-        for task_id, definition, schedule, data, if_exists, *flags, trace in reply.get(
-            "follow_ups", ()
-        )
-    ]
+    ctx._letters = [Letter(*each) for each in reply["letters"]]
+    ctx._follow_ups = [load_addition(each) for each in reply["follow_ups"]]

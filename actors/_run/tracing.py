@@ -1,11 +1,19 @@
 """Where `actors.otel` plugs in. Until it does, tracing costs one look at `tracer`."""
 
+import contextlib
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
+
+from actors._tasks.code import Code
 
 if TYPE_CHECKING:
     from actors._run.spans import Tracer
 
 tracer: "Tracer | None" = None
+
+
+def step_span(code: Code) -> AbstractContextManager[object]:
+    return contextlib.nullcontext() if tracer is None else tracer.step(code)
 
 
 def current_trace() -> dict[str, str] | None:

@@ -4,7 +4,10 @@ import contextlib
 import contextvars
 import functools
 import queue
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
 import trio
 
@@ -12,8 +15,38 @@ from actors.core import Question
 
 Call = Question[tuple[Callable[..., object], tuple[object, ...]]]
 
-Post = Callable[[Callable[[], None]], object]
-"""Has a function called in a thread that is there already."""
+T = TypeVar("T")
+
+
+class LentThread:
+    """The thread that has made this, which calls functions for the loop while it waits.
+
+    If it may be waiting elsewhere, `wake` has it call the function that it is given.
+    """
+
+    def __init__(self, wake: Callable[[Callable[[], None]], object] | None = None) -> None:
+        self._calls = queue.SimpleQueue[Callable[[], object]]()
+        self._ident = threading.get_ident()
+        self._wake = wake
+
+    @property
+    def is_current(self) -> bool:
+        return threading.get_ident() == self._ident
+
+    def post(self, call: Callable[[], object]) -> None:
+        self._calls.put(call)
+        if self._wake is not None:
+            self._wake(self._serve_waiting)
+
+    def serve_until(self, outcome: Future[T]) -> T:
+        outcome.add_done_callback(lambda _: self._calls.put(lambda: None))
+        while not outcome.done():
+            self._calls.get()()
+        return outcome.result()
+
+    def _serve_waiting(self) -> None:
+        while not self._calls.empty():
+            self._calls.get()()
 
 
 class Worker:
@@ -54,9 +87,9 @@ class Worker:
 class LentWorker(Worker):
     """Makes its calls in a thread that others use too, so it needs no `serve`."""
 
-    def __init__(self, post: Post) -> None:
+    def __init__(self, thread: LentThread) -> None:
         super().__init__()
-        self._post = post
+        self._post = thread.post
         self._context: contextvars.Context | None = None
 
     def submit(self, function: Callable[..., object], *args: object) -> Call:

@@ -63,7 +63,10 @@ def call_of(code: Code, arguments: Mapping[str, Any]) -> "functools.partial[Any]
 
 @functools.lru_cache(maxsize=1024)
 def _parameters(function: Callable[..., object]) -> tuple[inspect.Parameter, ...]:
-    return tuple(signature_of(function).parameters.values())
+    try:
+        return tuple(signature_of(function).parameters.values())
+    except ValueError:  # Some built-in functions have no signature.
+        return (inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL),)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -185,7 +185,7 @@ def _inspect_function(function: Any) -> Code:
     try:
         parameters = signature_of(function).parameters.values()
     except ValueError:  # some built-in functions have no signature
-        return Code(name, function)
+        return Code(name, function, by_position=True)
     named = {key_of(p): p for p in parameters if p.kind is not p.VAR_KEYWORD}
     takes_ctx = named.pop("ctx", None) is not None
     return Code(

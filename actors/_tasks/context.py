@@ -2,13 +2,24 @@
 
 import copy
 import logging
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Protocol, Unpack
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    NamedTuple,
+    NoReturn,
+    ParamSpec,
+    Protocol,
+    Unpack,
+    overload,
+)
 
 from msgspec import Struct
 
 from actors._schedules import Once, Schedule
+from actors._tasks.durable import BlockingContext, ByName, DurableCalls, checked_topic
 from actors._tasks.keys import key_of
 from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packed, Packing
@@ -22,6 +33,13 @@ if TYPE_CHECKING:
 MAX_FOLLOW_UPS = 100_000
 MAX_LETTERS = 100_000
 MAX_AMOUNT = 10**18
+
+P = ParamSpec("P")
+
+_ONE_WAY_TO_READ = "a run takes its letters by ctx.inbox or by ctx.receive(), and not by both"
+_SKIPPED_BY_REPLAYS = (
+    "a replay skips a step, and would lose its ctx.{}: call that in the task's body"
+)
 
 
 class ContextHost(Protocol):
@@ -43,6 +61,25 @@ class ContextHost(Protocol):
 
     def watch_progress(self, ctx: "Context") -> None:
         """Begin to pass on what `ctx` reports. Any thread may call it."""
+
+
+class Runner(Protocol):
+    """What makes the durable calls of a context."""
+
+    def call(self, name: str, *arguments: object, blocking: bool) -> Any: ...
+
+    def undo(self, *arguments: Any) -> None: ...
+
+
+class Letter(NamedTuple):
+    task_id: str
+    body: str  # The message as JSON.
+    topic: str
+    key: str | None
+
+    @classmethod
+    def of(cls, task_id: str, body: str, topic: str | None, key: str | None) -> "Letter":
+        return cls(task_id, body, checked_topic(topic), None if key is None else name(key, "key"))
 
 
 class Inputs(Struct, frozen=True):
@@ -69,7 +106,7 @@ class Job(Struct, frozen=True):
     inputs: Inputs = NO_INPUTS
 
 
-class Context:
+class Context(DurableCalls):
     """Given to each attempt as `ctx`."""
 
     __slots__ = (
@@ -78,6 +115,8 @@ class Context:
         "_data",
         "_ended",
         "_follow_ups",
+        "_get_runner",
+        "_has_received",
         "_host",
         "_inbox",
         "_job",
@@ -88,12 +127,14 @@ class Context:
         "_state",
     )
 
-    def __init__(self, host: ContextHost, job: Job) -> None:
+    def __init__(self, host: ContextHost, job: Job, get_runner: Callable[[], Runner]) -> None:
         self._host, self._job = host, job
+        self._get_runner: Callable[[], Runner] | None = get_runner
+        self._has_received = False
         self._data: Mapping[str, Any] | None = None
         self._state: dict[str, Any] | None = None
         self._follow_ups: list[Addition] = []
-        self._letters: list[tuple[str, str]] = []  # the receiver's id, and the message as JSON
+        self._letters: list[Letter] = []
         self._inbox: list[Any] | None = None
         self._results: dict[str, Any] | None = None
         self._progress: tuple[float, float | None, str | None] | None = None
@@ -155,6 +196,8 @@ class Context:
     @property
     def inbox(self) -> Sequence[Any]:
         """This job's stored mail, oldest first. It is deleted if the run reads it and succeeds."""
+        if self._has_received:
+            raise RuntimeError(_ONE_WAY_TO_READ)
         if self._inbox is None:
             self._inbox = list(map(self._host.load_value, self._job.inputs.inbox))
         return self._inbox
@@ -221,13 +264,85 @@ class Context:
         self._follow_ups.append(addition)
         return addition.id
 
-    def post(self, id: str, message: object) -> None:
+    def post(
+        self, id: str, message: object, topic: str | None = None, key: str | None = None
+    ) -> None:
         """Send a task stored mail together with this run's success, or not at all."""
         if self._ended:
             raise RuntimeError(f"this run of {self.task_id!r} has ended: use scheduler.post")
         if len(self._letters) >= MAX_LETTERS:
             raise ValueError(f"a run can post at most {MAX_LETTERS} messages")
-        self._letters.append((name(id, "id"), self._host.dump_message(message)))
+        self._letters.append(
+            Letter.of(name(id, "id"), self._host.dump_message(message), topic, key)
+        )
+
+    @property
+    def blocking(self) -> BlockingContext:
+        """The durable calls, typed as they are in a plain `def`."""
+        return BlockingContext(self._durable)
+
+    @overload
+    def undo(self, function: ByName, /, **kwargs: Any) -> None: ...
+    @overload
+    def undo(
+        self,
+        function: Callable[Concatenate["Context", P], object],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> None: ...
+    @overload
+    def undo(self, function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None: ...
+    def undo(self, function: Any, /, *args: Any, **kwargs: Any) -> None:
+        """Note what to run if this job is given up, cancelled or interrupted."""
+        self._runner().undo(function, args, kwargs)
+
+    def _durable(self, name: str, *arguments: object, blocking: bool = False) -> Any:
+        if name == "receive" and not arguments[0]:
+            if self._inbox is not None:
+                raise RuntimeError(_ONE_WAY_TO_READ)
+            self._has_received = True
+        return self._runner().call(name, *arguments, blocking=blocking)
+
+    def _runner(self) -> Runner:
+        if self._get_runner is None:
+            raise RuntimeError(f"this run of {self.task_id!r} has ended")
+        return self._get_runner()
+
+
+class StepContext(Context):
+    """The job's context as one of its steps sees it: with a key, and a timeout, of its own."""
+
+    __slots__ = ("_is_ended_by_itself", "_key", "_of_job", "_step_saw_cancel")
+
+    def __init__(self, of_job: Context, key: str) -> None:
+        self._of_job, self._key = of_job, key
+        self._is_ended_by_itself = self._step_saw_cancel = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._of_job, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        own = name in StepContext.__slots__
+        object.__setattr__(self if own else self._of_job, name, value)
+
+    @property
+    def key(self) -> str:
+        return self._key
+
+    @property
+    def cancelled(self) -> bool:
+        self._step_saw_cancel = self._of_job.cancelled or self._is_ended_by_itself
+        return self._step_saw_cancel
+
+    def _ask_for_report(self) -> None:
+        self._of_job._ask_for_report()
+
+    def then(self, *_: Any, **__: Any) -> NoReturn:
+        raise RuntimeError(_SKIPPED_BY_REPLAYS.format("then"))
+
+    def post(self, *_: Any, **__: Any) -> NoReturn:
+        raise RuntimeError(_SKIPPED_BY_REPLAYS.format("post"))
 
 
 class _TaskLog(logging.LoggerAdapter[logging.Logger]):

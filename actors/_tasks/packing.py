@@ -14,6 +14,8 @@ Packed: TypeAlias = Any
 class Packing(Protocol):
     """Converts values for a store. The one in memory keeps any object; a durable one keeps text."""
 
+    is_in_memory: bool = False
+
     def pack(self, values: Mapping[str, Any], what: str) -> Packed: ...
 
     def pack_data(self, data: Mapping[str, Any], code: Code) -> Packed:

@@ -29,6 +29,7 @@ from actors._upgrade import old_format as old
 from actors._upgrade.old_tables import PAGE, OldTables, decoded
 from actors._values import EARLIEST
 
+_ENDINGS = {"interrupted": jobs.INTERRUPTED, "removed": jobs.CANCELLED}
 _HOLDS = {
     "paused": Hold.PAUSED,
     "disabled": Hold.DISABLED,
@@ -191,7 +192,7 @@ class _Conversion:
             job.state, job.output = State.RUNNING, o.output
             job.started_at = micros(o.started_at or o.available_at)
             job.holder, job.claim, job.node = o.lease.holder, o.lease.token, o.lease.node
-            job.stopping = o.ending
+            job.stopping = o.ending and _ENDINGS[o.ending]
         self._failed += stage == Stage.FAILED
         tx.add_job(task, job)
         return job

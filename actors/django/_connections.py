@@ -61,6 +61,9 @@ def _as_under_wsgi() -> Iterator[None]:
         _this_thread.kept.connections[:] = connections.all(initialized_only=True)
 
 
+fresh_connections._around_step = _as_under_wsgi  # type: ignore[attr-defined]
+
+
 @contextlib.asynccontextmanager
 async def _as_under_asgi() -> AsyncIterator[None]:
     """The run's queries get a thread of their own, so its connections end with it."""

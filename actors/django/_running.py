@@ -10,7 +10,7 @@ from django.tasks import Task, TaskContext, TaskResultStatus
 from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
 
-from actors._errors import Snooze, TaskTimeout, UnstorableResult
+from actors._errors import Snooze, StepMismatch, TaskTimeout, UnstorableResult
 from actors._model.failure import describe, trace
 from actors._run.attempt import Attempt
 from actors._tasks.current import activity
@@ -56,7 +56,8 @@ class _Started:
         earlier = [run for run in reversed(runs) if run.key == ctx.key]
         node = attempt.run.node
         self._result = running_result(ctx.task_id, self._call, earlier, node, datetime.now(UTC))
-        task_started.send_robust(self._sender, task_result=self._result)
+        if attempt.run.begins_attempt:
+            task_started.send_robust(self._sender, task_result=self._result)
 
     def call(self) -> Any:
         call = self._call
@@ -72,13 +73,13 @@ class _Started:
     def succeeded(self, returned: object) -> None:
         if self._ctx._cancelled:
             self._cut_off()
-        else:
+        elif not self._attempt.is_unwinding:
             self._finish(status=TaskResultStatus.SUCCESSFUL, _return_value=returned)
 
     def failed(self, error: BaseException) -> None:
         if self._ctx._cancelled:
             self._cut_off()
-        else:
+        elif not self._attempt.is_unwinding:
             self._fail(error)
 
     def _cut_off(self) -> None:
@@ -93,7 +94,7 @@ class _Started:
             self._finish(status=TaskResultStatus.FAILED)
 
     def _runs_again(self, error: BaseException) -> bool:
-        if isinstance(error, Snooze | UnstorableResult):
+        if isinstance(error, Snooze | UnstorableResult | StepMismatch):
             return isinstance(error, Snooze)
         spent = min(self._ctx.failures, self._ctx.attempt - 1)
         return retry_delay(self._options.retry, spent, error, 0) is not None

@@ -160,7 +160,8 @@ async def test_a_process_without_the_code_upgrades_and_a_backlog_starts_by_prior
 BACK_TO_THE_OLD_TABLES = (
     "DROP TABLE actors_tasks, actors_jobs, actors_attempts, actors_limits, actors_waitlists, "
     "actors_dependencies, actors_inputs, actors_letters, actors_alerts, actors_groups, "
-    "actors_nodes, actors_declarations, actors_sender",
+    "actors_nodes, actors_declarations, actors_sender, actors_letter_keys, actors_steps, "
+    "actors_children",
     "ALTER TABLE actors_old_runs RENAME TO actors_runs",
     "ALTER TABLE actors_old_nodes RENAME TO actors_nodes",
     "ALTER TABLE actors_old_paused_groups RENAME TO actors_paused_groups",

@@ -11,6 +11,8 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from msgspec.structs import astuple
+
 from actors._db.clock import ServerClock
 from actors._db.heads import heads_query
 from actors._db.session import (
@@ -32,7 +34,7 @@ from actors._db.session import (
     index_statements,
     to_json,
 )
-from actors._db.tables import FORMAT, JOBS, TASKS, JobRow, R, Table, TaskRow, Word
+from actors._db.tables import FORMAT, JOBS, STEPS, TASKS, JobRow, R, StepRow, Table, TaskRow, Word
 from actors._errors import StoreError
 from actors._tasks.packing import Packed
 
@@ -105,7 +107,7 @@ started AS (
         holder = ?, claim = ?, node = ?, started_at = ?
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM best))
     RETURNING task_id, added, number, scheduled_for, due_at, ranking, queue, attempt, retries,
-        keeps_result, plain, trace
+        keeps_result, plain, trace, parent
 ),
 summary AS MATERIALIZED (
     SELECT (SELECT json_agg(place)::text FROM done),
@@ -278,6 +280,27 @@ class PostgresStatements(Session):
         missed = set(range(len(successes))).difference(json.loads(rows[0][0] or "[]"))
         return missed, [Claimed(*row[1:]) for row in rows if row[1] is not None]
 
+    def replace(self, table: Table[R], rows: Sequence[R]) -> None:
+        if rows:
+            self.execute(_replace(table, _unpacked(table, tuple(table.columns))), to_json(rows))
+
+    def save_steps(self, steps: Sequence[tuple[int, StepRow]]) -> Collection[int]:
+        """One statement that needs no transaction. The lock keeps a takeover from passing it."""
+        held = """(
+            SELECT element FROM jsonb_array_elements(?::jsonb) AS element, LATERAL (
+                SELECT FROM actors_jobs WHERE task_id = ANY (ARRAY[element ->> 0]) AND stage = 0
+                AND added = (element -> 1)::bigint AND number = (element -> 2)::bigint
+                AND claim = (element -> -1)::bigint FOR SHARE SKIP LOCKED
+            ) AS job
+        ) AS held"""
+        source = _unpacked(STEPS, tuple(STEPS.columns), held)
+        saved = self.fetch(
+            f"{_replace(STEPS, source)} RETURNING {', '.join(STEPS.key)}",
+            to_json([(*astuple(step), claim) for claim, step in steps]),
+        )
+        keys = set(map(tuple, saved))
+        return {at for at, (_, step) in enumerate(steps) if STEPS.key_of(step) not in keys}
+
 
 def numbered(sql: str, parameters: Sequence[object]) -> tuple[str, list[str]]:
     """The statement with the server's own placeholders, and its parameters as text."""
@@ -313,13 +336,27 @@ def _insert(table: Table[R], rows: Sequence[R]) -> tuple[str, str]:
 
 
 @functools.lru_cache(maxsize=512)
-def _unpacked(table: Table[Any], columns: tuple[str, ...]) -> str:
+def _unpacked(
+    table: Table[Any],
+    columns: tuple[str, ...],
+    rows: str = "jsonb_array_elements(?::jsonb) AS element",
+) -> str:
     """A table made of one parameter, which is a JSON array with an array for each row."""
     values = ", ".join(
         f"(element ->> {at}){_CASTS.get(table.columns[name].kind, '')} AS new_{name}"
         for at, name in enumerate(columns)
     )
-    return f"(SELECT {values} FROM jsonb_array_elements(?::jsonb) AS element) AS given"
+    return f"(SELECT {values} FROM {rows}) AS given"
+
+
+def _replace(table: Table[Any], source: str) -> str:
+    changes = ", ".join(
+        f"{name} = excluded.{name}" for name in table.columns if name not in table.key
+    )
+    return (
+        f"INSERT INTO {table.name} ({', '.join(table.columns)}) SELECT * FROM {source} "
+        f"ON CONFLICT ({', '.join(table.key)}) DO UPDATE SET {changes}"
+    )
 
 
 def _matching(key: Sequence[str]) -> str:

@@ -1,0 +1,156 @@
+"""The rules for what a durable function saves, and for a job that waits."""
+
+import json
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from actors._db.session import Session
+from actors._db.tables import CHILDREN, STEPS, JobRow, StepKind, StepRow, TaskRow
+from actors._engine import jobs, mail
+from actors._engine.runs import Lease, leased
+from actors._engine.transaction import TaskChange, Transaction
+from actors._model.times import NEVER, moment
+from actors._schedules.wording import date_and_time
+
+REPLAYS = 3
+"""How often a job is replayed for its undos, if those replays are lost too."""
+
+
+class Stretch(Struct, frozen=True):
+    """What a run that has made durable calls hands in with its result."""
+
+    unsaved: Sequence[StepRow] = ()
+    waits: Sequence[StepRow] = ()  # The job goes on when the first of these is over.
+    forgotten: Collection[int] = ()  # The positions of the errors that have ended the attempt.
+    mismatched: bool = False
+    cut_short: bool = False  # A step has ended whose result the body has not seen.
+    caught_up: bool = False  # The body has seen all that was saved.
+    awaits_children: bool = False
+    received: bool = False  # It has taken a letter that has no topic.
+    trace: dict[str, str] | None = None
+
+
+class StepChange(TaskChange, frozen=True):
+    """A run's request. It returns `None`, and saves nothing, if the run has lost its lease."""
+
+    lease: Lease | None  # The run's link to the store fills it in.
+    unsaved: Sequence[StepRow]
+
+    def apply(self, tx: Transaction) -> object:
+        assert self.lease is not None
+        if (found := leased(tx, self.lease)) is None:
+            return None
+        save(tx, found[1], self.unsaved)
+        return self._answer(tx, *found)
+
+    def _answer(self, tx: Transaction, task: TaskRow, job: JobRow) -> object:
+        return True
+
+
+class SaveSteps(StepChange, frozen=True):
+    @property
+    def is_plain(self) -> bool:
+        """Whether `Session.save_steps` will do. The job's own row has to note an undo."""
+        return all(row.kind != StepKind.UNDO for row in self.unsaved)
+
+
+class Receive(StepChange, frozen=True):
+    """Take a letter, or time out, or else note the wait. It returns the step as it is then."""
+
+    step: StepRow
+
+    def _answer(self, tx: Transaction, task: TaskRow, job: JobRow) -> StepRow:
+        step = stored(tx, self.step)
+        if step.finished_at is None:
+            is_late = step.due_at is not None and step.due_at <= tx.now
+            step.result = mail.take(tx, task, step.name, step.due_at if is_late else None)
+            if step.result is not None or is_late:
+                step.finished_at = tx.now
+            save(tx, job, [step])
+        return step
+
+
+def stored(tx: Transaction, step: StepRow) -> StepRow:
+    """The step as the store has it, or else a copy, since a transaction may be made twice."""
+    return next(iter(tx.session.get(STEPS, [STEPS.key_of(step)])), replace(step))
+
+
+def save(tx: Transaction, job: JobRow, rows: Sequence[StepRow]) -> None:
+    job.has_steps = True
+    job.has_undos |= any(row.kind == StepKind.UNDO for row in rows)
+    tx.session.replace(STEPS, rows)
+
+
+def note_end_of_run(tx: Transaction, job: JobRow, stretch: Stretch | None, *, lost: bool) -> None:
+    """A body that has not seen a step's result has not noted the undo that may follow it."""
+    if stretch is not None:
+        save(tx, job, stretch.unsaved)
+        _forget(tx, job, stretch.forgotten)
+        job.trace = job.trace or (json.dumps(stretch.trace) if stretch.trace else None)
+    elif lost and not job.has_steps:
+        where = "task_id = ? AND added = ? AND number = ?"
+        job.has_steps = bool(tx.session.select(STEPS, where, *key_of(job), limit=1))
+    if job.replays and job.stopping and lost:
+        job.replays -= 1
+    elif job.has_steps and (lost or (stretch and stretch.cut_short)):
+        job.replays = REPLAYS
+    elif stretch and (stretch.caught_up or stretch.mismatched) and not _has_news(job, stretch):
+        job.replays = 0
+
+
+def _has_news(job: JobRow, stretch: Stretch) -> bool:
+    """Whether a child may have succeeded since the body last looked."""
+    return stretch.awaits_children and bool(job.children_ended) and not stretch.mismatched
+
+
+def _forget(tx: Transaction, job: JobRow, positions: Collection[int]) -> None:
+    """A step starts afresh. A call of children keeps its row, so that they keep their keys."""
+    rows = tx.session.get(STEPS, [(*key_of(job), each) for each in positions])
+    tx.session.delete(STEPS, [STEPS.key_of(row) for row in rows if not row.children])
+    reopened = [(*STEPS.key_of(row), None, None) for row in rows if row.children]
+    tx.session.update(STEPS, ["finished_at", "error"], reopened)
+
+
+def wait(tx: Transaction, task: TaskRow, job: JobRow, waits: Sequence[StepRow]) -> None:
+    """What has come while the body unwound makes the job due at once."""
+    topics = [step.name for step in waits if step.kind == StepKind.RECEIVE]
+    calls = tx.session.get(STEPS, [STEPS.key_of(step) for step in waits if step.children])
+    is_over = any(step.finished_at for step in calls) or mail.has_letter(tx, task, topics)
+    jobs.take_out_of_line(job)
+    job.replays = REPLAYS if any(step.finished_at for step in calls) else 0
+    job.due_at = tx.now if is_over else min(step.due_at or NEVER for step in waits)
+    job.topics = json.dumps(topics) if topics else None
+    job.awaits = ", or ".join(list(dict.fromkeys(map(_in_words, waits)))[:5])
+
+
+def _in_words(step: StepRow) -> str:
+    """It goes on from "waiting for"."""
+    until = step.due_at and date_and_time(moment(step.due_at))
+    match step.kind:
+        case StepKind.SLEEP:
+            return f"the end of its sleep, at {until}"
+        case StepKind.STEP:
+            return f"the next try of its step {step.name}, at {until}"
+        case StepKind.RECEIVE:
+            topic = f" with the topic {step.name!r}" if step.name else ""
+            return f"a letter{topic}{f', until {until}' if until else ''}"
+    return f"its {'child' if step.children == 1 else f'{step.children:,} children'} {step.name}"
+
+
+def start_afresh(tx: Transaction, job: JobRow) -> None:
+    """What has been undone is done again, under new keys."""
+    delete(tx.session, [key_of(job)])
+    job.generation += 1
+    job.undone = job.has_undos = False
+
+
+def delete(session: Session, keys: Collection[tuple[object, ...]]) -> None:
+    """Each key is that of a job, or just a task's id."""
+    session.delete(CHILDREN, keys)
+    session.delete(STEPS, keys)
+
+
+def key_of(job: JobRow | StepRow | Lease) -> tuple[str, int, int]:
+    return job.task_id, job.added, job.number

@@ -1,0 +1,1 @@
+"""Durable functions, from the side of their run."""

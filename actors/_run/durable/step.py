@@ -1,0 +1,69 @@
+"""One try at a step's function."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import trio
+
+from actors._run import tracing
+from actors._run.caller import open_caller
+from actors._run.durable.calls import Call
+from actors._run.host import Host
+from actors._run.timeouts import within
+from actors._run.worker import LentThread
+from actors._tasks.calls import call_of
+from actors._tasks.context import Context, StepContext
+from actors._tasks.current import activity
+from actors._tasks.definition import define
+
+
+class StepTry:
+    """It is the current activity meanwhile, so `actors.current()` has the step's own key."""
+
+    def __init__(self, host: Host, ctx: Context, key: str, call: Call) -> None:
+        self.host = host
+        self.task_id = ctx.task_id
+        self.options = define(call.code, {}, schedule=True, data=True).options
+        self._ctx = StepContext(ctx, key)
+        self._call = call
+        self._deadline = math.inf
+
+    def context(self) -> Context:
+        return self._ctx
+
+    def tell_to_end(self) -> None:
+        self._ctx._is_ended_by_itself = True
+
+    def accepts_late_return(self) -> bool:
+        """Work that was done in full has to be saved, or it would be neither kept nor undone."""
+        return trio.current_time() < self._deadline and not self._ctx._step_saw_cancel
+
+    async def run(self, thread: LentThread | None) -> object:
+        """A plain function runs in the `thread` that has made the call, or else in a new one."""
+        token, timeout = activity.set(self), self.options.timeout
+        try:
+            with tracing.step_span(self._call.code):
+                if timeout is None:
+                    return await self._make_call(thread)
+                self._deadline = trio.current_time() + timeout.total_seconds()
+                what = f"the step {self._call.code.short_name}"
+                return await within(timeout, self._make_call(thread), what)
+        finally:
+            activity.reset(token)
+
+    async def _make_call(self, thread: LentThread | None) -> object:
+        code, data, _ = self._call
+        function: Callable[[], Any] = call_of(
+            code, data | {"ctx": self._ctx} if code.takes_ctx else data
+        )
+        if code.is_async:
+            return await self.host.executor.call(self, function)
+        if thread is None:
+            for (
+                middleware
+            ) in self.host.middleware:  # Django's looks after the thread's connections.
+                if around := getattr(middleware, "_around_step", None):
+                    function = around()(function)
+        async with open_caller(self.host, self, thread) as caller:
+            return await caller.call(function)

@@ -1,0 +1,113 @@
+import pytest
+
+from actors import TaskFailed
+from tests.scheduler.flows import deploy, fragile, mark, square
+from tests.scheduler.helpers import fail, status, steady, task_ids
+
+
+async def tree(ctx, depth: int) -> int:
+    return 1 if depth == 0 else sum(await ctx.map(tree, [depth - 1] * 2))
+
+
+async def nap(ctx, seconds):
+    await ctx.sleep(abs(seconds))
+    if seconds < 0:
+        await fail()
+    ctx.shared["notes"].append(seconds)
+    return seconds
+
+
+async def test_children_that_wait_for_their_own_need_only_one_token(lab):
+    async with lab.open(concurrency=1) as scheduler:
+        assert await (await scheduler.submit(tree, 3)).result() == 8
+
+
+async def test_a_map_keeps_the_order_counts_progress_and_wakes_its_parent_once(lab):
+    async def body(ctx):
+        lab.notes.append("body")
+        return await ctx.map(nap, [30, 10, 20])
+
+    async with lab.open() as scheduler:
+        handle = await scheduler.submit(deploy(lab, body))
+        await lab.until(25)
+        progress = (await scheduler.get(handle.id)).progress
+        assert (progress.done, progress.total) == (2, 3)
+        children = [info for info in await scheduler.tasks() if info.id != handle.id]
+        assert {(info.parent, info.root) for info in children} == {(handle.id, handle.id)}
+        assert await handle.result() == [30, 10, 20]
+    assert lab.notes == ["body", 10, 20, 30, "body"]
+
+
+async def test_the_first_child_that_is_given_up_cancels_the_rest(lab):
+    async def body(ctx):
+        try:
+            await ctx.map(nap, [5, -10, 20])
+        except TaskFailed as error:
+            return str(error)
+
+    async with lab.open() as scheduler:
+        assert "it broke" in await (await scheduler.submit(deploy(lab, body))).result()
+        await lab.until(100)
+    assert lab.notes == [5]
+
+
+async def test_a_retry_goes_on_from_the_child_that_failed(lab):
+    async def body(ctx):
+        return [await ctx.call(square, 3), await ctx.call(fragile, 1)]
+
+    async with lab.open() as scheduler:
+        handle = await scheduler.using(retry=steady(1)).submit(deploy(lab, body))
+        assert await handle.result() == [9, "fine"]
+    key, same_key = lab.notes
+    assert key == same_key
+
+
+async def test_cancelling_a_parent_ends_its_children_and_then_undoes_in_reverse(lab):
+    async def body(ctx):
+        ctx.undo(mark, "first")
+        ctx.undo(fail)
+        ctx.undo(mark, "last", 5)
+        await ctx.map(nap, range(100, 160))
+
+    async with lab.open() as scheduler:
+        handle = await scheduler.submit(deploy(lab, body))
+        await lab.until(1)
+        await scheduler.cancel(handle.id)
+        await lab.until(2)
+        assert lab.notes == ["last"]
+        await lab.until(1000)
+        assert await task_ids(scheduler, status="waiting") == []
+    assert lab.notes == ["last", "first"]
+
+
+@pytest.mark.parametrize("how", ["cancel", "interrupt"])
+async def test_a_job_that_is_ended_in_a_step_is_undone(lab, how):
+    async def body(ctx):
+        await ctx.step(mark, "done")
+        ctx.undo(mark, "undone")
+        await ctx.step(mark, "slow", 100)
+
+    async with lab.open() as scheduler:
+        handle = await scheduler.submit(deploy(lab, body))
+        await lab.until(1)
+        await getattr(scheduler, how)(handle.id)
+        await lab.until(1000)
+    assert lab.notes == ["done", "slow", "undone"]
+
+
+async def test_after_its_undos_a_job_starts_afresh_with_new_keys(lab):
+    async def body(ctx):
+        await ctx.step(fragile, 0)
+        ctx.undo(mark, "undone")
+        if len(lab.notes) == 1:
+            await fail()
+
+    async with lab.open() as scheduler:
+        handle = await scheduler.submit(deploy(lab, body))
+        await lab.until(10)
+        await scheduler.retry_now(handle.id)
+        await lab.until(20)
+        assert await status(scheduler, handle.id) == "done"
+    key, undone, new_key = lab.notes
+    assert undone == "undone"
+    assert key != new_key
