@@ -14,7 +14,7 @@ import trio
 
 from actors import ActorsError, Clock, Scheduler, Status, open_scheduler
 from demo.console import Console
-from demo.tasks import Backup, Extract, Heartbeat, Orders, Publish, Report, Upload, Users
+from demo.tasks import Backup, Checkout, Extract, Heartbeat, Orders, Publish, Report, Upload, Users
 
 if TYPE_CHECKING:
     from actors.web import Dashboard
@@ -30,7 +30,17 @@ async def run_demo(
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with (
             open_scheduler(
-                tasks=[Heartbeat, Report, Upload, Backup, Extract, Orders, Users, Publish],
+                tasks=[
+                    Heartbeat,
+                    Report,
+                    Upload,
+                    Backup,
+                    Extract,
+                    Orders,
+                    Users,
+                    Publish,
+                    Checkout,
+                ],
                 concurrency=CONCURRENCY,
                 grace=GRACE,
                 plugins=[dashboard] if dashboard else [],

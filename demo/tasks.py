@@ -5,7 +5,7 @@ import time
 
 import trio
 
-from actors import After, Context, DailyAt, Every, Limit, Retry, Task
+from actors import After, Context, DailyAt, Every, Limit, Once, Retry, Task
 
 
 class Heartbeat(Task):
@@ -89,3 +89,20 @@ class Publish(Task):
 
     async def run(self, ctx: Context) -> None:
         await trio.sleep(0.2)
+
+
+class Checkout(Task):
+    """A flow that fails in its third step, and goes on from there."""
+
+    schedule = Once(after="8s")
+    retry = Retry(1, delay="1s")
+
+    async def run(self, ctx: Context) -> None:
+        for action in "reserve", "charge", "ship":
+            await ctx.step(self.perform, action)
+
+    async def perform(self, ctx: Context, action: str) -> None:
+        await trio.sleep(0.1)
+        print(f"{'':18}{self.id:11}{'step':11}{action}")
+        if action == "ship" and not ctx.failures:
+            raise ConnectionError("the carrier is down")

@@ -5,6 +5,7 @@ CHAOS_SEEDS=1000 tries more of them.
 """
 
 import contextlib
+import itertools
 import os
 import random
 from collections import Counter, defaultdict
@@ -55,6 +56,7 @@ class World:
         self.commits = Counter()  # by job
         self.done = defaultdict(list)  # due times by task
         self.followed = Counter()
+        self.flows = defaultdict(list)  # by task: what its steps, children and undos did
         self.letters = defaultdict(list)  # by node
         self.open_lifespans = 0
 
@@ -131,6 +133,21 @@ async def relay(ctx, to):
         raise Planned
 
 
+async def effect(ctx, flow, name):
+    await trio.sleep(0.3)
+    ctx.shared["world"].flows[flow].append(name)
+
+
+async def flow(ctx, fails):
+    for name in "ab":
+        await ctx.step(effect, ctx.task_id, name)
+        ctx.undo(effect, ctx.task_id, f"undo {name}")
+        await ctx.sleep(0.5)
+    await ctx.call(effect, ctx.task_id, await ctx.receive("name"))
+    if ctx.attempt == 1 or fails:
+        raise Planned
+
+
 def send_news(scheduler):
     """What a node does when it hears of a change. Under a virtual clock it does not listen."""
     scheduler._node.limiter.send(Due())
@@ -146,10 +163,12 @@ class Program:
         self.grids = {}  # repeating tasks that nothing steers, and all their due times
         self.sent = defaultdict(list)  # by node
         self.posted = {task_id: defaultdict(list) for task_id in RELAYS}  # and by sender
+        self.flows = {}  # whether each fails
         self.joins = {}  # the ids that each task with `After` names
 
     async def step(self):
         steps = [self.add, self.add, self.repeat, self.crash, self.crash, self.steer, self.steer]
+        steps.append(self.start_flow)
         self.scheduler = self.random.choice(self.nodes)
         await self.random.choice([*steps, self.tell, self.hold, self.post, self.post, self.join])()
         for other in self.nodes:
@@ -202,6 +221,12 @@ class Program:
         self.joins[task_id := f"after-{len(self.joins)}"] = list(specs)
         follower = TaskSpec(Job, After(*specs), id=task_id, **self.options())
         await self.scheduler.add_many([*specs.values(), follower])
+
+    async def start_flow(self):
+        self.flows[task_id := f"flow-{len(self.flows)}"] = fails = self.random.random() < 0.4
+        retry = Retry(2, delay=0.5, factor=1)
+        await self.scheduler.using(id=task_id, retry=retry).submit(flow, fails)
+        await self.scheduler.post(task_id, "child", topic="name")
 
     async def post(self):
         receiver = self.random.choice(list(RELAYS))
@@ -257,6 +282,13 @@ def check_joins(program, world):
             assert [len(world.done[each]) for each in (task_id, *ids)] == [1] * 4, task_id
 
 
+def check_flows(program, world):
+    """A step whose result a crash has lost is done again, but no earlier one is."""
+    for task_id, fails in program.flows.items():
+        effects = [name for name, _ in itertools.groupby(world.flows[task_id])]
+        assert effects == ["a", "b", "child", *["undo b", "undo a"] * fails], task_id
+
+
 async def check_program(seed, store, caplog, nodes=1, **options):
     random.seed(seed)  # the jitter
     trio._core._run._r.seed(seed)  # the order in which trio runs its tasks
@@ -288,6 +320,8 @@ async def check_program(seed, store, caplog, nodes=1, **options):
         loads, tasks = [each.load() for each in schedulers], await scheduler.tasks()
         successes = await scheduler.history(limit=None, outcome="succeeded")
         successes = [run for run in successes if run.task_id not in RELAYS]
+        successes = [run for run in successes if not run.task_id.startswith(("flow", "effect"))]
+        tasks = [task for task in tasks if not program.flows.get(task.id)]
 
     for event in events:  # shown when the test fails
         print(event.at.time(), event.task_id, event.kind, event.scheduled_for)
@@ -299,6 +333,7 @@ async def check_program(seed, store, caplog, nodes=1, **options):
     assert all(task.status == ("waiting" if task.id in endless else "done") for task in tasks)
     assert {task.id: task.state for task in tasks if task.id in RELAYS} == program.posted
     check_joins(program, world)
+    check_flows(program, world)
     assert set(world.commits.values()) <= {1}, "a job has succeeded twice"
     succeeded = world.commits.total() + world.followed.total()
     assert len(successes) < succeeded if prunes else len(successes) == succeeded
@@ -315,6 +350,7 @@ async def check_program(seed, store, caplog, nodes=1, **options):
     assert world.letters == program.sent
     assert world.open_lifespans == 0
     errors = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
+    errors = [error for error in errors if not ("flow-" in error and "Planned" in error)]
     assert [error for error in errors if "crashed by a test" not in error] == []
 
 

@@ -12,6 +12,7 @@ from actors._loops.bridge import Loop, host_loop, on_trio, run_on
 from actors._loops.either_loop import running_loop
 from actors._run.worker import LentThread
 
+R = TypeVar("R")
 T = TypeVar("T")
 Main = Callable[[LentThread], Awaitable[T]]
 
@@ -29,9 +30,9 @@ def run_beside(loop: Loop, main: Main[T]) -> T:
             outcome.set_exception(error)
 
     run = functools.partial(contextvars.copy_context().run, run_loop)
-    (thread := threading.Thread(target=run, name="actors loop", daemon=True)).start()
+    thread = threading.Thread(target=run, name="actors loop", daemon=True)
     try:
-        return lent.serve_until(outcome)
+        return lent.serve(thread.start, outcome)
     finally:
         if outcome.done():
             thread.join()
@@ -45,13 +46,24 @@ def _through_asgiref(main: Main[T]) -> T:
 
     under_way = set[asyncio.Task[Any]]()
 
-    def post(call: Callable[[], None]) -> None:
-        event_loop = host_loop()
-        assert event_loop is not None
-        under_way.add(task := event_loop.create_task(sync_to_async(call)()))
-        task.add_done_callback(under_way.discard)
+    class ThroughAsgiref(LentThread):
+        def post(self, call: Callable[[], object]) -> None:
+            event_loop = host_loop()
+            assert event_loop is not None
+            under_way.add(task := event_loop.create_task(sync_to_async(call)()))
+            task.add_done_callback(under_way.discard)
 
-    lent = LentThread(post)
+        def serve(self, start: Callable[[], object], outcome: Future[R]) -> R:
+            async def start_and_wait() -> None:
+                loop, ended = asyncio.get_running_loop(), asyncio.Event()
+                outcome.add_done_callback(lambda _: loop.call_soon_threadsafe(ended.set))
+                start()  # From here, so that the work finds this thread by its context.
+                await ended.wait()
+
+            async_to_sync(start_and_wait)()
+            return outcome.result()
+
+    lent = ThroughAsgiref()
 
     async def run() -> T:
         try:

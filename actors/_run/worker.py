@@ -19,15 +19,11 @@ T = TypeVar("T")
 
 
 class LentThread:
-    """The thread that has made this, which calls functions for the loop while it waits.
+    """The thread that has made this, which calls functions for the loop while it waits."""
 
-    If it may be waiting elsewhere, `wake` has it call the function that it is given.
-    """
-
-    def __init__(self, wake: Callable[[Callable[[], None]], object] | None = None) -> None:
+    def __init__(self) -> None:
         self._calls = queue.SimpleQueue[Callable[[], object]]()
         self._ident = threading.get_ident()
-        self._wake = wake
 
     @property
     def is_current(self) -> bool:
@@ -35,18 +31,14 @@ class LentThread:
 
     def post(self, call: Callable[[], object]) -> None:
         self._calls.put(call)
-        if self._wake is not None:
-            self._wake(self._serve_waiting)
 
-    def serve_until(self, outcome: Future[T]) -> T:
+    def serve(self, start: Callable[[], object], outcome: Future[T]) -> T:
+        """Call `start`, and then whatever is posted, until the work has its outcome."""
         outcome.add_done_callback(lambda _: self._calls.put(lambda: None))
+        start()
         while not outcome.done():
             self._calls.get()()
         return outcome.result()
-
-    def _serve_waiting(self) -> None:
-        while not self._calls.empty():
-            self._calls.get()()
 
 
 class Worker:

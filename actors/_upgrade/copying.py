@@ -27,7 +27,7 @@ def pages(read: Callable[[Work[Any]], Any], table: Table[R]) -> Iterator[list[R]
 
     order = ", ".join(table.key)
     texts = [each.name for each in table.columns.values() if each.kind in (str, Packed)]
-    size = " + ".join(f"coalesce(length({name}), 0)" for name in texts)
+    size = " + ".join(f"coalesce(length({name}), 0)" for name in texts) or "0"
 
     def select(where: str, *values: object) -> list[R]:
         def work(session: Session) -> list[R]:

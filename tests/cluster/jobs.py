@@ -53,3 +53,18 @@ async def fail_at_first(ctx):
     with noted(ctx):
         if ctx.attempt == 1:
             raise OSError("not yet: \0 \udcff é")  # text that a database may refuse
+
+
+async def noted_step(ctx, name):
+    ledger = ctx.shared["ledger"]
+    ledger.note(name, ctx)
+    while name == "ship" and not ledger.released(ctx):
+        await anyio.sleep(0.02)
+    return ledger.node
+
+
+async def order(ctx):
+    """Its second step runs until the test releases it. It returns the nodes of its steps."""
+    charged = await ctx.step(noted_step, "charge")
+    ctx.undo(work, label="refund")
+    return [charged, await ctx.step(noted_step, "ship")]

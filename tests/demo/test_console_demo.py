@@ -33,6 +33,13 @@ async def test_a_pipeline_is_held_back_by_a_limit_and_ends(capsys):
     assert re.search(".*".join(steps), capsys.readouterr().out, re.DOTALL)
 
 
+async def test_a_flow_goes_on_from_the_step_that_failed(capsys):
+    await run_demo(15, clock=VirtualClock(NOON))
+    seen = re.findall(r"Checkout +(?:step +)?([a-z]+)", capsys.readouterr().out)
+    seen = [word for word in seen if word not in ("started", "restarted")]
+    assert seen == ["reserve", "charge", "ship", "failed", "retried", "ship", "succeeded"]
+
+
 async def test_a_stop_at_nearly_any_moment_finds_a_task_to_finish(capsys):
     moments = [0.05 + 0.37 * step for step in range(40)]
     shown = 0

@@ -116,3 +116,28 @@ def fail_oddly(ctx):
 
 def print_variables():
     print(*os.environ)
+
+
+def log_line(path: str, text: str) -> str:
+    with open(path, "a") as file:
+        print(text, file=file)
+    return text
+
+
+async def approve(ctx, path: str) -> list[str]:
+    charged = await ctx.step(log_line, path, "charge")
+    ctx.undo(log_line, path, "refund")
+    await ctx.sleep(0.1)
+    shipped = await ctx.call(log_line, path, "ship")
+    if await ctx.receive("approval") != "yes":
+        raise PermissionError
+    return [charged, shipped]
+
+
+def die_after_a_step(ctx, path: str) -> None:
+    ctx.step(log_line, path, "charge")
+    ctx.undo(log_line, path, "refund")
+    if ctx.attempt == 1 and "died" not in open(path).read():  # noqa: SIM115
+        log_line(path, "died")
+        os._exit(1)
+    ctx.sleep("1h")

@@ -276,3 +276,17 @@ async def test_the_trace_crosses_to_a_node_in_another_process(tmp_path, traces):
 def test_a_wrong_provider_is_refused():
     with pytest.raises(TypeError, match="TracerProvider"):
         actors.otel.instrument("shop")
+
+
+async def flow(ctx):
+    await ctx.step(receipt)
+    await ctx.sleep("1d")
+    await ctx.call(receipt)
+
+
+async def test_steps_and_children_are_spans_of_one_trace(lab, traces):
+    async with lab.open() as scheduler:
+        await (await scheduler.submit(flow)).result()
+    in_step, in_child = traces.named("smtp")
+    assert in_step.context.trace_id == in_child.context.trace_id
+    assert traces.paths("smtp")[0].endswith("flow > step receipt > smtp")

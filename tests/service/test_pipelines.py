@@ -62,6 +62,15 @@ def test_a_reload_that_makes_a_cycle_keeps_the_pipeline_and_adds_the_rest(site):
     service.wait_for_all("B succeeded", "C succeeded")
 
 
+def test_show_lists_the_steps_of_a_job_that_waits(site):
+    body = "import os; await ctx.step(os.getcwd); await ctx.receive('approval')"
+    site.write("schedules/schedule_a.py", task("A", body, AT_ONCE))
+    site.actors("run", "--once")
+    steps = site.actors("show", "A").partition("Steps:")[2]
+    assert [line.split()[0] for line in steps.strip().splitlines()] == ["step", "receive"]
+    assert "approval: not finished" in steps
+
+
 def test_show_tells_of_limits_mail_and_what_was_dropped(site):
     site.write(
         "actors.toml",

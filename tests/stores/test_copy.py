@@ -62,8 +62,14 @@ def make(request, tmp_path):
     return make
 
 
+def flow(ctx):
+    return [ctx.step(double, 5), ctx.call(double, 6), ctx.receive("go")]
+
+
 def work_in(store):
     with actors.background(store=store, poll=0.02, concurrency=1) as node:
+        node.add(flow, Once(), id="flow", keep_result=True)
+        node.post("flow", "other", topic="stop", key="known")
         for n in range(4):
             node.add(double, Once(), id=f"done-{n} \N{ROCKET}", data={"n": n}, keep_result=True)
             node.wait(f"done-{n} \N{ROCKET}")
@@ -102,6 +108,9 @@ def assert_goes_on(target):
     with actors.background(store=target, poll=0.02, except_groups=["nobody's"]) as node:
         assert node.result("done-2 \N{ROCKET}", timeout=10) == 4
         assert node.result("mailbox", node.run_now("mailbox"), timeout=10) == ["first", "second"]
+        assert not node.post("flow", "other", topic="stop", key="known")
+        node.post("flow", "now", topic="go")
+        assert node.result("flow", timeout=10) == [10, 12, "now"]
         assert node.get("held").status == "paused"
         node.resume_group("held")
         assert node.result("held", timeout=10) == 2

@@ -405,3 +405,24 @@ def test_bad_arguments(plain, options, error, text):
 def test_it_needs_a_client():
     with pytest.raises(TypeError, match=r"actors\.connect"):
         run_due("sqlite:///jobs.db")
+
+
+def add_order(ctx, number: int) -> int:
+    ctx.shared["session"].execute(sqlalchemy.text("INSERT INTO orders VALUES (:n)"), {"n": number})
+    return number
+
+
+def weekly_orders(ctx) -> list[int]:
+    first = ctx.step(add_order, 1)
+    ctx.sleep("7d")
+    with contextlib.suppress(TimeoutError):
+        ctx.receive("stop", timeout="14d")
+    return [first, *ctx.map(add_order, [2, 3])]
+
+
+def test_a_flow_of_weeks_plays_in_one_call(session, client):
+    handle = client.submit(weekly_orders)
+    runs = run_due(client, "30d", shared={"session": session})
+    assert handle.result() == [1, 2, 3]
+    assert runs[-1].finished_at - client.steps(handle.id)[0].started_at >= timedelta(days=21)
+    assert sorted(session.scalars(sqlalchemy.text("SELECT id FROM orders"))) == [1, 2, 3]

@@ -97,12 +97,13 @@ class Entry:
                 except BaseException as error:
                     outcome.set_exception(error)
 
-        spawn = functools.partial(
-            trio.lowlevel.spawn_system_task, context=contextvars.copy_context()
-        )
-        with self._watching(origin):
+        def start() -> None:
+            context = contextvars.copy_context()
+            spawn = functools.partial(trio.lowlevel.spawn_system_task, context=context)
             self._host.trio_token.run_sync_soon(spawn, on_loop)
-            return origin.thread.serve_until(outcome)
+
+        with self._watching(origin):
+            return origin.thread.serve(start, outcome)
 
     async def _make(self, method: Method, origin: Origin, arguments: Any) -> Any:
         self.journal.raise_if_over()

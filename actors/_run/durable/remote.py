@@ -7,6 +7,7 @@ import contextlib
 import io
 import itertools
 import pickle
+import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -57,10 +58,10 @@ class RemoteLink:
         self._set_clock(now)
 
     def _set_clock(self, now: int) -> None:
-        self._origin = now - round(trio.current_time() * 1e6)
+        self._origin = now - time.monotonic_ns() // 1000
 
     def now(self) -> int:
-        return self._origin + round(trio.current_time() * 1e6)
+        return self._origin + time.monotonic_ns() // 1000
 
     async def ask(self, change: Change) -> Any:
         return await self._call("ask", change)

@@ -59,10 +59,8 @@ class StepTry:
         )
         if code.is_async:
             return await self.host.executor.call(self, function)
-        if thread is None:
-            for (
-                middleware
-            ) in self.host.middleware:  # Django's looks after the thread's connections.
+        if thread is None:  # Django's middleware looks after the connections of a new thread.
+            for middleware in self.host.middleware:
                 if around := getattr(middleware, "_around_step", None):
                     function = around()(function)
         async with open_caller(self.host, self, thread) as caller:

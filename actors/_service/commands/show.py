@@ -1,6 +1,7 @@
 """`actors show`: all about one task."""
 
 import functools
+import reprlib
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 
@@ -8,6 +9,7 @@ import click
 
 from actors import Client, Dropped, Limit, Progress, Retry, RunRecord, Status, TaskInfo
 from actors._formats.edits import zone_of
+from actors._model.reports import StepRecord
 from actors._service.commands.client import with_client
 from actors._service.commands.flags import json_flag, task_id_argument
 from actors._service.output.as_json import print_json, to_json
@@ -38,11 +40,20 @@ def show(client: Client, task_id: str, as_json: bool) -> None:
     fields = [*_state(task, command, times), *(_last_run(last) if last else ())]
     fields += [*_dropped(client, task_id), *_options(task)]
     print_fields([(name, value) for name, value in fields if value is not None])
+    if steps := client.steps(task_id):
+        click.echo("\nSteps:")
+        print_fields([(step.kind, _step(step)) for step in steps])
     if last is not None:
         trace = last.traceback and users_part(last.traceback)
         for title, text in [("Traceback", trace), ("Output", last.output)]:
             if text:
                 click.echo(f"\n{title} of the last run:\n{lines(text)}")
+
+
+def _step(step: StepRecord) -> str:
+    if step.finished_at is None:
+        return f"{step.name}: {'noted' if step.kind == 'undo' else 'not finished'}"
+    return f"{step.name}: {step.error or reprlib.repr(step.result)}, {_when(step.finished_at)}"
 
 
 def _state(

@@ -22,6 +22,11 @@ class InATest(TestCase):
         assert (plain.result(), awaited.result()) == ("a", "b")
         assert notes() == ["a", "b", "before"]
 
+    def test_a_flow_of_weeks_plays_in_one_call(self):
+        handle = client.submit(tasks.write_weekly)
+        assert [run.error for run in run_due(client, "30d")] == [None, None]
+        assert (handle.result(), notes()) == ("third", ["first", "second", "third"])
+
     def test_a_savepoint_takes_its_tasks_along(self):
         client.submit(tasks.write, "kept")
         with contextlib.suppress(KeyError), transaction.atomic():

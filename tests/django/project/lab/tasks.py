@@ -21,6 +21,13 @@ def write_in_process(text):
     return write(text)
 
 
+def write_weekly(ctx):
+    ctx.step(write, "first")
+    ctx.sleep("14d")
+    ctx.step(write_async, "second")
+    return ctx.call(write, "third")
+
+
 def server_process():
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_backend_pid()")
