@@ -26,7 +26,7 @@ def for_asyncio(label, schedule=AT_ONCE):
     ids=["flag", "file", "variable", "flag over file"],
 )
 def test_the_loop_is_chosen_like_any_setting(site, arguments, config, variables):
-    site.write("actors.toml", config)
+    site.write("actors.toml", f"# The settings.\n{config}")
     site.write(A, for_asyncio("ran"))
     assert "ran on asyncio" in site.actors("run", "--once", *arguments, **variables)
 

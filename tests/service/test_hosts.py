@@ -28,7 +28,8 @@ def test_check_warns_of_what_is_hardly_meant(site):
         "actors.db: other users can read this file",
         "spread over 5 minutes",
         "command:pg_dumb",
-        "4 tasks, no problems, 6 warnings",
+        "no alerts are set",
+        "4 tasks, no problems, 7 warnings",
     ]:
         assert words in said
 

@@ -97,7 +97,7 @@ def test_logs_are_json_lines_on_request(site):
     output = site.actors("run", "--once", "--log-format=json", status=1)
     records = {each["message"]: each for each in map(json.loads, output.splitlines())}
     assert records["two\nlines"].items() >= {"level": "info", "task_id": "A"}.items()
-    [failure] = [each for each in records.values() if each.get("kind") == "failed"]
+    [failure] = [each for each in records.values() if each.get("kind") == "gave_up"]
     assert "schedule_a.py" in failure["traceback"]
 
 

@@ -313,7 +313,7 @@ class Journal:
             ) from None
 
     async def _ask(self, request: Callable[..., StepChange], *details: object) -> Any:
-        """It carries all that is unsaved. If it is cancelled, the result of the run carries that."""
+        """It carries all that is unsaved. If it is cancelled, the run's result carries that."""
         carried = {
             at: step for at, step in list(self._unsaved.items()) if at not in self._under_way
         }
