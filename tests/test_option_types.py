@@ -63,6 +63,18 @@ async def calls(scheduler: actors.Scheduler, client: actors.AsyncClient) -> None
     await client.submit(count, [1])  # wrong
     scheduler.blocking.submit(double)  # wrong
     scheduler.using(overlap="qeue")  # wrong
+
+
+async def flow(ctx: actors.Context) -> None:
+    assert_type(await ctx.step(double, 1), int)
+    assert_type(await ctx.step(count, ["a"]), int)
+    assert_type(await ctx.call(greet, name="Ada"), str)
+    assert_type(await ctx.map(double, [1]), list[int])
+    assert_type(ctx.blocking.step(greet), str)
+    await ctx.step(double, "1")  # wrong
+    await ctx.call(greet, nam="Ada")  # wrong
+    await ctx.map(double, ["1"])  # wrong
+    ctx.undo(double)  # wrong
 """
 
 

@@ -132,6 +132,6 @@ async def test_an_error_keeps_its_name_text_and_classes_however_it_is_built():
     assert [run.error for run in reversed(runs)] == [
         "HTTPError: HTTP Error 404: Not Found",
         "Closed: until Monday",
-        "ExceptionGroup: both (2 sub-exceptions)",
+        "KeyError: 1 (and 1 more: ValueError: 2)",
     ]
     assert all("in fail_oddly" in run.traceback for run in runs)

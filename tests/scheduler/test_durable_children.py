@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from actors import TaskFailed
@@ -111,3 +113,29 @@ async def test_after_its_undos_a_job_starts_afresh_with_new_keys(lab):
     key, undone, new_key = lab.notes
     assert undone == "undone"
     assert key != new_key
+
+
+async def test_a_map_past_the_limit_is_refused_and_adds_no_child(memory_lab):
+    async def body(ctx):
+        await ctx.map(square, itertools.count())
+
+    async with memory_lab.open() as scheduler:
+        handle = await scheduler.submit(deploy(memory_lab, body))
+        with pytest.raises(TaskFailed, match="at most 100,000 steps and children"):
+            await handle.result()
+        assert await task_ids(scheduler) == [handle.id]
+
+
+@pytest.mark.trio_only
+async def test_cancelling_a_parent_ends_thousands_of_children_and_undoes_once(memory_lab):
+    async def body(ctx):
+        ctx.undo(mark, "undone")
+        await ctx.map(mark, ["child"] * 5000)
+
+    async with memory_lab.open(only_groups=["parents"]) as scheduler:
+        await scheduler.using(id="parent", group="parents").submit(deploy(memory_lab, body))
+        await memory_lab.until(1)
+        assert len(await task_ids(scheduler, limit=None)) == 5001
+        await scheduler.cancel("parent")
+        await memory_lab.until(2)
+        assert [info.data for info in await scheduler.tasks()] == [{"text": "undone"}]

@@ -20,7 +20,7 @@ from tests.cluster.soak.workload import (
 @dataclass
 class Evidence:
     workload: Workload
-    runs: list[RunRecord]  # but for those of the receivers of mail
+    runs: list[RunRecord]  # but for those of the receivers of mail, and of the flows' children
     entries: list[Entry]
     states: dict  # of the receivers
     letters: dict  # how many each sender has sent

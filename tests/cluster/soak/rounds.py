@@ -180,7 +180,7 @@ class Soak:
         self._totals["letters"] = sum(letters.values())
         return Evidence(
             self._workload,
-            [run for run in history if run.task_id not in RECEIVERS],
+            [run for run in history if not run.task_id.startswith((*RECEIVERS, "draw-"))],
             self._entries,
             {task_id: client.get(task_id).state for task_id in RECEIVERS},
             letters,

@@ -1,6 +1,9 @@
 """The tasks of a soak, and what is expected of them."""
 
+import uuid
 from collections import defaultdict
+
+import anyio
 
 from actors import After, Every, Group, Limit, Once, OnMail, TaskSpec
 from tests.cluster import jobs
@@ -42,6 +45,20 @@ async def bounce(ctx, to):
             ctx.post(to, left - 1)
 
 
+async def draw(previous: str) -> str:
+    await anyio.sleep(0.1)
+    return uuid.uuid4().hex
+
+
+async def flow(ctx):
+    """Each result is the next argument, so a saved step that ran again would be a mismatch."""
+    token = await ctx.step(draw, await ctx.step(draw, ""))
+    await ctx.sleep(0.2)
+    token = await ctx.call(draw, await ctx.step(draw, token))
+    await ctx.step(draw, token)
+    await jobs.work(ctx)
+
+
 RECEIVERS = {
     "counter": TaskSpec(count, OnMail(), id="counter"),
     "ping": TaskSpec(bounce, OnMail(), id="ping", data={"to": "pong"}),
@@ -69,6 +86,7 @@ class Workload:
             self._join(f"after-once-{wave}", f"once-{wave}", ONE_SHOTS, runs=1),
             self._join(f"after-every-{wave}", f"every-{wave}", REPEATING, runs=TIMES),
             self._spec(serve, Once(), f"serve-{wave}"),
+            self._spec(flow, Once(), f"flow-{wave}"),
         ]
 
     def held(self, ids, limits=()):
