@@ -177,9 +177,13 @@ def _alert_if_hanging(tx: Transaction, task: TaskRow, due: int) -> None:
 
 
 def _crowds_out_others(tx: Transaction, task: TaskRow) -> bool:
-    """Overlapping runs leave a node one free token for every four that they take."""
+    """Overlapping runs leave a node one free token for every four that they take.
+
+    A task with `catch_up="all"` has asked that none of its times be dropped.
+    """
     runs = sum(job.holder == tx.node.identity for job in tx.jobs(task))
-    return runs >= 4 and 4 * (tx.free_tokens - 1) < runs
+    crowds = runs >= 4 and 4 * (tx.free_tokens - 1) < runs
+    return crowds and tx.definition(task).options.catch_up is not CatchUp.ALL
 
 
 def has_room(tx: Transaction, task: TaskRow) -> bool:

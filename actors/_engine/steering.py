@@ -128,6 +128,7 @@ class Pause(TaskChange, frozen=True):
 def end_pause_if_over(tx: Transaction, task: TaskRow) -> None:
     if task.paused_until is not None and task.paused_until <= tx.now:
         remove_holds(task, Hold.PAUSED, task.paused_until)
+        task.paused_until = None  # Also if it was not paused, or it would be due for ever.
 
 
 class Resume(TaskChange, frozen=True):
@@ -141,10 +142,11 @@ class PauseGroup(Change, frozen=True):
 
     def apply(self, tx: Transaction) -> None:
         tx.begin()
-        if (row := tx.session.lock_group(self.group)) is None:
-            tx.session.insert(GROUPS, [row := GroupRow(self.group)])
+        old = tx.session.lock_group(self.group)
+        pause, resumed_at = (old.pause, old.resumed_at) if old else (None, None)
         until = self.lasting and tx.now + self.lasting
-        _set_group(tx, GroupRow(row.name, row.pause or next_serial(), row.resumed_at, until))
+        row = GroupRow(self.group, pause or next_serial(), resumed_at, until)
+        _set_group(tx, row, is_new=old is None)
 
 
 class PauseAll(Change, frozen=True):
@@ -169,8 +171,11 @@ def end_pauses_of_groups(tx: Transaction) -> bool:
     return bool(over)
 
 
-def _set_group(tx: Transaction, row: GroupRow) -> None:
-    tx.session.update(GROUPS, list(GROUPS.columns)[1:], [astuple(row)])
+def _set_group(tx: Transaction, row: GroupRow, *, is_new: bool = False) -> None:
+    if is_new:
+        tx.session.insert(GROUPS, [row])
+    else:
+        tx.session.update(GROUPS, list(GROUPS.columns)[1:], [astuple(row)])
     tx.groups[row.name], tx.changes_groups = row, True
 
 
