@@ -176,7 +176,8 @@ async def test_no_error_keeps_a_failure_from_being_stored(lab, name, caplog, mon
         await lab.until(1)
         [run] = await scheduler.history("t")
     assert (run.outcome, lab.notes) == ("failed", [("t", run.error)])
-    assert run.error.startswith(type(ERRORS[name]()).__name__)
+    named = Unspeakable if name == "group" else type(ERRORS[name]())  # A group names its members.
+    assert run.error.startswith(named.__name__)
     assert len(run.error + run.traceback) < 30_000
 
 
