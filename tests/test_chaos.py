@@ -29,8 +29,9 @@ from actors import (
     UnknownTask,
     open_scheduler,
 )
+from actors._clock import VirtualClock
 from actors._node.messages import Due, Reread
-from actors.testing import VirtualClock, crash
+from actors.testing import crash
 
 CONCURRENCY = 3
 GROUPS = [Group("narrow", concurrency=1), Group("linked", strategy="one_for_all")]

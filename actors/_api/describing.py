@@ -136,6 +136,8 @@ class Describer:
         awaited = next((job.awaits for job in task.jobs if job.awaits), None)
         if awaited and status is Status.WAITING:
             return awaited
+        if row.ending and not task.jobs:
+            return "its children and undos to end"
         if row.mail_unread and row.mail_oldest is None and status is not Status.RUNNING:
             return f"a run that reads ctx.inbox: the last one left its {row.mail:,} letters unread"
         if status in (Status.RUNNING, Status.DONE, Status.FAILED):

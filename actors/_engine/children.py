@@ -29,7 +29,7 @@ from actors._engine import history, jobs, steps
 from actors._engine.adding import add_quietly
 from actors._engine.holds import Hold
 from actors._engine.steering import Cancel, call_off, revive
-from actors._engine.steps import StepChange, key_of
+from actors._engine.steps import OF_JOB, StepChange, key_of
 from actors._engine.transaction import ChildEnding, Transaction
 from actors._model.times import SECOND
 from actors._tasks.keys import JobId
@@ -41,7 +41,7 @@ RESULTS_AT_ONCE = 500
 LOOK_AGAIN = SECOND // 50
 """After this a node returns to children that another transaction had locked."""
 
-_OF_JOB = "task_id = ? AND added = ? AND number = ?"
+_OF_STEP = f"{OF_JOB} AND position = ?"
 
 
 class ChildFailure(msgspec.Struct):
@@ -49,6 +49,7 @@ class ChildFailure(msgspec.Struct):
 
     text: str
     run: AttemptRow | None
+    mismatched: bool = False  # The child has been set aside, and so its parent is too.
 
 
 class StartChildren(StepChange, frozen=True):
@@ -71,7 +72,7 @@ class CollectResults(StepChange, frozen=True):
     first: int
 
     def _answer(self, tx: Transaction, task: TaskRow, job: JobRow) -> list[str | None]:
-        where, values = f"{_OF_JOB} AND position = ? AND item >= ?", (self.position, self.first)
+        where, values = f"{_OF_STEP} AND item >= ?", (self.position, self.first)
         found = tx.session.select(
             CHILDREN, where, *key_of(job), *values, order="item", limit=RESULTS_AT_ONCE
         )
@@ -136,9 +137,9 @@ def pass_on(tx: Transaction) -> None:
         for key, group in itertools.groupby(endings, _step_of):
             _tell_parent(tx, key, list(group))
         ended, tx.ending_jobs = tx.ending_jobs, []
-        for task, job in ended:
-            state = ChildState.TO_SET_ASIDE if job.state == State.SKIPPED else ChildState.TO_REMOVE
-            _mark(tx, task, state, _OF_JOB, *key_of(job))
+        for task, job, is_kept in ended:
+            state = ChildState.TO_SET_ASIDE if is_kept else ChildState.TO_REMOVE
+            _mark(tx, task, state, OF_JOB, *key_of(job))
             _wind_up(tx, task, job)
 
 
@@ -160,11 +161,12 @@ def _tell_parent(tx: Transaction, key: tuple[object, ...], endings: list[ChildEn
     job.children_ended += len(endings)
     failed = next((each for each in endings if each.reason is not None), None)
     # The children that a job's own ending has called off are no error of their call.
-    is_called_off = job.stage == Stage.ENDING and step.kind != StepKind.UNDO
+    is_called_off = (job.stage == Stage.ENDING or job.stopping) and step.kind != StepKind.UNDO
     if failed and step.error is None and not is_called_off:
         step.error = to_json(_failure_of(tx, failed))
-        _mark(tx, task, ChildState.TO_SET_ASIDE, f"{_OF_JOB} AND position = ?", *key)
-    if not step.pending and (step.error or not is_called_off):
+        if not failed.mismatched:
+            _mark(tx, task, ChildState.TO_SET_ASIDE, _OF_STEP, *key)
+    if not step.pending and (step.error or not is_called_off or _have_all_succeeded(tx, step)):
         step.finished_at = tx.now
         step.result = None if step.kind == StepKind.MAP else endings[0].result
         jobs.wake(tx, job)
@@ -173,6 +175,11 @@ def _tell_parent(tx: Transaction, key: tuple[object, ...], endings: list[ChildEn
     tx.session.replace(STEPS, [step])
     if job.stage == Stage.ENDING:
         _wind_up(tx, task, job)
+
+
+def _have_all_succeeded(tx: Transaction, step: StepRow) -> bool:
+    where = f"{_OF_STEP} AND state <> {ChildState.SUCCEEDED}"
+    return not tx.session.select(CHILDREN, where, *STEPS.key_of(step), limit=1)
 
 
 def _note(
@@ -206,7 +213,7 @@ def _failure_of(tx: Transaction, ending: ChildEnding) -> ChildFailure:
     tx.write()
     run = history.last_run(tx.session, ending.child.task_id, JobId(*ending.child))
     cause = f": {run.error}" if run and run.error else ""
-    return ChildFailure(f"{ending.child.task_id!r} {ending.reason}{cause}", run)
+    return ChildFailure(f"{ending.child.task_id!r} {ending.reason}{cause}", run, ending.mismatched)
 
 
 def _mark(tx: Transaction, task: TaskRow, state: int, where: str, *values: object) -> None:
@@ -251,5 +258,5 @@ def _wind_up(tx: Transaction, task: TaskRow, job: JobRow) -> None:
 
 
 def _next_undo(tx: Transaction, job: JobRow) -> Iterable[StepRow]:
-    where = f"{_OF_JOB} AND kind = '{StepKind.UNDO}' AND finished_at IS NULL"
+    where = f"{OF_JOB} AND kind = '{StepKind.UNDO}' AND finished_at IS NULL"
     return tx.session.select(STEPS, where, *key_of(job), order="position DESC", limit=1)

@@ -240,7 +240,7 @@ class Finish(TaskChange, frozen=True):
 
     def _give_up(self, tx: Transaction, task: TaskRow, job: JobRow, record: AttemptRow) -> None:
         mismatched = self.stretch is not None and self.stretch.mismatched
-        jobs.end(tx, task, job, jobs.GIVEN_UP, record, failed=True, winds_up=not mismatched)
+        jobs.end(tx, task, job, jobs.GIVEN_UP, record, failed=True, mismatched=mismatched)
         task.failures += self.outcome is not _FAILED  # A run that was cut off is not yet counted.
         tx.tell(EventKind.GAVE_UP, task, job, self.fault.exception)
         if self.alerts:

@@ -129,27 +129,28 @@ def end(
     *,
     failed: bool = False,
     cause: str | None = None,
-    winds_up: bool = True,
+    mismatched: bool = False,
 ) -> None:
     """Without a `reason` the job has succeeded. One that has `failed` is kept for `retry_now`.
 
     `record` is its last entry in the history. `cause` is for the tasks that come after it, if the
-    cause lies with another task. Unless it `winds_up`, its children go on and no undo runs.
+    cause lies with another task. If it has `mismatched`, its children go on and no undo runs.
     """
+    failed = (failed or reason == SET_ASIDE) and not job.superseded
     if reason and job.replays:  # It ends when a replay has found its undos.
         take_out_of_line(job)
         job.stopping, job.due_at, job.awaits = job.stopping or reason, tx.now, None
+        tx.ending_jobs.append((task, job, failed))  # A child may hold the token for that replay.
         return
-    failed = (failed or reason == SET_ASIDE) and not job.superseded
     if failed:
         task.given_up = job.number
     result = record.result if record else None
-    if winds_up and (job.children > job.children_ended or (reason and job.has_undos)):
+    if not mismatched and (job.children > job.children_ended or (reason and job.has_undos)):
         wind_up(tx, task, job, reason, failed=failed)
         if reason is None:
             _tell_parent(tx, job, None, result)
     else:
-        leave(tx, task, job, reason, failed=failed, result=result)
+        leave(tx, task, job, reason, failed=failed, result=result, mismatched=mismatched)
     task.ended += 1
     if record is None and (job.keeps_result or job.has_steps):
         record = _record(tx, task, job, ENDED, None)
@@ -170,7 +171,7 @@ def wind_up(
     take_out_of_line(job)
     job.ending, job.awaits = reason or "", None
     job.state = State.SKIPPED if failed else State.BLOCKED
-    tx.ending_jobs.append((task, job))
+    tx.ending_jobs.append((task, job, failed))
 
 
 def leave(
@@ -181,8 +182,9 @@ def leave(
     *,
     failed: bool,
     result: str | None = None,
+    mismatched: bool = False,
 ) -> None:
-    _tell_parent(tx, job, reason, result)
+    _tell_parent(tx, job, reason, result, mismatched=mismatched)
     if failed:
         tx.move_job(task, job, Stage.FAILED)
         take_out_of_line(job)
@@ -192,10 +194,17 @@ def leave(
         tx.remove_job(task, job)
 
 
-def _tell_parent(tx: Transaction, job: JobRow, reason: str | None, result: str | None) -> None:
+def _tell_parent(
+    tx: Transaction,
+    job: JobRow,
+    reason: str | None,
+    result: str | None,
+    *,
+    mismatched: bool = False,
+) -> None:
     if job.parent is not None and job.parent_step is not None:
         which, step = JobId(job.task_id, job.added, job.number), json.loads(job.parent_step)
-        tx.ended_children.append(ChildEnding(job.parent, step, which, reason, result))
+        tx.ended_children.append(ChildEnding(job.parent, step, which, reason, result, mismatched))
 
 
 def wake(tx: Transaction, job: JobRow) -> None:

@@ -18,6 +18,10 @@ REPLAYS = 3
 """How often a job is replayed for its undos, if those replays are lost too."""
 
 
+OF_JOB = "task_id = ? AND added = ? AND number = ?"
+"""Selects a job's steps or children. `key_of` gives the values."""
+
+
 class Stretch(Struct, frozen=True):
     """What a run that has made durable calls hands in with its result."""
 
@@ -35,11 +39,10 @@ class Stretch(Struct, frozen=True):
 class StepChange(TaskChange, frozen=True):
     """A run's request. It returns `None`, and saves nothing, if the run has lost its lease."""
 
-    lease: Lease | None  # The run's link to the store fills it in.
+    lease: Lease
     unsaved: Sequence[StepRow]
 
     def apply(self, tx: Transaction) -> object:
-        assert self.lease is not None
         if (found := leased(tx, self.lease)) is None:
             return None
         save(tx, found[1], self.unsaved)
@@ -90,8 +93,7 @@ def note_end_of_run(tx: Transaction, job: JobRow, stretch: Stretch | None, *, lo
         _forget(tx, job, stretch.forgotten)
         job.trace = job.trace or (json.dumps(stretch.trace) if stretch.trace else None)
     elif lost and not job.has_steps:
-        where = "task_id = ? AND added = ? AND number = ?"
-        job.has_steps = bool(tx.session.select(STEPS, where, *key_of(job), limit=1))
+        job.has_steps = bool(tx.session.select(STEPS, OF_JOB, *key_of(job), limit=1))
     if job.replays and job.stopping and lost:
         job.replays -= 1
     elif job.has_steps and (lost or (stretch and stretch.cut_short)):
@@ -111,15 +113,20 @@ def _forget(tx: Transaction, job: JobRow, positions: Collection[int]) -> None:
     tx.session.delete(STEPS, [STEPS.key_of(row) for row in rows if not row.children])
     reopened = [(*STEPS.key_of(row), None, None) for row in rows if row.children]
     tx.session.update(STEPS, ["finished_at", "error"], reopened)
+    if positions:  # The calls that have handled the error may never be made again.
+        later = f"{OF_JOB} AND position > ? AND kind <> '{StepKind.SLEEP}'"
+        sql = f"UPDATE actors_steps SET in_body = FALSE WHERE {later}"
+        tx.session.execute(sql, *key_of(job), min(positions))
 
 
 def wait(tx: Transaction, task: TaskRow, job: JobRow, waits: Sequence[StepRow]) -> None:
     """What has come while the body unwound makes the job due at once."""
     topics = [step.name for step in waits if step.kind == StepKind.RECEIVE]
     calls = tx.session.get(STEPS, [STEPS.key_of(step) for step in waits if step.children])
-    is_over = any(step.finished_at for step in calls) or mail.has_letter(tx, task, topics)
+    has_result = any(step.finished_at for step in calls)
+    is_over = has_result or mail.has_letter(tx, task, topics)
     jobs.take_out_of_line(job)
-    job.replays = REPLAYS if any(step.finished_at for step in calls) else 0
+    job.replays = REPLAYS if has_result else 0
     job.due_at = tx.now if is_over else min(step.due_at or NEVER for step in waits)
     job.topics = json.dumps(topics) if topics else None
     job.awaits = ", or ".join(list(dict.fromkeys(map(_in_words, waits)))[:5])

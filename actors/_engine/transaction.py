@@ -103,6 +103,7 @@ class ChildEnding(NamedTuple):
     child: JobId
     reason: str | None
     result: str | None
+    mismatched: bool
 
 
 _last_serial = 0
@@ -157,7 +158,7 @@ class Transaction:
 
         # What they mean for durable functions
         self.ended_children: list[ChildEnding] = []
-        self.ending_jobs: list[tuple[TaskRow, JobRow]] = []
+        self.ending_jobs: list[tuple[TaskRow, JobRow, bool]] = []  # And if each is to be kept.
 
         # What they mean for the node and for other processes
         self.notices: list[Notice] = []

@@ -132,10 +132,7 @@ class Turn:
     def _save_steps(self, saves: dict[int, SaveSteps]) -> dict[int, Change]:
         """Return those that the rules have to see, as for a job whose row is locked."""
         rows = [
-            (index, each.lease.claim, row)
-            for index, each in saves.items()
-            if each.lease
-            for row in each.unsaved
+            (index, each.lease.claim, row) for index, each in saves.items() for row in each.unsaved
         ]
         missed = {rows[at][0] for at in self.tx.session.save_steps([row[1:] for row in rows])}
         for index in saves.keys() - missed:

@@ -61,7 +61,7 @@ class StoreActor(BatchActor[object]):
     def stopped(self) -> None:
         if self._node.subscribers.closed:
             # Results may still be unread, behind a turn that waits for a silent server.
-            for message in (*self.mailbox.deferred, *(self.mailbox._mail or ())):
+            for message in (*self.mailbox.deferred, *self.mailbox.unread):
                 change = message.change if isinstance(message, Postponed) else message
                 asker = message.asker if isinstance(message, Postponed) else message
                 if isinstance(asker, Question):

@@ -168,7 +168,7 @@ class Attempt:
         return bool(self._replay or (self._entry and self._entry.journal.waits.unwound_for))
 
     def _new_link(self) -> StoreLink:
-        return StoreLink(self.host, self.run, lambda: self.cancel(LOST))
+        return StoreLink(self.host, lambda: self.cancel(LOST))
 
     def _open_entry(self) -> Entry:
         """Any thread may call it."""

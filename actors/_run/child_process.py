@@ -129,9 +129,9 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
     # The scheduler's side keeps the time, and ends this process when it is up.
     here = {"process": False, "timeout": None, "on_give_up": None}
     definition = define(code_of(target), here, schedule=True, data=True)
-    due, number, count = request["run"]
+    due, number, count, claim = request["run"]
     run = Run(
-        *(request["id"], request["added"], number, 0, None, due, count, 0, request["failures"]),
+        *(request["id"], request["added"], number, claim, None, due, count, 0, request["failures"]),
         *(definition, request["data"], request["state"], request["keeps_result"]),
         saved=msgspec.convert(request["saved"], Saved | None),
         inputs=Inputs(*request["inputs"]),

@@ -1,6 +1,7 @@
 """What running a task needs of the process that it runs in."""
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, TypeAlias
@@ -32,6 +33,13 @@ Middleware: TypeAlias = Callable[
 ]
 
 logger = logging.getLogger("actors")
+
+
+class ThreadMiddleware(ABC):
+    """A middleware that also looks after the thread in which an async task's plain step runs."""
+
+    @abstractmethod
+    def in_new_thread(self, function: Callable[[], Any]) -> Callable[[], Any]: ...
 
 
 @attrs.define(eq=False, kw_only=True)

@@ -29,7 +29,9 @@ def dump_error(error: BaseException) -> dict[str, Any]:
     }
 
 
-def load_error(sent: dict[str, Any], awaited: Iterable[Kind]) -> BaseException:
+def load_error(
+    sent: dict[str, Any], awaited: Iterable[Kind], members: list[BaseException] | None = None
+) -> BaseException:
     """One with the same name and text, and of all its classes that are imported here.
 
     `awaited` are those of `Retry(on=...)`, which may have no name to be found by.
@@ -39,7 +41,7 @@ def load_error(sent: dict[str, Any], awaited: Iterable[Kind]) -> BaseException:
         named.get((module, name)) or find_class(module, name) for module, name in sent["classes"]
     )
     bases = list(dict.fromkeys(filter(None, found)))
-    members = [load_error(each, named.values()) for each in sent["members"]]
+    members = members or [load_error(each, named.values()) for each in sent["members"]]
     for first in range(len(bases)):
         with contextlib.suppress(Exception):  # a class may refuse to have subclasses
             return _alike(sent, tuple(bases[first:]), members)

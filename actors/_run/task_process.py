@@ -63,7 +63,7 @@ async def run_task_process(
         "failures": job.failures,
         "data": job.data if has_typed_values(job.data) else DURABLE.pack(ctx.data, "data"),
         "state": DURABLE.pack(host.packing.unpack(job.state), "state"),
-        "run": [micros(job.scheduled_for), job.number, job.attempt],
+        "run": [micros(job.scheduled_for), job.number, job.attempt, run.claim],
         "keeps_result": run.keeps_result,
         "saved": msgspec.to_builtins(run.saved),
         "now": link.now(),

@@ -37,9 +37,7 @@ MAX_AMOUNT = 10**18
 P = ParamSpec("P")
 
 _ONE_WAY_TO_READ = "a run takes its letters by ctx.inbox or by ctx.receive(), and not by both"
-_SKIPPED_BY_REPLAYS = (
-    "a replay skips a step, and would lose its ctx.{}: call that in the task's body"
-)
+_SKIPPED_BY_REPLAYS = "a replay skips a step, and would lose its {}: make that in the task's body"
 
 
 class ContextHost(Protocol):
@@ -313,17 +311,18 @@ class Context(DurableCalls):
 class StepContext(Context):
     """The job's context as one of its steps sees it: with a key, and a timeout, of its own."""
 
-    __slots__ = ("_is_ended_by_itself", "_key", "_of_job", "_step_saw_cancel")
+    __slots__ = ("_is_ended_by_itself", "_key", "_of_job", "_state_as_read", "_step_saw_cancel")
 
     def __init__(self, of_job: Context, key: str) -> None:
         self._of_job, self._key = of_job, key
         self._is_ended_by_itself = self._step_saw_cancel = False
+        self._state_as_read: tuple[dict[str, Any], str | None] | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._of_job, name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        own = name in StepContext.__slots__
+        own = name in StepContext.__slots__ or name == "state"
         object.__setattr__(self if own else self._of_job, name, value)
 
     @property
@@ -335,14 +334,36 @@ class StepContext(Context):
         self._step_saw_cancel = self._of_job.cancelled or self._is_ended_by_itself
         return self._step_saw_cancel
 
+    @property
+    def state(self) -> dict[str, Any]:
+        """A copy, so that a change by this step can be told from one by another branch."""
+        if self._state_as_read is None:
+            state = copy.deepcopy(self._of_job.state)
+            self._state_as_read = state, self._as_text(state)
+        return self._state_as_read[0]
+
+    @state.setter
+    def state(self, state: Mapping[str, Any]) -> None:
+        raise RuntimeError(_SKIPPED_BY_REPLAYS.format("change to ctx.state"))
+
+    def _refuse_changed_state(self) -> None:
+        if (read := self._state_as_read) and self._as_text(read[0]) != read[1]:
+            raise RuntimeError(_SKIPPED_BY_REPLAYS.format("change to ctx.state"))
+
+    def _as_text(self, state: dict[str, Any]) -> str | None:
+        try:
+            return self._host.dump_message(state)
+        except (TypeError, ValueError):  # In memory it may have any objects.
+            return None
+
     def _ask_for_report(self) -> None:
         self._of_job._ask_for_report()
 
     def then(self, *_: Any, **__: Any) -> NoReturn:
-        raise RuntimeError(_SKIPPED_BY_REPLAYS.format("then"))
+        raise RuntimeError(_SKIPPED_BY_REPLAYS.format("call of ctx.then"))
 
     def post(self, *_: Any, **__: Any) -> NoReturn:
-        raise RuntimeError(_SKIPPED_BY_REPLAYS.format("post"))
+        raise RuntimeError(_SKIPPED_BY_REPLAYS.format("call of ctx.post"))
 
 
 class _TaskLog(logging.LoggerAdapter[logging.Logger]):

@@ -73,6 +73,11 @@ class Mailbox(Generic[M]):
         return len(self._mail or ()) + len(self._deferred or ())
 
     @property
+    def unread(self) -> Iterable[Any]:
+        """The mail that the actor has yet to be given."""
+        return self._mail or ()
+
+    @property
     def deferred(self) -> deque[Any]:
         """Where the actor puts mail that it cannot handle yet, so that it outlives a restart."""
         if self._deferred is None:

@@ -12,19 +12,24 @@ from django.db import Error, close_old_connections, connections, reset_queries
 
 from actors._loops.bridge import Loop
 from actors._run.attempt import Attempt
+from actors._run.host import ThreadMiddleware
 from actors._tasks.context import Context
 from actors._tasks.current import activity
 
 
-def fresh_connections(ctx: Context) -> Any:
-    attempt = cast(Attempt, activity.get())
-    definition = attempt.run.definition
-    if definition.runs_outside:
-        return contextlib.nullcontext()
-    if not definition.code.is_async:
-        return _as_under_wsgi()
-    on_asyncio = attempt.host.executor.loop is Loop.ASYNCIO
-    return _as_under_asgi() if on_asyncio else contextlib.nullcontext()
+class FreshConnections(ThreadMiddleware):
+    def __call__(self, ctx: Context) -> Any:
+        attempt = cast(Attempt, activity.get())
+        definition = attempt.run.definition
+        if definition.runs_outside:
+            return contextlib.nullcontext()
+        if not definition.code.is_async:
+            return _as_under_wsgi()
+        on_asyncio = attempt.host.executor.loop is Loop.ASYNCIO
+        return _as_under_asgi() if on_asyncio else contextlib.nullcontext()
+
+    def in_new_thread(self, function: Callable[[], Any]) -> Callable[[], Any]:
+        return _as_under_wsgi()(function)
 
 
 def check_pooled_connections() -> None:
@@ -59,9 +64,6 @@ def _as_under_wsgi() -> Iterator[None]:
         with contextlib.suppress(Error):  # it must not fail a run whose work is done
             close_old_connections()
         _this_thread.kept.connections[:] = connections.all(initialized_only=True)
-
-
-fresh_connections._around_step = _as_under_wsgi  # type: ignore[attr-defined]
 
 
 @contextlib.asynccontextmanager

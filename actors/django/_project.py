@@ -18,7 +18,7 @@ from actors._service.reading import Reading
 from actors._service.watching import Watched
 from actors._tasks.spec import TaskSpec, prepare
 from actors.django import _settings
-from actors.django._connections import fresh_connections
+from actors.django._connections import FreshConnections
 
 
 class DjangoProject(Project):
@@ -29,7 +29,7 @@ class DjangoProject(Project):
         defaults = {"loop": "asyncio", "setup": "django:setup"}
         options = defaults | of_file | _settings.imported_options()
         options.pop("tasks", None)  # the source declares them with the rest
-        middleware = [fresh_connections, *options.get("middleware", ())]
+        middleware = [FreshConnections(), *options.get("middleware", ())]
         return options | {"store": self.store(), "middleware": middleware}
 
     def source(self) -> "AppsSource":

@@ -51,3 +51,23 @@ def test_from_submit_to_the_result_on_one_node_is_at_most_six(cluster):
         assert node.submit(double, number).result() == 2 * number
 
     assert 3 <= round_trips(proxy, call) <= 6
+
+
+async def count_up(ctx, steps):
+    for number in range(steps):
+        await ctx.step(double, number)
+
+
+def test_a_step_is_one_round_trip_which_those_that_end_together_share(cluster):
+    proxy = cluster.proxy()
+    node = cluster.thread("a", via=proxy, poll="1h")
+
+    def trips_for(flows, steps):
+        before = len(proxy.requests)
+        for handle in [node.submit(count_up, steps) for _ in range(flows)]:
+            handle.result()
+        return len(proxy.requests) - before
+
+    trips_for(1, WARM_UP)
+    assert 200 <= trips_for(1, 200) < 240
+    assert trips_for(10, 200) < 1500

@@ -5,7 +5,7 @@ import signal
 import pytest
 from click.testing import CliRunner
 
-from actors.testing import VirtualClock
+from actors._clock import VirtualClock
 from demo.__main__ import main, run_demo
 from tests.programs import running
 

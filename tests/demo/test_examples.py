@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from actors import Once, open_scheduler
-from actors.testing import VirtualClock
+from actors._clock import VirtualClock
 from demo.reminders import Export, remind
 from demo.stand_ins import FLAKY_DEVICE
 from tests.programs import Program, running

@@ -13,7 +13,7 @@ import trio
 
 import actors
 from actors import Command, Every, Once, Retry, Task, open_scheduler
-from actors.testing import VirtualClock
+from actors._clock import VirtualClock
 
 T0 = datetime(2026, 1, 1, tzinfo=UTC)
 variable = contextvars.ContextVar("variable", default=None)

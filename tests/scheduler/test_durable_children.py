@@ -1,10 +1,12 @@
 import itertools
 
+import anyio
 import pytest
 
-from actors import TaskFailed
+import actors
+from actors import Group, TaskFailed
 from tests.scheduler.flows import deploy, fragile, mark, square
-from tests.scheduler.helpers import fail, status, steady, task_ids
+from tests.scheduler.helpers import fail, status, steady, task_ids, work
 
 
 async def tree(ctx, depth: int) -> int:
@@ -127,15 +129,83 @@ async def test_a_map_past_the_limit_is_refused_and_adds_no_child(memory_lab):
 
 
 @pytest.mark.trio_only
-async def test_cancelling_a_parent_ends_thousands_of_children_and_undoes_once(memory_lab):
+@pytest.mark.timeout(120)
+async def test_cancelling_a_parent_ends_thousands_of_children_and_undoes_once(lab):
     async def body(ctx):
         ctx.undo(mark, "undone")
-        await ctx.map(mark, ["child"] * 5000)
+        await ctx.map(work, [100] * 5000)
 
-    async with memory_lab.open(only_groups=["parents"]) as scheduler:
-        await scheduler.using(id="parent", group="parents").submit(deploy(memory_lab, body))
-        await memory_lab.until(1)
-        assert len(await task_ids(scheduler, limit=None)) == 5001
+    async with lab.open(concurrency=50) as scheduler:
+        await scheduler.using(id="parent").submit(deploy(lab, body))
+        await lab.until(1)
+        assert lab.gauge.now == 50
         await scheduler.cancel("parent")
-        await memory_lab.until(2)
+        await lab.until(2)
         assert [info.data for info in await scheduler.tasks()] == [{"text": "undone"}]
+    assert (lab.gauge.now, lab.notes) == (0, ["undone"])
+
+
+@actors.task(group="children")
+async def long_child(ctx):
+    await work(ctx, 100)
+
+
+@pytest.mark.parametrize("how", ["cancel", "interrupt"])
+async def test_children_do_not_wait_for_the_replay_of_a_parent_that_has_ended(lab, how):
+    async def body(ctx):
+        async with anyio.create_task_group() as branches:
+            branches.start_soon(ctx.call, nap, 1)
+            branches.start_soon(ctx.call, long_child)
+
+    async with lab.open(groups=[Group("parents")]) as scheduler:
+        handle = await scheduler.using(group="parents").submit(deploy(lab, body))
+        await lab.until(0.5)
+        await scheduler.pause_group("parents")
+        await lab.until(2)
+        await getattr(scheduler, how)(handle.id)
+        await lab.until(3)
+        assert lab.gauge.now == 0
+        await scheduler.resume_group("parents")
+        with pytest.raises(TaskFailed):
+            await handle.result()
+
+
+async def versioned(ctx, item):
+    await ctx.step(square, ctx.shared["version"] if item else 0)
+    await ctx.sleep(10 + 10 * (not item))
+    return item
+
+
+@pytest.mark.parametrize("repaired_first", [False, True])
+async def test_a_bad_deploy_of_a_child_undoes_nothing_of_its_parent(lab, repaired_first):
+    async def body(ctx):
+        await ctx.step(mark, "charged")
+        ctx.undo(mark, "refunded")
+        return await ctx.map(versioned, [0, 1])
+
+    lab.shared["version"] = 1
+    async with lab.open() as scheduler:
+        handle = await scheduler.submit(deploy(lab, body))
+        await lab.until(1)
+        lab.shared["version"] = 2
+        with pytest.raises(TaskFailed, match=r"StepMismatch: .*versioned"):
+            await handle.result()
+        lab.shared["version"] = 1
+        if repaired_first:
+            [child] = set(await task_ids(scheduler, status="failed")) - {handle.id}
+            await scheduler.retry_now(child)
+        await lab.until(50)
+        await scheduler.retry_now(handle.id)
+        assert await handle.result() == [0, 1]
+    assert lab.notes == ["charged"]
+
+
+async def test_a_job_says_that_it_waits_for_its_undos(lab):
+    async def body(ctx):
+        ctx.undo(mark, "undone", 10)
+        await fail()
+
+    async with lab.open() as scheduler:
+        handle = await scheduler.submit(deploy(lab, body))
+        await lab.until(1)
+        assert (await scheduler.get(handle.id)).waiting_for == "its children and undos to end"

@@ -1,8 +1,13 @@
+import json
+import random
+import urllib.error
 import uuid
+from datetime import datetime
 
 import anyio
 import pytest
 
+import actors
 from actors import Every, Task, TaskFailed
 from tests.scheduler.flows import (
     Payment,
@@ -14,6 +19,7 @@ from tests.scheduler.flows import (
     onboard_in_thread,
     persistent,
     refund,
+    square,
 )
 from tests.scheduler.helpers import DAY, Boom, at, outcomes, status, steady
 
@@ -212,21 +218,18 @@ async def test_a_letter_with_a_known_key_is_dropped(lab):
     assert taken == [True, False, True]
 
 
-async def test_each_job_of_a_repeating_class_has_steps_of_its_own(lab):
-    class Report(Task):
-        async def run(self, ctx):
-            await ctx.step(self.collect)
-            await ctx.sleep(3)
-
-        async def collect(self):
-            self.shared["notes"].append("collected")
-
-    async def body(ctx):
-        await ctx.step(mark, "collected")
+class Report(Task):
+    async def run(self, ctx):
+        await ctx.step(self.collect)
         await ctx.sleep(3)
 
+    async def collect(self):
+        self.shared["notes"].append("collected")
+
+
+async def test_each_job_of_a_repeating_class_has_steps_of_its_own(lab):
     async with lab.open() as scheduler:
-        await scheduler.add(deploy(lab, body) if lab.store else Report, Every(10))
+        await scheduler.add(Report, Every(10))
         await lab.until(35)
         assert lab.times("succeeded") == [13, 23, 33]
     assert lab.notes == ["collected"] * 3
@@ -240,6 +243,15 @@ async def nested(ctx):
     await ctx.sleep(1)
 
 
+async def count_in_state(ctx):
+    ctx.state["count"] = 1
+
+
+@actors.task(timeout=5)
+async def slow():
+    await anyio.sleep(10)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -247,6 +259,9 @@ async def nested(ctx):
         ((mark, object()), "must be storable"),
         ((opaque,), "the step opaque has run"),
         ((nested,), "a step cannot make durable calls"),
+        ((random.random,), "Random.random cannot be told from others"),
+        ((count_in_state,), "would lose its change to ctx.state"),
+        ((slow,), "TaskTimeout: the step slow"),
     ],
 )
 async def test_what_cannot_be_replayed_is_refused(lab, call, message):
@@ -256,3 +271,137 @@ async def test_what_cannot_be_replayed_is_refused(lab, call, message):
     async with lab.open() as scheduler:
         with pytest.raises(TaskFailed, match=message):
             await (await scheduler.submit(deploy(lab, body))).result()
+
+
+async def test_a_method_of_a_class_can_be_a_step(lab):
+    async def body(ctx):
+        lab.notes.append(await ctx.step(datetime.now))
+        await ctx.sleep(1)
+
+    async with lab.open() as scheduler:
+        await (await scheduler.submit(deploy(lab, body))).result()
+    first, replayed = lab.notes
+    assert first == replayed
+
+
+async def test_a_branch_leaves_another_its_sleep_however_long_that_one_replays(lab):
+    async def remind(ctx):
+        await ctx.sleep(5)
+        await ctx.sleep(3600)
+        lab.notes.append(("reminded", lab.now))
+
+    async def busy(ctx):
+        for number in range(30):
+            await ctx.step(square, number)
+        await ctx.sleep(1)
+
+    async def body(ctx):
+        async with anyio.create_task_group() as branches:
+            branches.start_soon(remind, ctx)
+            branches.start_soon(busy, ctx)
+
+    async with lab.open() as scheduler:
+        await (await scheduler.submit(deploy(lab, body))).result()
+    assert lab.notes == [("reminded", 3605)]
+
+
+async def shell(ctx, command):
+    ctx.shared["notes"].append(command)
+    if ctx.shared["notes"] == ["deploy"]:
+        raise Boom
+
+
+async def test_the_steps_that_handled_a_forgotten_error_are_no_mismatch(lab):
+    async def body(ctx):
+        try:
+            await ctx.step(shell, "deploy")
+        except Boom:
+            await ctx.step(shell, "report")
+            raise
+        await ctx.step(shell, "verify")
+
+    async with lab.open() as scheduler:
+        await (await scheduler.using(retry=steady(1)).submit(deploy(lab, body))).result()
+    assert lab.notes == ["deploy", "report", "deploy", "verify"]
+
+
+class Declined(Exception):
+    def __init__(self, status):
+        super().__init__(status)
+        self.status, self.response = status, object()
+
+
+ERRORS = {
+    "file": (lambda: FileNotFoundError(2, "No such file", "a.txt"), "filename"),
+    "json": (lambda: json.JSONDecodeError("Expecting value", "{", 1), "pos"),
+    "own": (lambda: Declined(402), "status"),
+    "http": (lambda: urllib.error.HTTPError("/", 404, "Not Found", {}, None), "code"),
+    "group": (lambda: ExceptionGroup("both", [KeyError(1), ValueError("x", 2)]), "message"),
+}
+
+
+async def raise_error(kind):
+    raise ERRORS[kind][0]()
+
+
+@pytest.mark.parametrize("kind", ERRORS)
+async def test_an_error_reads_the_same_on_a_replay(memory_lab, kind):
+    async def body(ctx):
+        try:
+            await ctx.step(raise_error, kind)
+        except type(ERRORS[kind][0]()) as error:
+            args = [each.args for each in getattr(error, "exceptions", [error])]
+            memory_lab.notes.append((str(error), args, getattr(error, ERRORS[kind][1])))
+        await ctx.sleep(1)
+
+    async with memory_lab.open() as scheduler:
+        await (await scheduler.submit(deploy(memory_lab, body))).result()
+    first, replayed = memory_lab.notes
+    assert first == replayed
+
+
+async def unstorable(ctx):
+    ctx.shared["notes"].append("ran")
+    return object()
+
+
+async def test_a_step_whose_result_cannot_be_stored_is_not_repeated_by_a_replay(lab):
+    async def body(ctx):
+        with pytest.raises(Exception, match="the step unstorable has run"):
+            await ctx.step(unstorable)
+        await ctx.sleep(1)
+
+    async with lab.open() as scheduler:
+        await (await scheduler.submit(deploy(lab, body))).result()
+    assert lab.notes == ["ran"]
+
+
+async def padding(number):
+    return "x" * (2**20 - 10)
+
+
+@pytest.mark.trio_only
+async def test_the_results_of_a_job_have_a_limit_together(memory_lab):
+    async def body(ctx):
+        for number in range(300):
+            await ctx.step(padding, number)
+            memory_lab.notes.append(number)
+
+    async with memory_lab.open() as scheduler:
+        with pytest.raises(TaskFailed, match=r"the step padding .* at most 256 MiB"):
+            await (await scheduler.submit(deploy(memory_lab, body))).result()
+    assert len(memory_lab.notes) == 256
+
+
+@pytest.mark.parametrize("inbox_first", [True, False])
+async def test_a_run_cannot_use_both_the_inbox_and_receive(lab, inbox_first):
+    async def body(ctx):
+        before = ctx.inbox if inbox_first else None
+        return before, await ctx.receive(), ctx.inbox
+
+    async with lab.open(standby=True) as scheduler:
+        handle = await scheduler.submit(deploy(lab, body))
+        await scheduler.post(handle.id, "hello")
+        await scheduler.activate()
+        with pytest.raises(TaskFailed, match="not by both"):
+            await handle.result()

@@ -10,7 +10,7 @@ import time_machine
 
 import actors
 from actors import Once
-from actors.testing import run_due
+from actors._api.running_due import run_due
 
 FIRST_USED_WHILE_FROZEN = """
 import datetime, sys, freezegun

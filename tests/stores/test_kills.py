@@ -12,7 +12,7 @@ import pytest
 
 import actors
 from actors import Every
-from actors.testing import VirtualClock
+from actors._clock import VirtualClock
 from tests.programs import running
 from tests.stores.helpers import sql, sqlite_only
 from tests.stores.programs import worker

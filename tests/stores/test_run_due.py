@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 
 import actors
 from actors import After, Command, Every, Limit, Once, OnMail, Retry, Task
-from actors.testing import run_due
+from actors._api.running_due import run_due
 
 seen = []
 

@@ -11,7 +11,9 @@ from actors._codec.values import MAX_BYTES, tagged
 from actors._engine.routes import digest
 from actors._tasks.calls import bind
 from actors._tasks.code import Code, code_of
-from actors._tasks.names import stored_name
+from actors._tasks.definition import define
+from actors._tasks.names import name_of, stored_name
+from actors._tasks.options import Options
 
 SHOWN_LENGTH = 300
 
@@ -23,6 +25,10 @@ class Call(NamedTuple):
     code: Code
     data: dict[str, Any]
     text: str  # The same for equal arguments.
+
+    @property
+    def options(self) -> Options:
+        return define(self.code, {}, schedule=True, data=True).options
 
 
 class Identifier:
@@ -39,6 +45,9 @@ class Identifier:
 
     def step(self, function: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         owner = getattr(function, "__self__", None)
+        if isinstance(owner, type):  # Subclasses share the name of a class method.
+            data = bind(code := code_of(function), args, kwargs)
+            return Call(code, data, self._text(code, data | {"": name_of(owner)}))
         if id(owner) not in self._names:
             _require_name(function)
         elif hasattr(function, "__func__"):
@@ -54,6 +63,11 @@ class Identifier:
         """It runs elsewhere, so nothing can stand for itself."""
         code = code_of(task)
         if not (code.is_command or code.is_class):
+            if id(getattr(task, "__self__", None)) in self._names:
+                raise TypeError(
+                    f"{task.__qualname__} would run as a job of its own, without this instance: "
+                    "pass a function"
+                )
             _require_name(code.target)
         data = bind(code, args, kwargs)
         named = data | {"": str(code.target)} if code.is_command else data
@@ -87,8 +101,9 @@ def _require_name(function: Any) -> None:
     try:
         stored_name(function)
     except ValueError:
+        name = getattr(function, "__qualname__", None) or reprlib.repr(function)
         raise TypeError(
-            f"{reprlib.repr(function)} cannot be told from others when the job goes on. Pass a "
+            f"{name} cannot be told from others when the job goes on. Pass a "
             "named function and its arguments, and not a lambda, a closure, a partial or a method "
             "of an object other than the task or a value of ctx.shared"
         ) from None

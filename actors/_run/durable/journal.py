@@ -4,7 +4,7 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NoReturn
 
 import trio
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from actors._db.session import WriteRefused
 from actors._db.tables import StepKind, StepRow
 from actors._engine.children import CollectResults, StartChildren
 from actors._engine.routes import digest
-from actors._engine.runs import Run
+from actors._engine.runs import Lease, Run
 from actors._engine.steps import Receive, SaveSteps, StepChange, Stretch, key_of
 from actors._errors import Snooze, StepMismatch, UnstorableResult, chain_of
 from actors._model.times import micros, span
@@ -50,6 +50,7 @@ class Journal:
     def __init__(self, host: Host, run: Run, ctx: Context, link: Link, instance: object) -> None:
         saved = run.saved.steps if run.saved else ()
         self._host, self._run, self._ctx, self._link = host, run, ctx, link
+        self._lease = Lease(*key_of(run), run.claim, None)
         self._identifier = Identifier(host.shared, instance)
         self._matcher = Matcher(key_of(run), saved)
         self._length = sum(len(step.result or "") for step in saved)
@@ -58,6 +59,7 @@ class Journal:
         self._under_way: set[int] = set()  # The positions of those that a request carries.
         self._raised: dict[int, tuple[BaseException, int]] = {}  # By the id of the error.
         self._mismatch: StepMismatch | None = None
+        self._mismatched_calls: Sequence[int] = ()  # A retry starts their children again.
         self._matching = threading.Lock()
         self._awaited: set[int] = set()  # The positions of the calls whose children it waits for.
         self.waits = Waits(link)
@@ -84,7 +86,7 @@ class Journal:
         return Stretch(
             unsaved=list(self._unsaved.values()),
             waits=() if self._mismatch else self.waits.unwound_for,
-            forgotten=() if self._mismatch else forgotten,
+            forgotten=self._mismatched_calls if self._mismatch else forgotten,
             mismatched=self._mismatch is not None,
             cut_short=any(origin.has_outcome for origin in self.interrupted),
             caught_up=self.has_caught_up,
@@ -124,12 +126,18 @@ class Journal:
                 step.due_at = self._link.now() + span(delay)
                 await self._save(step)
                 return
-            step.error, step.finished_at = dump_step_error(error), self._link.now()
+            await self._fail(step, error)
+        try:
+            step.result, step.finished_at = self._dump(returned, call.code), self._link.now()
+            origin.has_outcome = True
             await self._save(step)
-            raise self._noted(error, step) from error.__cause__
-        step.result, step.finished_at = self._dump(returned, call.code), self._link.now()
-        origin.has_outcome = True
+        except UnstorableResult as error:  # It is saved, or each replay would run the step again.
+            await self._fail(step, error)
+
+    async def _fail(self, step: StepRow, error: Exception) -> NoReturn:
+        step.result, step.error, step.finished_at = None, dump_step_error(error), self._link.now()
         await self._save(step)
+        raise self._noted(error, step) from error.__cause__
 
     def _dump(self, returned: object, code: Code) -> str:
         try:
@@ -150,7 +158,8 @@ class Journal:
             lambda s: s.in_body if origin.in_body else not s.in_body and s.digest == wanted
         )
         if step is None and not (origin.in_body or self._matcher.has_caught_up):
-            await self.waits.is_quiet()
+            while not (self._matcher.has_caught_up or await self.waits.is_quiet()):
+                pass  # A branch that is still replaying may yet ask for its own sleep.
             step = match(lambda s: not s.in_body)
         if step is None:
             step = self._matcher.new(
@@ -227,6 +236,9 @@ class Journal:
                 await self.waits.park(step, seen)
         self._awaited.remove(step.position)
         origin.has_outcome = True
+        if step.error is not None and isinstance(error := error_of(step), StepMismatch):
+            self._mismatch, self._mismatched_calls = error, [step.position]
+            raise error
         return step
 
     def undo(
@@ -320,7 +332,7 @@ class Journal:
         self._under_way |= carried.keys()
         try:
             answer = await self._link.ask(
-                request(self._run.task_id, None, list(carried.values()), *details)
+                request(self._run.task_id, self._lease, list(carried.values()), *details)
             )
         finally:
             self._under_way -= carried.keys()

@@ -4,10 +4,8 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 import trio
-from msgspec.structs import replace
 
 from actors._db.session import WriteRefused
-from actors._engine.runs import Lease
 from actors._engine.steps import StepChange
 from actors._errors import StoreError
 from actors._model.times import micros, moment
@@ -31,9 +29,8 @@ class Link(Protocol):
 class StoreLink:
     """The link of a run on its node."""
 
-    def __init__(self, host: Host, lease: Lease, on_lost: Callable[[], None]) -> None:
+    def __init__(self, host: Host, on_lost: Callable[[], None]) -> None:
         self._host = host
-        self._lease = Lease(lease.task_id, lease.added, lease.number, lease.claim, None)
         self._on_lost = on_lost
         self._version: object = None
         self._count = 0
@@ -47,7 +44,7 @@ class StoreLink:
         self.is_used = True
         while True:
             try:
-                answer = await self._host.change(replace(change, lease=self._lease))
+                answer = await self._host.change(change)
                 break
             except StoreError as error:
                 if isinstance(error, WriteRefused) or not self._host.waits_for_store:

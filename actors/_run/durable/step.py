@@ -9,13 +9,12 @@ import trio
 from actors._run import tracing
 from actors._run.caller import open_caller
 from actors._run.durable.calls import Call
-from actors._run.host import Host
+from actors._run.host import Host, ThreadMiddleware
 from actors._run.timeouts import within
 from actors._run.worker import LentThread
 from actors._tasks.calls import call_of
 from actors._tasks.context import Context, StepContext
 from actors._tasks.current import activity
-from actors._tasks.definition import define
 
 
 class StepTry:
@@ -24,7 +23,7 @@ class StepTry:
     def __init__(self, host: Host, ctx: Context, key: str, call: Call) -> None:
         self.host = host
         self.task_id = ctx.task_id
-        self.options = define(call.code, {}, schedule=True, data=True).options
+        self.options = call.options
         self._ctx = StepContext(ctx, key)
         self._call = call
         self._deadline = math.inf
@@ -44,13 +43,15 @@ class StepTry:
         token, timeout = activity.set(self), self.options.timeout
         try:
             with tracing.step_span(self._call.code):
-                if timeout is None:
-                    return await self._make_call(thread)
-                self._deadline = trio.current_time() + timeout.total_seconds()
-                what = f"the step {self._call.code.short_name}"
-                return await within(timeout, self._make_call(thread), what)
+                work = self._make_call(thread)
+                if timeout is not None:
+                    self._deadline = trio.current_time() + timeout.total_seconds()
+                    work = within(timeout, work, f"the step {self._call.code.short_name}")
+                returned = await work
         finally:
             activity.reset(token)
+        self._ctx._refuse_changed_state()
+        return returned
 
     async def _make_call(self, thread: LentThread | None) -> object:
         code, data, _ = self._call
@@ -59,9 +60,8 @@ class StepTry:
         )
         if code.is_async:
             return await self.host.executor.call(self, function)
-        if thread is None:  # Django's middleware looks after the connections of a new thread.
-            for middleware in self.host.middleware:
-                if around := getattr(middleware, "_around_step", None):
-                    function = around()(function)
+        for middleware in self.host.middleware if thread is None else ():
+            if isinstance(middleware, ThreadMiddleware):
+                function = middleware.in_new_thread(function)
         async with open_caller(self.host, self, thread) as caller:
             return await caller.call(function)

@@ -13,8 +13,8 @@ from django.utils import timezone
 from freezegun import freeze_time
 
 import actors
+from actors._api.running_due import run_due
 from actors.django import Backend, client
-from actors.testing import run_due
 from lab import jobs, tasks
 from lab.models import notes
 

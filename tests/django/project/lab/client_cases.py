@@ -8,8 +8,8 @@ from django.db import transaction
 from django.test import SimpleTestCase, TestCase, TransactionTestCase
 
 from actors import Once
+from actors._api.running_due import run_due
 from actors.django import client
-from actors.testing import run_due
 from lab import tasks
 from lab.models import Note, notes
 

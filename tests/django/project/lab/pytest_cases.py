@@ -2,8 +2,8 @@
 
 import pytest
 
+from actors._api.running_due import run_due
 from actors.django import client
-from actors.testing import run_due
 from lab import jobs
 from lab.models import Note, notes
 
