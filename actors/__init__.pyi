@@ -68,5 +68,6 @@ from ._tasks.limit import Limit as Limit
 from ._tasks.policies import CatchUp as CatchUp, IfExists as IfExists, Overlap as Overlap
 from ._tasks.retry import Retry as Retry
 from ._tasks.spec import TaskSpec as TaskSpec
+from ._tasks.stored import stored as stored
 from ._tasks.task import Task as Task
 from .core import Strategy as Strategy, TooManyRestarts as TooManyRestarts

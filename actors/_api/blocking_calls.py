@@ -22,7 +22,7 @@ class BlockingHandle(Handle[R_co]):
     """A `Handle` whose methods block."""
 
     def __init__(self, handle: Handle[R_co], caller: "BlockingCalls") -> None:
-        super().__init__(handle._maker, handle._which, handle.added, handle._code, handle._endings)
+        vars(self).update(vars(handle))
         self._caller = caller
 
     def result(self, timeout: Duration | None = None) -> R_co:  # type: ignore[override]
@@ -33,7 +33,9 @@ class BlockingHandle(Handle[R_co]):
         return self._caller._call(self._awaited().cancel)
 
     def _awaited(self) -> Handle[R_co]:
-        return Handle(self._caller._async, self._which, self.added, self._code, self._endings)
+        return Handle(
+            self._caller._async, self._which, self.added, self._code, self._endings, self._actor
+        )
 
     result.__doc__, cancel.__doc__ = Handle.result.__doc__, Handle.cancel.__doc__
 

@@ -16,7 +16,7 @@ from actors._engine.firing import timetable_of
 from actors._engine.mail import ClearMail, Post
 from actors._engine.steering import (
     Backfill,
-    Cancel,
+    CancelWithCalls,
     Interrupt,
     Pause,
     PauseAll,
@@ -114,8 +114,13 @@ class Commands(Calls, ABC):
         await self._change(Reset(checked_id(id)))
 
     async def cancel(self, id: str) -> bool:
-        """Remove a task and cancel its current run. Return whether there was such a task."""
-        return bool(await self._change(Cancel(checked_id(id))))
+        """Remove a task and cancel its current run. Return whether there was such a task.
+
+        An addressed actor goes with its state and its waiting calls.
+        """
+        while (found := await self._change(CancelWithCalls(checked_id(id)))) is None:
+            pass
+        return bool(found)
 
     async def interrupt(self, id: str) -> None:
         """End a task's current job, and keep the task."""

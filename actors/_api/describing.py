@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from actors._db.session import Session
-from actors._db.tables import DEPENDENCIES, GroupRow, NodeRow, Stage, TaskRow
+from actors._db.tables import DEPENDENCIES, GroupRow, NodeRow, Stage, State, TaskRow
 from actors._engine import nodes
 from actors._engine.alerts import is_overdue
 from actors._engine.definitions import Definitions
@@ -78,6 +78,7 @@ class Describer:
         row, status, due_at = task.row, self.status(task), self._due_at(task)
         options = attrs.asdict(task.definition.options, recurse=False)
         options["on_give_up"] = options["on_give_up"] and options["on_give_up"].name
+        options["idle"] = task.definition.options.idle_of(actor=row.actor == row.id)
         run, paused = next(iter(task.running), None), self.pause_of(task) is not None
         next_run = due_at
         if run and not (row.holds or paused):  # A one-shot may have been moved during its run.
@@ -146,6 +147,9 @@ class Describer:
             return f"a node that has its code, {task.definition.code.name}"
         if due_at <= self._now:
             for job in task.startable:
+                if job.state == State.BEHIND:
+                    why = "has earlier calls" if job.is_behind else "is paused or suspended"
+                    return f"its actor {job.actor!r}, which {why}"
                 if job.limits and (need := full_limit(self._session, job.limits, self._now)):
                     return str(need)
             if any(nodes.routing_of(node).runs(group) for node in self._live_nodes()):

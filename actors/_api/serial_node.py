@@ -25,7 +25,6 @@ from actors._engine.history import as_record
 from actors._engine.intake import Intake
 from actors._engine.local_code import Background
 from actors._engine.pulling import Pull
-from actors._engine.runs import Run
 from actors._engine.store import Store
 from actors._engine.transaction import Change, NodeView
 from actors._engine.turn import Refused, Turn
@@ -37,7 +36,7 @@ from actors._model.times import moment
 from actors._node.settings import Settings
 from actors._run.attempt import Attempt, CancelReason, Failed
 from actors._run.host import Host
-from actors._run.instance import Instance
+from actors._run.instance import Instance, Subject
 from actors._run.shutdown import Shutdown
 from actors._run.worker import LentThread, LentWorker
 from actors._tasks.policies import Overlap
@@ -214,7 +213,7 @@ class SerialNode:
         self._attempt, attempt.scope = attempt, (scope := trio.CancelScope())
         with scope:
             if attempt.run.definition.has_instance:
-                attempt.instance = instance = await self._instance_for(attempt.run)
+                attempt.instance = instance = await self._instance_for(attempt.run.subject)
                 ready = functools.partial(instance.ready, self._nursery.start_soon, self._on_closed)
                 with instance:
                     attempt.result = await attempt.perform(ready)
@@ -222,16 +221,17 @@ class SerialNode:
                 attempt.result = await attempt.perform(None)
         options = attempt.run.definition.options
         reusable = not (attempt.is_waiting or options.fresh or options.overlap is Overlap.ALLOW)
-        if reusable and attempt.instance is not None and isinstance(attempt.result, Finish):
+        reusable &= not isinstance(attempt.result, Failed)
+        if reusable and attempt.instance is not None and attempt.run.actor is None:
             reusable = not await self._with_store(lambda: self._is_one_shot(attempt.task_id))
-        if isinstance(attempt.result, Failed) or not reusable:
-            await self._close_instance(attempt.task_id)
+        if not reusable:
+            await self._close_instance(attempt.run.subject.task_id)
         ended.set()
 
-    async def _instance_for(self, run: Run) -> Instance:
-        if run.task_id in self._instances and not self._instances[run.task_id].fits(run):
-            await self._close_instance(run.task_id)
-        return self._instances.setdefault(run.task_id, Instance(self._host, run))
+    async def _instance_for(self, task: Subject) -> Instance:
+        if task.task_id in self._instances and not self._instances[task.task_id].fits(task):
+            await self._close_instance(task.task_id)
+        return self._instances.setdefault(task.task_id, Instance(self._host, task))
 
     async def _close_instance(self, task_id: str) -> None:
         if instance := self._instances.pop(task_id, None):

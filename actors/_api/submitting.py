@@ -18,6 +18,7 @@ from actors._tasks.calls import bind
 from actors._tasks.code import Code, code_of
 from actors._tasks.command import Command
 from actors._tasks.context import Context
+from actors._tasks.current import activity
 from actors._tasks.keys import JobId
 from actors._tasks.options import TaskOptions
 from actors._tasks.spec import TaskSpec, unimported_names
@@ -36,13 +37,20 @@ class Handle(Generic[R_co]):
     """`False` if `if_exists` has dropped the call. The handle then follows the earlier one."""
 
     def __init__(
-        self, maker: "Calls", which: JobId, added: bool, code: Code, endings: Endings
+        self,
+        maker: "Calls",
+        which: JobId,
+        added: bool,
+        code: Code,
+        endings: Endings,
+        actor: str | None,
     ) -> None:
         self.added = added
         self._maker = maker
         self._which = which
         self._code = code
         self._endings = endings
+        self._actor = actor
 
     def __repr__(self) -> str:
         return f"<Handle of {self.id!r}>"
@@ -57,6 +65,8 @@ class Handle(Generic[R_co]):
         It raises `TaskFailed` if the call was given up or cancelled. A timeout raises
         `TimeoutError`, and leaves the call alone.
         """
+        if self._actor and (caller := activity.get()) and self._actor in caller.actors:
+            raise RuntimeError(f"{self._actor!r} cannot wait for its own call: use ctx.then")
         with self._maker._watch(self.id, timeout) as watch:
             text = await self._maker._result_of(self._which, watch, self._endings)
         code = self._code
@@ -154,7 +164,7 @@ class Calls(Submits, Waiting, ABC):
         addition.moves = True  # it is a new call, even if it is for the same time
         endings = self._endings_of(addition.id)
         which, added = await self._send(Submit((addition,)))
-        return Handle(self, which, added, code, endings)
+        return Handle(self, which, added, code, endings, addition.actor)
 
 
 class Submitter(Submits):

@@ -44,6 +44,7 @@ STORED_DEFAULTS: dict[str, Any] = {
     "keep_result": False,
     "limit": [],
     "overdue_after": None,
+    "idle": None,
 }
 
 
@@ -92,6 +93,7 @@ def dump_options(options: Options) -> dict[str, Any]:
         "timeout": options.timeout and options.timeout.total_seconds(),
         "max_late": options.max_late and options.max_late.total_seconds(),
         "overdue_after": options.overdue_after and options.overdue_after.total_seconds(),
+        "idle": None if options.idle is None else options.idle.total_seconds(),
         "on_give_up": options.on_give_up and _dump_code(options.on_give_up),
         "limit": [attrs.asdict(limit) for limit in options.limit],
         "retry": attrs.asdict(options.retry)

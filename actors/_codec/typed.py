@@ -154,12 +154,12 @@ def _stored(
                 "without a function's annotation to rebuild it by"
             ) from refusal
         plain = _json.load(encode(flat, str(path[0])))
-        _check_same(value, parameter.rebuild(_Typed(plain, optional, unset), path), path)
+        check_same(value, parameter.rebuild(_Typed(plain, optional, unset), path), path)
     notes = {"optional": optional, "unset": unset}
     return tagged("typed", flat) | {name: note for name, note in notes.items() if note}
 
 
-def _check_same(given: Any, rebuilt: Any, path: ValuePath) -> None:
+def check_same(given: Any, rebuilt: Any, path: ValuePath) -> None:
     """Not `==`, which names no place, and which a class may lack or loosen."""
     if isinstance(given, list | tuple) and isinstance(rebuilt, list | tuple):
         given, rebuilt = dict(enumerate(given)), dict(enumerate(rebuilt))
@@ -169,7 +169,7 @@ def _check_same(given: Any, rebuilt: Any, path: ValuePath) -> None:
         if odd := [key for key in (*given, *rebuilt) if (key in given) != (key in rebuilt)]:
             raise mismatch(place(path), f"the key {odd[0]!r} would not come back as it is")
         for key, item in dict(given).items():
-            _check_same(item, rebuilt[key], (*path, key))
+            check_same(item, rebuilt[key], (*path, key))
     elif given != rebuilt:
         kind, other = type(given), type(rebuilt)
         how = "changed" if kind is other else f"as a {other.__name__}"

@@ -99,6 +99,7 @@ class Claimed(Row):
     plain: bool
     trace: str | None
     parent: str | None
+    actor: str | None
     failures: int
     definition: Packed
     data: Packed

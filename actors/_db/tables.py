@@ -143,6 +143,10 @@ class TaskRow(Row):
     root: str | None = None
     calls_off_at: int | None = None  # Some of its children have yet to be told to end.
 
+    # As an addressed actor, or a call of one
+    actor: str | None = None  # For the actor itself, this is its own id.
+    last_arrival: int = 0
+
     # Its pipeline
     join_id: int | None = None  # Names the dependencies and inputs of a task with `After`.
     followed: bool = False
@@ -165,6 +169,7 @@ TASKS = Table(
     Index("failures", "failures", "failures > 0"),
     Index("app", "app", "app IS NOT NULL"),
     Index("grouped", "task_group", "task_group <> 'default'"),
+    Index("actor", "actor, phase", "actor IS NOT NULL"),
 )
 
 
@@ -180,6 +185,7 @@ class Stage:
 
 class State:
     BLOCKED = "blocked"  # Held, or behind another job. Only a change to its task frees it.
+    BEHIND = "behind"  # Its actor is held, or has an earlier job.
     SCHEDULED = "scheduled"  # A node moves it on at `wake_at`.
     PARKED = "parked"  # On a waitlist of its limits.
     READY = "ready"  # Any node may claim it from `due_at` on.
@@ -252,6 +258,13 @@ class JobRow(Row):
     # As a child
     parent: str | None = None
     parent_step: str | None = None  # The rest of the key of its row in `CHILDREN`.
+    held: str | None = None  # The actors that its ancestors hold.
+
+    # In the queue of an addressed actor
+    actor: str | None = None
+    actor_queue: int | None = None  # Stands for the actor in the index, while the job is open.
+    is_behind: bool = False
+    arrives_at: int | None = None
 
 
 JOBS = Table(
@@ -275,6 +288,8 @@ JOBS = Table(
     Index("by_time", "task_id, scheduled_for", "stage > 0", on_mysql=""),
     Index("waiters", "waits_for, waits_for_job", "waits_for IS NOT NULL"),
     Index("failed", "due_at", "stage = 3", on_mysql="stage"),
+    Index("calls", "actor_queue, is_behind, arrives_at, added, number", "actor_queue IS NOT NULL"),
+    Index("holding", "actor_queue", "held IS NOT NULL", on_mysql=""),
 )
 
 

@@ -21,9 +21,10 @@ from actors._schedules.triggers import mail_triggers
 from actors._tasks.code import UNREADABLE, Code
 from actors._tasks.definition import Definition
 from actors._tasks.keys import JobId
+from actors._tasks.names import find
 from actors._tasks.packing import Packed
 from actors._tasks.policies import CatchUp, IfExists, Overlap
-from actors._tasks.spec import Addition, unique_id
+from actors._tasks.spec import Addition, prepare_actor, unique_id
 from actors._values import instant
 
 Start = tuple[datetime, datetime | None]
@@ -36,7 +37,7 @@ class Add(Change, frozen=True):
     additions: Sequence[Addition]
 
     def ids(self) -> Collection[str]:
-        return [addition.id for addition in self.additions]
+        return ids_of(self.additions)
 
     def apply(self, tx: Transaction) -> object:
         add(tx, self.additions)
@@ -55,6 +56,10 @@ class Submit(Add, frozen=True):
         if not task.one_shot:
             raise ValueError(f"a call runs once, but {task.id!r} would repeat: use add")
         return JobId(task.id, task.added, task.own or 0), added
+
+
+def ids_of(additions: Sequence[Addition]) -> list[str]:
+    return [each.id for each in additions] + [each.actor for each in additions if each.actor]
 
 
 def add(tx: Transaction, additions: Sequence[Addition]) -> None:
@@ -143,6 +148,8 @@ def _conflict(tx: Transaction, existing: TaskRow, addition: Addition) -> str | N
 
 
 def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> None:
+    if addition.actor not in (None, addition.id):
+        put_actor(tx, addition.actor, addition.definition.code)
     definition, task = addition.definition, _existing(tx, addition.id)
     if task is None:
         task, was_enabled, reschedules = _create(tx, addition), True, True
@@ -161,6 +168,7 @@ def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> N
         if reschedules:
             leave_schedule(tx, task)
         _hand_jobs_over(tx, task, addition)
+        _readdress(tx, task, addition.actor)
         task.definition, task.data = tx.definitions.pack(definition), addition.data
         task.edited = task.declared_definition = task.declared_schedule = task.declared_data = None
         task.check_at = None
@@ -179,10 +187,49 @@ def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> N
         remove_holds(task, Hold.DISABLED, tx.now)
 
 
+def put_actor(tx: Transaction, actor: str, method: Code) -> TaskRow:
+    """Make the actor unless it is there. It follows a class that has moved or got a schedule."""
+    addition = prepare_actor(actor, method)
+    if (old := _existing(tx, actor)) is None or _is_outdated(tx, old, addition):
+        addition.data = tx.packing.pack_data(addition.data, addition.definition.code)
+        _put(tx, addition, may_be_over=True)
+        _link_followers(tx, [addition])
+    return tx.require(actor)
+
+
+def _is_outdated(tx: Transaction, actor: TaskRow, new: Addition) -> bool:
+    code, old = new.definition.code, tx.definition(actor)
+    if actor.actor != actor.id:
+        raise ValueError(f"the id {actor.id!r} names a task that is no addressed actor")
+    if code.target is None:
+        return False
+    if old.code.name == code.name:
+        was_unscheduled = type(tx.schedule(actor)) is OnDemand and "schedule" not in old.given
+        return was_unscheduled and type(new.schedule) is not OnDemand
+    try:
+        other = old.code.target or find(old.code.name)
+    except ValueError:
+        return True
+    if other is not code.target:
+        raise ValueError(f"{actor.id!r} is an actor of {old.code.name}, and not of {code.name}")
+    return True
+
+
+def _readdress(tx: Transaction, task: TaskRow, actor: str | None) -> None:
+    """An actor stays one. A call's jobs that have not started follow it to another actor."""
+    if task.actor not in (actor, task.id):
+        task.actor = actor
+        for job in tx.jobs(task):
+            if not job.attempt:
+                tx.leave_actor(job)
+                job.actor = None
+
+
 def _create(tx: Transaction, addition: Addition) -> TaskRow:
     addition.added = addition.added or next_serial()
     packed = tx.definitions.pack(addition.definition)
     task = TaskRow(addition.id, addition.added, packed, None, tx.now, addition.data)
+    task.actor = addition.actor
     if (removed := tx.peek(addition.id)) is not None:
         task.followed, task.repeating_followers = removed.followed, removed.repeating_followers
         task.ending, task.calls_off_at = removed.ending, removed.calls_off_at

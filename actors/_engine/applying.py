@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from actors._db.session import Busy
 from actors._db.tables import ALERTS
-from actors._engine import children
+from actors._engine import addressed, children
 from actors._engine.following import Propagation
 from actors._engine.limits import Limits
 from actors._engine.settling import settle
@@ -45,10 +45,15 @@ def write_back(tx: Transaction) -> None:
     while tx.ended_children or tx.ending_jobs or tx.followed or tx.to_review or tx.ended_jobs:
         children.pass_on(tx)
         Propagation(tx).run()
+    has_actors = tx.vacated_actors or any(task.actor for task in tx.visited.values())
+    if has_actors:
+        addressed.admit(tx)
     for task in tx.visited.values():
         settle(tx, task)
     if tx.visited:
         tx.write()
+    if has_actors:
+        addressed.advance(tx)
     if tx.alerts:
         tx.session.insert(ALERTS, tx.alerts)
         tx.alerts, tx.has_alerts = [], True

@@ -25,7 +25,7 @@ from actors._db.tables import (
     StepRow,
     TaskRow,
 )
-from actors._engine import history, jobs, steps
+from actors._engine import addressed, history, jobs, steps
 from actors._engine.adding import add_quietly
 from actors._engine.holds import Hold
 from actors._engine.steering import Cancel, call_off, revive
@@ -60,7 +60,16 @@ class StartChildren(StepChange, frozen=True):
 
     def _answer(self, tx: Transaction, task: TaskRow, job: JobRow) -> StepRow:
         step = steps.stored(tx, self.step)
-        if self.additions and step.finished_at is None and not step.pending:
+        if not self.additions or step.finished_at is not None or step.pending:
+            return step
+        wanted = [each.actor for each in self.additions if each.actor]
+        tx.lock(wanted)
+        if actor := wanted and addressed.find_deadlock(tx, addressed.held_by(job), wanted):
+            text = f"the call of {actor!r} would deadlock, since that actor waits for this one"
+            step.error, step.finished_at = to_json(ChildFailure(text, None)), tx.now
+            step.children = len(self.additions)
+            steps.save(tx, job, [step])
+        else:
             start(tx, task, job, step, self.additions)
         return step
 
@@ -90,11 +99,12 @@ def start(
         if item not in earlier or earlier[item].state != ChildState.SUCCEEDED
     ]
     tx.lock(old.child_id if old else addition.id for _, addition, old in wanted)
-    rows = []
+    rows, held = [], addressed.held_by(job)
     for item, addition, old in wanted:
         child, own = (old and _revived(tx, old.child_id)) or _added(tx, addition, old)
         child.parent, child.root = task.id, task.root or task.id
         own.parent, own.parent_step = task.id, to_json([job.added, job.number, step.position, item])
+        own.held = to_json(held) if held else None
         rows.append(ChildRow(*key_of(job), step.position, item, child.id))
     tx.session.delete(CHILDREN, [CHILDREN.key_of(row) for row in rows if row.item in earlier])
     tx.session.insert(CHILDREN, rows)

@@ -1,5 +1,6 @@
 """Giving a node's free tokens to the best jobs, where rules or limits have a say in that."""
 
+import json
 import operator
 from collections.abc import Mapping, Sequence, Set
 
@@ -12,12 +13,13 @@ from actors._engine import firing, jobs, mail
 from actors._engine.joins import join_of
 from actors._engine.limits import Admission
 from actors._engine.routes import Mode, Route, parse, spell
-from actors._engine.runs import Run, Saved
+from actors._engine.runs import Addressee, Run, Saved
 from actors._engine.steps import key_of
 from actors._engine.transaction import Transaction
 from actors._tasks.context import NO_INPUTS, Inputs
 from actors._tasks.packing import Packed
 from actors._tasks.policies import Overlap
+from actors._tasks.spec import prepare_actor
 
 IN_ORDER = operator.attrgetter("ranking", "due_at", "added", "number")
 READY_JOBS = Seek(
@@ -39,6 +41,7 @@ class Capacity(Struct, frozen=True):
 
 class _Content(Row):
     id: str
+    added: int
     failures: int
     definition: Packed
     data: Packed
@@ -79,6 +82,22 @@ def run_of(
     )
 
 
+def with_actors(tx: Transaction, runs: list[Run], actors: Sequence[str | None]) -> list[Run]:
+    """Give each run its actor's state. That needs no lock, since only this job can change it."""
+    found = tx.session.get_as(_Content, TASKS, {(each,) for each in actors if each})
+    rows = {row.id: row for row in found}
+    pairs = zip(runs, actors, strict=True)
+    return [_with_actor(tx, run, rows[actor]) if actor in rows else run for run, actor in pairs]
+
+
+def _with_actor(tx: Transaction, run: Run, row: _Content) -> Run:
+    definition, owner = tx.definitions.of(row.definition), run.definition.code.owner
+    if owner is not None and definition.code.target is not owner:  # The class has moved.
+        definition = prepare_actor(row.id, run.definition.code).definition
+    actor = Addressee(row.id, row.added, definition, tx.definitions.data(definition, row.data))
+    return replace(run, actor=actor, state=row.state)
+
+
 class Claiming:
     """One pass over the ready queues and the waitlists, in the order of priority."""
 
@@ -90,6 +109,7 @@ class Claiming:
         self._takes_apart = capacity.takes_apart
         self._unchecked: list[JobRow] = []
         self._saved: dict[tuple[str, int, int], list[StepRow]] = {}  # One query fills them all.
+        self._actors: list[str | None] = []  # That of each run.
         self.tokens = capacity.tokens
         self.runs: list[Run] = []
         self.tried: list[str] = []
@@ -118,6 +138,7 @@ class Claiming:
                 break
         self.has_more |= bool(candidates)
         self._start_unchecked()
+        self.runs = with_actors(self._tx, self.runs, self._actors)
         for step in sorted(self._tx.session.get(STEPS, self._saved), key=STEPS.key_of):
             self._saved[key_of(step)].append(step)
 
@@ -135,8 +156,8 @@ class Claiming:
         apart = bool(route.mode & Mode.APART)
         if self._group_tokens.get(route.group) == 0 or (apart and not self._takes_apart):
             return False
-        if job.task_id in self._busy:
-            self.passed_over.append(job.task_id)
+        if busy := [each for each in (job.task_id, job.actor) if each and each in self._busy]:
+            self.passed_over += busy
             return False
         self.tried.append(job.task_id)
         if not route.mode & Mode.CHECKED:
@@ -173,9 +194,10 @@ class Claiming:
         claimed = Claimed(
             *(job.task_id, job.added, job.number, job.scheduled_for, job.due_at, job.ranking),
             *(job.queue, job.attempt, job.retries, job.keeps_result, job.plain, job.trace),
-            job.parent,
+            *(job.parent, job.actor),
             *(task.failures, task.definition, task.data, task.state),
         )
+        self._actors.append(job.actor)
         return run_of(self._tx, claimed, self._claim, parse(job.route), job.limits)
 
     def _start_checked(self, candidate: JobRow, route: Route) -> bool:
@@ -211,6 +233,7 @@ class Claiming:
                 schedule=tx.schedule(task) if definition.code.is_command else None,
                 pinned=job.pinned,
                 saved=saved,
+                held=json.loads(job.held or "[]"),
             )
         )
         return True

@@ -87,7 +87,9 @@ class Edit(TaskChange, frozen=True):
             code.check_data(unpacked := tx.packing.unpack(data))
             check_limit_keys(definition, unpacked)
         schedule = self.schedule or tx.schedule(task)
-        return Addition(task.id, definition, schedule, data, start=self.start), names
+        return Addition(
+            task.id, definition, schedule, data, start=self.start, actor=task.actor
+        ), names
 
 
 class Copy(Edit, frozen=True, kw_only=True):
@@ -103,10 +105,11 @@ class Copy(Edit, frozen=True, kw_only=True):
         if (existing := tx.peek(self.new_id)) and not existing.holds & Hold.REMOVED:
             return False
         new, _ = self._applied_to(tx, task)
+        called = None if task.actor == task.id else task.actor
         own = attrs.evolve(
             new.definition, app=None, given=new.definition.given | {"schedule", "data"}
         )
-        adding.add(tx, [attrs.evolve(new, id=self.new_id, definition=own)])
+        adding.add(tx, [attrs.evolve(new, id=self.new_id, definition=own, actor=called)])
         return True
 
 
@@ -143,6 +146,7 @@ def _reschedule(
         task.anchor, first = adding.start_of(tx, addition, may_be_over=False)
         job.scheduled_for = job.due_at = tx.now if first is None else first
         jobs.take_out_of_line(job)
+        tx.leave_actor(job)
         task.schedule = tx.packing.pack_schedule(schedule)
         return True
     missed = adding.missed_time(tx, task, definition) if makes_up else None
@@ -162,7 +166,7 @@ def _replace(tx: Transaction, task: TaskRow, new: Addition, *, reschedules: bool
         if job.attempt:
             job.data = job.data if job.pinned else tx.definitions.data_of(task)
             job.pinned, job.definition = True, job.definition or task.definition
-    adding.add(tx, [attrs.evolve(new, schedule=tx.schedule(task))])
+    adding.add(tx, [attrs.evolve(new, schedule=tx.schedule(task), actor=task.actor)])
     if reschedules:
         _reschedule(tx, task, new.schedule, new.start, makes_up=True)
     task.holds |= retired

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from actors._db.session import Success
 from actors._db.tables import AttemptRow, JobRow, TaskRow
 from actors._engine import jobs, mail, steps
-from actors._engine.adding import add_quietly
+from actors._engine.adding import add_quietly, ids_of
 from actors._engine.alerts import AlertKind, raise_alert, recover
 from actors._engine.firing import complete
 from actors._engine.holds import Hold, add_hold
@@ -106,10 +106,10 @@ class Finish(TaskChange, frozen=True):
     stretch: Stretch | None = None
 
     def ids(self) -> Collection[str]:
-        follow_ups = (addition.id for addition in self.effects.follow_ups)
         receivers = (letter.task_id for letter in self.effects.letters)
-        parent = [self.lease.parent] if type(self.lease) is Run and self.lease.parent else []
-        return (self.task_id, *follow_ups, *receivers, *parent)
+        run = self.lease
+        related = (run.parent, run.subject.task_id) if type(run) is Run else ()
+        return (self.task_id, *ids_of(self.effects.follow_ups), *receivers, *filter(None, related))
 
     def as_success(self) -> Success | None:
         """The form for `Session.exchange`, if there is nothing to this result but its value."""
@@ -202,7 +202,7 @@ class Finish(TaskChange, frozen=True):
             task.losses = task.failures = 0
             task.failing_since, task.last_success = None, at
             if self.effects.state:
-                [task.state] = self.effects.state
+                [_host_of(tx, task, job).state] = self.effects.state
             return
         if outcome is _FAILED or outcome is _LOST:
             task.failing_since = task.failing_since or at
@@ -254,7 +254,13 @@ class Finish(TaskChange, frozen=True):
             verdict = Suspension(f"it lost its node {MAX_LOSSES} times in a row")
         if verdict is not None:
             reported = task.given_up == job.number or not self.alerts
-            verdict.impose(tx, task, self.fault.exception, quietly=reported)
+            culprit = _host_of(tx, task, job) if verdict is self.suspension else task
+            verdict.impose(tx, culprit, self.fault.exception, quietly=reported)
+
+
+def _host_of(tx: Transaction, task: TaskRow, job: JobRow) -> TaskRow:
+    """The task that has the job's instance and state: its actor, or else its own."""
+    return (tx.task(job.actor) if job.actor else None) or task
 
 
 class UnstorableSuccess(Finish, frozen=True):

@@ -265,7 +265,7 @@ def drop_late(tx: Transaction, task: TaskRow) -> None:
     if (max_late := tx.definition(task).options.max_late) is None:
         return
     for job in jobs.under_way(tx, task):
-        if not job.attempt and tx.now - job.due_at > span(max_late):
+        if not job.attempt and tx.now - (job.arrives_at or job.due_at) > span(max_late):
             why = f"it could not start within its max_late of {max_late.total_seconds():g} s"
             miss(tx, task, job, why, failed=task.one_shot)
 

@@ -13,7 +13,7 @@ from actors._tasks.definition import define, define_on_give_up
 from actors._tasks.names import stored_name
 from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packed, Packing
-from actors._tasks.spec import Addition, checked_data, checked_schedule, prepare
+from actors._tasks.spec import Addition, checked_data, checked_schedule, prepare, prepare_actor
 from actors._tasks.task import TaskLike
 
 
@@ -53,6 +53,9 @@ class Intake:
         if (alert := addition.definition.options.on_give_up) is not None:
             self._check_on_give_up(alert)
         code = addition.definition.code
+        if addition.actor is not None:
+            actor = prepare_actor(addition.actor, code)
+            self._packing.check(actor.definition, actor.schedule)
         packing = DURABLE if submitted else self._packing
         if addition.definition.runs_outside:
             _check_outside(code)

@@ -17,6 +17,7 @@ from actors._engine.claiming import (
     Claiming,
     highest_ranking,
     run_of,
+    with_actors,
 )
 from actors._engine.finishing import Unclaim, suspend
 from actors._engine.limits import Admission, Limits
@@ -347,6 +348,8 @@ class Pulling:
         claimed: list[Claimed] = sorted(exchange(demand if count else None), key=IN_ORDER)
         whole = [job for job in claimed if job.definition is not None]
         pulled.runs = [run_of(tx, job, self._claim, routes[job.queue]) for job in whole]
+        if any(actors := [job.actor for job in whole]):
+            pulled.runs = with_actors(tx, pulled.runs, actors)
         in_vain = count and not claimed and self._pull.drain is not drain
         if (in_vain or len(whole) < len(claimed)) and damage.clear_heads(tx):
             pulled.has_more = True

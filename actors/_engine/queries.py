@@ -17,7 +17,7 @@ FEW = 2000
 """Up to this many matches are found by their own index and sorted. More are met on a walk by id."""
 
 _PENDING = "phase IN ('waiting', 'retrying')"
-_UNFINISHED = "phase IN ('waiting', 'retrying', 'paused', 'suspended', 'retired')"
+UNFINISHED = "phase IN ('waiting', 'retrying', 'paused', 'suspended', 'retired')"
 _RUNNING = "SELECT task_id FROM actors_jobs WHERE state = 'running'"
 
 Condition = tuple[str, list[object]]
@@ -168,8 +168,8 @@ def _all_of(conditions: list[Condition]) -> Condition:
 
 
 def unfinished_by_group(session: Session) -> dict[str, int]:
-    [(total,)] = session.fetch(f"SELECT count(*) FROM actors_tasks WHERE {_UNFINISHED}")
-    phases = _UNFINISHED.replace("phase", session.unindexed("phase"))
+    [(total,)] = session.fetch(f"SELECT count(*) FROM actors_tasks WHERE {UNFINISHED}")
+    phases = UNFINISHED.replace("phase", session.unindexed("phase"))
     counts = dict(
         session.fetch(
             "SELECT task_group, count(*) FROM actors_tasks "
@@ -182,7 +182,7 @@ def unfinished_by_group(session: Session) -> dict[str, int]:
 
 def unfinished_in(session: Session, group: str, limit: int | None) -> list[str]:
     other = "" if group == "default" else "AND task_group <> 'default'"
-    source = f"actors_tasks WHERE task_group = ? {other} AND {_UNFINISHED} {clauses('', limit)}"
+    source = f"actors_tasks WHERE task_group = ? {other} AND {UNFINISHED} {clauses('', limit)}"
     return [row.id for row in session.rows(TaskId, source, group)]
 
 

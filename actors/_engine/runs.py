@@ -1,6 +1,8 @@
 """A run that a node has claimed."""
 
+from collections.abc import Collection
 from datetime import datetime
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -47,6 +49,16 @@ class Saved(Struct, frozen=True):
     only_replays: bool  # The job is ending, and this run is only to find its undos.
 
 
+class Addressee(Struct, frozen=True, gc=False):
+    """The addressed actor on whose instance a run is made."""
+
+    task_id: str
+    added: int
+    definition: Definition
+    data: Packed
+    is_actor: ClassVar[bool] = True
+
+
 class Run(Lease, frozen=True, gc=False):
     """All that an attempt needs. Times are microseconds."""
 
@@ -70,6 +82,19 @@ class Run(Lease, frozen=True, gc=False):
     inputs: Inputs = NO_INPUTS
     schedule: Schedule | None = None  # A command is told its time in the schedule's zone.
     pinned: bool = False  # Its data is not the task's.
+    actor: Addressee | None = None  # Its `state` is then that actor's.
+    held: Collection[str] = ()  # The actors that its ancestors hold.
+    is_actor: ClassVar[bool] = False
+
+    @property
+    def subject(self) -> "Addressee | Run":
+        """The task that has the instance for this run."""
+        return self.actor or self
+
+    @property
+    def actors(self) -> Collection[str]:
+        """The actors whose calls have to wait for this run."""
+        return self.held if self.actor is None else [*self.held, self.actor.task_id]
 
     @property
     def only_replays(self) -> bool:

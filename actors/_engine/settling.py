@@ -41,6 +41,7 @@ def describe(tx: Transaction, task: TaskRow, definition: Definition, schedule: S
         task.open_ended = kind is not Once and (
             isinstance(schedule, OnDemand) or bool(mail_triggers(schedule))
         )
+    task.open_ended |= task.actor == task.id
     task.needs = needs_of(definition, schedule) if tx.store.database.durable else ""
     text = f"{task.id}\n{code.name}"
     if code.is_command:
@@ -133,17 +134,31 @@ def _place(
         or options.overlap is Overlap.ALLOW
         or (options.max_late or definition.code.is_command)
         or (task.mail or job.inbox or task.join_id is not None or job.pinned or job.has_steps)
+        or job.held
     ):
         mode |= Mode.CHECKED
     if task.losses >= LOSSES_BEFORE_APART:
         mode |= Mode.APART
-    if options.catch_up is CatchUp.SKIP and job.number == task.own and not job.attempt:
+    if (
+        options.catch_up is CatchUp.SKIP
+        and job.number == task.own
+        and not (job.attempt or job.actor)
+    ):
         is_new = job.state == State.BLOCKED and job.due_at == tx.now
         mode |= Mode.EXPIRES if still_expires or is_new or job.due_at > tx.now else 0
     job.route, job.queue = spell(Route(group, needs, mode, job.past_pause))
     if job.state == State.PARKED and job.waitlist == waitlist_of(job) and job.due_at <= tx.now:
         return
     job.waitlist = None
+    if job.actor_queue is None:
+        enqueue(tx, job)
+    else:  # `addressed` decides which of an actor's jobs may start.
+        job.state, job.wake_at = State.BEHIND, None
+
+
+def enqueue(tx: Transaction, job: JobRow) -> None:
+    """Put the job where nodes find it."""
+    mode = parse(job.route).mode
     if mode & (Mode.LIMITED | Mode.EXPIRES) or (mode & Mode.STAGED and job.due_at > tx.now):
         job.state, job.wake_at = State.SCHEDULED, job.due_at
     else:
@@ -247,5 +262,5 @@ def _is_plain(task: TaskRow, job: JobRow, definition: Definition) -> bool:
         or (task.followed or task.join_id or task.mail)
         or (task.failing_since or task.failures or task.losses or task.alerted)
         or (job.stopping or job.added != task.added)
-        or (job.parent or job.children > job.children_ended)
+        or (job.actor or job.parent or job.children > job.children_ended)
     )

@@ -8,7 +8,7 @@ from actors._db.session import Lock
 from actors._db.tables import GROUPS, AttemptRow, GroupRow, JobRow, Stage, State, TaskRow
 from actors._engine import firing, jobs, linking, mail
 from actors._engine.holds import Hold, add_hold, remove_holds
-from actors._engine.queries import all_groups
+from actors._engine.queries import UNFINISHED, all_groups
 from actors._engine.steps import key_of, start_afresh
 from actors._engine.transaction import Change, TaskChange, Transaction, next_serial
 from actors._model.enums import Dropped, EventKind, Outcome
@@ -17,8 +17,8 @@ from actors._tasks.packing import Packed
 
 MAX_GROUPS = 100_000
 
-RESUME_STEP = 1000
-"""How many suspended tasks one transaction frees, so that it holds no lock for long."""
+STEP = 1000
+"""How many tasks one transaction resumes or cancels, so that it holds no lock for long."""
 
 
 class Cancel(TaskChange, frozen=True):
@@ -45,6 +45,23 @@ class Cancel(TaskChange, frozen=True):
         task.next_at = task.app = task.data = task.state = task.declared_data = None
         task.failures = 0
         return True
+
+
+class CancelWithCalls(Cancel, frozen=True):
+    """Apply it until it returns a bool: it cancels a part of an actor's many calls at a time."""
+
+    def apply(self, tx: Transaction) -> bool | None:  # type: ignore[override]
+        if (task := tx.task(self.task_id)) is not None and task.actor == task.id:
+            tx.write()
+            sql = f"SELECT id FROM actors_tasks WHERE actor = ? AND {UNFINISHED} AND id <> ?"
+            found = tx.session.fetch(f"{sql} LIMIT {STEP} {tx.session.latest}", task.id, task.id)
+            tx.lock(ids := [id for (id,) in found])
+            for call in ids:
+                Cancel(call).apply(tx)
+            if len(ids) == STEP:
+                add_hold(tx.require(task.id), Hold.PAUSED)  # The rest must not run meanwhile.
+                return None
+        return Cancel.apply(self, tx)
 
 
 class CancelCall(TaskChange, frozen=True):
@@ -188,11 +205,11 @@ class ResumeGroup(Change, frozen=True):
         tx.begin()
         tx.write()
         sql = "SELECT id FROM actors_tasks WHERE phase = 'suspended' AND task_group = ?"
-        ids = [id for (id,) in tx.session.fetch(f"{sql} LIMIT {RESUME_STEP}", self.group)]
+        ids = [id for (id,) in tx.session.fetch(f"{sql} LIMIT {STEP}", self.group)]
         tx.lock(ids)
         for task in filter(None, map(tx.task, ids)):
             remove_holds(task, Hold.SUSPENDED, tx.now)
-        if len(ids) == RESUME_STEP:
+        if len(ids) == STEP:
             return False
         if (row := tx.session.lock_group(self.group)) and row.pause is not None:
             _set_group(tx, GroupRow(row.name, None, tx.now))
@@ -206,6 +223,7 @@ class RunNow(TaskChange, frozen=True):
 
     def apply(self, tx: Transaction) -> str | None:
         task, data = _runnable(tx, self.task_id), None
+        tx.definition(task).code.check_runs(task.actor)
         if self.data is not None:
             data = tx.packing.overlay(tx.definitions.data_of(task), self.data)
             tx.definition(task).code.check_data(tx.packing.unpack(data))

@@ -160,6 +160,8 @@ class Transaction:
         self.ended_children: list[ChildEnding] = []
         self.ending_jobs: list[tuple[TaskRow, JobRow, bool]] = []  # And if each is to be kept.
 
+        self.vacated_actors: set[str] = set()  # A job has left the queue of each.
+
         # What they mean for the node and for other processes
         self.notices: list[Notice] = []
         self.last_runs: list[AttemptRow] = []
@@ -212,9 +214,16 @@ class Transaction:
         if not (wanted := {each for each in ids if each not in self._locked} - self.busy):
             return
         self.begin()
-        tasks, busy = self.session.lock_tasks(wanted, Lock.WAIT if self.node.patient else Lock.SKIP)
-        self.busy.update(busy)
-        self._locked |= dict.fromkeys(wanted.difference(busy))
+        tasks = self._lock_rows(wanted)
+        if calls := [task for task in tasks if task.actor]:
+            # The actors come before the jobs, so that whoever has an actor can lock all its jobs.
+            actors = {t.actor for t in calls if t.actor and t.actor not in self._locked}
+            actors -= wanted | self.busy
+            tasks += self._lock_rows(actors) if actors else []
+            self.busy.update([task.id for task in calls if task.actor in self.busy])
+            tasks = [task for task in tasks if task.id not in self.busy]
+            wanted |= actors
+        self._locked |= dict.fromkeys(wanted - self.busy)
         for task in tasks:
             self._locked[task.id] = _Locked(task, astuple(task))
         for job in sorted(self.session.lock_open_jobs(tasks) if tasks else (), key=_IN_ORDER):
@@ -223,6 +232,11 @@ class Transaction:
             locked.jobs[job.added, job.number] = job, astuple(job)
         if self.node.patient:  # It may have waited.
             self.read_clock()
+
+    def _lock_rows(self, ids: Collection[str]) -> list[TaskRow]:
+        tasks, busy = self.session.lock_tasks(ids, Lock.WAIT if self.node.patient else Lock.SKIP)
+        self.busy.update(busy)
+        return tasks
 
     def assume_absent(self, task_id: str) -> None:
         self._locked[task_id] = None
@@ -254,6 +268,12 @@ class Transaction:
         else:
             locked.task = task
         self.task(task.id)
+
+    def delete(self, tasks: Collection[TaskRow]) -> None:
+        """For rows that have been written, and have no jobs."""
+        self.session.delete(TASKS, [(task.id,) for task in tasks])
+        for task in tasks:
+            self.visited.pop(task.id, None)
 
     def definition(self, task: TaskRow) -> Definition:
         return self.definitions.of(task.definition)
@@ -322,9 +342,16 @@ class Transaction:
         if job.stage == Stage.OPEN:
             locked = self._entry(task.id)
             locked.open = [each for each in locked.open if each is not job]
+            self.leave_actor(job)
         task.backlog -= job.stage == Stage.BACKLOG
         task.waiting -= job.stage == Stage.WAITING
         task.ending -= job.stage == Stage.ENDING
+
+    def leave_actor(self, job: JobRow) -> None:
+        """If the job stays open, or is opened again, it joins its actor's queue anew."""
+        if job.actor and job.actor_queue:
+            self.vacated_actors.add(job.actor)
+            job.actor_queue = job.arrives_at = None
 
     def _entry(self, task_id: str) -> _Locked:
         locked = self._locked[task_id]

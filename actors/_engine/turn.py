@@ -112,7 +112,11 @@ class Turn:
         [change] = self.changes
         if not isinstance(change, Add) or type(change) is Declare or len(change.additions) != 1:
             return False
-        if self._refused or type((addition := change.additions[0]).schedule) is After:
+        if (
+            self._refused
+            or (addition := change.additions[0]).actor
+            or type(addition.schedule) is After
+        ):
             return False
         tx = self.tx = Transaction(self._store, session, self._node)
         tx.assume_absent(addition.id)

@@ -13,7 +13,7 @@ RETRY_KEYS = ("retries", "delay", "factor", "max_delay", "jitter", "on")
 LIMIT_KEYS = ("name", "concurrency", "rate", "per")
 
 # TOML has no null, so `false` is how a task turns one of these defaults off.
-OPTIONAL_KEYS = ("timeout", "max_late", "overdue_after", "on_give_up", "limit")
+OPTIONAL_KEYS = ("timeout", "max_late", "overdue_after", "idle", "on_give_up", "limit")
 
 
 def option_value(imported: Convert, key: str, value: Any) -> Any:

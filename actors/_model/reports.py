@@ -109,6 +109,7 @@ class TaskInfo:
     keep_result: bool = False
     limit: tuple[Limit, ...] = ()
     overdue_after: timedelta | None = None
+    idle: timedelta | None = None
     last_success: datetime | None = None
     """When its last successful run ended."""
     overdue: bool = False

@@ -18,6 +18,8 @@ class Directory:
 
     def __init__(self) -> None:
         self.actors: dict[str, Child[Any]] = {}
+        self.hosts: dict[str, Child[Any]] = {}
+        """For each call that runs here, its addressed actor."""
         self.busy: set[str] = set()
         """Tasks whose actors cannot begin a run just now."""
         self.passed_over: set[str] = set()
@@ -54,6 +56,11 @@ class Directory:
             actor._mail = [message]
         supervisor.adopt(actor)
         return actor
+
+    def concerned_with(self, task_id: str) -> list[Child[Any]]:
+        """A call's id may be given to another task while the call still runs."""
+        own, host = self.actors.get(task_id), self.hosts.get(task_id)
+        return [each for each in (own, host if host is not own else None) if each is not None]
 
     def remove(self, actor: Child[Any], *, lasts: bool) -> None:
         """Forget an actor that is idle. `lasts` says that its task may run again."""

@@ -55,7 +55,8 @@ class GroupSupervisor(Supervisor):
     def _suspension(self, task: TaskState, error: BaseException, added: int) -> Suspension | None:
         group = self._group
         alone = group.strategy is Strategy.ONE_FOR_ONE
-        key = (task.task_id, task.added) if alone else None  # an id can be used again
+        # An id can be used again, but an actor stays the same while its row comes and goes.
+        key = (task.task_id, task.is_actor or task.added) if alone else None
         if group.max_restarts is None or self._failures.record(key) <= group.max_restarts:
             return None
         self._failures.forget(key)  # so that `resume` gives a fresh start
@@ -72,6 +73,10 @@ class Groups(Supervisor):
     def __init__(self, node: Node) -> None:
         super().__init__(**BUDGET)
         self._node = node
+
+    def started(self) -> None:
+        super().started()
+        self.spawn(self._node.idle.watch)
 
     async def stopping(self) -> None:
         node = self._node

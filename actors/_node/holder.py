@@ -4,10 +4,11 @@ import functools
 from typing import Protocol
 
 from actors._engine.runs import Run
-from actors._node.mail import Addressee, MailOwner, Reader, refuse_waiting, unreachable
+from actors._node.mail import MailOwner, Reader, Recipient, refuse_waiting, unreachable
 from actors._node.messages import Letter, TaskState
 from actors._node.node import Node
 from actors._run.instance import Instance
+from actors._run.stored_values import StoredValues
 from actors._tasks.policies import Overlap
 from actors._tasks.task import Task
 
@@ -66,21 +67,21 @@ class InstanceHolder:
         if self._reader is not None:
             self._reader.run_began()
         options, latest = run.definition.options, self._actor.task
-        new = Instance(self._node.host, run)
-        if options.fresh or options.overlap is Overlap.ALLOW:
+        new = Instance(self._node.host, run.subject)
+        if options.fresh or (options.overlap is Overlap.ALLOW and run.actor is None):
             return new
         if not (latest and new.fits(latest)):
             return new  # The job has the data of an earlier `add`.
         self.instance = self.instance or new
         return self.instance
 
-    async def ready_to_run(self, instance: Instance) -> Task:
+    async def ready_to_run(self, instance: Instance, values: StoredValues | None) -> Task:
         """A claim that was under way may have overtaken a letter, or the end of a lifespan."""
         if self._reader is not None:
             await self._reader.wait_for_letter_in_hand()
         if self._closing is not None and self._closing is not instance:
             await self._closing.wait_until_closed()
-        return await self._ready(instance)
+        return await self._ready(instance, values)
 
     def drop_instance(self) -> None:
         if (instance := self.instance) is not None:
@@ -94,8 +95,8 @@ class InstanceHolder:
         if self._closing is not None:
             await self._closing.wait_until_closed()
 
-    async def _ready(self, instance: Instance) -> Task:
-        return await instance.ready(self._actor.spawn, self._lifespan_closed)
+    async def _ready(self, instance: Instance, values: StoredValues | None) -> Task:
+        return await instance.ready(self._actor.spawn, self._lifespan_closed, values)
 
     def _lifespan_closed(self, instance: Instance, error: BaseException | None) -> None:
         if instance is self._closing:
@@ -116,9 +117,9 @@ class InstanceHolder:
 
     def read_mail(self) -> None:
         if self._actor.mailbox.has_deferred and not self._closing and self._actor.task_at_rest():
-            self.reader.start(self._addressee)
+            self.reader.start(self._recipient)
 
-    def _addressee(self) -> Addressee | None:
+    def _recipient(self) -> Recipient | None:
         if self._closing or (task := self._actor.task_at_rest()) is None:
             return None
         self.instance = self.instance or Instance(self._node.host, task)

@@ -1,12 +1,12 @@
 """Users' messages to a task: which are accepted, and how they take turns with its runs."""
 
 import math
-from collections.abc import Awaitable, Callable
-from datetime import timedelta
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Protocol
 
 import trio
 
+from actors._db.tables import TASKS
 from actors._errors import ActorsError, MailboxFull, SchedulerClosed, UnknownTask
 from actors._model.times import micros
 from actors._node.messages import Flush, Letter, TaskState
@@ -15,14 +15,16 @@ from actors._run.caller import open_caller
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
 from actors._run.host import Host, logger
 from actors._run.instance import Instance
+from actors._run.stored_values import StoredValues
 from actors._run.timeouts import timed_out, within
 from actors._tasks.current import activity
+from actors._tasks.definition import Definition
 from actors._tasks.task import Task
 from actors.core import Child
 
 MAX_LETTERS = 10_000
 
-Addressee = tuple[Instance, Callable[[], Awaitable[Task]]]
+Recipient = tuple[Instance, Callable[[StoredValues | None], Awaitable[Task]]]
 
 
 def refusal(mailbox: Child[Any], task: TaskState | None, *, known: bool) -> Exception | None:
@@ -97,9 +99,9 @@ class Reader:
     def run_began(self) -> None:
         self._ahead = None
 
-    def start(self, addressee: Callable[[], Addressee | None]) -> None:
+    def start(self, recipient: Callable[[], Recipient | None]) -> None:
         if self._job is None:
-            self._job = self._actor.spawn(self._read, addressee)
+            self._job = self._actor.spawn(self._read, recipient)
 
     def cancel(self) -> None:
         if self._job is not None:
@@ -115,17 +117,15 @@ class Reader:
         if self._in_hand is not None:
             await self._in_hand.done.wait()
 
-    async def _read(self, addressee: Callable[[], Addressee | None]) -> None:
+    async def _read(self, recipient: Callable[[], Recipient | None]) -> None:
         mailbox = self._actor.mailbox
         try:
             self.note_if_due()
             if self._ahead == 0:
                 await self._give_way()
-            if mailbox.has_deferred and (found := addressee()) and (task := self._actor.task):
+            if mailbox.has_deferred and (found := recipient()) and (task := self._actor.task):
                 self._ahead = self._ahead and self._ahead - 1
-                self._in_hand = Delivery(
-                    self._node, mailbox, task.definition.options.timeout, found
-                )
+                self._in_hand = Delivery(self._node, mailbox, task.definition, found)
                 await self._in_hand.make()
         finally:
             self._job, self._in_hand, self.gives_way = None, None, False
@@ -144,14 +144,15 @@ class Delivery:
     """The next letter. It stays in the mailbox, safe from restarts, until the instance is ready."""
 
     def __init__(
-        self, node: Node, mailbox: Child[Any], timeout: timedelta | None, addressee: Addressee
+        self, node: Node, mailbox: Child[Any], definition: Definition, recipient: Recipient
     ) -> None:
         self._node = node
         self._mailbox = mailbox
-        self._timeout = timeout
+        self._stored = definition.code.stored
+        self._timeout = timeout = definition.options.timeout
         self._deadline = trio.current_time() + timeout.total_seconds() if timeout else math.inf
         self._letter: Letter | None = None
-        self.instance, self._get_task = addressee
+        self.instance, self._get_task = recipient
         self.done = trio.Event()
 
     @property
@@ -161,6 +162,10 @@ class Delivery:
     @property
     def task_id(self) -> str:
         return self._mailbox.name
+
+    @property
+    def actors(self) -> Collection[str]:
+        return [self.task_id]
 
     def context(self) -> None:
         """A message is no attempt."""
@@ -200,12 +205,22 @@ class Delivery:
         return trio.current_time() < self._deadline
 
     async def _receive(self) -> object:
-        task = await self._get_task()
+        values = StoredValues(self._stored, await self._read_state()) if self._stored else None
+        task = await self._get_task(values)
         self._letter = letter = self._take()
         if letter is None:
             return None
         async with open_caller(self._node.host, self) as caller:
-            return await caller.call(task.receive, letter.message)
+            reply = await caller.call(task.receive, letter.message)
+        if values is not None:
+            values.refuse_changes("receive saves nothing, so its change to {} is lost: use a call")
+        return reply
+
+    async def _read_state(self) -> dict[str, Any]:
+        """Another node may have changed it a moment ago."""
+        store, key = self._node.store, [(self.task_id,)]
+        rows = await self._node.threads.read(store.database.read, lambda s: s.get(TASKS, key))
+        return store.packing.unpack(rows[0].state if rows else None)
 
     def _take(self) -> Letter | None:
         return self._mailbox.deferred.popleft() if self._mailbox.has_deferred else None

@@ -85,15 +85,18 @@ class TaskState(Struct, frozen=True, gc=False):
     added: int
     definition: Definition
     data: Packed
+    is_actor: bool = False
     view: TaskView | None = None  # Without it, all that is known is that a run has been claimed.
 
     @classmethod
     def of(cls, view: TaskView) -> "TaskState":
-        return cls(view.row.id, view.row.added, view.definition, view.data, view)
+        row = view.row
+        return cls(row.id, row.added, view.definition, view.data, row.actor == row.id, view)
 
     @classmethod
     def of_run(cls, run: Run) -> "TaskState":
-        return cls(run.task_id, run.added, run.definition, run.data)
+        task = run.subject
+        return cls(task.task_id, task.added, task.definition, task.data, task.is_actor)
 
     @property
     def group(self) -> str:
@@ -116,8 +119,9 @@ class Start(Struct, frozen=True, gc=False):
 
 
 class Update(Struct, frozen=True):
-    """The task as the store has it now, or `None` if there is none."""
+    """The task as the store has it now, or `None` if there is none. It may be a call's."""
 
+    task_id: str
     task: TaskState | None
 
 
@@ -126,6 +130,10 @@ class Replace(Struct, frozen=True):
 
     culprit: TaskState
     added: int
+
+
+class Expire(Struct, frozen=True):
+    """Drop your instance, unless you have something to do."""
 
 
 class Progressed(Struct, frozen=True):

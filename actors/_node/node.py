@@ -15,6 +15,7 @@ from actors._engine.store import Store
 from actors._engine.transaction import NodeView
 from actors._model.times import micros, span
 from actors._node.directory import Directory
+from actors._node.idle import IdleInstances
 from actors._node.messages import Due, Flush, Look, Progressed
 from actors._node.settings import Settings
 from actors._node.state import Membership, Mode, Startup, StoreStatus, Tokens
@@ -70,6 +71,7 @@ class Node:
         )
         self.subscribers = Subscribers(settings.on_event)
         self.directory = Directory()
+        self.idle = IdleInstances(clock)
         self.tokens = Tokens()
         self.mode = Mode()
         self.membership = Membership()
@@ -122,7 +124,7 @@ class Node:
 
     def _on_progress(self, ctx: Context) -> None:
         def tell_actor() -> None:
-            if actor := self.directory.actors.get(ctx.task_id):
+            for actor in self.directory.concerned_with(ctx.task_id):
                 actor.send(Progressed(ctx))
 
         with contextlib.suppress(trio.RunFinishedError):

@@ -14,6 +14,7 @@ from actors._engine.editing import Declare
 from actors._engine.finishing import Finish, Unclaim, UnstorableSuccess
 from actors._engine.pruning import Pruned
 from actors._engine.runs import Run
+from actors._engine.steering import Cancel
 from actors._engine.transaction import Change, Notice, Transaction
 from actors._engine.turn import Refused, Turn
 from actors._engine.views import TaskView, version_of
@@ -111,20 +112,27 @@ class Publisher:
         elif (asker := batch.askers.get(id(change))) is not None:
             self._blocked_since.pop(asker, None)
             asker.answer(result)
+            if isinstance(change, Cancel):  # An actor that has no row may still have an instance.
+                for actor in self._node.directory.concerned_with(change.task_id):
+                    actor.send(m.Expire())
 
     def _start(self, run: Run, tx: Transaction) -> None:
         node, view = self._node, _view_in(tx, run.task_id) if tx.settled else None
-        task = m.TaskState.of(view) if view and view.job_under(run) else m.TaskState.of_run(run)
+        is_known = view and run.actor is None and view.job_under(run)
+        task = m.TaskState.of(view) if view and is_known else m.TaskState.of_run(run)
         if run.holder != node.membership.identity or node.shutdown.runs_ended:
             hand_back(node, run)
         else:
-            node.directory.actor_for(run.task_id, task.group, m.Start(run, task))
+            actor = node.directory.actor_for(task.task_id, task.group, m.Start(run, task))
+            if run.actor is not None:
+                node.directory.hosts[run.task_id] = actor
 
     def _update(self, ids: Iterable[str], view_of: Callable[[str], TaskView | None]) -> None:
-        actors = self._node.directory.actors
-        for task_id in filter(actors.__contains__, ids):
-            view = view_of(task_id)
-            actors[task_id].send(m.Update(m.TaskState.of(view) if view else None))
+        for task_id in ids:
+            if actors := self._node.directory.concerned_with(task_id):
+                task = m.TaskState.of(view) if (view := view_of(task_id)) else None
+                for actor in actors:
+                    actor.send(m.Update(task_id, task))
 
     def _on_failure(self, batch: Batch, failure: Failure) -> None:
         (change, error, seconds), now = failure, trio.current_time()
@@ -154,11 +162,9 @@ class Publisher:
     def _on_fallback(self, turn: Turn) -> None:
         """An instance is ahead of its state once its success has become a failure."""
         [finish] = turn.changes
-        if isinstance(finish, UnstorableSuccess) and (view := _view_in(turn.tx, finish.task_id)):
-            error, task = (
-                finish.fault.exception or StoreError(finish.fault.text),
-                m.TaskState.of(view),
-            )
+        if isinstance(finish, UnstorableSuccess) and type(finish.lease) is Run:
+            error = finish.fault.exception or StoreError(finish.fault.text)
+            task = m.TaskState.of_run(finish.lease)
             self._node.directory.supervisor(task.group).send(m.InstanceFailed(task, error))
 
     def _put_back(self, batch: Batch, error: Exception) -> None:

@@ -98,10 +98,14 @@ class StoreActor(BatchActor[object]):
 
     def _ids_to_reread(self, ids: Collection[str] | None) -> Iterable[str]:
         node = self._node
-        actors, watches = node.directory.actors, node.subscribers.watches
+        actors, calls, watches = (
+            node.directory.actors,
+            node.directory.hosts,
+            node.subscribers.watches,
+        )
         if ids is None:
-            return (*actors, *watches)
-        return (each for each in ids if each in actors or each in watches)
+            return (*actors, *calls, *watches)
+        return (each for each in ids if each in actors or each in calls or each in watches)
 
     async def _turn_in_thread(self, batch: Batch, write: Call) -> None:
         # Shielded, because a commit that nobody hears of would be made again after a restart.

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import trio
+from msgspec import structs
 
 from actors._engine.finishing import Finish, Report
 from actors._engine.runs import Run
@@ -59,6 +60,8 @@ class TaskActor(Actor[object]):
         run = start.run
         if self._attempts or self._holder is not None:
             self._learn(start.task)
+            self._follow_runs(self.mailbox.name, start.task)
+            self._node.idle.discard(self.mailbox)
         self.task, self._task_known = start.task, True
         instance = None
         if run.definition.has_instance:
@@ -88,7 +91,7 @@ class TaskActor(Actor[object]):
             return
         node.store_actor.send(result)
         if self._holder is None:  # there is no mail that would have to wait for the result
-            self._attempts = _without(self._attempts, attempt) if self._attempts[1:] else ()
+            self._forget(attempt)
             if self._idle is not None:
                 self.reconcile()
 
@@ -115,29 +118,49 @@ class TaskActor(Actor[object]):
             mailbox._retire()
 
     def _on_update(self, update: m.Update) -> None:
-        self._learn(update.task)
+        if update.task_id == self.mailbox.name:
+            self._learn(update.task)
+        self._follow_runs(update.task_id, update.task)
         self.reconcile()
 
     def _learn(self, task: m.TaskState | None) -> None:
-        """Bring the attempts and the instance in line with what the store says."""
+        if task is None and self.task is not None and self.task.is_actor:
+            task = structs.replace(
+                self.task, view=None
+            )  # An actor that has nothing to store has no row.
         self.task, self._task_known = task, True
         if self._holder is not None:
             self._holder.follow(task)
+
+    def _follow_runs(self, task_id: str, task: m.TaskState | None) -> None:
+        """Bring the attempts at this task, or at one of its calls, in line with the store."""
         if task is not None and task.view is None:
             return
-        for attempt in self._attempts:
+        for attempt in (each for each in self._attempts if each.task_id == task_id):
             job = task.view.job_under(attempt.run) if task and task.view else None
             if attempt.result is not None:
                 if job is None:
-                    self._attempts = _without(self._attempts, attempt)
+                    self._forget(attempt)
             elif job is None:
                 if not attempt.scope.cancel_called:
-                    logger.warning("another node has taken over the run of %r", self.mailbox.name)
+                    logger.warning("another node has taken over the run of %r", task_id)
+                attempt.is_taken_over = True
                 attempt.cancel(LOST)
             elif job.stopping and not attempt.run.only_replays:
                 attempt.cancel()
             elif isinstance(attempt.link, StoreLink) and task and task.view:
                 attempt.link.hear((task.view.row.posted, job.children_ended))
+
+    def _forget(self, attempt: Attempt) -> None:
+        self._attempts = tuple(each for each in self._attempts if each is not attempt)
+        hosts = self._node.directory.hosts
+        if hosts.get(attempt.task_id) is self.mailbox and attempt.task_id not in self._calls():
+            del hosts[attempt.task_id]
+
+    def _calls(self) -> Iterator[str]:
+        """The tasks whose runs this actor makes, or is about to."""
+        yield from (attempt.task_id for attempt in self._attempts)
+        yield from (each.run.task_id for each in self.mailbox.unread if type(each) is m.Start)
 
     def reconcile(self) -> None:
         holder = self._holder
@@ -154,6 +177,16 @@ class TaskActor(Actor[object]):
             self.stop()
             return
         self._set_busy(self._blocks_runs())
+        if holder is not None:
+            self._note_idleness(idle and holder.instance is not None)
+
+    def _note_idleness(self, is_idle: bool) -> None:
+        task = self.task
+        limit = task.definition.options.idle_of(actor=task.is_actor) if task and is_idle else None
+        if limit is None:
+            self._node.idle.discard(self.mailbox)
+        else:
+            self._node.idle.add(self.mailbox, limit)
 
     def _needs_instance(self) -> bool:
         if (task := self.task) is None or task.group != self._group.name or task.removed:
@@ -170,9 +203,7 @@ class TaskActor(Actor[object]):
         return any(each.result is None and self._is_lost(each) for each in self._attempts)
 
     def _is_lost(self, attempt: Attempt) -> bool:
-        if self.task is None or (self.task.view and not self.task.view.job_under(attempt.run)):
-            return True
-        return attempt.run.holder != self._node.membership.identity
+        return attempt.is_taken_over or attempt.run.holder != self._node.membership.identity
 
     def _set_busy(self, busy: bool) -> None:
         if busy is not self._busy:
@@ -209,6 +240,11 @@ class TaskActor(Actor[object]):
                 holder.drop_instance()
         if not self._task_known:
             self._node.store_actor.send(m.Reread([self.mailbox.name]))
+        self.reconcile()
+
+    def _on_expire(self, _: m.Expire) -> None:
+        if self._holder is not None and not (self._attempts or self._holder.has_mail):
+            self._holder.drop_instance()
         self.reconcile()
 
     def _on_progressed(self, progressed: m.Progressed) -> None:
@@ -276,15 +312,14 @@ class TaskActor(Actor[object]):
         for attempt in self._attempts:
             if isinstance(attempt.result, Failed):  # its supervisor may have gone down with it
                 self._node.store_actor.send(attempt.result.with_retry())
+            self._forget(attempt)
+        if self._holder is not None:
+            self._node.idle.discard(self.mailbox)
         if self._busy:
             self._set_busy(False)
         self._holder = None  # it points back here, and a cycle would wait for the garbage collector
         if self._node.shutdown.begun:
             refuse_waiting(self.mailbox, SchedulerClosed())
-
-
-def _without(attempts: tuple[Attempt, ...], gone: Attempt) -> tuple[Attempt, ...]:
-    return tuple(each for each in attempts if each is not gone)
 
 
 def hand_back(node: Node, run: Run) -> None:
@@ -298,6 +333,7 @@ _HANDLERS: dict[type, Callable[[TaskActor, Any], Exception | None]] = {
     m.Update: TaskActor._on_update,
     m.Letter: TaskActor._on_letter,
     m.Replace: TaskActor._on_replace,
+    m.Expire: TaskActor._on_expire,
     m.Progressed: TaskActor._on_progressed,
     m.LeaseLost: TaskActor._on_lease_lost,
 }

@@ -6,7 +6,7 @@ import functools
 import math
 import random
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple, Protocol
 
@@ -35,6 +35,7 @@ from actors._run.host import Host, logger
 from actors._run.instance import Instance
 from actors._run.output import Output
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
+from actors._run.stored_values import StoredValues
 from actors._run.task_process import run_task_process
 from actors._run.timeouts import within
 from actors._run.worker import Worker
@@ -44,7 +45,7 @@ from actors._tasks.current import activity
 from actors._tasks.retry import retry_delay
 from actors._tasks.task import Task
 
-GetTask = Callable[[], Awaitable[Task]]
+GetTask = Callable[[StoredValues | None], Awaitable[Task]]
 
 REPLAY_LIMIT, PAST_LAST_STEP = 30, 1
 """Seconds for a replay that is only to find undos: in all, and after the last saved step."""
@@ -94,6 +95,7 @@ class Attempt:
     # Most runs leave these as they are.
     result: Finish | Failed | None = None
     reason: CancelReason | None = None
+    is_taken_over = False  # The store no longer shows its claim.
     reporting: Cancellable | None = None  # passes on its progress
     output: Output | None = None  # if it runs outside this process
     link: Link | None = None  # It has one once it has made a durable call.
@@ -143,6 +145,10 @@ class Attempt:
     @property
     def task_id(self) -> str:
         return self.run.task_id
+
+    @property
+    def actors(self) -> Collection[str]:
+        return () if self._ended else self.run.actors
 
     def context(self) -> Context | None:
         return None if self._ended else self.ctx
@@ -284,33 +290,41 @@ class Attempt:
         if self.output is not None:
             await self._run_outside(self.output)
         elif get_task is None:
-            unpacked = self.ctx.data if code.takes_ctx or self._ctx is not None else None
-            arguments = self.host.packing.arguments(self.run.data, code.target, unpacked)
-            if code.takes_ctx:
-                arguments = {**arguments, "ctx": self.ctx}
-            if caller is None:
-                returned = await self.host.executor.call(self, call_of(code, arguments))
-            else:
-                returned = await caller.call(call_of(code, arguments))
-            if self._entry or self._replay:
-                await self._end_body()
-            if self.run.keeps_result:
-                self._keep(returned, code.target)
+            await self._call(call_of(code, self._arguments()), code.target, caller)
         else:
-            task, ctx = await get_task(), self.ctx
-            started.append(task)
-            if caller is None:
-                returned = await self.host.executor.call(self, task.run, ctx)  # type: ignore[arg-type]
+            ctx = self.ctx
+            values = StoredValues(code.stored, ctx.state) if code.stored else None
+            task = await get_task(values)
+            if code.is_class:
+                started.append(task)
+                await self._call(functools.partial(task.run, ctx), code.target.run, caller)
             else:
-                returned = await caller.call(task.run, ctx)
-            await self._end_body()
-            if self.run.keeps_result:
-                self._keep(returned, code.target.run)
+                await self._call(call_of(code, self._arguments(), task), code.target, caller)
+            if values is not None:
+                values.save()
             if caller is not None and "commit" in code.hooks:
                 self._effects_of(ctx)  # state that cannot be saved must fail the run before commit
                 await caller.call(task.commit, ctx)
+                if values is not None:
+                    values.save()
         if self._ctx is not None or self._result is not None:
             self._effects = self._effects_of(self.ctx)
+
+    def _arguments(self) -> Mapping[str, Any]:
+        code = self.run.definition.code
+        unpacked = self.ctx.data if code.takes_ctx or self._ctx is not None else None
+        arguments = self.host.packing.arguments(self.run.data, code.target, unpacked)
+        return {**arguments, "ctx": self.ctx} if code.takes_ctx else arguments
+
+    async def _call(self, body: Callable[[], Any], annotated: Any, caller: Caller | None) -> None:
+        if caller is None:
+            returned = await self.host.executor.call(self, body)
+        else:
+            returned = await caller.call(body)
+        if self._entry or self._replay:
+            await self._end_body()
+        if self.run.keeps_result:
+            self._keep(returned, annotated)
 
     async def _run_outside(self, output: Output) -> None:
         host, definition = self.host, self.run.definition

@@ -22,7 +22,7 @@ from actors._codec.addition import dump_addition
 from actors._codec.packing import DurablePacking
 from actors._engine.finishing import Finish
 from actors._engine.intake import Intake
-from actors._engine.runs import Run, Saved
+from actors._engine.runs import Addressee, Run, Saved
 from actors._loops.bridge import run_on
 from actors._loops.signals import receiving
 from actors._model.enums import Outcome
@@ -130,13 +130,20 @@ async def _attempt(target: object, request: dict[str, Any]) -> Finish | Failed:
     here = {"process": False, "timeout": None, "on_give_up": None}
     definition = define(code_of(target), here, schedule=True, data=True)
     due, number, count, claim = request["run"]
+    actor = None
+    if request["actor"]:
+        actor_id, data = request["actor"]
+        owner = define(code_of(definition.code.owner or target), here, schedule=True, data=True)
+        actor = Addressee(actor_id, 0, owner, data)
     run = Run(
         *(request["id"], request["added"], number, claim, None, due, count, 0, request["failures"]),
         *(definition, request["data"], request["state"], request["keeps_result"]),
         saved=msgspec.convert(request["saved"], Saved | None),
         inputs=Inputs(*request["inputs"]),
+        actor=actor,
+        held=request["held"],
     )
-    instance = Instance(host, run) if definition.code.is_class else None
+    instance = Instance(host, run.subject) if definition.has_instance else None
     attempt = Attempt(host, run, instance)
     attempt.link = link
 

@@ -9,8 +9,11 @@ from actors._loops.bridge import on_trio
 from actors._run.errors import explained, own_error
 from actors._run.host import Host, logger
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
+from actors._run.stored_values import StoredValues
+from actors._tasks.addresses import key_in
 from actors._tasks.definition import Definition
 from actors._tasks.packing import Packed
+from actors._tasks.stored import VALUES
 from actors._tasks.task import Task
 
 
@@ -25,6 +28,8 @@ class Subject(Protocol):
     def definition(self) -> Definition: ...
     @property
     def data(self) -> Packed: ...
+    @property
+    def is_actor(self) -> bool: ...
 
 
 class Instance:
@@ -44,7 +49,7 @@ class Instance:
         """Whether this is still the task that this was made for."""
         made_for = self._made_for
         return (
-            task.added == made_for.added
+            (task.added == made_for.added or task.is_actor)  # An actor's row may come and go.
             and task.definition.code.target is made_for.definition.code.target
             and (task.data is made_for.data or task.data == made_for.data)
         )
@@ -72,24 +77,35 @@ class Instance:
         self,
         spawn: Callable[..., object],
         on_closed: Callable[["Instance", BaseException | None], object],
+        values: StoredValues | None,
     ) -> Task:
         """Make the task and enter its lifespan, unless that has been done."""
         if self._task is None:
-            code = self._made_for.definition.code
-            task: Task = code.target.__new__(code.target)
-            vars(task).update(
-                id=self._made_for.task_id,
-                data=self._host.packing.unpack(self._made_for.data),
-                shared=self._host.shared,
-            )
-            self._host.executor.call_plain(task.__init__)  # type: ignore[misc]
-            if "lifespan" in code.hooks:
-                self._lifespan = Lifespan(self._host, task)
+            self._task = self._make(values)
+            if "lifespan" in self._made_for.definition.code.hooks:
+                self._lifespan = Lifespan(self._host, self._task)
                 spawn(self._lifespan.hold, self.drop, lambda error: on_closed(self, error))
-            self._task = task
+        elif values is not None:
+            vars(self._task)[VALUES] = values
         if self._lifespan is not None:
             await self._lifespan.wait_until_entered()
         return self._task
+
+    def _make(self, values: StoredValues | None) -> Task:
+        subject, code = self._made_for, self._made_for.definition.code
+        if not subject.is_actor:
+            code.check_runs(None)
+        task: Task = code.target.__new__(code.target)
+        data = self._host.packing.unpack(subject.data)
+        vars(task).update(id=subject.task_id, data=data, shared=self._host.shared)
+        if subject.is_actor:
+            vars(task)["key"] = key_in(subject.task_id)
+        if values is not None:
+            vars(task)[VALUES] = values
+        self._host.executor.call_plain(task.__init__)  # type: ignore[misc]
+        if values is not None:
+            values.refuse_changes("__init__ would overwrite the stored {}: give stored a default")
+        return task
 
     def drop(self) -> None:
         self._dropped = True

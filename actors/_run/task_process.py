@@ -51,6 +51,7 @@ async def run_task_process(
     and a socket for durable calls.
     """
     job, code = ctx._job, run.definition.code
+    actor_data = host.packing.unpack(run.actor and run.actor.data)
     request = {
         "path": sys.path,
         "setup": host.setup,
@@ -64,6 +65,8 @@ async def run_task_process(
         "data": job.data if has_typed_values(job.data) else DURABLE.pack(ctx.data, "data"),
         "state": DURABLE.pack(host.packing.unpack(job.state), "state"),
         "run": [micros(job.scheduled_for), job.number, job.attempt, run.claim],
+        "actor": run.actor and [run.actor.task_id, DURABLE.pack(actor_data, "data")],
+        "held": run.held,
         "keeps_result": run.keeps_result,
         "saved": msgspec.to_builtins(run.saved),
         "now": link.now(),

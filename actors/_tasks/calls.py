@@ -45,10 +45,13 @@ def _maybe_supplied(function: Callable[..., object]) -> frozenset[str]:
     return frozenset(p.name for p in _parameters(function) if p.default is MAYBE_SUPPLIED)
 
 
-def call_of(code: Code, arguments: Mapping[str, Any]) -> "functools.partial[Any]":
+def call_of(
+    code: Code, arguments: Mapping[str, Any], instance: object = None
+) -> "functools.partial[Any]":
     """The function with its arguments, those by position that have to be."""
+    function = code.target if instance is None else getattr(instance, code.target.name)
     if not code.by_position:
-        return functools.partial(code.target, **arguments)
+        return functools.partial(function, **arguments)
     kwargs, args, leading = dict(arguments), [], []
     for parameter in _parameters(code.target):
         if parameter.kind is parameter.POSITIONAL_ONLY:
@@ -58,7 +61,7 @@ def call_of(code: Code, arguments: Mapping[str, Any]) -> "functools.partial[Any]
         elif parameter.kind is parameter.VAR_POSITIONAL and key_of(parameter) in kwargs:
             args += [kwargs.pop(each.name, each.default) for each in leading]
             args += kwargs.pop(key_of(parameter))
-    return functools.partial(code.target, *args, **kwargs)
+    return functools.partial(function, *args, **kwargs)
 
 
 @functools.lru_cache(maxsize=1024)

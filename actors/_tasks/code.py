@@ -9,11 +9,13 @@ from typing import Any
 
 import attrs
 
+from actors._tasks.addresses import Address, Method
 from actors._tasks.command import Command, program_of
 from actors._tasks.limit import Limit
 from actors._tasks.names import adapted, find, name_of
 from actors._tasks.retry import Retry
 from actors._tasks.signatures import defaults_of_parameters, key_of, signature_of
+from actors._tasks.stored import Stored
 from actors._tasks.task import Task
 from actors._values import suggestion
 
@@ -35,10 +37,14 @@ class Code:
     required: frozenset[str] = frozenset()
     accepted: frozenset[str] | None = None  # the keys that data may have; None allows any
     by_position: bool = False  # It has parameters that cannot be passed by name.
+    owner: type[Task] | None = None  # The class of a method.
+    stored: tuple[Stored, ...] = ()  # The stored attributes of the class, or of the method's.
 
     @functools.cached_property
     def short_name(self) -> str:
         name = self.name.partition(":")[2]
+        if self.owner is not None:
+            return f"{self.owner.__name__}.{self.target.name}"
         return name if self.is_command else name.rpartition(".")[2]
 
     @functools.cached_property
@@ -70,6 +76,16 @@ class Code:
             self.target, functools.partial | MethodType | Command
         )
         return self.name == other.name and (not unnamed or self.target == other.target)
+
+    def check_runs(self, actor: str | None) -> None:
+        """Raise unless this can be the code of a job, for that actor or for none."""
+        if self.is_class and self.target.run is Task.run:
+            raise TypeError(
+                f"{self.short_name} has no run method: add `async def run(self, ctx): ...`"
+            )
+        if self.owner is not None and actor is None:
+            owner, method = self.owner.__name__, self.target.name
+            raise TypeError(f"{owner}.{method} is a method: submit {owner}.at(key).{method}")
 
     def check_data(self, data: Mapping[str, object]) -> None:
         keys = data.keys()
@@ -103,7 +119,21 @@ def defaults_of(task: object) -> type[Task] | None:
         task = task.func
     elif isinstance(task, type):
         return task if issubclass(task, Task) else None
+    elif type(task) is Method:
+        return _defaults_of_method(task)
     return getattr(task, DEFAULTS_ATTRIBUTE, None)
+
+
+_NOT_FOR_CALLS = ("id", "data", "schedule", "enabled", "overlap", "catch_up", "overdue_after")
+"""These options of a class are about the actor itself, and its own runs."""
+
+
+@functools.lru_cache(maxsize=1024)
+def _defaults_of_method(method: Method) -> type[Task]:
+    """The options of its class, and over those the method's own from `@task`."""
+    own = vars(defaults_of(method.__wrapped__) or object)
+    names = (name for name in _SPELLCHECKED_OPTIONS if name not in _NOT_FOR_CALLS)
+    return type("Defaults", (Task,), {n: own.get(n, getattr(method.owner, n)) for n in names})
 
 
 def code_of(task: object, *, imports: bool = True) -> Code:
@@ -114,6 +144,10 @@ def code_of(task: object, *, imports: bool = True) -> Code:
         return code_of(find(task)) if imports else Code(_import_name(task))
     if isinstance(task, type | functools.partial) or inspect.isroutine(task):
         return _inspect(task)
+    if type(task) is Method:
+        return _inspect(Method(task.owner, task.name))
+    if type(task) is Address:
+        raise TypeError(f"{task!r} is an address: pass one of its methods, as in {task!r}.run")
     if isinstance(task, Command):
         return Code(f"command:{program_of(task)}", task)
     if isinstance(task, Task):
@@ -145,6 +179,14 @@ def _import_name(text: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _inspect(task: Any) -> Code:
+    if type(task) is Method:
+        is_async, stored = (
+            inspect.iscoroutinefunction(task.__wrapped__),
+            _inspect(task.owner).stored,
+        )
+        _refuse_generator(task.__wrapped__, task.__qualname__)
+        code = _inspect_function(task)
+        return attrs.evolve(code, is_async=is_async, owner=task.owner, stored=stored)
     return _inspect_class(task) if isinstance(task, type) else _inspect_function(task)
 
 
@@ -152,8 +194,6 @@ def _inspect_class(cls: type) -> Code:
     name = cls.__name__
     if not issubclass(cls, Task):
         raise TypeError(f"{name} is not a task: write class {name}(actors.Task)")
-    if cls.run is Task.run:
-        raise TypeError(f"{name} has no run method: add `async def run(self, ctx): ...`")
     _refuse_generator(cls.run, f"{name}.run")
     _check_call(cls, (), f"{name}() must need no arguments: pass data={{...}} and read self.data")
     for method, parameters in [
@@ -170,12 +210,17 @@ def _inspect_class(cls: type) -> Code:
             "put @contextlib.asynccontextmanager above it, and yield once"
         )
     _refuse_misspelt_options(cls)
+    attributes = (inspect.getattr_static(cls, each, None) for each in dir(cls))
+    stored = tuple(each for each in attributes if type(each) is Stored)
+    if taken := {each.name for each in stored} & {"key", *Task.__annotations__}:
+        raise TypeError(f"{name}.{min(taken)} cannot be stored, since Task has a use for that name")
     return Code(
         name_of(cls),
         cls,
         is_class=True,
         is_async=inspect.iscoroutinefunction(cls.run),
         hooks=frozenset(hook for hook in HOOKS if getattr(cls, hook) is not getattr(Task, hook)),
+        stored=stored,
     )
 
 

@@ -181,7 +181,9 @@ class Context(DurableCalls):
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
-        self._state = dict(state)
+        new = dict(state)  # The stored attributes have the old dict, so it is refilled.
+        self.state.clear()
+        self.state.update(new)
 
     @property
     def results(self) -> Mapping[str, Any]:
@@ -311,12 +313,12 @@ class Context(DurableCalls):
 class StepContext(Context):
     """The job's context as one of its steps sees it: with a key, and a timeout, of its own."""
 
-    __slots__ = ("_is_ended_by_itself", "_key", "_of_job", "_state_as_read", "_step_saw_cancel")
+    __slots__ = ("_is_ended_by_itself", "_key", "_of_job", "_step_saw_cancel", "_watched")
 
     def __init__(self, of_job: Context, key: str) -> None:
         self._of_job, self._key = of_job, key
         self._is_ended_by_itself = self._step_saw_cancel = False
-        self._state_as_read: tuple[dict[str, Any], str | None] | None = None
+        self._watched: dict[str, tuple[Callable[[], object], object]] = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._of_job, name)
@@ -336,25 +338,28 @@ class StepContext(Context):
 
     @property
     def state(self) -> dict[str, Any]:
-        """A copy, so that a change by this step can be told from one by another branch."""
-        if self._state_as_read is None:
-            state = copy.deepcopy(self._of_job.state)
-            self._state_as_read = state, self._as_text(state)
-        return self._state_as_read[0]
+        self._watch("ctx.state", self._state_as_text)
+        return self._of_job.state
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
         raise RuntimeError(_SKIPPED_BY_REPLAYS.format("change to ctx.state"))
 
-    def _refuse_changed_state(self) -> None:
-        if (read := self._state_as_read) and self._as_text(read[0]) != read[1]:
-            raise RuntimeError(_SKIPPED_BY_REPLAYS.format("change to ctx.state"))
-
-    def _as_text(self, state: dict[str, Any]) -> str | None:
+    def _state_as_text(self) -> str | None:
         try:
-            return self._host.dump_message(state)
+            return self._host.dump_message(self._of_job.state)
         except (TypeError, ValueError):  # In memory it may have any objects.
             return None
+
+    def _watch(self, what: str, snapshot: Callable[[], object]) -> None:
+        """Note that the step uses something which it must not change."""
+        if what not in self._watched:
+            self._watched[what] = snapshot, snapshot()
+
+    def _refuse_changes(self) -> None:
+        for what, (snapshot, before) in self._watched.items():
+            if snapshot() != before:
+                raise RuntimeError(_SKIPPED_BY_REPLAYS.format(f"change to {what}"))
 
     def _ask_for_report(self) -> None:
         self._of_job._ask_for_report()

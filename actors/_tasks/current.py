@@ -1,5 +1,6 @@
 """The attempt or the delivery of a message that the calling code is a part of."""
 
+from collections.abc import Collection
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -14,6 +15,10 @@ class Activity(Protocol):
 
     @property
     def task_id(self) -> str: ...
+
+    @property
+    def actors(self) -> Collection[str]:
+        """The addressed actors whose calls have to wait for it."""
 
     def context(self) -> Context | None: ...
 

@@ -34,13 +34,13 @@ class Definition:
 
     @functools.cached_property
     def has_instance(self) -> bool:
-        return self.code.is_class and not self.options.process
+        return bool(self.code.is_class or self.code.owner) and not self.options.process
 
     @functools.cached_property
     def is_bare_call(self) -> bool:
         """Whether a run is one call of an async function, with nothing around it."""
-        code = self.code
-        return code.is_async and not (code.is_class or self.runs_outside or self.options.timeout)
+        is_wrapped = self.has_instance or self.runs_outside or self.options.timeout
+        return self.code.is_async and not is_wrapped
 
     @functools.cached_property
     def lasting(self) -> bool:

@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+from actors._tasks.addresses import Method, is_method
+
 T = TypeVar("T")
 
 importer: ContextVar[Callable[[str], ModuleType]] = ContextVar(
@@ -56,9 +58,13 @@ def find(name: str) -> Any:
     if not (module and path):
         raise ValueError(f"an import name looks like 'billing.jobs:Invoice', not {name!r}")
     try:
-        return adapted(functools.reduce(getattr, path.split("."), _module(module)))
+        return adapted(functools.reduce(_attribute, path.split("."), _module(module)))
     except (Exception, SystemExit) as error:  # importing runs the module, which may raise anything
         raise ValueError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
+
+
+def _attribute(owner: object, name: str) -> Any:
+    return Method(owner, name) if is_method(owner, name) else getattr(owner, name)
 
 
 def loaded_module(name: str) -> ModuleType | None:

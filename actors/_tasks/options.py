@@ -17,6 +17,8 @@ from actors._values import Duration
 
 MAX_TEXT_LENGTH = 10_000
 
+IDLE_OF_ACTORS = timedelta(minutes=5)
+
 
 class Edits(TypedDict, total=False):
     """The keywords of `edit`. `None` clears an option."""
@@ -39,6 +41,7 @@ class Edits(TypedDict, total=False):
     keep_result: bool | None
     limit: Limit | Sequence[Limit] | None
     overdue_after: Duration | None
+    idle: Duration | None
 
 
 class CommonOptions(TypedDict, total=False):
@@ -63,6 +66,7 @@ class CommonOptions(TypedDict, total=False):
     keep_result: bool
     limit: Limit | Sequence[Limit] | None
     overdue_after: Duration | None
+    idle: Duration | None
 
 
 class TaskOptions(CommonOptions, total=False):
@@ -93,6 +97,7 @@ def _retry(value: int | Retry, option: str) -> Retry:
 def _alert(value: object, option: str) -> Code:
     try:
         code = value if isinstance(value, Code) else code_of(value, imports=False)
+        code.check_runs(None)
         code.check_data({"task_id": "", "error": ""})
     except (TypeError, ValueError) as error:
         raise type(error)(
@@ -130,6 +135,10 @@ class Options:
     keep_result: bool = checked(values.flag)
     limit: tuple[Limit, ...] = checked(checked_limits)
     overdue_after: timedelta | None = checked(values.duration, optional=True)
+    idle: timedelta | None = checked(functools.partial(values.duration, zero=True), optional=True)
+
+    def idle_of(self, *, actor: bool) -> timedelta | None:
+        return IDLE_OF_ACTORS if actor and self.idle is None else self.idle
 
 
 OPTION_NAMES = tuple(attrs.fields_dict(Options))

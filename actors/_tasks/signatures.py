@@ -11,12 +11,13 @@ from typing import Any
 from actors._tasks.wrappers import MAYBE_SUPPLIED, stand_in, through_wrapper
 
 if sys.version_info >= (3, 14):
-    from annotationlib import Format
+    from annotationlib import Format, get_annotations
 
     # By default it evaluates annotations, and fails on a name imported under TYPE_CHECKING.
     _signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    annotations_of_class = functools.partial(get_annotations, format=Format.FORWARDREF)
 else:
-    _signature = inspect.signature
+    _signature, annotations_of_class = inspect.signature, inspect.get_annotations
 
 RETURN = "return"
 """Pass this to `annotation_of` for the return type. No parameter can have this name."""

@@ -9,15 +9,16 @@ from typing import Any, Unpack
 import attrs
 
 from actors import _values as values
-from actors._schedules import After, Every, Once, Schedule
+from actors._schedules import After, Every, Once, OnDemand, Schedule
 from actors._schedules.triggers import mail_triggers
-from actors._tasks.code import code_of, defaults_of
+from actors._tasks.addresses import actor_of, key_in
+from actors._tasks.code import Code, code_of, defaults_of
 from actors._tasks.definition import Definition, define
 from actors._tasks.names import loaded_module
 from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packed
 from actors._tasks.policies import IfExists, Overlap
-from actors._tasks.task import TaskLike
+from actors._tasks.task import Task, TaskLike
 
 _REPLACE = IfExists.REPLACE
 
@@ -52,6 +53,7 @@ class Addition:
     moves: bool = False  # its schedule counts from this call, even if it reads the same
     repeated: bool = False  # this scheduler has added the same default id before
     trace: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # the caller's trace
+    actor: str | None = attrs.field(default=None, kw_only=True)  # The one that it is, or calls.
     # These two are set once, so that repeating the addition after a lost answer is harmless.
     added: int = attrs.field(default=0, kw_only=True)
     start: tuple[datetime, datetime | None] | Exception | None = attrs.field(
@@ -74,6 +76,7 @@ def prepare(
     if submitted and schedule is None:
         schedule = Once()
     code = code_of(task, imports=imports or schedule is None)
+    code.check_runs(actor := actor_of(task))
     task_id, data = options.pop("id", None), options.pop("data", None)
     if_exists = options.pop("if_exists", None)
     definition = define(
@@ -87,7 +90,7 @@ def prepare(
         if default_id and not submitted and isinstance(named := getattr(defaults, "id", None), str):
             task_id, default_id = named, "id" not in vars(defaults)
     if task_id is None:
-        task_id = code.short_name
+        task_id = default_id_of(code, actor)
         if one_off or submitted or (follow_up and type(schedule) is After):
             task_id, default_id = unique_id(task_id), False
     if schedule is None:
@@ -109,7 +112,24 @@ def prepare(
         _REPLACE if if_exists is None else values.choice(IfExists, if_exists, "if_exists"),
         default_id,
         one_off and counts_from_call(schedule),
+        actor=actor,
     )
+
+
+def default_id_of(code: Code, actor: str | None) -> str:
+    return code.short_name if actor is None else f"{code.short_name}/{key_in(actor)}"
+
+
+def prepare_actor(actor: str, method: Code) -> Addition:
+    """The task of an actor, as a call of this method makes it. Its data is left to be packed."""
+    if (owner := method.owner) is None:
+        code, schedule, data = Code(method.name.rpartition(".")[0]), None, Task.data
+    else:
+        code, schedule, data = code_of(owner), owner.schedule, checked_data(owner.data)
+    if schedule is not None:
+        code.check_runs(actor)
+    definition = define(code, {}, schedule=False, data=False, imports=False)
+    return Addition(actor, definition, checked_schedule(schedule or OnDemand()), data, actor=actor)
 
 
 def check_limit_keys(definition: Definition, data: Mapping[str, Any]) -> None:

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from actors._schedules import Schedule
+from actors._tasks.addresses import Addressable
 from actors._tasks.command import Command
 from actors._tasks.limit import Limit
 from actors._tasks.policies import CatchUp, Overlap
@@ -16,11 +17,11 @@ if TYPE_CHECKING:
     import actors  # by its public name, since Context's own module imports this one
 
 
-class Task:
-    """A task with state of its own. Define `run`; each option is a class attribute.
+class Task(Addressable):
+    """A task with state of its own. Define `run`, or methods to call by way of `at`.
 
-    The instance keeps its attributes from run to run, until a failure makes its supervisor
-    replace it. `id`, `data` and `shared` are set before `__init__` is called.
+    Each option is a class attribute. The instance keeps its attributes from run to run, until a
+    failure makes its supervisor replace it. `id`, `data` and `shared` are set before `__init__`.
     """
 
     id: str
@@ -45,6 +46,7 @@ class Task:
     keep_result: ClassVar[bool] = False
     limit: ClassVar[Limit | Sequence[Limit] | None] = None
     overdue_after: ClassVar[Duration | None] = None
+    idle: ClassVar[Duration | None] = None
 
     def run(self, ctx: "actors.Context") -> object:
         """One attempt. `async def` runs on the trio loop, and plain `def` in a thread."""

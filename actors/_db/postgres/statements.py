@@ -107,7 +107,7 @@ started AS (
         holder = ?, claim = ?, node = ?, started_at = ?
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM best))
     RETURNING task_id, added, number, scheduled_for, due_at, ranking, queue, attempt, retries,
-        keeps_result, plain, trace, parent
+        keeps_result, plain, trace, parent, actor
 ),
 summary AS MATERIALIZED (
     SELECT (SELECT json_agg(place)::text FROM done),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from actors._codec.flattening import Flattener
 from actors._codec.values import MAX_BYTES, tagged
 from actors._engine.routes import digest
+from actors._tasks.addresses import actor_of
 from actors._tasks.calls import bind
 from actors._tasks.code import Code, code_of
 from actors._tasks.definition import define
@@ -25,6 +26,7 @@ class Call(NamedTuple):
     code: Code
     data: dict[str, Any]
     text: str  # The same for equal arguments.
+    task: Any = None  # A child as it was given, which for a method includes the actor.
 
     @property
     def options(self) -> Options:
@@ -52,7 +54,7 @@ class Identifier:
             _require_name(function)
         elif hasattr(function, "__func__"):
             function, args = function.__func__, (owner, *args)
-        if (code := code_of(function)).is_class or code.is_command:
+        if (code := code_of(function)).is_class or code.is_command or code.owner:
             raise TypeError(f"a step is a function: run {code.short_name} with ctx.call")
         data = bind(code, args, kwargs)
         return Call(
@@ -62,16 +64,17 @@ class Identifier:
     def child(self, task: Any, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         """It runs elsewhere, so nothing can stand for itself."""
         code = code_of(task)
-        if not (code.is_command or code.is_class):
+        if not (code.is_command or code.is_class or code.owner):
             if id(getattr(task, "__self__", None)) in self._names:
                 raise TypeError(
                     f"{task.__qualname__} would run as a job of its own, without this instance: "
-                    "pass a function"
+                    "pass a function, or a method of an address from Task.at"
                 )
             _require_name(code.target)
         data = bind(code, args, kwargs)
-        named = data | {"": str(code.target)} if code.is_command else data
-        return Call(code, data, self._text(code, named))
+        subject = str(code.target) if code.is_command else actor_of(task)
+        text = self._text(code, data | {"": subject} if subject else data)
+        return Call(code, data, text, task if code.owner else code.target)
 
     def _text(self, code: Code, data: Mapping[str, object]) -> str:
         flattener, room, plain = Flattener(), [MAX_BYTES], {}

@@ -29,12 +29,13 @@ from actors._run.errors import explained, own_error
 from actors._run.host import Host
 from actors._run.tracing import current_trace
 from actors._schedules import Once
+from actors._tasks.addresses import actor_of
 from actors._tasks.code import Code
 from actors._tasks.context import Context
 from actors._tasks.durable import Origin
 from actors._tasks.names import stored_name
 from actors._tasks.retry import retry_delay
-from actors._tasks.spec import Addition, unique_id
+from actors._tasks.spec import Addition, default_id_of, unique_id
 
 MAX_SAVED_LENGTH = 256 * 2**20
 """Of the results of one job's steps together, which each replay reads."""
@@ -109,7 +110,7 @@ class Journal:
         return self._outcome_of(step, call.code)
 
     async def _try(self, origin: Origin, step: StepRow, call: Call) -> None:
-        run = StepTry(self._host, self._ctx, self._key_of(step), call)
+        run = StepTry(self._host, self._ctx, self._key_of(step), call, self._run.actors)
         try:
             returned = await run.run(origin.thread)
         except Exception as raised:
@@ -197,11 +198,13 @@ class Journal:
     async def call(
         self, origin: Origin, task: Any, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> object:
+        self._refuse_held(task, own=True)
         call = self._identifier.child(task, args, kwargs)
         step = self._match(origin, StepKind.CALL, call.code.name, call.text)
         return self._outcome_of(await self._children(origin, step, [call]), call.code)
 
     async def map(self, origin: Origin, task: Any, items: Iterable[object]) -> list[object]:
+        self._refuse_held(task, own=True)
         calls = []
         for item in items:
             calls.append(self._identifier.child(task, [item], {}))
@@ -245,6 +248,7 @@ class Journal:
         self, origin: Origin, task: Any, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> None:
         self.raise_if_over()
+        self._refuse_held(task, own=False)  # A job lets go of its own actor before its undos.
         call = self._identifier.child(task, args, kwargs)
         if not call.code.is_command:
             stored_name(call.code.target)  # Any node may have to find it, weeks from now.
@@ -253,10 +257,18 @@ class Journal:
             step.addition = dump_addition(self._addition(step, 0, call))
             self._unsaved[step.position] = step
 
+    def _refuse_held(self, task: object, *, own: bool) -> None:
+        if (actor := actor_of(task)) in (self._run.actors if own else self._run.held):
+            raise RuntimeError(
+                f"{task!r} would never start, since this job or an ancestor holds {actor!r} until "
+                "it ends: call the method on self, or use ctx.then"
+            )
+
     def _addition(self, step: StepRow, item: int, call: Call) -> Addition:
-        name = unique_id(call.code.short_name, f"{digest(f'{self._key_of(step)} {item}'):016x}")
+        stem = default_id_of(call.code, actor_of(call.task))
+        name = unique_id(stem, f"{digest(f'{self._key_of(step)} {item}'):016x}")
         options: Any = {"id": name, "data": call.data, "keep_result": step.kind != StepKind.UNDO}
-        addition = self._host.intake.take(call.code.target, _NOW, options, submitted=True)
+        addition = self._host.intake.take(call.task, _NOW, options, submitted=True)
         addition.trace = current_trace()
         return addition
 

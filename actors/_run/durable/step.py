@@ -1,7 +1,7 @@
 """One try at a step's function."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import trio
@@ -20,9 +20,12 @@ from actors._tasks.current import activity
 class StepTry:
     """It is the current activity meanwhile, so `actors.current()` has the step's own key."""
 
-    def __init__(self, host: Host, ctx: Context, key: str, call: Call) -> None:
+    def __init__(
+        self, host: Host, ctx: Context, key: str, call: Call, actors: Collection[str]
+    ) -> None:
         self.host = host
         self.task_id = ctx.task_id
+        self.actors = actors
         self.options = call.options
         self._ctx = StepContext(ctx, key)
         self._call = call
@@ -50,11 +53,11 @@ class StepTry:
                 returned = await work
         finally:
             activity.reset(token)
-        self._ctx._refuse_changed_state()
+        self._ctx._refuse_changes()
         return returned
 
     async def _make_call(self, thread: LentThread | None) -> object:
-        code, data, _ = self._call
+        code, data = self._call.code, self._call.data
         function: Callable[[], Any] = call_of(
             code, data | {"ctx": self._ctx} if code.takes_ctx else data
         )

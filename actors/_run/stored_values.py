@@ -1,0 +1,101 @@
+"""The stored attributes of an instance, for one run or message.
+
+Each run reads them anew from the state that came with its claim, so none is ever stale.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from actors._codec import attributes
+from actors._tasks.context import StepContext
+from actors._tasks.current import current
+from actors._tasks.stored import Stored
+
+_UNREAD = object()
+
+
+class StoredValues:
+    """A value is rebuilt only when it is used, so one that is left alone stays as it is stored."""
+
+    def __init__(self, declared: Sequence[Stored], state: dict[str, Any]) -> None:
+        self._declared = declared
+        self._state = state
+        self._values: dict[Stored, Any] = {}
+        self._as_read: dict[Stored, Any] = {}  # Each as plain values, to show a change.
+
+    def __contains__(self, attribute: Stored) -> bool:
+        return True  # One that is not in the state has its default.
+
+    def __getitem__(self, attribute: Stored) -> Any:
+        if attribute not in self._values:
+            self._values[attribute] = value = self._load(attribute)
+            self._as_read[attribute] = attributes.flat(attribute, value)
+        self._watch_in_step(attribute)
+        return self._values[attribute]
+
+    def __setitem__(self, attribute: Stored, value: object) -> None:
+        self._watch_in_step(attribute)
+        self._values[attribute] = value
+
+    def pop(self, attribute: Stored, _: object = None) -> None:
+        self._watch_in_step(attribute)
+        self._state.pop(attribute.name, None)
+        self._values.pop(attribute, None)
+        self._as_read.pop(attribute, None)
+
+    def _load(self, attribute: Stored) -> Any:
+        if attribute.name not in self._state:
+            return attribute.factory()
+        try:
+            return attributes.load(attribute, self._state[attribute.name])
+        except TypeError as error:
+            raise TypeError(f"the stored {error}. {_how_to_convert(attribute)}") from None
+
+    def _watch_in_step(self, attribute: Stored) -> None:
+        if type(ctx := current()) is StepContext:
+            ctx._watch(f"self.{attribute.name}", functools.partial(self._flat, attribute))
+
+    def _flat(self, attribute: Stored) -> Any:
+        if attribute not in self._values:
+            return _UNREAD if attribute.name in self._state else None
+        return attributes.flat(attribute, self._values[attribute])
+
+    def refuse_changes(self, message: str) -> None:
+        for attribute in self._changes():
+            raise RuntimeError(message.format(f"self.{attribute.name}"))
+
+    def _changes(self) -> dict[Stored, Any]:
+        """The new values, as plain ones."""
+        now = {each: self._flat(each) for each in self._values}
+        return {each: new for each, new in now.items() if new != self._as_read.get(each, _UNREAD)}
+
+    def save(self) -> None:
+        """Nothing is written while all have their defaults, so that a look leaves no row."""
+        state = self._state
+        for attribute, plain in self._changes().items():
+            attributes.check_comes_back(attribute, self._values[attribute], plain)
+            self._refuse_loss(attribute)
+            state[attribute.name] = plain
+        absent = [each for each in self._declared if each.name not in state]
+        if len(absent) < len(self._declared) or not all(map(self._has_default, self._values)):
+            state |= {each.name: attributes.flat(each, self[each]) for each in absent}
+
+    def _has_default(self, attribute: Stored) -> bool:
+        """A factory such as `uuid4` gives another value each time."""
+        return bool(self._as_read[attribute] == attributes.flat(attribute, attribute.factory()))
+
+    def _refuse_loss(self, attribute: Stored) -> None:
+        old, path = self._state.get(attribute.name), attributes.path_of(attribute)
+        if loss := attributes.first_loss(old, self._as_read.get(attribute), path):
+            raise TypeError(
+                f"saving would lose the stored {loss}, for which the annotation has no place. "
+                f"{_how_to_convert(attribute)}"
+            )
+
+
+def _how_to_convert(attribute: Stored) -> str:
+    return (
+        f"It is kept as it was: convert ctx.state[{attribute.name!r}] before the first use of "
+        f"self.{attribute.name}"
+    )
