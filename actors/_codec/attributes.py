@@ -8,7 +8,7 @@ from actors._codec.flattening import Flattener
 from actors._codec.rebuilding import rebuild
 from actors._codec.typed import check_same
 from actors._codec.values import MAX_BYTES, Json, ValuePath, encode, place
-from actors._tasks.signatures import annotations_of_class, evaluated
+from actors._tasks.signatures import evaluated, written_annotation
 from actors._tasks.stored import Stored
 
 _json = Json()
@@ -56,5 +56,5 @@ def path_of(attribute: Stored) -> ValuePath:
 @functools.lru_cache(maxsize=1024)
 def _annotation_of(attribute: Stored) -> Any:
     owner = attribute.owner
-    written = annotations_of_class(owner).get(attribute.name, Any)
+    written = written_annotation(owner, attribute.name)
     return evaluated(written, vars(sys.modules[owner.__module__]), owner)

@@ -7,7 +7,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, Protocol, TypeVar
 
-MAX_IDLE = 4
+MAX_IDLE = 6
+"""A node has one writer, one thread for its lease and up to four readers."""
+
 FORK_TIMEOUT = 5
 """Seconds that a fork waits for calls under way in other threads."""
 

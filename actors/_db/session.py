@@ -73,14 +73,14 @@ Position = tuple[int, int, int]
 class Demand(NamedTuple):
     """A node's request for jobs that need no rule before they start."""
 
-    queues: Sequence[tuple[int, str, int]]  # Each queue, its group and its highest ranking.
-    most: int
-    after: Position  # No ready job comes before this, so deleted index entries there are not read.
     due_by: int
-    holder: str
-    claim: int
-    node: str
-    now: int
+    queues: Sequence[tuple[int, str, int]] = ()  # Each queue, its group and its highest ranking.
+    most: int = 0
+    after: Position = (0, 0, 0)  # No ready job is before this, so dead index entries are not read.
+    holder: str = ""
+    claim: int = 0
+    node: str = ""
+    now: int = 0
 
 
 class Claimed(Row):
@@ -115,6 +115,14 @@ class Success(NamedTuple):
     claim: int
     finished_at: int
     result: str | None
+    actor: str | None = None  # Only for a session that `exchanges_calls`.
+    state: Packed = None  # That of the actor, after this call.
+
+
+class Exchanged(NamedTuple):
+    missed: Collection[int]  # The indexes of the successes that are left to the rules.
+    claimed: list[Claimed]
+    has_ready: bool = False  # An actor's next call is ready now.
 
 
 AFTER_SUCCESS = """
@@ -151,6 +159,9 @@ class Session(ABC):
 
     claims_in_sql: ClassVar[bool] = True
     """Whether `exchange` takes a `Demand`."""
+
+    exchanges_calls: ClassVar[bool] = False
+    """Whether `exchange` takes the success of a call to an addressed actor."""
 
     errors: ClassVar[tuple[type[Exception], ...]] = (DriverError,)
     """What the driver raises. The database turns these into `StoreError`."""
@@ -279,10 +290,8 @@ class Session(ABC):
         """One seek for each queue, however long the queues are."""
 
     @abstractmethod
-    def exchange(
-        self, successes: Sequence[Success], demand: Demand | None
-    ) -> tuple[Collection[int], list[Claimed]]:
-        """Record successes and claim jobs. Return the indexes of the unrecorded, and the jobs."""
+    def exchange(self, successes: Sequence[Success], demand: Demand) -> Exchanged:
+        """Record successes and claim jobs."""
 
     def save_steps(self, steps: Sequence[tuple[int, StepRow]]) -> Collection[int]:
         """Write each step whose job still shows its claim. Return the indexes of the others."""

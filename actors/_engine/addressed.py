@@ -17,7 +17,7 @@ from actors._engine.transaction import Transaction
 from actors._schedules import OnDemand
 
 _QUEUES = Seek(JOBS, "calls", "actor_queue", "TRUE", "is_behind, arrives_at, added, number")
-_MOVED = ("is_behind", "state", "due_at", "wake_at", "waitlist")
+_MOVED = ("is_behind", "arrives_at", "state", "due_at", "wake_at", "waitlist")
 
 
 def admit(tx: Transaction) -> None:
@@ -26,6 +26,13 @@ def admit(tx: Transaction) -> None:
         for job in tx.jobs(task):
             if job.actor_queue is None and (job.actor or not job.attempt) and not job.stopping:
                 _admit(tx, task, job)
+    for actor in _actors(tx):
+        actor.last_arrival += 1  # It shows `Session.exchange` that the queue may have changed.
+
+
+def _actors(tx: Transaction) -> list[TaskRow]:
+    ids = {each.actor for each in tx.visited.values() if each.actor} | tx.vacated_actors
+    return list(filter(None, map(tx.task, ids)))
 
 
 def _admit(tx: Transaction, task: TaskRow, job: JobRow) -> None:
@@ -40,8 +47,7 @@ def _admit(tx: Transaction, task: TaskRow, job: JobRow) -> None:
 
 def advance(tx: Transaction) -> None:
     """Let the first job of each actor that the rules have seen start. The rows are written."""
-    ids = {each.actor for each in tx.visited.values() if each.actor} | tx.vacated_actors
-    actors = {digest(each.id): each for each in filter(None, map(tx.peek, ids))}
+    actors = {digest(each.id): each for each in _actors(tx)}
     queues: dict[int | None, list[JobRow]] = {number: [] for number in actors}
     for job in tx.session.first_of_each(_QUEUES, actors, limit=2, lock=Lock.WAIT):
         queues[job.actor_queue].append(job)
@@ -65,6 +71,9 @@ def _choose(tx: Transaction, actor: TaskRow, candidates: list[JobRow]) -> None:
     first = min(
         candidates, key=lambda j: (j.is_behind or not j.attempt, j.arrives_at, j.added, j.number)
     )
+    first.arrives_at = min(
+        job.arrives_at or 0 for job in candidates
+    )  # Its successor is sought from here.
     for job in candidates:
         job.is_behind = job is not first
         is_held = actor.holds and job.task_id != actor.id and not job.stopping

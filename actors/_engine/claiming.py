@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence, Set
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors._db.session import Claimed, Lock, Seek
+from actors._db.session import Claimed, Lock, Seek, Success
 from actors._db.tables import JOBS, STEPS, TASKS, JobRow, Row, State, StepRow, TaskRow
 from actors._engine import firing, jobs, mail
 from actors._engine.joins import join_of
@@ -16,6 +16,7 @@ from actors._engine.routes import Mode, Route, parse, spell
 from actors._engine.runs import Addressee, Run, Saved
 from actors._engine.steps import key_of
 from actors._engine.transaction import Transaction
+from actors._tasks.code import Code
 from actors._tasks.context import NO_INPUTS, Inputs
 from actors._tasks.packing import Packed
 from actors._tasks.policies import Overlap
@@ -82,20 +83,31 @@ def run_of(
     )
 
 
-def with_actors(tx: Transaction, runs: list[Run], actors: Sequence[str | None]) -> list[Run]:
-    """Give each run its actor's state. That needs no lock, since only this job can change it."""
-    found = tx.session.get_as(_Content, TASKS, {(each,) for each in actors if each})
-    rows = {row.id: row for row in found}
-    pairs = zip(runs, actors, strict=True)
-    return [_with_actor(tx, run, rows[actor]) if actor in rows else run for run, actor in pairs]
+def with_actors(
+    tx: Transaction,
+    runs: list[Run],
+    actors: Sequence[str | None],
+    recorded: Sequence[tuple[Run, Success]] = (),
+) -> list[Run]:
+    """Give each run its actor's state, which is read unless this turn has just `recorded` it.
+
+    That needs no lock, since only the job that has the actor can change the state.
+    """
+    known = {success.actor: (run.actor, success.state) for run, success in recorded if run.actor}
+    unknown = {actor: run for run, actor in zip(runs, actors, strict=True) if actor not in known}
+    for row in tx.session.get_as(_Content, TASKS, [(each,) for each in unknown if each]):
+        known[row.id] = _addressee(tx, row, unknown[row.id].definition.code), row.state
+    return [
+        replace(run, actor=found[0], state=found[1]) if (found := known.get(actor)) else run
+        for run, actor in zip(runs, actors, strict=True)
+    ]
 
 
-def _with_actor(tx: Transaction, run: Run, row: _Content) -> Run:
-    definition, owner = tx.definitions.of(row.definition), run.definition.code.owner
-    if owner is not None and definition.code.target is not owner:  # The class has moved.
-        definition = prepare_actor(row.id, run.definition.code).definition
-    actor = Addressee(row.id, row.added, definition, tx.definitions.data(definition, row.data))
-    return replace(run, actor=actor, state=row.state)
+def _addressee(tx: Transaction, row: _Content, code: Code) -> Addressee:
+    definition = tx.definitions.of(row.definition)
+    if code.owner is not None and definition.code.target is not code.owner:  # The class has moved.
+        definition = prepare_actor(row.id, code).definition
+    return Addressee(row.id, row.added, definition, tx.definitions.data(definition, row.data))
 
 
 class Claiming:

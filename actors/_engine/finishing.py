@@ -116,12 +116,15 @@ class Finish(TaskChange, frozen=True):
         run, effects = self.lease, self.effects
         if type(run) is not Run or not run.plain or self.outcome is not _SUCCEEDED or self.output:
             return None
-        if effects.state or effects.follow_ups or effects.letters:
+        if (effects.state and not run.actor) or effects.follow_ups or effects.letters:
             return None
         if self.stretch and self.stretch.unsaved:
             return None
         result = (effects.result or "null") if run.keeps_result else None
-        return Success(run.task_id, run.added, run.number, run.claim, micros(self.at), result)
+        ending = run.task_id, run.added, run.number, run.claim, micros(self.at), result
+        if run.actor is None:
+            return Success(*ending)
+        return Success(*ending, run.actor.task_id, *(effects.state or [run.state]))
 
     def by_the_rules(self) -> "Finish":
         """The same result, for a job that has stopped being plain while it ran."""

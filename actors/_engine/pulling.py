@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from actors._db.session import Claimed, Demand, Head, Lock, Position, Seek
+from actors._db.session import Claimed, Demand, Head, Lock, Position, Seek, Success
 from actors._db.tables import JOBS, TASKS, JobRow, R, State, TaskRow
 from actors._engine import alerts, children, damage, firing, jobs, steering
 from actors._engine.applying import conclude, write_back
@@ -89,7 +89,10 @@ Exchange = Callable[[Demand | None], Sequence[Any]]
 
 
 class Pulling:
-    def __init__(self, tx: Transaction, pull: Pull, claim: int) -> None:
+    def __init__(
+        self, tx: Transaction, pull: Pull, claim: int, recorded: Sequence[tuple[Run, Success]]
+    ) -> None:
+        self._recorded = recorded  # The exchange fills it.
         self._tx = tx
         self._pull = pull
         tx.free_tokens = pull.capacity.tokens
@@ -343,13 +346,14 @@ class Pulling:
         queues = [(queue, route.group, highest_ranking(route)) for queue, route in routes.items()]
         node = tx.node
         demand = Demand(
-            queues, count, drain.after, tx.due_by, node.identity, self._claim, node.name, tx.now
+            tx.due_by, queues, count, drain.after, node.identity, self._claim, node.name, tx.now
         )
         claimed: list[Claimed] = sorted(exchange(demand if count else None), key=IN_ORDER)
         whole = [job for job in claimed if job.definition is not None]
         pulled.runs = [run_of(tx, job, self._claim, routes[job.queue]) for job in whole]
-        if any(actors := [job.actor for job in whole]):
-            pulled.runs = with_actors(tx, pulled.runs, actors)
+        if has_calls := any(actors := [job.actor for job in whole]):
+            recorded = self._recorded if self._pull.drain is drain else ()
+            pulled.runs = with_actors(tx, pulled.runs, actors, recorded)
         in_vain = count and not claimed and self._pull.drain is not drain
         if (in_vain or len(whole) < len(claimed)) and damage.clear_heads(tx):
             pulled.has_more = True
@@ -357,10 +361,12 @@ class Pulling:
             last = IN_ORDER(claimed[-1])[:3] if claimed else drain.after
             pulled.has_more = bool(count) or not capacity.tokens
             pulled.drain = Drain(drain.routes, last)
-        elif self._pull.drain is drain:  # The heads have yet to be looked at.
-            pulled.has_more = True
+        elif self._pull.drain is drain:  # The heads are looked at when the calls have ended.
+            pulled.has_more = not (has_calls and tx.session.exchanges_calls)
         elif tx.store.database.on_server or any(route.mode for route in drain.routes):
             self._look_again()
+        if has_calls and tx.session.exchanges_calls:  # Their ends may start their successors.
+            pulled.drain = pulled.drain or drain
 
     def _claim_by_rules(self, ready: list[Route], waitlists: list[Route]) -> None:
         tx, pull, pulled = self._tx, self._pull, self._pulled

@@ -262,5 +262,5 @@ def _is_plain(task: TaskRow, job: JobRow, definition: Definition) -> bool:
         or (task.followed or task.join_id or task.mail)
         or (task.failing_since or task.failures or task.losses or task.alerted)
         or (job.stopping or job.added != task.added)
-        or (job.actor or job.parent or job.children > job.children_ended)
+        or (task.actor == task.id or job.parent or job.children > job.children_ended)
     )

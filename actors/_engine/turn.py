@@ -37,7 +37,6 @@ class Turn:
     tx: Transaction
     results: list[object]
     pulled: Pulled | None = None
-    recorded: Sequence[tuple[Run, Success]] = ()  # The successes that no rule has seen.
 
     def __init__(
         self, store: Store, node: NodeView, changes: Sequence[Change], pull: Pull | None = None
@@ -70,6 +69,7 @@ class Turn:
             database.wait_for_claims()
 
     def _work(self, session: Session) -> None:
+        self.recorded: list[tuple[Run, Success]] = []  # The successes that no rule has seen.
         self.results = [self._refused.get(index) for index in range(len(self.changes))]
         if self.pull is None and len(self.changes) == 1 and self._add_new(session):
             return
@@ -81,7 +81,9 @@ class Turn:
             if isinstance(change, Finish):
                 if change.lease.limits:
                     limited.append(index)
-                if success := change.as_success():
+                if (success := change.as_success()) and (
+                    session.exchanges_calls or not success.actor
+                ):
                     successes[index] = change.lease, success  # type: ignore[assignment]
                     continue
             if index in self._refused:
@@ -104,7 +106,7 @@ class Turn:
             conclude(tx)
             return
         self.claims.append(secrets.randbits(62) + 1)
-        self.pulling = Pulling(tx, self.pull, self.claims[-1])
+        self.pulling = Pulling(tx, self.pull, self.claims[-1], self.recorded)
         self.pulled = self.pulling.run(functools.partial(self._exchange, successes))
 
     def _add_new(self, session: Session) -> bool:
@@ -148,10 +150,13 @@ class Turn:
     ) -> Sequence[object]:
         if not (successes or demand):
             return ()
-        missed, claimed = self.tx.session.exchange([each for _, each in successes.values()], demand)
+        tx = self.tx
+        demand = demand or Demand(tx.at_once)
+        missed, claimed, has_ready = tx.session.exchange([s for _, s in successes.values()], demand)
+        tx.has_ready |= has_ready
         recorded = [index for at, index in enumerate(successes) if at not in missed]
         for index in recorded:
             self.results[index] = True
-        self.recorded = [successes[index] for index in recorded]
-        self.tx.released += [run.limits for run, _ in self.recorded if run.limits]
+        self.recorded[:] = [successes[index] for index in recorded]
+        tx.released += [run.limits for run, _ in self.recorded if run.limits]
         return claimed

@@ -42,6 +42,7 @@ class Limiter(BatchActor[object]):
         for message in messages:
             if type(message) is Release:
                 released.append(message.group)
+                self._wanted |= message.is_wanted
                 if message.apart:
                     tokens.apart_until, self._wanted = EARLIEST, True
             elif type(message) is Taken:

@@ -67,6 +67,7 @@ class Release(Struct, frozen=True, gc=False):
 
     group: str
     apart: bool = False
+    is_wanted: bool = False  # The run's end may let another job start, as its actor's next call.
 
 
 class Drain(Struct, frozen=True):

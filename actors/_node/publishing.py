@@ -83,6 +83,8 @@ class Publisher:
         node, tx = self._node, turn.tx
         if node.directory.actors:  # This comes before the starts, which need no update.
             self._update(tx.settled, functools.partial(_view_in, tx))
+        if node.directory.hosts:
+            self._update([run.task_id for run, _ in turn.recorded if run.actor], lambda _: None)
         for change, result in zip(turn.changes, turn.results, strict=True):
             if result is not True or not isinstance(change, Finish):
                 self._on_result(batch, change, result)

@@ -82,7 +82,8 @@ class TaskActor(Actor[object]):
                 result = await self._perform_on(attempt.instance, attempt)
         finally:
             # Before the result, so that the next claim shares a transaction with it.
-            node.limiter.send(m.Release(attempt.run.group, attempt.run.apart))
+            run = attempt.run
+            node.limiter.send(m.Release(run.group, run.apart, run.actor is not None))
             if attempt.reporting is not None:
                 attempt.reporting.cancel()
         attempt.result = result

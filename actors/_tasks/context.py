@@ -176,7 +176,9 @@ class Context(DurableCalls):
     def state(self) -> dict[str, Any]:
         """What the last run that succeeded left here. It is saved if this one succeeds."""
         if self._state is None:
-            self._state = copy.deepcopy(self._host.packing.unpack(self._job.state))
+            packing = self._host.packing
+            state = packing.unpack(self._job.state)
+            self._state = copy.deepcopy(state) if packing.is_in_memory else state
         return self._state
 
     @state.setter

@@ -15,9 +15,9 @@ if sys.version_info >= (3, 14):
 
     # By default it evaluates annotations, and fails on a name imported under TYPE_CHECKING.
     _signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
-    annotations_of_class = functools.partial(get_annotations, format=Format.FORWARDREF)
+    _annotations = functools.partial(get_annotations, format=Format.FORWARDREF)
 else:
-    _signature, annotations_of_class = inspect.signature, inspect.get_annotations
+    _signature, _annotations = inspect.signature, inspect.get_annotations
 
 RETURN = "return"
 """Pass this to `annotation_of` for the return type. No parameter can have this name."""
@@ -66,6 +66,10 @@ def defaults_of_parameters(function: Callable[..., object]) -> Mapping[str, obje
     parameters = signature_of(function).parameters.values()
     known = (p for p in parameters if p.default is not p.empty and p.default is not MAYBE_SUPPLIED)
     return {p.name: p.default for p in known}
+
+
+def written_annotation(owner: type, attribute: str) -> object:
+    return _annotations(owner).get(attribute, Any)
 
 
 def evaluated(annotation: object, namespace: Mapping[str, Any], owner: object) -> Any:

@@ -21,8 +21,8 @@ from actors._db.heads import SINGLES
 from actors._db.mysql.errors import NO_SUCH_TABLE
 from actors._db.session import (
     AFTER_SUCCESS,
-    Claimed,
     Demand,
+    Exchanged,
     Head,
     Key,
     Lock,
@@ -227,9 +227,7 @@ class MysqlStatements(Session):
         self.known_queues.update(found)
         return list(heads.values())
 
-    def exchange(
-        self, successes: Sequence[Success], demand: Demand | None
-    ) -> tuple[Collection[int], list[Claimed]]:
+    def exchange(self, successes: Sequence[Success], demand: Demand) -> Exchanged:
         self.begin()
         ids = [(each.task_id,) for each in successes]
         locked = {task.id for task in self.get_as(TaskId, TASKS, ids, Lock.SKIP)}
@@ -253,7 +251,7 @@ class MysqlStatements(Session):
                 f"RIGHT JOIN {source} ON id = new_id SET {AFTER_SUCCESS.format(run='new_')}"
             )
         self.announce([run.task_id for run in runs.values()])
-        return [at for at in range(len(successes)) if at not in runs], []
+        return Exchanged([at for at in range(len(successes)) if at not in runs], [])
 
     # Spelling
 

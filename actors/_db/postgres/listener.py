@@ -13,8 +13,8 @@ import psycopg
 from actors._db.callers.connector import Connector
 from actors._db.clock import ServerClock
 from actors._db.postgres.connection import open_session
+from actors._db.postgres.exchange import CHANNEL
 from actors._db.postgres.session import END_STALLED, PostgresSession
-from actors._db.postgres.statements import CHANNEL
 from actors._db.session import Session
 from actors._forks import reset_after_fork
 

@@ -15,11 +15,12 @@ from msgspec.structs import astuple
 
 from actors._db.clock import ServerClock
 from actors._db.heads import heads_query
+from actors._db.postgres.exchange import CHANNEL, EXCHANGE, EXCHANGE_WITH_CALLS
 from actors._db.session import (
-    AFTER_SUCCESS,
     Busy,
     Claimed,
     Demand,
+    Exchanged,
     Head,
     Key,
     Lock,
@@ -38,7 +39,6 @@ from actors._db.tables import FORMAT, JOBS, STEPS, TASKS, JobRow, R, StepRow, Ta
 from actors._errors import StoreError
 from actors._tasks.packing import Packed
 
-CHANNEL = "actors"
 MAX_NOTICE_BYTES = 7000  # The server's limit is 8000 bytes.
 SECONDS_NOW = "extract(epoch FROM clock_timestamp())::float8"
 SCHEMA_LOCK = f"pg_advisory_xact_lock({int.from_bytes(b'actors')})"
@@ -58,70 +58,7 @@ _TYPES: dict[object, str] = {
 _CASTS = {int: "::bigint", bool: "::boolean"}
 _LOCKS = {Lock.NONE: "", Lock.WAIT: "FOR UPDATE", Lock.SKIP: "FOR UPDATE SKIP LOCKED"}
 
-# The statement passes over a task that is locked. It locks no job that has ended, because whoever
-# changes a running job has locked its task. `_matching` explains the arrays of one element.
-_EXCHANGE = f"""
-WITH ended AS MATERIALIZED (
-    SELECT place - 1 AS place, value ->> 0 AS ended_id, (value -> 1)::bigint AS ended_added,
-        (value -> 2)::bigint AS ended_number, (value -> 3)::bigint AS ended_claim,
-        (value -> 4)::bigint AS finished_at, value ->> 5 AS result, 0::bigint AS ended_stage
-    FROM jsonb_array_elements(?::jsonb) WITH ORDINALITY AS successes (value, place),
-    LATERAL (SELECT FROM actors_tasks WHERE id = value ->> 0 FOR UPDATE SKIP LOCKED) AS task
-),
-done AS (
-    DELETE FROM actors_jobs USING ended
-    WHERE task_id = ANY (ARRAY[ended_id]) AND stage = ended_stage
-    AND added = ended_added AND number = ended_number AND claim = ended_claim AND plain
-    RETURNING place, task_id, added, number, scheduled_for, attempt, started_at, finished_at, node,
-        result
-),
-recorded AS (
-    INSERT INTO actors_attempts (
-        task_id, added, number, scheduled_for, attempt, started_at, finished_at, node, result,
-        outcome, ending
-    )
-    SELECT task_id, added, number, scheduled_for, attempt, started_at, finished_at, node, result,
-        'succeeded', ''
-    FROM done
-),
-updated AS (
-    UPDATE actors_tasks SET {AFTER_SUCCESS.format(run="done.")}
-    FROM done WHERE id = ANY (ARRAY[done.task_id])
-),
-best AS MATERIALIZED (
-    SELECT job.ctid FROM jsonb_array_elements(?::jsonb) AS wanted, LATERAL (
-        SELECT ctid, ranking, due_at, added FROM actors_jobs
-        WHERE state = 'ready' AND queue = (wanted.value ->> 0)::bigint
-        AND (ranking, due_at, added) >= (?, ?, ?)
-        AND (ranking, due_at) <= ((wanted.value ->> 2)::bigint, ?) AND due_at <= ?
-        ORDER BY ranking, due_at, added LIMIT ? FOR UPDATE SKIP LOCKED
-    ) AS job
-    WHERE NOT EXISTS (
-        SELECT FROM actors_groups WHERE name = wanted.value ->> 1 AND pause IS NOT NULL
-    )
-    AND (SELECT format FROM actors_meta) = {FORMAT}
-    ORDER BY ranking, due_at, added LIMIT ?
-),
-started AS (
-    UPDATE actors_jobs SET state = 'running', attempt = attempt + 1,
-        holder = ?, claim = ?, node = ?, started_at = ?
-    WHERE ctid = ANY (ARRAY(SELECT ctid FROM best))
-    RETURNING task_id, added, number, scheduled_for, due_at, ranking, queue, attempt, retries,
-        keeps_result, plain, trace, parent, actor
-),
-summary AS MATERIALIZED (
-    SELECT (SELECT json_agg(place)::text FROM done),
-        (SELECT pg_notify('{CHANNEL}', notice)::text FROM (SELECT ? AS notice) AS news
-         WHERE notice IS NOT NULL)
-)
-SELECT summary.json_agg, claimed.* FROM summary LEFT JOIN (
-    SELECT started.*, failures, definition, data, state
-    FROM started JOIN actors_tasks ON id = ANY (ARRAY[task_id])
-) AS claimed ON TRUE
-"""
-
 _HEADS = heads_query("ctid")
-_NO_DEMAND = Demand((), 0, (0, 0, 0), 0, "", 0, "", 0)
 
 
 def error_class(sqlstate: str | None) -> type[StoreError]:
@@ -133,6 +70,8 @@ def error_class(sqlstate: str | None) -> type[StoreError]:
 
 
 class PostgresStatements(Session):
+    exchanges_calls = True
+
     clock: ServerClock
     sender: str | None  # Marks this process's notices. With `None`, it sends none.
     add_settings = "NULL"
@@ -266,19 +205,17 @@ class PostgresStatements(Session):
     def heads(self, now: int) -> list[Head]:
         return self.rows(Head, _HEADS, now)
 
-    def exchange(
-        self, successes: Sequence[Success], demand: Demand | None
-    ) -> tuple[Collection[int], list[Claimed]]:
+    def exchange(self, successes: Sequence[Success], demand: Demand) -> Exchanged:
         """One statement that needs no transaction, so a node that freezes holds no lock."""
-        d = demand or _NO_DEMAND
+        d, calls = demand, [each.task_id for each in successes if each.actor]
+        notice = self._notice([each.task_id for each in successes if each.result is not None])
         rows = self.fetch(
-            _EXCHANGE,
-            *(to_json(successes), to_json(d.queues), *d.after, d.due_by, d.due_by),
-            *(d.most, d.most, d.holder, d.claim, d.node, d.now),
-            self._notice([each.task_id for each in successes if each.result is not None]),
+            EXCHANGE_WITH_CALLS if calls else EXCHANGE,
+            *(to_json(successes), to_json(d.queues), d.due_by, notice, self._notice(calls[:1])),
+            *(*d.after, d.most, d.most, d.holder, d.claim, d.node, d.now),
         )
         missed = set(range(len(successes))).difference(json.loads(rows[0][0] or "[]"))
-        return missed, [Claimed(*row[1:]) for row in rows if row[1] is not None]
+        return Exchanged(missed, [Claimed(*r[2:]) for r in rows if r[2] is not None], rows[0][1])
 
     def replace(self, table: Table[R], rows: Sequence[R]) -> None:
         if rows:

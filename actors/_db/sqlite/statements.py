@@ -24,6 +24,7 @@ from actors._db.session import (
     AFTER_SUCCESS,
     Claimed,
     Demand,
+    Exchanged,
     Head,
     Key,
     Lock,
@@ -249,15 +250,14 @@ class SqliteSession(Session):
     def heads(self, now: int) -> list[Head]:
         return self.rows(Head, _HEADS, now)
 
-    def exchange(
-        self, successes: Sequence[Success], demand: Demand | None
-    ) -> tuple[Collection[int], list[Claimed]]:
+    def exchange(self, successes: Sequence[Success], demand: Demand) -> Exchanged:
         self.begin()
-        return self._record(successes) if successes else (), self._claim(demand) if demand else []
+        missed = self._record(successes) if successes else ()
+        return Exchanged(missed, self._claim(demand) if demand.most else [])
 
     def _record(self, successes: Sequence[Success]) -> Collection[int]:
         [before] = self._send(_LAST_ATTEMPT, ())
-        self._send_rows(_RECORD, Success._fields, successes)
+        self._send_rows(_RECORD, Success._fields[:6], [each[:6] for each in successes])
         self._send(_UPDATE_TASKS, before)
         self._send(_DELETE_JOBS, before)
         missed: Collection[int] = ()

@@ -11,8 +11,8 @@ from tests.benchmarks.server import EMPTY, durable_server, execute
 from tests.benchmarks.workload import Figure, Target, Workload
 from tests.benchmarks.workloads.limits import on_each_store
 
-FLOWS = 100
-"""How many go through their steps side by side."""
+FLOWS, STEPS = 20, 10
+"""How many functions go side by side, and the steps of each."""
 
 
 async def same(number: int) -> int:
@@ -24,13 +24,16 @@ async def count_up(ctx, steps):
 
 
 async def _steps_a_second(size, run_flow):
-    steps = max(1, size // FLOWS)
+    async def one_after_another():
+        return [await run_flow(STEPS) for _ in range(rounds)]
+
+    rounds = max(1, size // (FLOWS * STEPS))
     await run_flow(1)
     began = time.perf_counter()
-    sums = await asyncio.gather(*(run_flow(steps) for _ in range(FLOWS)))
+    sums = await asyncio.gather(*(one_after_another() for _ in range(FLOWS)))
     seconds = time.perf_counter() - began
-    tally.expect("the sums", sums, [sum(range(steps))] * FLOWS)
-    return {"rate": FLOWS * steps / seconds}
+    tally.expect("the sums", sums, [[sum(range(STEPS))] * rounds] * FLOWS)
+    return {"rate": FLOWS * rounds * STEPS / seconds}
 
 
 def our_steps(size, url):
@@ -96,7 +99,7 @@ def long_loop(size, url):
 
 WORKLOADS = [
     Workload(
-        f"{{size}} steps of {FLOWS} durable functions on PostgreSQL",
+        f"{{size}} steps, in functions of {STEPS}, {FLOWS} at a time, on PostgreSQL",
         5_000,
         {OURS: our_steps, DBOS: dbos_steps},
         [Figure("rate", "Steps", "steps/s", Target(5, DBOS), higher_is_better=True)],
