@@ -108,6 +108,7 @@ def _options(task: TaskInfo) -> Iterator[tuple[str, object]]:
     yield "catch_up", task.catch_up
     yield "max_late", task.max_late and length(task.max_late)
     yield "overdue_after", task.overdue_after and length(task.overdue_after)
+    yield "idle", task.idle and length(task.idle)
     for flag in ("rerun", "fresh", "process", "keep_result"):
         yield flag, "yes" if getattr(task, flag) else "no"
     yield "data", to_json(task.data, for_people=True) if task.data else None

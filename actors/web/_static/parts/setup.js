@@ -22,6 +22,7 @@ const OPTIONS = {
   retry: ["Retries", retries],
   limit: ["Limits", (limits) => limits.length > 0 && limits.map(limit).join("; ")],
   overdue_after: ["Overdue after", optional(duration)],
+  idle: ["Instance dropped when idle for", optional(duration)],
   on_give_up: ["On giving up", optional((name) => h("code", name))],
   overlap: ["Overlap", String],
   catch_up: ["Catch up", String],
