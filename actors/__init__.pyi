@@ -41,7 +41,7 @@ from ._model.reports import (
     TaskInfo as TaskInfo,
     TreeNode as TreeNode,
 )
-from ._node.settings import Group as Group
+from ._node.settings import Group as Group, Pool as Pool
 from ._node.subscribers import EventStream as EventStream
 from ._schedules import (
     After as After,

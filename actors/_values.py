@@ -208,6 +208,16 @@ def integer(value: int, option: str, least: int, most: int = 2**31 - 1) -> int:
     return int(value)
 
 
+def size(value: int | str, option: str) -> int:
+    """A count of bytes, or text such as "500MB" or "2 GiB"."""
+    if not isinstance(value, str):
+        return integer(value, option, 10**6, 2**60)
+    if not (found := re.fullmatch(r"\s*(\d+\.?\d*)\s*([MGT])(I?)B?\s*", value.upper())):
+        raise ValueError(f"{option} must be a size such as '500MB' or '2GB', not {value!r}")
+    unit = (1024 if found[3] else 1000) ** (2 + "MGT".index(found[2]))
+    return size(round(float(found[1]) * unit), f"{option}, in bytes,")
+
+
 def flag(value: bool, option: str) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"{option} must be True or False, not {value!r}")

@@ -17,8 +17,8 @@ from actors._node.messages import Flush
 from actors._node.node import Node
 from actors._node.root import open_tree
 from actors._node.settings import SchedulerOptions, Settings
-from actors._run import task_process
 from actors._run.host import logger
+from actors._run.processes import protocol
 
 
 def open_scheduler(**options: Unpack[SchedulerOptions]) -> AbstractAsyncContextManager[Scheduler]:
@@ -61,10 +61,10 @@ async def opened(settings: Settings, *, held: bool = False) -> AsyncIterator[Sch
             f'loop="{settings.loop}" was asked for, but the scheduler is being opened on {loop}, '
             "and async tasks run on the loop that opens it"
         )
-    if task_process.importing_a_task:
+    if protocol.importing_a_task:
         raise RuntimeError(
-            "a task with process = True is in a script that opens a scheduler when it is imported: "
-            'put that call under `if __name__ == "__main__":`'
+            "a task that runs in a process is in a script that opens a scheduler when it is "
+            'imported: put that call under `if __name__ == "__main__":`'
         )
     database = Memory() if settings.store is None else database_at(settings.store)
     clock = settings.clock or SystemClock(database.now)
@@ -84,6 +84,7 @@ async def opened(settings: Settings, *, held: bool = False) -> AsyncIterator[Sch
     finally:
         node.subscribers.close()
         node.threads.close()
+        node.host.threads.close()
         database.close()
         if loop is Loop.ASYNCIO:
             await node.threads.join()

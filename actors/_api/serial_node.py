@@ -99,6 +99,7 @@ class SerialNode:
                 instance.drop()
             if self._shutdown.begun:
                 self._nursery.cancel_scope.cancel()
+        self._host.threads.close()
         if self._shutdown.begun:
             raise KeyboardInterrupt
         if error is not None:

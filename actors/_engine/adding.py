@@ -1,7 +1,7 @@
 """The rules for adding and rescheduling tasks."""
 
 import contextlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 
 import attrs
@@ -37,7 +37,10 @@ class Add(Change, frozen=True):
     additions: Sequence[Addition]
 
     def ids(self) -> Collection[str]:
-        return ids_of(self.additions)
+        return [addition.id for addition in self.additions]
+
+    def called_actors(self) -> Collection[str]:
+        return [addition.actor for addition in self.additions if addition.actor]
 
     def apply(self, tx: Transaction) -> object:
         add(tx, self.additions)
@@ -58,15 +61,27 @@ class Submit(Add, frozen=True):
         return JobId(task.id, task.added, task.own or 0), added
 
 
-def ids_of(additions: Sequence[Addition]) -> list[str]:
-    return [each.id for each in additions] + [each.actor for each in additions if each.actor]
-
-
 def add(tx: Transaction, additions: Sequence[Addition]) -> None:
+    if calls := {each.actor: each for each in additions if each.actor}:
+        _lock_actors(tx, calls)
     for addition in additions:
         _check(tx, addition)
         _put(tx, addition)
     _link_followers(tx, additions)
+
+
+def _lock_actors(tx: Transaction, calls: Mapping[str, Addition]) -> None:
+    """A client of a server leaves an actor that is there unlocked.
+
+    Otherwise steady callers would hand its row from one to the next, and no node would get it.
+    """
+    ids = [actor for actor in calls if not tx.has_locked(actor)]
+    if ids and tx.node.patient and tx.store.database.on_server:
+        for row in tx.session.rows(TaskRow, "actors_tasks WHERE id IN ?", ids):
+            wanted = prepare_actor(row.id, calls[row.id].definition.code)
+            if not (row.holds & Hold.REMOVED or _is_outdated(tx, row, wanted)):
+                tx.unlocked_actors[row.id] = row
+    tx.lock(calls.keys() - tx.unlocked_actors.keys())
 
 
 def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> list[TaskRow]:
@@ -148,7 +163,7 @@ def _conflict(tx: Transaction, existing: TaskRow, addition: Addition) -> str | N
 
 
 def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> None:
-    if addition.actor not in (None, addition.id):
+    if addition.actor not in (None, addition.id) and addition.actor not in tx.unlocked_actors:
         put_actor(tx, addition.actor, addition.definition.code)
     definition, task = addition.definition, _existing(tx, addition.id)
     if task is None:

@@ -3,6 +3,8 @@
 A call is a task of its own, whose job names the actor. The actor's row is the lock for all such
 jobs, and has the state that they share. Each actor's jobs form one queue in an index. The first
 *has the actor*, and is where nodes find it; the others are `behind`, where no claim sees them.
+
+A client may add a call without the lock. That job is `scheduled`, so that a node looks at it.
 """
 
 import json
@@ -24,25 +26,33 @@ def admit(tx: Transaction) -> None:
     """Put the jobs that have become open at the end of their actors' queues."""
     for task in [each for each in tx.visited.values() if each.actor]:
         for job in tx.jobs(task):
-            if job.actor_queue is None and (job.actor or not job.attempt) and not job.stopping:
-                _admit(tx, task, job)
+            is_new = job.actor_queue is None and (job.actor or not job.attempt)
+            if is_new and not job.stopping:
+                _admit(tx, _actor_of(tx, task), job)
+            elif job.is_behind:
+                _actor_of(tx, task)
     for actor in _actors(tx):
         actor.last_arrival += 1  # It shows `Session.exchange` that the queue may have changed.
 
 
-def _actors(tx: Transaction) -> list[TaskRow]:
-    ids = {each.actor for each in tx.visited.values() if each.actor} | tx.vacated_actors
-    return list(filter(None, map(tx.task, ids)))
-
-
-def _admit(tx: Transaction, task: TaskRow, job: JobRow) -> None:
-    """A delayed job takes its place by its time. Clocks differ, so the others go by a count."""
+def _actor_of(tx: Transaction, task: TaskRow) -> TaskRow:
+    """It is made anew if it has gone, as it may while a client adds a call without the lock."""
     assert task.actor is not None
-    is_own = task.actor == task.id
-    actor = task if is_own else put_actor(tx, task.actor, tx.definition(task).code)
+    if task.actor == task.id:
+        return task
+    return tx.unlocked_actors.get(task.actor) or put_actor(tx, task.actor, tx.definition(task).code)
+
+
+def _admit(tx: Transaction, actor: TaskRow, job: JobRow) -> None:
+    """A delayed job takes its place by its time. The others keep theirs if the clock goes back."""
     actor.last_arrival = max(tx.now, actor.last_arrival + 1)
     job.actor, job.actor_queue, job.is_behind = actor.id, digest(actor.id), True
     job.arrives_at = job.due_at if job.due_at > tx.now else actor.last_arrival
+
+
+def _actors(tx: Transaction) -> list[TaskRow]:
+    ids = {each.actor for each in tx.visited.values() if each.actor} | tx.vacated_actors
+    return list(filter(None, map(tx.task, ids - tx.unlocked_actors.keys())))
 
 
 def advance(tx: Transaction) -> None:

@@ -24,9 +24,13 @@ def apply(tx: Transaction, changes: Mapping[int, Change]) -> dict[int, object]:
     if not changes:
         return {}
     results: dict[int, object] = {}
-    tx.lock(task_id for change in changes.values() for task_id in change.ids())
+    needs = {
+        index: change.ids() if tx.node.patient else [*change.ids(), *change.called_actors()]
+        for index, change in changes.items()
+    }
+    tx.lock(task_id for ids in needs.values() for task_id in ids)
     for index, change in changes.items():
-        if tx.busy and not tx.busy.isdisjoint(change.ids()):
+        if tx.busy and not tx.busy.isdisjoint(needs[index]):
             results[index] = Busy("another transaction has locked the task")
             continue
         try:

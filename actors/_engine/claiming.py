@@ -38,6 +38,13 @@ class Capacity(Struct, frozen=True):
     group_tokens: Mapping[str, int] = {}  # For the groups that have a limit.
     busy: Set[str] = frozenset()  # The tasks whose actors cannot begin a run just now.
     takes_apart: bool = True
+    processes: int = 1  # Those of the pool that are free, or can be started.
+
+    def tokens_for(self, route: Route) -> int:
+        if route.mode & Mode.APART and not self.takes_apart:
+            return 0
+        of_pool = self.processes if route.mode & Mode.POOLED else self.tokens
+        return min(self.tokens, self.group_tokens.get(route.group, self.tokens), of_pool)
 
 
 class _Content(Row):
@@ -79,6 +86,7 @@ def run_of(
         job.plain,
         job.trace,
         bool(route.mode & Mode.APART),
+        bool(route.mode & Mode.POOLED),
         job.parent,
     )
 
@@ -119,6 +127,7 @@ class Claiming:
         self._busy = capacity.busy
         self._group_tokens = dict(capacity.group_tokens)
         self._takes_apart = capacity.takes_apart
+        self._processes = capacity.processes
         self._unchecked: list[JobRow] = []
         self._saved: dict[tuple[str, int, int], list[StepRow]] = {}  # One query fills them all.
         self._actors: list[str | None] = []  # That of each run.
@@ -165,7 +174,9 @@ class Claiming:
 
     def _try(self, job: JobRow) -> bool:
         route = parse(job.route)
-        apart = bool(route.mode & Mode.APART)
+        apart, pooled = bool(route.mode & Mode.APART), bool(route.mode & Mode.POOLED)
+        if pooled and not self._processes:
+            return False
         if self._group_tokens.get(route.group) == 0 or (apart and not self._takes_apart):
             return False
         if busy := [each for each in (job.task_id, job.actor) if each and each in self._busy]:
@@ -177,6 +188,7 @@ class Claiming:
         elif not self._start_checked(job, route):
             return False
         self.tokens -= 1
+        self._processes -= pooled
         self._takes_apart &= not apart
         if route.group in self._group_tokens:
             self._group_tokens[route.group] -= 1

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from actors._db.session import Success
 from actors._db.tables import AttemptRow, JobRow, TaskRow
 from actors._engine import jobs, mail, steps
-from actors._engine.adding import add_quietly, ids_of
+from actors._engine.adding import Add, add_quietly
 from actors._engine.alerts import AlertKind, raise_alert, recover
 from actors._engine.firing import complete
 from actors._engine.holds import Hold, add_hold
@@ -107,9 +107,13 @@ class Finish(TaskChange, frozen=True):
 
     def ids(self) -> Collection[str]:
         receivers = (letter.task_id for letter in self.effects.letters)
+        follow_ups = (addition.id for addition in self.effects.follow_ups)
         run = self.lease
         related = (run.parent, run.subject.task_id) if type(run) is Run else ()
-        return (self.task_id, *ids_of(self.effects.follow_ups), *receivers, *filter(None, related))
+        return (self.task_id, *follow_ups, *receivers, *filter(None, related))
+
+    def called_actors(self) -> Collection[str]:
+        return Add(self.effects.follow_ups).called_actors()
 
     def as_success(self) -> Success | None:
         """The form for `Session.exchange`, if there is nothing to this result but its value."""

@@ -115,6 +115,7 @@ def route(tx: Transaction, task: TaskRow, job: JobRow) -> None:
     mode = (
         (not complete) * Mode.INCOMPLETE
         | bool(job.limits) * Mode.LIMITED
+        | definition.is_pooled * Mode.POOLED
         | bool(job.ranking) * Mode.RANKED
     )
     job.route, job.queue = spell(Route(options.group, needs, mode))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence, 
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from actors._db.session import Claimed, Demand, Head, Lock, Position, Seek, Success
 from actors._db.tables import JOBS, TASKS, JobRow, R, State, TaskRow
@@ -289,7 +290,8 @@ class Pulling:
         self._pulled.is_behind |= len(due) >= self._pull.step
         self.tried += [job.task_id for job in due]
         ready, limited, expired = list[JobRow](), list[JobRow](), list[JobRow]()
-        for job in due:
+        arrived = [job.task_id for job in due if job.is_behind]  # Visiting a call admits it.
+        for job in (each for each in due if not each.is_behind):
             if parse(job.route).mode & Mode.EXPIRES and tx.now - job.due_at > firing.STALE:
                 expired.append(job)
             else:
@@ -301,8 +303,9 @@ class Pulling:
         for task in (missed := list(self._due_tasks([job.task_id for job in expired]))):
             if own := jobs.own_job(tx, task):
                 firing.miss(tx, task, own, firing.UNATTENDED, failed=False)
+        admitted = list(self._due_tasks(arrived))
         write_back(tx)
-        return bool(ready or parks or missed)
+        return bool(ready or parks or missed or admitted)
 
     # The claim
 
@@ -313,12 +316,13 @@ class Pulling:
             exchange(None)
             return
         due = len(ready)
-        ready, waitlists = (list(filter(self._has_tokens, each)) for each in (ready, waitlists))
-        # Each group that has a limit has a count of its own, which one statement cannot keep.
-        pools = {route.group if route.group in capacity.group_tokens else None for route in ready}
+        ready, waitlists = (list(filter(capacity.tokens_for, each)) for each in (ready, waitlists))
+        # The pool and each group that has a limit have own counts, which one statement cannot keep.
+        limited = capacity.group_tokens
+        counts = {(r.group if r.group in limited else None, r.mode & Mode.POOLED) for r in ready}
         # Nor does that statement start any job of a paused group, even one that may pass.
         by_rules = any(route.mode & _BY_RULES or route.group in self._paused for route in ready)
-        plain = len(pools) == 1 and not by_rules
+        plain = len(counts) == 1 and not by_rules
         careful = capacity.busy or self._pull.set_aside or self._pull.step < STEP
         if plain and self._tx.session.claims_in_sql and not (waitlists or careful):
             ranked = any(map(highest_ranking, ready))
@@ -331,17 +335,9 @@ class Pulling:
             if ready or waitlists:
                 self._claim_by_rules(ready, waitlists)
 
-    def _has_tokens(self, route: Route) -> bool:
-        capacity = self._pull.capacity
-        if route.mode & Mode.APART and not capacity.takes_apart:
-            return False
-        return capacity.group_tokens.get(route.group) != 0
-
     def _claim_in_sql(self, drain: Drain, exchange: Exchange) -> None:
         tx, capacity, pulled = self._tx, self._pull.capacity, self._pulled
-        count = min(
-            capacity.tokens, capacity.group_tokens.get(drain.routes[0].group, capacity.tokens)
-        )
+        count = capacity.tokens_for(drain.routes[0])
         routes = {spell(route)[1]: route for route in drain.routes}
         queues = [(queue, route.group, highest_ranking(route)) for queue, route in routes.items()]
         node = tx.node
@@ -374,7 +370,7 @@ class Pulling:
         capacity = pull.capacity
         if pull.step < STEP or pull.set_aside:
             tokens, busy = min(capacity.tokens, pull.step), {*capacity.busy, *pull.set_aside}
-            capacity = Capacity(tokens, capacity.group_tokens, busy, capacity.takes_apart)
+            capacity = replace(capacity, tokens=tokens, busy=busy)
         # The groups are read again, since a pause waits only for the claims that have begun.
         ready, waitlists = (
             [each for each in routes if tx.pause_of(each.group) in (None, each.past_pause)]

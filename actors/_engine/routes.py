@@ -25,6 +25,7 @@ class Mode:
     INCOMPLETE = 8  # It was made without its code, which may name another group or priority.
     RANKED = 16  # Its priority is not 0.
     EXPIRES = 32  # It is missed if no node is there when it falls due.
+    POOLED = 64  # It needs a process of the node's pool.
 
     STAGED = LIMITED | RANKED | EXPIRES
     """These jobs are `scheduled` until they are due. The others are `ready` from the start."""

@@ -77,6 +77,7 @@ class Run(Lease, frozen=True, gc=False):
     plain: bool = False
     trace: str | None = None
     apart: bool = False
+    pooled: bool = False  # It counts against the size of the pool.
     parent: str | None = None
     saved: Saved | None = None
     inputs: Inputs = NO_INPUTS

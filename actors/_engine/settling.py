@@ -152,6 +152,9 @@ def _place(
     job.waitlist = None
     if job.actor_queue is None:
         enqueue(tx, job)
+    elif job.actor in tx.unlocked_actors:
+        job.state, job.wake_at = State.SCHEDULED, job.due_at
+        tx.wake_at = min(tx.wake_at, job.due_at)
     else:  # `addressed` decides which of an actor's jobs may start.
         job.state, job.wake_at = State.BEHIND, None
 

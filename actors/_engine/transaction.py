@@ -57,6 +57,10 @@ class Change(Struct, frozen=True):
         """The tasks that it is known to need, which are locked for a whole batch at once."""
         return ()
 
+    def called_actors(self) -> Collection[str]:
+        """The addressed actors that it adds calls for. A node locks these with the `ids`."""
+        return ()
+
     def apply(self, tx: "Transaction") -> object:
         """Make the change. If this raises, nothing of it is written."""
         raise NotImplementedError
@@ -160,6 +164,8 @@ class Transaction:
         self.ended_children: list[ChildEnding] = []
         self.ending_jobs: list[tuple[TaskRow, JobRow, bool]] = []  # And if each is to be kept.
 
+        # What they mean for addressed actors
+        self.unlocked_actors: dict[str, TaskRow] = {}  # A node admits the new calls of these.
         self.vacated_actors: set[str] = set()  # A job has left the queue of each.
 
         # What they mean for the node and for other processes
@@ -237,6 +243,9 @@ class Transaction:
         tasks, busy = self.session.lock_tasks(ids, Lock.WAIT if self.node.patient else Lock.SKIP)
         self.busy.update(busy)
         return tasks
+
+    def has_locked(self, task_id: str) -> bool:
+        return task_id in self._locked
 
     def assume_absent(self, task_id: str) -> None:
         self._locked[task_id] = None

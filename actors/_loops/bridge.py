@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum, auto
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, TypeVarTuple
 
 import trio
 
@@ -62,9 +63,16 @@ def refuse_gevent() -> None:
 
 def run_on(loop: str | None, main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
     """Like `trio.run`. For `"asyncio"`, `main` runs as the guest of a new asyncio loop."""
+    with runner_on(loop) as run:
+        result: T = run(main, *args)
+        return result
+
+
+def runner_on(loop: str | None) -> AbstractContextManager[Callable[..., Any]]:
+    """It gives a `run_on` for several calls. On asyncio they share one loop."""
     refuse_gevent()
     if loop != Loop.ASYNCIO:
-        return trio.run(main, *args)
+        return nullcontext(trio.run)
     from actors._loops import guest
 
-    return guest.run(main, *args)
+    return guest.runner()

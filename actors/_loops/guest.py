@@ -6,7 +6,7 @@ import contextvars
 import functools
 import signal
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
 import trio
@@ -124,11 +124,12 @@ async def call(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
         await guest.leave()
 
 
-def run(main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+@contextlib.contextmanager
+def runner() -> Iterator[Callable[..., Any]]:
     """Not `asyncio.run`, which would wait for ever for a task that swallows its cancellation."""
     with contextlib.closing(asyncio.new_event_loop()) as loop:
         try:
-            return loop.run_until_complete(_outlasting_cancels(main, *args))
+            yield lambda main, *args: loop.run_until_complete(_outlasting_cancels(main, *args))
         finally:
             if leftovers := asyncio.all_tasks(loop):
                 for task in leftovers:

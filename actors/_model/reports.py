@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import attrs
 
@@ -103,7 +103,7 @@ class TaskInfo:
     group: str
     enabled: bool
     fresh: bool
-    process: bool
+    process: bool | Literal["pool"]
     description: str | None
     owner: str | None
     keep_result: bool = False

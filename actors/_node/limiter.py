@@ -2,7 +2,8 @@
 
 from datetime import timedelta
 
-from actors._node.messages import Arm, Drain, Due, Offer, Ready, Release, Taken
+from actors._engine.runs import Run
+from actors._node.messages import Arm, Drain, Due, Offer, Ready, Release, Taken, Usage
 from actors._node.node import Node
 from actors._values import EARLIEST
 from actors.core import BatchActor, Question
@@ -41,46 +42,54 @@ class Limiter(BatchActor[object]):
         tokens, released = self._tokens, []
         for message in messages:
             if type(message) is Release:
-                released.append(message.group)
-                self._wanted |= message.is_wanted
-                if message.apart:
-                    tokens.apart_until, self._wanted = EARLIEST, True
+                released.append(message.run)
             elif type(message) is Taken:
                 self._on_taken(message)
             elif type(message) is Due:
                 self._due = True
             elif type(message) is Ready:
                 self._wanted = True
+            elif type(message) is Usage:
+                tokens.elsewhere, self._wanted = message, True
             else:
                 self.mailbox.deferred.append(message)
         if released:
-            tokens.give_back(released)
-            # The jobs of a group were left out while it was full.
-            self._wanted |= not self._group_limits.keys().isdisjoint(released)
+            self._on_released(released)
         if not (earlier_offer := tokens.offered):
             self._offer()
         if self.mailbox.has_deferred:
             self._answer(earlier_offer=earlier_offer)
 
+    def _on_released(self, runs: list[Run]) -> None:
+        self._tokens.give_back(runs)
+        for run in runs:
+            if run.apart:
+                self._tokens.apart_until = EARLIEST
+            # Jobs were left out while this run had its actor, its process or its group's token.
+            if run.apart or run.actor or run.pooled or run.group in self._group_limits:
+                self._wanted = True
+
     def _on_taken(self, taken: Taken) -> None:
-        self._tokens.take(taken.groups)
+        self._tokens.take(taken.runs)
         self._wanted |= taken.more
         self._due |= taken.unanswered
-        if taken.apart:
+        if any(run.apart for run in taken.runs):
             self._tokens.apart_until = self._node.clock.now() + APART_FOR
             self._node.timer.send(Arm(self._tokens.apart_until))
         while self._after_offer:
             self._after_offer.pop().answer()
 
     def _offer(self) -> None:
-        tokens = self._tokens
-        free = self._limit - tokens.out
+        tokens, elsewhere = self._tokens, self._tokens.elsewhere
+        free = max(0, self._limit - tokens.out - sum(elsewhere.by_group.values()))
         if (self._due or (self._wanted and free)) and not self._node.shutdown.begun:
             by_group = {
-                group: limit - tokens.by_group[group] for group, limit in self._group_limits.items()
+                group: max(0, limit - tokens.by_group[group] - elsewhere.by_group.get(group, 0))
+                for group, limit in self._group_limits.items()
             }
             takes_apart = tokens.apart_until is EARLIEST or self._apart_has_ended()
-            self._node.store_actor.send(Offer(free, by_group, self._due, takes_apart))
+            processes = max(0, self._node.pool.size - tokens.processes - elsewhere.processes)
+            self._node.store_actor.send(Offer(free, by_group, self._due, takes_apart, processes))
             tokens.offered, self._wanted, self._due = True, False, False
 
     def _apart_has_ended(self) -> bool:

@@ -11,7 +11,7 @@ from actors._errors import ActorsError, MailboxFull, SchedulerClosed, UnknownTas
 from actors._model.times import micros
 from actors._node.messages import Flush, Letter, TaskState
 from actors._node.node import Node
-from actors._run.caller import open_caller
+from actors._run.caller import Caller
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
 from actors._run.host import Host, logger
 from actors._run.instance import Instance
@@ -210,7 +210,7 @@ class Delivery:
         self._letter = letter = self._take()
         if letter is None:
             return None
-        async with open_caller(self._node.host, self) as caller:
+        with Caller(self._node.host, self) as caller:
             reply = await caller.call(task.receive, letter.message)
         if values is not None:
             values.refuse_changes("receive saves nothing, so its change to {} is lost: use a call")

@@ -56,18 +56,22 @@ class Ready(Struct, frozen=True):
 class Taken(Struct, frozen=True):
     """The reply to an `Offer`. The tokens that it does not list are free again."""
 
-    groups: Sequence[str]  # that of each token that was taken
+    runs: Sequence[Run]  # Each has taken a token.
     more: bool  # Jobs may still want tokens.
     unanswered: bool = False  # Due work is left, as after a store error.
-    apart: bool = False  # One of the runs is of a task that may be what kills its nodes.
 
 
 class Release(Struct, frozen=True, gc=False):
-    """Gives a token back."""
+    """Gives back the token of a run."""
 
-    group: str
-    apart: bool = False
-    is_wanted: bool = False  # The run's end may let another job start, as its actor's next call.
+    run: Run
+
+
+class Usage(Struct, frozen=True):
+    """What runs have taken. To the limiter, those of the workers that this node has replaced."""
+
+    by_group: Mapping[str, int] = {}
+    processes: int = 0
 
 
 class Drain(Struct, frozen=True):
@@ -174,6 +178,7 @@ class Offer(Struct, frozen=True):
     group_tokens: Mapping[str, int]  # of the groups that have a limit
     due: bool
     takes_apart: bool
+    processes: int  # of the pool
 
 
 class Announce(TaskChange, frozen=True):

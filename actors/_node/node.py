@@ -17,6 +17,7 @@ from actors._model.times import micros, span
 from actors._node.directory import Directory
 from actors._node.idle import IdleInstances
 from actors._node.messages import Due, Flush, Look, Progressed
+from actors._node.pool import WarmProcesses
 from actors._node.settings import Settings
 from actors._node.state import Membership, Mode, Startup, StoreStatus, Tokens
 from actors._node.store_threads import StoreThreads, start_thread
@@ -69,6 +70,8 @@ class Node:
             setup=settings.setup,
             secrets=secrets_of([*settings.alerts, *settings.plugins]),
         )
+        self.pool = WarmProcesses(self.host, settings.pool)
+        self.host.borrow_process = self.pool.borrow
         self.subscribers = Subscribers(settings.on_event)
         self.directory = Directory()
         self.idle = IdleInstances(clock)

@@ -61,7 +61,7 @@ class Puller:
         if self._drain is None:
             self._surveyed_at = time.monotonic()
         return Pull(
-            Capacity(offer.tokens, offer.group_tokens, busy, offer.takes_apart),
+            Capacity(offer.tokens, offer.group_tokens, busy, offer.takes_apart, offer.processes),
             node.settings.routing,
             self._drain,
             self._step,
@@ -90,9 +90,8 @@ class Puller:
             more |= not directory.busy >= passed_over
         for unclaim in pulled.unclaims:
             node.store_actor.send(unclaim)
-        apart = any(run.apart for run in pulled.runs)
         again = pulled.is_behind or batch.started_calls
-        node.limiter.send(Taken([run.group for run in pulled.runs], more, again, apart))
+        node.limiter.send(Taken(pulled.runs, more, again))
         if self._set_aside:
             self._wake_at(min(self._set_aside.values()))
         if pulled.wake_at != NEVER:

@@ -39,6 +39,7 @@ def open_tree(node: Node) -> AbstractAsyncContextManager[Root]:
         node.leases,
         plugins,
         node.limiter,
+        node.pool.supervisor,
         node.groups,
         node.timer,
     ]

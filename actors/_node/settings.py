@@ -60,6 +60,31 @@ class Group:
         )
 
 
+@attrs.frozen(init=False)
+class Pool:
+    """A node's warm processes, for the tasks with `process="pool"`.
+
+    `size` is the usable cores by default. A process is replaced between runs once it has made
+    `max_runs`, or has grown past `max_memory`, which is bytes or text such as "500MB".
+    """
+
+    size: int | None
+    max_runs: int | None
+    max_memory: int | None
+
+    def __init__(
+        self,
+        size: int | None = None,
+        max_runs: int | None = None,
+        max_memory: int | str | None = None,
+    ) -> None:
+        self.__attrs_init__(
+            None if size is None else values.integer(size, "size", 1),
+            None if max_runs is None else values.integer(max_runs, "max_runs", 1),
+            None if max_memory is None else values.size(max_memory, "max_memory"),
+        )
+
+
 class SchedulerOptions(TypedDict, total=False):
     """The keywords of `open_scheduler`."""
 
@@ -68,6 +93,7 @@ class SchedulerOptions(TypedDict, total=False):
     tasks: Iterable[TaskLike | TaskSpec] | None
     app: str
     groups: Iterable[Group]
+    pool: Pool
     on_event: Callable[[Event], object] | None
     shared: Mapping[str, Any]
     middleware: Iterable[Middleware]
@@ -148,6 +174,7 @@ class Settings:
     tasks: Iterable[TaskLike | TaskSpec] | None = None
     app: str = checked(values.name, default="default")
     groups: Mapping[str, Group] = checked(_groups, default=())
+    pool: Pool = checked(_instance_of(Pool, "a Pool(...)"), default=Pool())
     on_event: Callable[[Event], object] | None = checked(_listener, default=None, optional=True)
     shared: Mapping[str, Any] = checked(
         _instance_of(Mapping, "a dict"), default=attrs.Factory(dict)

@@ -43,7 +43,8 @@ def snapshot(
         if actor is node.groups:
             names = [*actor.children, *(name for name in idle.counts if name not in actor.children)]
             return _entry(actor.name, actor, map(of_group, names), len(names), limit)
-        children = actor.children.values()
+        unused = None if node.pool.is_used else node.pool.supervisor
+        children = [each for each in actor.children.values() if each is not unused]
         # The root's own children are few, and always shown.
         shown = None if actor is root else limit
         return _entry(actor.name, actor, map(of_actor, children), len(children), shown)

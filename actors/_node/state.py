@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 
 import trio
 
+from actors._engine.runs import Run
+from actors._node.messages import Usage
 from actors._values import EARLIEST
 from actors.core import Question
 
@@ -16,19 +18,23 @@ class Tokens:
     def __init__(self) -> None:
         self.out = 0
         self.by_group = Counter[str]()
+        self.processes = 0
+        self.elsewhere = Usage()
         self.ever_taken = 0
         self.offered = False
         self.apart_until = EARLIEST
 
-    def take(self, groups: Collection[str]) -> None:
+    def take(self, runs: Collection[Run]) -> None:
         self.offered = False
-        self.by_group.update(groups)
-        self.out += len(groups)
-        self.ever_taken += len(groups)
+        self.by_group.update([run.group for run in runs])
+        self.processes += sum([run.pooled for run in runs])
+        self.out += len(runs)
+        self.ever_taken += len(runs)
 
-    def give_back(self, groups: Collection[str]) -> None:
-        self.out -= len(groups)
-        self.by_group -= Counter(groups)
+    def give_back(self, runs: Collection[Run]) -> None:
+        self.out -= len(runs)
+        self.by_group -= Counter([run.group for run in runs])
+        self.processes -= sum([run.pooled for run in runs])
 
 
 class Mode:

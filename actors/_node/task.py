@@ -82,8 +82,7 @@ class TaskActor(Actor[object]):
                 result = await self._perform_on(attempt.instance, attempt)
         finally:
             # Before the result, so that the next claim shares a transaction with it.
-            run = attempt.run
-            node.limiter.send(m.Release(run.group, run.apart, run.actor is not None))
+            node.limiter.send(m.Release(attempt.run))
             if attempt.reporting is not None:
                 attempt.reporting.cancel()
         attempt.result = result
@@ -325,7 +324,7 @@ class TaskActor(Actor[object]):
 
 def hand_back(node: Node, run: Run) -> None:
     """End a run that has been claimed and announced, but has never begun."""
-    node.limiter.send(m.Release(run.group, run.apart))
+    node.limiter.send(m.Release(run))
     node.store_actor.send(Finish(run.task_id, run, Outcome.CANCELLED, node.clock.now(), delay=ZERO))
 
 

@@ -8,7 +8,7 @@ import random
 import threading
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from datetime import timedelta
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import trio
 from msgspec import Struct
@@ -23,7 +23,7 @@ from actors._errors import Snooze, StepMismatch, TaskTimeout, UnstorableResult
 from actors._model.enums import Outcome
 from actors._model.failure import describe, release_locals, trace
 from actors._run import tracing
-from actors._run.caller import Caller, open_caller
+from actors._run.caller import Caller
 from actors._run.command import run_command
 from actors._run.durable.entry import Entry
 from actors._run.durable.journal import Journal
@@ -31,12 +31,12 @@ from actors._run.durable.link import Link, StoreLink
 from actors._run.durable.waits import Waiting
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
 from actors._run.executor import CancelledByHost
-from actors._run.host import Host, logger
+from actors._run.host import Host, ThreadMiddleware, logger
 from actors._run.instance import Instance
 from actors._run.output import Output
+from actors._run.processes.attempt import run_in_process
 from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE
 from actors._run.stored_values import StoredValues
-from actors._run.task_process import run_task_process
 from actors._run.timeouts import within
 from actors._run.worker import Worker
 from actors._tasks.calls import call_of
@@ -218,6 +218,10 @@ class Attempt:
                 await self._run_and_commit(None, [], None)
             elif code.is_async and not (code.hooks or host.middleware):
                 await self._work(get_task, None)
+            elif self._is_one_plain_call():
+                with Caller(host, self) as caller:
+                    caller.makes_one_call = True
+                    await self._work(get_task, caller)
             else:
                 await self._work_within_middleware(get_task)
         except BaseException as error:
@@ -229,6 +233,12 @@ class Attempt:
             if self._ctx is not None:
                 self._ctx._ended, self._ctx._get_runner, self._entry = True, None, None
         return self._finish(_SUCCEEDED, NO_FAULT, self._effects)
+
+    def _is_one_plain_call(self) -> bool:
+        """Whether the run needs just one trip to a thread, which is what makes plain tasks slow."""
+        code, middleware = self.run.definition.code, self.host.middleware
+        are_ours = all(isinstance(each, ThreadMiddleware) for each in middleware)
+        return are_ours and not (code.is_async or code.hooks)
 
     async def _close_entry(self, error: BaseException | None) -> BaseException | None:
         """Return the wait or the mismatch that has ended the run, whatever the body made of it."""
@@ -246,7 +256,7 @@ class Attempt:
 
     async def _work_within_middleware(self, get_task: GetTask | None) -> None:
         failure = None
-        async with open_caller(self.host, self) as caller:
+        with Caller(self.host, self) as caller:
             async with contextlib.AsyncExitStack() as stack:
                 in_thread = not (self.run.definition.code.is_async or self.output)
                 for middleware in self.host.middleware:
@@ -289,7 +299,8 @@ class Attempt:
         code = self.run.definition.code
         if self.output is not None:
             await self._run_outside(self.output)
-        elif get_task is None:
+            return
+        if get_task is None:
             await self._call(call_of(code, self._arguments()), code.target, caller)
         else:
             ctx = self.ctx
@@ -320,6 +331,8 @@ class Attempt:
         if caller is None:
             returned = await self.host.executor.call(self, body)
         else:
+            for each in self.host.middleware if caller.makes_one_call else ():
+                body = cast(ThreadMiddleware, each).in_new_thread(body)
             returned = await caller.call(body)
         if self._entry or self._replay:
             await self._end_body()
@@ -333,7 +346,7 @@ class Attempt:
             await run_command(host, definition.code.target, self.run.schedule, self.ctx, output)
         else:
             self.link = link = self._new_link()
-            self._result = await run_task_process(
+            self._effects = await run_in_process(
                 host, self.run, self.ctx, output, link, self._take_stretch
             )
 

@@ -1,10 +1,11 @@
 """Calling users' code where it belongs: async code on the loop, plain code in one thread."""
 
 import contextlib
+import contextvars
+import functools
 import inspect
-import math
-from collections.abc import AsyncIterator, Callable
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import trio
 
@@ -21,15 +22,21 @@ THREAD_PAST_GRACE = 0.25
 class Caller:
     """Its async calls share one task, and its plain calls one thread."""
 
-    def __init__(
-        self, host: Host, nursery: trio.Nursery, owner: Owner, lent: LentThread | None
-    ) -> None:
+    def __init__(self, host: Host, owner: Owner, lent: LentThread | None = None) -> None:
         self._host = host
-        self._nursery = nursery
         self._owner = owner
+        self._lent = lent or host.lent_thread
+        self._worker: Worker | None = None
         self.loop_task = host.executor.open_task(owner)
-        self._worker = Worker() if lent is None else LentWorker(lent)
-        self._thread_scope: trio.CancelScope | None = None
+        self.makes_one_call = False  # Its thread is then free for other work straight after that.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.loop_task.close()
+        if self._worker is not None:
+            self._worker.close()
 
     @trio.lowlevel.disable_ki_protection
     async def call(self, function: Callable[..., Any], *args: object) -> Any:
@@ -42,10 +49,7 @@ class Caller:
     @trio.lowlevel.enable_ki_protection
     async def in_thread(self, function: Callable[..., object], *args: object) -> Any:
         """A thread cannot be killed, so when this is cancelled it still waits for the call."""
-        if self._thread_scope is None and type(self._worker) is Worker:
-            self._thread_scope = trio.CancelScope(shield=True)
-            self._nursery.start_soon(self._hold_thread, self._thread_scope)
-        call = self._worker.submit(function, *args)
+        call = self._submit(function, args)
         try:
             with thread_at_work(self._host.clock):
                 with self._host.shutdown.scope(past_grace=THREAD_PAST_GRACE, shield=False):
@@ -58,11 +62,23 @@ class Caller:
                 return await call.reply()
             raise
 
-    def close(self) -> None:
-        self.loop_task.close()
-        self._worker.close()
-        if self._thread_scope is not None:
-            self._thread_scope.cancel()
+    def _submit(self, function: Callable[..., object], args: tuple[object, ...]) -> Call:
+        if self._worker is None and self._lent is not None:
+            self._worker = LentWorker(self._lent)
+        if self._worker is not None:
+            return self._worker.submit(function, *args)
+        call = (worker := Worker()).submit(function, *args)
+        if self.makes_one_call:
+            worker.close()
+        else:
+            self._worker = worker
+        serve = functools.partial(contextvars.copy_context().run, worker.serve)
+        self._host.threads.start(serve, functools.partial(self._without_thread, call))
+        return call
+
+    def _without_thread(self, call: Call, error: Exception) -> None:
+        self._worker = None
+        call.refuse(error)
 
     async def _wait_despite_cancel(self, call: Call) -> bool:
         """Wait for a call whose caller has been cancelled, and say whether it returned."""
@@ -76,29 +92,3 @@ class Caller:
             await call.reply()
             return True
         return False
-
-    async def _hold_thread(self, scope: trio.CancelScope) -> None:
-        with scope:
-            await trio.to_thread.run_sync(
-                self._worker.serve,
-                abandon_on_cancel=True,
-                limiter=trio.CapacityLimiter(math.inf),  # the limiter actor has done the limiting
-                thread_name="actors task",
-            )
-
-
-@contextlib.asynccontextmanager
-async def open_caller(
-    host: Host, owner: Owner, lent: LentThread | None = None
-) -> AsyncIterator[Caller]:
-    error = None
-    async with trio.open_nursery() as nursery:
-        caller = Caller(host, nursery, owner, lent or host.lent_thread)
-        try:
-            yield caller
-        except BaseException as raised:
-            error = raised  # kept from the nursery, which would wrap it in a group
-        caller.close()
-        nursery.cancel_scope.shield = True  # or a late cancel would undo work that is done
-    if error is not None:
-        raise error

@@ -44,7 +44,7 @@ async def run_command(
     given = {**(command.env or {}), **_about_the_run(ctx, due)}
     output.masker.add([*secrets_in(filed), *values_to_mask(filed), *secrets_in(given)])
     output.masker.add(secrets_in_command(str(command)))
-    with _standard_input(command.stdin) as stdin:
+    with thread_at_work(host.clock), _standard_input(command.stdin) as stdin:
         try:
             status, killed = await run_in_group(
                 host,

@@ -18,10 +18,12 @@ from actors._loops.bridge import host_loop
 from actors._run.executor import Executor
 from actors._run.on_trio import TrioExecutor
 from actors._run.shutdown import Shutdown
+from actors._run.threads import Threads
 from actors._run.tracing import current_trace
 from actors._run.worker import LentThread
 from actors._schedules import After, Once, Schedule
 from actors._schedules.built_in import is_built_in
+from actors._tasks.code import Code
 from actors._tasks.context import Context
 from actors._tasks.options import TaskOptions
 from actors._tasks.packing import Packing
@@ -36,7 +38,7 @@ logger = logging.getLogger("actors")
 
 
 class ThreadMiddleware(ABC):
-    """A middleware that also looks after the thread in which an async task's plain step runs."""
+    """A middleware that looks after threads, also those of steps and those of a task's process."""
 
     @abstractmethod
     def in_new_thread(self, function: Callable[[], Any]) -> Callable[[], Any]: ...
@@ -44,7 +46,7 @@ class ThreadMiddleware(ABC):
 
 @attrs.define(eq=False, kw_only=True)
 class Host:
-    """A scheduler has one, and so has the process of a task with `process = True`."""
+    """A scheduler has one, and so has a task's process."""
 
     clock: Clock
     packing: Packing
@@ -61,6 +63,8 @@ class Host:
     lent_thread: LentThread | None = None  # for all plain code, in place of a thread for each run
     secrets: Sequence[str] = attrs.field(default=(), repr=False)  # beside the environment's
     write_log: Callable[[Context, str], Awaitable[None]] | None = None  # appends a run's output
+    borrow_process: Callable[[Code], AbstractAsyncContextManager[Any]] | None = None  # of a pool
+    threads: Threads = attrs.Factory(Threads)
     executor: Executor = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:

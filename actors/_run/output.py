@@ -1,13 +1,14 @@
 """What a command or a task's own process prints."""
 
 import codecs
+import functools
 import os
 
 import trio
 
 from actors._model.excerpt import Excerpt
 from actors._model.failure import storable
-from actors._run.host import Host
+from actors._run.host import Host, logger
 from actors._run.secrets import Masker, secrets_in
 from actors._tasks.context import Context
 
@@ -15,40 +16,55 @@ from actors._tasks.context import Context
 class Output:
     """It keeps the start and the end. Secrets are masked before the cut, which could halve one."""
 
-    def __init__(self, host: Host, ctx: Context) -> None:
+    def __init__(self, host: Host, ctx: Context | None) -> None:
+        """Without a `ctx` it is what a warm process prints between runs, which is logged."""
         self.ended = trio.Event()
         self.scope = trio.CancelScope(shield=True)  # a cancelled program's last words count most
-        self.masker = Masker()
-        self.masker.add([*host.secrets, *secrets_in(os.environ)])
+        self._host = host
         self._ctx = ctx
         self._write_log = host.write_log
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._kept = Excerpt()
+        self._has_been_fed = False
+
+    @functools.cached_property
+    def masker(self) -> Masker:
+        masker = Masker()
+        masker.add([*self._host.secrets, *secrets_in(os.environ)])
+        return masker
 
     @property
     def text(self) -> str | None:
         return str(self._kept) or None
 
     async def collect(self, stream: trio.abc.ReceiveStream) -> None:
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
         with self.scope:
             async with stream:
                 async for chunk in stream:
-                    await self._append(self.masker.feed(decoder.decode(chunk)))
-        await self._append(self.masker.feed(decoder.decode(b"", final=True), last=True))
+                    await self.feed(chunk)
+        await self.feed(b"", last=True)
         self.ended.set()
 
-    async def _append(self, piece: str) -> None:
-        if not piece:
+    async def feed(self, chunk: bytes, *, last: bool = False) -> None:
+        self._has_been_fed |= bool(chunk)
+        if not self._has_been_fed:  # Finding the secrets takes longer than a short run does.
             return
-        self._keep(piece)
+        piece = self.masker.feed(self._decoder.decode(chunk, final=last), last=last)
+        if piece and self._ctx is not None:
+            await self._append(self._ctx, piece)
+        elif piece.strip():
+            logger.info("a process of the pool has printed, outside a run: %s", piece.strip())
+
+    async def _append(self, ctx: Context, piece: str) -> None:
+        self._keep(ctx, piece)
         if self._write_log is not None:
             try:
                 with trio.CancelScope(shield=True):
-                    await self._write_log(self._ctx, piece)
+                    await self._write_log(ctx, piece)
             except OSError as error:  # The program goes on, since its work matters more.
                 self._write_log = None
-                self._keep(f"\n[actors] the file in log_dir ends here: {error.strerror}\n")
+                self._keep(ctx, f"\n[actors] the file in log_dir ends here: {error.strerror}\n")
 
-    def _keep(self, piece: str) -> None:
+    def _keep(self, ctx: Context, piece: str) -> None:
         self._kept = self._kept.extended(storable(piece, len(piece)))
-        self._ctx._ask_for_report()
+        ctx._ask_for_report()

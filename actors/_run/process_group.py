@@ -6,12 +6,12 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, NamedTuple, TypeVar
 
 import trio
 
-from actors._clock import thread_at_rest, thread_at_work
+from actors._clock import thread_at_rest
 from actors._run import members as members_script
 from actors._run.host import Host
 from actors._run.members import MARK, Members
@@ -46,16 +46,12 @@ async def run_in_group(
     command: Sequence[str],
     output: Output,
     env: Mapping[str, str],
-    beside: Callable[[], Awaitable[None]] | None = None,
     stdin: IO[bytes] | int = subprocess.DEVNULL,
     leave_running: bool = False,
     **options: Any,
 ) -> Exit:
-    """What the program leaves running is ended, unless it exits by itself and `leave_running`.
-
-    `beside` runs for as long as the program does.
-    """
-    with thread_at_work(host.clock), contextlib.ExitStack() as files:
+    """What the program leaves running is ended, unless it exits by itself and `leave_running`."""
+    with contextlib.ExitStack() as files:
         async with trio.open_nursery() as nursery:
             with trio.CancelScope(shield=True):
                 guard = await trio.lowlevel.open_process(
@@ -76,8 +72,6 @@ async def run_in_group(
                 raise
             assert process.stdout is not None
             nursery.start_soon(output.collect, process.stdout)
-            if beside is not None:
-                nursery.start_soon(beside)
             members, killed, spared = Members(guard.pid), list[str](), False
             try:
                 pipe = os.dup(process.stdout.fileno())  # type: ignore[attr-defined]

@@ -5,9 +5,10 @@ import contextvars
 import functools
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import trio
 
@@ -41,17 +42,46 @@ class LentThread:
         return outcome.result()
 
 
+class _Replies:
+    """Takes replies from threads to one loop, and wakes that once for all that have gathered."""
+
+    def __init__(self) -> None:
+        self._token = trio.lowlevel.current_trio_token()
+        self._waiting = deque[tuple[Callable[[Any], None], object]]()
+        self._is_due = False
+
+    def put(self, reply: Callable[[Any], None], value: object) -> None:
+        self._waiting.append((reply, value))
+        if not self._is_due:
+            self._is_due = True
+            with contextlib.suppress(trio.RunFinishedError):
+                self._token.run_sync_soon(self._deliver)
+
+    def _deliver(self) -> None:
+        self._is_due = False
+        while self._waiting:
+            reply, value = self._waiting.popleft()
+            reply(value)
+
+
+_replies = trio.lowlevel.RunVar[_Replies | None]("replies", None)
+
+
 class Worker:
+    """Make it on the loop."""
+
     def __init__(self) -> None:
         self._calls: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
-        self._token = trio.lowlevel.current_trio_token()
+        if (replies := _replies.get()) is None:
+            _replies.set(replies := _Replies())
+        self._replies = replies
 
     def submit(self, function: Callable[..., object], *args: object) -> Call:
         self._calls.put(call := Question((function, args)))
         return call
 
     def close(self) -> None:
-        """Let the thread end after the calls that it has."""
+        """Let the thread go after the calls that it has."""
         self._calls.put(None)
 
     def serve(self) -> None:
@@ -67,13 +97,12 @@ class Worker:
 
     def _make(self, call: Call) -> None:
         function, args = call.message
-        with contextlib.suppress(trio.RunFinishedError):
-            try:
-                result = function(*args)
-            except BaseException as error:
-                self._token.run_sync_soon(call.refuse, error)
-            else:
-                self._token.run_sync_soon(call.answer, result)
+        try:
+            result = function(*args)
+        except BaseException as error:
+            self._replies.put(call.refuse, error)
+        else:
+            self._replies.put(call.answer, result)
 
 
 class LentWorker(Worker):

@@ -30,7 +30,11 @@ class Definition:
 
     @functools.cached_property
     def runs_outside(self) -> bool:
-        return self.options.process or type(self.code.target) is Command
+        return bool(self.options.process) or type(self.code.target) is Command
+
+    @functools.cached_property
+    def is_pooled(self) -> bool:
+        return self.options.process == "pool" and not self.code.is_command
 
     @functools.cached_property
     def has_instance(self) -> bool:

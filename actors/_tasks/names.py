@@ -90,6 +90,8 @@ def _if_loaded(name: str) -> ModuleType:
 
 def _was_reloaded(old: Any, new: Any) -> bool:
     """A run that outlasts a reload of its file still holds the file's old classes and functions."""
+    if type(old) is Method:
+        return type(new) is Method
     if isinstance(old, type):
         return isinstance(new, type) and name_of(new) == name_of(old)
     return getattr(inspect.unwrap(old), "__globals__", {}).get(old.__qualname__) is old

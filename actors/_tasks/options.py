@@ -35,7 +35,7 @@ class Edits(TypedDict, total=False):
     group: str | None
     enabled: bool | None
     fresh: bool | None
-    process: bool | None
+    process: bool | Literal["pool"] | None
     description: str | None
     owner: str | None
     keep_result: bool | None
@@ -60,7 +60,7 @@ class CommonOptions(TypedDict, total=False):
     group: str
     enabled: bool
     fresh: bool
-    process: bool
+    process: bool | Literal["pool"]
     description: str | None
     owner: str | None
     keep_result: bool
@@ -106,6 +106,15 @@ def _alert(value: object, option: str) -> Code:
     return code
 
 
+def _process(value: object, option: str) -> object:
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, str) and value.strip().lower() == "pool":
+        return "pool"
+    error = ValueError if isinstance(value, str) else TypeError
+    raise error(f'{option} must be True or False, or "pool", not {value!r}')
+
+
 def _text(value: str, option: str) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{option} must be text, not {value!r}")
@@ -129,7 +138,7 @@ class Options:
     group: str = checked(values.name)
     enabled: bool = checked(values.flag)
     fresh: bool = checked(values.flag)
-    process: bool = checked(values.flag)
+    process: bool | Literal["pool"] = checked(_process)
     description: str | None = checked(_text, optional=True)
     owner: str | None = checked(_text, optional=True)
     keep_result: bool = checked(values.flag)

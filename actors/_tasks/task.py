@@ -40,7 +40,7 @@ class Task(Addressable):
     group: ClassVar[str] = "default"
     enabled: ClassVar[bool] = True
     fresh: ClassVar[bool] = False
-    process: ClassVar[bool] = False
+    process: ClassVar[bool | str] = False
     description: ClassVar[str | None] = None
     owner: ClassVar[str | None] = None
     keep_result: ClassVar[bool] = False

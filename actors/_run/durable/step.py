@@ -7,7 +7,7 @@ from typing import Any
 import trio
 
 from actors._run import tracing
-from actors._run.caller import open_caller
+from actors._run.caller import Caller
 from actors._run.durable.calls import Call
 from actors._run.host import Host, ThreadMiddleware
 from actors._run.timeouts import within
@@ -66,5 +66,6 @@ class StepTry:
         for middleware in self.host.middleware if thread is None else ():
             if isinstance(middleware, ThreadMiddleware):
                 function = middleware.in_new_thread(function)
-        async with open_caller(self.host, self, thread) as caller:
+        with Caller(self.host, self, thread) as caller:
+            caller.makes_one_call = True
             return await caller.call(function)

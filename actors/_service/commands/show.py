@@ -110,7 +110,7 @@ def _options(task: TaskInfo) -> Iterator[tuple[str, object]]:
     yield "overdue_after", task.overdue_after and length(task.overdue_after)
     yield "idle", task.idle and length(task.idle)
     for flag in ("rerun", "fresh", "process", "keep_result"):
-        yield flag, "yes" if getattr(task, flag) else "no"
+        yield flag, {True: "yes", False: "no"}.get(value := getattr(task, flag), value)
     yield "data", to_json(task.data, for_people=True) if task.data else None
     yield "state", to_json(task.state, for_people=True) if task.state else None
 

@@ -2,10 +2,11 @@
 
 import functools
 import inspect
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from actors import Group, StoreError, connect, open_scheduler
+from actors import Group, Pool, StoreError, connect, open_scheduler
 from actors._formats.keys import Convert, as_is, as_list, text
 from actors._service import logs
 from actors._service.config.converters import address, choice, imported, names
@@ -15,6 +16,7 @@ from actors._service.folder.importing import add_to_path
 from actors._service.problems import lines_of, place, reason
 
 GROUP_KEYS = ("concurrency", "strategy", "max_restarts", "within")
+POOL_KEYS = ("size", "max_runs", "max_memory")
 _IMPORTING_KEYS = ("setup", "on_event", "middleware", "plugins")
 
 
@@ -46,6 +48,7 @@ def scheduler_options(top: Table, *, imports: bool = True) -> dict[str, Any]:
         "middleware": lambda value: [imported(name) for name in as_list(value)],
         "plugins": lambda value: [_plugin(each) for each in as_list(value)],
         "groups": lambda _: [group for table in top.tables("groups") for group in _group(table)],
+        "pool": lambda _: Pool(**top.table("pool").read(_checked_by(Pool, POOL_KEYS))),
         "only_groups": names,
         "except_groups": names,
     }
@@ -95,12 +98,16 @@ def _plugin(value: object) -> object:
         raise ValueError(f"{name} failed: {reason(error)}") from error
 
 
-def _group(table: Table) -> list[Group]:
+def _checked_by(make: Callable[..., object], keys: Iterable[str]) -> dict[str, Convert]:
     def check(key: str, value: Any) -> Any:
-        Group("any", **{key: value})
+        make(**{key: value})
         return value
 
-    options = table.read({key: functools.partial(check, key) for key in GROUP_KEYS})
+    return {key: functools.partial(check, key) for key in keys}
+
+
+def _group(table: Table) -> list[Group]:
+    options = table.read(_checked_by(functools.partial(Group, "any"), GROUP_KEYS))
     with table.checking():
         return [Group(table.name, **options)]
     return []

@@ -30,7 +30,7 @@ const OPTIONS = {
   rerun: ["If cut off", (rerun) => (rerun ? "runs again" : "is given up")],
   keep_result: ["Results", (kept) => kept && "kept"],
   fresh: ["Instance", (fresh) => fresh && "new for each run"],
-  process: ["Process", (own) => own && "its own"],
+  process: ["Process", (own) => own && (own === "pool" ? "from the pool" : "its own")],
   enabled: ["Added", (enabled) => !enabled && "paused"],
 };
 const EDITABLE = {

@@ -1,0 +1,24 @@
+"""What this machine gives a process, and what a process has taken."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(OSError, ValueError):  # A container's quota is "max" if it has none.
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
+
+
+def resident_bytes(pid: int) -> int:
+    """It is 0 for a process that has ended."""
+    import psutil  # Only a limit on memory needs it.
+
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.NoSuchProcess:
+        return 0

@@ -1,0 +1,1 @@
+"""Tasks in processes of their own: for one run, or kept warm in a pool."""

@@ -1,0 +1,135 @@
+"""An attempt at a task that has the option `process`, from the node's side."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable
+from importlib.machinery import SourceFileLoader
+from importlib.util import decode_source
+
+import trio
+from msgspec.structs import replace
+
+from actors._clock import thread_at_work
+from actors._codec.packing import DURABLE
+from actors._engine.finishing import Effects
+from actors._engine.runs import Lease, Run
+from actors._engine.steps import Stretch, key_of
+from actors._errors import ProcessFailed, Snooze
+from actors._run.durable.link import StoreLink
+from actors._run.durable.waits import Waiting
+from actors._run.host import Host, ThreadMiddleware
+from actors._run.output import Output
+from actors._run.process_group import Exit, describe_exit, describe_killed
+from actors._run.processes.process import TaskProcess
+from actors._run.processes.protocol import Environment, Reply, Request
+from actors._run.sent_errors import load_error
+from actors._run.tracing import current_trace
+from actors._tasks.code import Code
+from actors._tasks.context import Context
+from actors._tasks.names import name_of
+from actors._tasks.packing import Packed
+
+
+async def run_in_process(
+    host: Host,
+    run: Run,
+    ctx: Context,
+    output: Output,
+    link: StoreLink,
+    take_stretch: Callable[[Stretch], None],
+) -> Effects:
+    code, borrow = run.definition.code, run.definition.is_pooled and host.borrow_process
+    async with borrow(code) if borrow else _for_one_run(host, output) as process:
+        request = _request(host, run, link.now(), process, is_last=not borrow)
+        try:
+            with thread_at_work(host.clock):
+                await process.run(request, ctx, link, output)
+        finally:  # A process that was cancelled has undos to hand in too.
+            if (reply := process.reply) and reply.stretch:
+                take_stretch(reply.stretch)
+            elif link.is_used:
+                take_stretch(Stretch(cut_short=True))
+    effects = _outcome(run, reply or Reply(), process.exit)
+    if effects.state and host.packing.is_in_memory:
+        return replace(effects, state=(host.packing.pack(DURABLE.unpack(*effects.state), "state"),))
+    return effects
+
+
+@contextlib.asynccontextmanager
+async def _for_one_run(host: Host, output: Output) -> AsyncIterator[TaskProcess]:
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon((process := TaskProcess(host)).live, output)
+        try:
+            yield process
+        except Exception:
+            nursery.cancel_scope.cancel()
+            raise
+        nursery.cancel_scope.shield = True  # It has run, whatever is cancelled now.
+
+
+def _request(host: Host, run: Run, now: int, process: TaskProcess, *, is_last: bool) -> Request:
+    def as_text(packed: Packed, what: str) -> Packed:
+        return packed if type(packed) is str else DURABLE.pack(host.packing.unpack(packed), what)
+
+    code = run.definition.code
+    request = Request(
+        code=code.name,
+        environment=None if code.name in process.loaded else _environment(host, code),
+        is_last=is_last,
+        lease=Lease(*key_of(run), run.claim, None),
+        scheduled_for=run.scheduled_for,
+        attempt=run.attempt,
+        failures=run.failures,
+        data=as_text(run.data, "data"),
+        state=as_text(run.state, "state"),
+        keeps_result=run.keeps_result,
+        inputs=run.inputs,
+        saved=run.saved,
+        actor=(run.actor.task_id, as_text(run.actor.data, "data")) if run.actor else None,
+        held=run.held,
+        trace=current_trace(),
+        now=now,
+    )
+    process.loaded[code.name] = code.target
+    return request
+
+
+def _environment(host: Host, code: Code) -> Environment:
+    file = getattr(sys.modules.get(code.target.__module__), "__file__", None)
+    own = [name_of(type(each)) for each in host.middleware if isinstance(each, ThreadMiddleware)]
+    return Environment(sys.path, file, _loaded_sources(), host.setup, host.executor.loop, own)
+
+
+def _loaded_sources() -> dict[str, tuple[str, str]]:
+    """Modules of a task folder as this process loaded them; their files may have changed since."""
+    loaders = {
+        name: getattr(module, "__loader__", None) for name, module in sys.modules.copy().items()
+    }
+    return {
+        name: (loader.path, decode_source(source))
+        for name, loader in loaders.items()
+        if isinstance(loader, SourceFileLoader) and (source := getattr(loader, "source", None))
+    }
+
+
+def _outcome(run: Run, reply: Reply, ending: Exit | Exception | None) -> Effects:
+    if reply.stretch is not None and reply.stretch.waits:
+        raise Waiting
+    if reply.snooze is not None:
+        raise Snooze(reply.snooze)
+    if reply.error is not None:
+        retried = run.definition.options.retry.on
+        error = load_error(reply.error[0], retried if isinstance(retried, tuple) else [retried])
+        error.add_note(f"In the task's process:\n{reply.error[1]}")
+        raise error
+    if isinstance(ending, Exception):
+        raise ending
+    if reply.effects is None:
+        status = ending.status if ending else -signal.SIGTERM
+        advice = ", as by the kernel when memory runs out" * (status == -signal.SIGKILL)
+        cause = f"the task's process ended early: {describe_exit(status)}{advice}"
+        raise ProcessFailed(cause, status)
+    if ending and ending.killed and not run.definition.is_pooled:
+        raise ProcessFailed(describe_killed(ending.killed), ending.status)
+    return reply.effects

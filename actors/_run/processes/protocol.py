@@ -1,0 +1,65 @@
+"""What a node and a task's process say to each other.
+
+The node sends `("run", Request)`, and the process ends that run with `("done", Reply)`. Meanwhile
+the process may send `("progress", ...)`, and `("call", ...)` for its link to the store, to which
+the node sends `("answer", ...)`.
+"""
+
+import copyreg
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from typing import Any
+
+from msgspec import Struct
+
+from actors._codec.addition import dump_addition, load_addition
+from actors._engine.finishing import Effects
+from actors._engine.runs import Lease, Saved
+from actors._engine.steps import Stretch
+from actors._tasks.context import Inputs
+from actors._tasks.spec import Addition
+
+copyreg.pickle(Addition, lambda each: (load_addition, (dump_addition(each),)))
+
+importing_a_task = False
+"""Set in a task's process, where importing the main script must not start its scheduler."""
+
+
+class Environment(Struct, frozen=True):
+    """What a process needs in order to import a task's code as its node has."""
+
+    path: list[str]
+    file: str | None  # That of the task's module.
+    sources: dict[str, tuple[str, str]]  # The path and the text of each module of a task folder.
+    setup: str | None
+    loop: str
+    middleware: Sequence[str]  # The import names of the classes that run in the process too.
+
+
+class Request(Struct, frozen=True):
+    code: str
+    environment: Environment | None  # It comes with a process's first request for this code.
+    is_last: bool  # If not, the pipe for the run's output comes with the request.
+    lease: Lease
+    scheduled_for: int
+    attempt: int
+    failures: int
+    data: str | None
+    state: str | None
+    keeps_result: bool
+    inputs: Inputs
+    saved: Saved | None
+    actor: tuple[str, str | None] | None  # The id and the data of an addressed actor.
+    held: Collection[str]
+    trace: dict[str, str] | None
+    now: int
+
+
+class Reply(Struct, frozen=True):
+    """With none of the first three, the run has ended in a wait, or was cancelled."""
+
+    effects: Effects | None = None
+    snooze: timedelta | None = None
+    error: tuple[dict[str, Any], str] | None = None  # As `dump_error` has it, and its traceback.
+    stretch: Stretch | None = None
+    is_spoilt: bool = False  # The process is about to exit.
