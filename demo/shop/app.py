@@ -10,12 +10,16 @@ from typing import Annotated, Any
 import attrs
 from fastapi import FastAPI, HTTPException, Query, Request
 from fastapi.responses import JSONResponse
+from pydantic import Field
 
 import actors
 from demo.shop import database
-from demo.shop.tasks import Order, Receipt, pack
+from demo.shop.cart import Cart, Item, Refusal
+from demo.shop.tasks import Order, Receipt, packing_of, place
 
 DATABASE = Path(os.environ.get("SHOP_DATABASE", "shop.db"))
+
+Customer = Annotated[str, Field(pattern=r"^[\w.@-]{1,50}$")]
 
 
 @contextlib.asynccontextmanager
@@ -33,19 +37,9 @@ async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
 app = FastAPI(title="Shop", lifespan=lifespan)
 
 
-def packing_of(number: int) -> str:
-    return f"pack-{number}"
-
-
 @app.post("/orders", status_code=HTTPStatus.ACCEPTED)
 async def place_order(order: Order) -> dict[str, int]:
-    """The order, its task and the change of stock are committed together, or not at all."""
-    async with database.transaction(DATABASE) as connection:
-        number = await database.insert_order(connection, order.customer)
-        await actors.connect_async(connection).using(id=packing_of(number)).submit(pack, order)
-        for name, count in order.items.items():
-            await database.take_from_stock(connection, name, count)
-    return {"number": number}
+    return {"number": await place(DATABASE, order)}
 
 
 @app.get("/orders/{number}")
@@ -65,6 +59,31 @@ async def wait_for_receipt(
     except actors.TaskFailed:
         raise HTTPException(HTTPStatus.INTERNAL_SERVER_ERROR, "it could not be packed") from None
     return Receipt.model_validate(result)
+
+
+def scheduler_of(request: Request) -> actors.Scheduler:
+    scheduler: actors.Scheduler = request.state.scheduler
+    return scheduler
+
+
+@app.post("/carts/{customer}")
+async def add_to_cart(customer: Customer, item: Item, request: Request) -> dict[str, int]:
+    call = await scheduler_of(request).submit(Cart.at(customer).add, item)
+    return await call.result()
+
+
+@app.get("/carts/{customer}")
+async def show_cart(customer: Customer, request: Request) -> dict[str, int]:
+    call = await scheduler_of(request).submit(Cart.at(customer).contents)
+    return await call.result()
+
+
+@app.post("/carts/{customer}/checkout", status_code=HTTPStatus.ACCEPTED)
+async def check_out(customer: Customer, request: Request) -> dict[str, int]:
+    call = await scheduler_of(request).submit(Cart.at(customer).check_out)
+    if isinstance(answer := await call.result(), Refusal):
+        raise HTTPException(HTTPStatus.CONFLICT, answer.reason)
+    return {"number": answer}
 
 
 @app.exception_handler(actors.UnknownTask)

@@ -10,7 +10,9 @@ SCHEMA = """
 CREATE TABLE IF NOT EXISTS products (
     name TEXT PRIMARY KEY, cents INTEGER NOT NULL, stock INTEGER NOT NULL
 );
-CREATE TABLE IF NOT EXISTS orders (number INTEGER PRIMARY KEY, customer TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS orders (
+    number INTEGER PRIMARY KEY, customer TEXT NOT NULL, key TEXT UNIQUE
+);
 INSERT OR IGNORE INTO products VALUES ('tea', 450, 100), ('cup', 1200, 20), ('pot', 3900, 1);
 """
 
@@ -33,8 +35,14 @@ async def transaction(path: Path) -> AsyncIterator[aiosqlite.Connection]:
         await connection.commit()
 
 
-async def insert_order(connection: aiosqlite.Connection, customer: str) -> int:
-    cursor = await connection.execute("INSERT INTO orders (customer) VALUES (?)", [customer])
+async def find_order(connection: aiosqlite.Connection, key: str | None) -> int | None:
+    rows = await connection.execute_fetchall("SELECT number FROM orders WHERE key = ?", [key])
+    return next((row[0] for row in rows), None)
+
+
+async def insert_order(connection: aiosqlite.Connection, customer: str, key: str | None) -> int:
+    insert = "INSERT INTO orders (customer, key) VALUES (?, ?)"
+    cursor = await connection.execute(insert, [customer, key])
     assert cursor.lastrowid is not None
     return cursor.lastrowid
 

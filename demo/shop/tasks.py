@@ -1,7 +1,8 @@
-"""What happens after the request has been answered."""
+"""Placing an order, and packing it after the request has been answered."""
 
 import asyncio
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -10,17 +11,34 @@ import actors
 from demo.shop import database
 
 SECONDS_AN_ITEM = 0.5
+MOST_OF_A_PRODUCT = 1000
 
 
 class Order(BaseModel):
     customer: str = "guest"
-    items: dict[str, Annotated[int, Field(ge=1, le=1000)]] = Field(min_length=1)
+    items: dict[str, Annotated[int, Field(ge=1, le=MOST_OF_A_PRODUCT)]] = Field(min_length=1)
     """How many of each product."""
 
 
 class Receipt(BaseModel):
     customer: str
     total: Decimal
+
+
+def packing_of(number: int) -> str:
+    return f"pack-{number}"
+
+
+async def place(path: Path, order: Order, key: str | None = None) -> int:
+    """The order, its task and the change of stock are committed together, and once for a key."""
+    async with database.transaction(path) as connection:
+        if number := await database.find_order(connection, key):
+            return number
+        number = await database.insert_order(connection, order.customer, key)
+        await actors.connect_async(connection).using(id=packing_of(number)).submit(pack, order)
+        for name, count in order.items.items():
+            await database.take_from_stock(connection, name, count)
+    return number
 
 
 @actors.task(retry=3, timeout="10m")
