@@ -75,6 +75,38 @@ async def flow(ctx: actors.Context) -> None:
     await ctx.call(greet, nam="Ada")  # wrong
     await ctx.map(double, ["1"])  # wrong
     ctx.undo(double)  # wrong
+
+
+class Cart(actors.Task):
+    items: list[str] = actors.stored(factory=list)
+    visits: int = actors.stored(default=0)
+    coupon: str | None = actors.stored(default=None)
+    total: int = actors.stored(default="0")  # wrong
+    names: list[str] = actors.stored(factory=dict)  # wrong
+
+    async def add(self, item: str) -> int:
+        assert_type(self.key, str)
+        assert_type(self.items, list[str])
+        self.visits = item  # wrong
+        return len(self.items)
+
+    def first(self, ctx: actors.Context, count: int) -> list[str]:
+        return self.items[:count]
+
+
+async def addressed(client: actors.AsyncClient, ctx: actors.Context) -> None:
+    cart = Cart.at(7)
+    assert_type(await (await client.submit(cart.add, "tea")).result(), int)
+    assert_type(actors.connect("").submit(cart.first, count=1).result(), list[str])
+    assert_type(await ctx.call(cart.add, "tea"), int)
+    assert_type(await ctx.call(cart.first, 1), list[str])
+    ctx.then(cart.add, data={"item": "tea"})
+    ctx.undo(cart.add, "tea")
+    Cart.at(1.5)  # wrong
+    await client.submit(cart.ad, "tea")  # wrong
+    await client.submit(cart.add, 1)  # wrong
+    await client.submit(cart.first)  # wrong
+    await ctx.call(cart.first, cont=1)  # wrong
 """
 
 

@@ -10,7 +10,7 @@ from urllib.error import HTTPError
 
 import anyio
 
-from actors import Retry, Snooze, Task
+from actors import Retry, Snooze, Task, stored
 
 
 class Declined(Exception):
@@ -141,3 +141,14 @@ def die_after_a_step(ctx, path: str) -> None:
         log_line(path, "died")
         os._exit(1)
     ctx.sleep("1h")
+
+
+class Purse(Task):
+    process = True
+    coins: list[Decimal] = stored(factory=list)
+
+    def put(self, coin: Decimal) -> tuple[str, Decimal, int]:
+        self.coins.append(coin)
+        if coin < 0:
+            raise Declined(code=1)
+        return self.key, sum(self.coins), os.getpid()

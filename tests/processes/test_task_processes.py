@@ -6,12 +6,13 @@ from decimal import Decimal
 import anyio
 import pytest
 
-from actors import After, Once, OnDemand, Retry, open_scheduler
+from actors import After, Once, OnDemand, Retry, TaskFailed, open_scheduler
 from tests.processes.jobs import (
     Bank,
     Count,
     Flaky,
     Hang,
+    Purse,
     die,
     fail_oddly,
     keep_mail,
@@ -135,3 +136,16 @@ async def test_an_error_keeps_its_name_text_and_classes_however_it_is_built():
         "KeyError: 1 (and 1 more: ValueError: 2)",
     ]
     assert all("in fail_oddly" in run.traceback for run in runs)
+
+
+async def test_a_call_in_a_process_has_its_key_and_its_stored_attributes():
+    async with open_scheduler() as scheduler:
+        first, refused, last = [
+            await scheduler.submit(Purse.at(7).put, Decimal(coin)) for coin in ("0.1", "-1", "0.2")
+        ]
+        assert (await first.result())[:2] == ("7", Decimal("0.1"))
+        with pytest.raises(TaskFailed, match="code 1"):
+            await refused.result()
+        key, total, pid = await last.result()
+    assert (key, total) == ("7", Decimal("0.3"))
+    assert pid != os.getpid()

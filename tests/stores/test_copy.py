@@ -18,6 +18,7 @@ from actors._service.cli import main
 from actors._upgrade import copying
 from tests.conftest import new_store
 from tests.programs import ROOT, environment
+from tests.scheduler.addressed import Cart, Item
 from tests.stores.databases import execute, refusing
 from tests.stores.helpers import contents
 
@@ -127,6 +128,21 @@ def test_work_goes_on_in_the_copy(make, kind, to):
     assert view(target) == view(source) == before
     assert (sum(stats.tasks.values()), sum(stats.runs.values())) == tuple(map(len, before))
     assert_goes_on(target)
+
+
+@pytest.mark.parametrize(("kind", "to"), [("sqlite", "postgres"), ("postgres", "sqlite")])
+def test_an_actor_keeps_its_attributes_and_the_order_of_its_calls(make, kind, to):
+    source, target = make(kind, "from"), make(to, "to")
+    cart, items = Cart.at(7), [Item(name) for name in "quickbrown"]
+    with actors.background(store=source) as node:
+        node.submit(cart.add, items[0]).result(10)
+    with actors.connect(source) as client:
+        for priority, item in enumerate(items[1:-1]):
+            client.using(id=item.name, priority=priority).submit(cart.add, item)
+    copy_store(source, target)
+    with actors.background(store=target) as node:
+        node.submit(cart.add, items[-1])
+        assert node.submit(cart.contents).result(10) == items
 
 
 @pytest.mark.parametrize("kind", SQL_KINDS)

@@ -17,6 +17,7 @@ from sqlalchemy.orm import Session
 import actors
 from actors import After, Command, Every, Limit, Once, OnMail, Retry, Task
 from actors._api.running_due import run_due
+from tests.scheduler.addressed import Cart, Item
 
 seen = []
 
@@ -123,6 +124,18 @@ def test_a_repeating_task_runs_at_each_time(client):
 def test_a_deadline_on_the_way_holds_nothing_up(plain):
     plain.add(note, Every("3h"), overdue_after="1h")
     assert len(run_due(plain, "7h")) == 2
+
+
+def test_calls_go_in_order_and_a_delayed_one_waits_for_its_time(client):
+    cart, tea, cup = Cart.at(7), Item("tea"), Item("cup")
+    client.using(Once(after="1h"), id="expiry").submit(cart.expire)
+    added = [client.using(priority=n).submit(cart.add, item) for n, item in enumerate([tea, cup])]
+    assert outcomes(run_due(client)) == [(each.id, "succeeded") for each in added]
+    assert [each.result() for each in added] == [1, 2]
+    before = client.submit(cart.contents)
+    after = client.using(Once(after="2h")).submit(cart.contents)
+    assert [run.task_id for run in run_due(client, "3h")] == [before.id, "expiry", after.id]
+    assert (before.result(), after.result()) == ([tea, cup], [])
 
 
 def square(n):
