@@ -1,4 +1,4 @@
-"""Random programs of adds, steering, failures and crashes, and what must hold through them all.
+"""Random programs of adds, calls, steering, failures and crashes, and what must hold through them.
 
 Two programs in three prune after a second. A failure repeats with its seed.
 CHAOS_SEEDS=1000 tries more of them.
@@ -28,6 +28,7 @@ from actors import (
     TaskSpec,
     UnknownTask,
     open_scheduler,
+    stored,
 )
 from actors._clock import VirtualClock
 from actors._node.messages import Due, Reread
@@ -39,6 +40,7 @@ PARTS = ["timer", "limiter", "store", "events", "leases", "groups", "default", "
 SEEDS = int(os.environ.get("CHAOS_SEEDS", "0"))
 
 A, B = Limit("a", concurrency=2), Limit("b", concurrency=1, per="group")
+ACCOUNTS = {f"Account/{key}": key for key in range(3)}
 RELAYS = {"ping": "pong", "pong": "ping"}
 LIMITS = {f"once-{n}": [[], [A], [A, B], [B, A]][n % 4] for n in range(12)}
 
@@ -149,6 +151,31 @@ async def flow(ctx, fails):
         raise Planned
 
 
+class Account(Task):
+    retry = Job.retry
+    balance: int = stored(default=0)
+    paid: list[int] = stored(factory=list)
+
+    async def pay(self, ctx, number, to, seconds, trouble):
+        """It changes the attributes and adds the deposit before anything can go wrong."""
+        self.paid.append(number)
+        self.balance -= number
+        ctx.then(Account.at(to).deposit, data={"amount": number})
+        await self.work(seconds)
+        if trouble == "sleep":
+            await ctx.sleep(1)
+        elif trouble == "fail" and ctx.attempt == 1:
+            raise Planned
+
+    async def deposit(self, amount):
+        self.balance += amount
+        await self.work(0.1)
+
+    async def work(self, seconds):
+        with self.shared["world"].busy(self.shared["node"], self.id, "default"):
+            await trio.sleep(seconds)
+
+
 def send_news(scheduler):
     """What a node does when it hears of a change. Under a virtual clock it does not listen."""
     scheduler._node.limiter.send(Due())
@@ -165,11 +192,13 @@ class Program:
         self.sent = defaultdict(list)  # by node
         self.posted = {task_id: defaultdict(list) for task_id in RELAYS}  # and by sender
         self.flows = {}  # whether each fails
+        self.accounts = defaultdict(lambda: {"balance": 0, "paid": []})  # as they are to end
+        self.numbers = itertools.count(1)
         self.joins = {}  # the ids that each task with `After` names
 
     async def step(self):
         steps = [self.add, self.add, self.repeat, self.crash, self.crash, self.steer, self.steer]
-        steps.append(self.start_flow)
+        steps += [self.start_flow, self.pay, self.pay]
         self.scheduler = self.random.choice(self.nodes)
         await self.random.choice([*steps, self.tell, self.hold, self.post, self.post, self.join])()
         for other in self.nodes:
@@ -229,6 +258,17 @@ class Program:
         await self.scheduler.using(id=task_id, retry=retry).submit(flow, fails)
         await self.scheduler.post(task_id, "child", topic="name")
 
+    async def pay(self):
+        choice = self.random.choice
+        for number in itertools.islice(self.numbers, self.random.randint(1, 3)):
+            payer, payee = choice(list(ACCOUNTS)), choice(list(ACCOUNTS))
+            how = choice([0, 0, 0.5]), choice([None, None, "fail", "sleep"])
+            caller = self.scheduler.using(priority=choice([0, 1, 2]))
+            await caller.submit(Account.at(ACCOUNTS[payer]).pay, number, ACCOUNTS[payee], *how)
+            self.accounts[payer]["paid"].append(number)
+            self.accounts[payer]["balance"] -= number
+            self.accounts[payee]["balance"] += number
+
     async def post(self):
         receiver = self.random.choice(list(RELAYS))
         sender = f"node-{self.nodes.index(self.scheduler)}"
@@ -240,7 +280,8 @@ class Program:
 
     async def crash(self):
         with contextlib.suppress(ValueError):  # a task that has no actor just now
-            await crash(self.scheduler, self.random.choice([*PARTS, *sorted(self.one_shots)[:2]]))
+            names = [*PARTS, *sorted(self.one_shots)[:2], *ACCOUNTS]
+            await crash(self.scheduler, self.random.choice(names))
 
     async def steer(self):
         task_id = f"once-{self.random.randrange(12)}"
@@ -290,6 +331,13 @@ def check_flows(program, world):
         assert effects == ["a", "b", "child", *["undo b", "undo a"] * fails], task_id
 
 
+def check_accounts(program, tasks):
+    """Each call has counted once and in its order, and each payment has arrived."""
+    unused = program.accounts.default_factory()
+    found = {task.id: {**unused, **task.state} for task in tasks if task.id in ACCOUNTS}
+    assert found == program.accounts
+
+
 async def check_program(seed, store, caplog, nodes=1, **options):
     random.seed(seed)  # the jitter
     trio._core._run._r.seed(seed)  # the order in which trio runs its tasks
@@ -320,8 +368,8 @@ async def check_program(seed, store, caplog, nodes=1, **options):
         await program.let_everything_run()
         loads, tasks = [each.load() for each in schedulers], await scheduler.tasks()
         successes = await scheduler.history(limit=None, outcome="succeeded")
-        successes = [run for run in successes if run.task_id not in RELAYS]
-        successes = [run for run in successes if not run.task_id.startswith(("flow", "effect"))]
+        checked_apart = (*RELAYS, "flow", "effect", "Account")
+        successes = [run for run in successes if not run.task_id.startswith(checked_apart)]
         tasks = [task for task in tasks if not program.flows.get(task.id)]
 
     for event in events:  # shown when the test fails
@@ -330,11 +378,12 @@ async def check_program(seed, store, caplog, nodes=1, **options):
     assert [load.in_use for load in loads] == [0] * nodes, "a token has leaked"
     assert [load.waiting for load in loads] == [0] * nodes
     repeating = [task_id for task_id, ids in program.joins.items() if ids[0] in program.grids]
-    endless = {"inbox", *RELAYS, *repeating}
+    endless = {"inbox", *RELAYS, *ACCOUNTS, *repeating}
     assert all(task.status == ("waiting" if task.id in endless else "done") for task in tasks)
     assert {task.id: task.state for task in tasks if task.id in RELAYS} == program.posted
     check_joins(program, world)
     check_flows(program, world)
+    check_accounts(program, tasks)
     assert set(world.commits.values()) <= {1}, "a job has succeeded twice"
     succeeded = world.commits.total() + world.followed.total()
     assert len(successes) < succeeded if prunes else len(successes) == succeeded

@@ -3,6 +3,7 @@
 import json
 import time
 from typing import NamedTuple
+from urllib.parse import quote_plus
 
 
 class Entry(NamedTuple):
@@ -49,8 +50,8 @@ class Ledger:
         ]
 
     def release(self, task, node="any"):
-        (self._folder / f"release-{task}-{node}").touch()
+        (self._folder / quote_plus(f"release-{task}-{node}")).touch()
 
     def released(self, ctx):
-        names = (f"release-{ctx.task_id}-{node}" for node in ("any", self.node))
+        names = (quote_plus(f"release-{ctx.task_id}-{node}") for node in ("any", self.node))
         return any((self._folder / name).exists() for name in names)

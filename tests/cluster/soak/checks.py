@@ -20,15 +20,23 @@ from tests.cluster.soak.workload import (
 @dataclass
 class Evidence:
     workload: Workload
-    runs: list[RunRecord]  # but for those of the receivers of mail, and of the flows' children
+    runs: list[RunRecord]  # but for those of the receivers, the tally and the flows' children
     entries: list[Entry]
     states: dict  # of the receivers
     letters: dict  # how many each sender has sent
     bounces: int  # how many letters ping and pong are each to have got
+    tally: dict  # the numbers that the senders' calls have brought
+    accounts: dict  # their states
 
     @property
     def successes(self):
         return [run for run in self.runs if run.outcome == "succeeded"]
+
+    @property
+    def live_entries(self):
+        """A run that was lost may have gone on, in a frozen node, after another took its place."""
+        live = {attempt_of(run) for run in self.runs if run.outcome != "lost"}
+        return [entry for entry in self.entries if attempt_in(entry) in live]
 
     def noted(self, kind):
         return [entry for entry in self.entries if entry.kind == kind]
@@ -42,6 +50,7 @@ def check(evidence):
     check_rate(evidence)
     check_joins(evidence)
     check_mail(evidence)
+    check_calls(evidence)
 
 
 def check_successes(evidence):
@@ -69,9 +78,7 @@ def check_starts(evidence):
 
 
 def check_limits(evidence):
-    """A run that was lost may have gone on, in a frozen node, after its place was given away."""
-    live = {attempt_of(run) for run in evidence.runs if run.outcome != "lost"}
-    entries = [entry for entry in evidence.entries if attempt_in(entry) in live]
+    entries = evidence.live_entries
     for limit in A, B:
         own = [entry for entry in entries if entry.task in evidence.workload.limited[limit]]
         none(starts_beyond(limit.concurrency, own), f"over the limit {limit.name}")
@@ -116,6 +123,18 @@ def check_mail(evidence):
     bounced = {"got": evidence.bounces}
     expected = {"counter": counter, "ping": bounced, "pong": bounced}
     assert evidence.states == expected, f"mail has come to {evidence.states}, not to {expected}"
+
+
+def check_calls(evidence):
+    sent = {sender: [[0, count]] for sender, count in evidence.letters.items()}
+    assert evidence.tally == sent, f"calls have come to {evidence.tally}, not to {sent}"
+    entries = evidence.live_entries
+    for actor, expected in evidence.workload.accounts.items():
+        own = [entry for entry in entries if entry.task in evidence.workload.calls[actor]]
+        none(starts_beyond(1, own), f"two calls at once on {actor}")
+        state = evidence.accounts[actor]
+        assert state["paid"] == expected["paid"], f"out of order: {actor} has paid {state['paid']}"
+        assert state["balance"] == expected["balance"], f"wrong balance: {actor} has {state}"
 
 
 def none(culprits, verdict):

@@ -17,7 +17,7 @@ from tests.cluster.soak import sender
 from tests.cluster.soak.checks import Evidence, attempt_of, check
 from tests.cluster.soak.faults import Faults, Victim
 from tests.cluster.soak.nodes import KEEP, Nodes
-from tests.cluster.soak.workload import BOUNCES, CONCURRENCY, RECEIVERS, A, B, Workload
+from tests.cluster.soak.workload import BOUNCES, CONCURRENCY, LASTING, RECEIVERS, A, B, Workload
 
 SENDERS = ["sender-0", "sender-1"]
 PATIENCE = 120
@@ -120,7 +120,7 @@ class Soak:
             time.sleep(0.25)
 
     def _is_done(self):
-        endless = len(self._workload.endless) + len(RECEIVERS)
+        endless = len(self._workload.endless) + len(LASTING)
         try:
             counts = self._client.stats().tasks
             if counts["suspended"]:
@@ -141,7 +141,7 @@ class Soak:
             self._totals["suspensions"] += 1
 
     def _unfinished(self):
-        endless = {*self._workload.endless, *RECEIVERS}
+        endless = {*self._workload.endless, *LASTING}
         return [
             (task.id, str(task.status), task.node, task.waiting_for)
             for task in self._client.tasks()
@@ -180,11 +180,13 @@ class Soak:
         self._totals["letters"] = sum(letters.values())
         return Evidence(
             self._workload,
-            [run for run in history if not run.task_id.startswith((*RECEIVERS, "draw-"))],
+            [run for run in history if not run.task_id.startswith((*RECEIVERS, "draw-", "Tally"))],
             self._entries,
             {task_id: client.get(task_id).state for task_id in RECEIVERS},
             letters,
             bounces=BOUNCES * self._totals["waves"],
+            tally=client.get("Tally/all").state["numbers"],
+            accounts={actor: client.get(actor).state for actor in self._workload.accounts},
         )
 
     def _copy_history(self):

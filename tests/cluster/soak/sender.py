@@ -1,6 +1,7 @@
-"""A program that posts numbered letters until SIGTERM. Its arguments are the URL and its name.
+"""A program that sends numbers until SIGTERM, each as a letter and as a call.
 
-It notes how far it has come in the same transaction, so that it knows after a failed commit.
+Its arguments are the URL and its name. It notes how far it has come in the same transaction, so
+that it knows after a failed commit.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ import pymysql
 import actors
 from tests import mysql
 from tests.cluster.node import die_with_the_test
+from tests.cluster.soak.workload import Tally
 
 FAULTS = (
     psycopg.OperationalError,
@@ -61,6 +63,7 @@ def send_some(connection, name):
     [(total,)] = cursor.fetchall()
     for number in range(total - count, total):
         client.post("counter", [name, number])
+        client.submit(Tally.at("all").count, name, number)
     connection.commit()
     return count
 

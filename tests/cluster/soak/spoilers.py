@@ -82,6 +82,18 @@ def double_a_letter(evidence):
     evidence.states["pong"]["got"] += 1
 
 
+def double_a_call(evidence):
+    evidence.tally["sender-0"][-1][1] += 1
+
+
+def put_all_on_one_actor(evidence):
+    evidence.workload.calls["Account/0"] = set(evidence.workload.expected)
+
+
+def make_money(evidence):
+    evidence.accounts["Account/0"]["balance"] += 1
+
+
 SPOILERS = [
     ("lost", lose_a_success),
     ("succeeded twice", succeed_twice),
@@ -102,6 +114,10 @@ SPOILERS = [
     ("started before what it follows", lambda evidence: join_too_soon(evidence, "every")),
     ("mail", lose_a_letter),
     ("mail", double_a_letter),
+    ("calls have come", double_a_call),
+    ("two calls at once", put_all_on_one_actor),
+    ("out of order", lambda evidence: evidence.accounts["Account/0"]["paid"].reverse()),
+    ("wrong balance", make_money),
 ]
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import anyio
 
-from actors import After, Every, Group, Limit, Once, OnMail, TaskSpec
+from actors import After, Every, Group, Limit, Once, OnMail, Task, TaskSpec, stored
 from tests.cluster import jobs
 
 CONCURRENCY = 5
@@ -18,17 +18,46 @@ RATE = Limit("rate", rate=f"{STARTS_PER_SECOND}/s")
 LIMITS = [[A, B], [B, A], [A], [B], [B], [B, RATE], [RATE]]
 
 ONE_SHOTS, REPEATING, TIMES, INTERVAL, BOUNCES = 14, 2, 4, 0.25, 3
+ACCOUNTS, PAYMENTS = 3, 4
 LONG = {"seconds": 0.4, "label": "long"}
 """A fault comes when such a run has started, so that there is something to lose."""
 
 
+def note_number(numbers, sender, number):
+    """Keeps each sender's numbers as stretches without a gap."""
+    stretches = numbers.setdefault(sender, [[0, 0]])
+    if stretches[-1][1] != number:
+        stretches.append([number, number])
+    stretches[-1][1] += 1
+
+
 async def count(ctx):
-    """Keeps the numbers that each sender's letters have, as stretches without a gap."""
     for sender, number in ctx.inbox:
-        stretches = ctx.state.setdefault(sender, [[0, 0]])
-        if stretches[-1][1] != number:
-            stretches.append([number, number])
-        stretches[-1][1] += 1
+        note_number(ctx.state, sender, number)
+
+
+class Tally(Task):
+    """The senders call it, in the transactions in which they post to `count`."""
+
+    numbers: dict[str, list[list[int]]] = stored(factory=dict)
+
+    async def count(self, sender, number):
+        note_number(self.numbers, sender, number)
+
+
+class Account(Task):
+    balance: int = stored(default=0)
+    paid: list[str] = stored(factory=list)
+
+    async def pay(self, ctx, to, amount, seconds, label=None):
+        self.paid.append(ctx.task_id)
+        self.balance -= amount
+        ctx.then(Account.at(to).deposit, id=f"deposit-{ctx.task_id}", data={"amount": amount})
+        await jobs.work(ctx, seconds)
+
+    async def deposit(self, ctx, amount):
+        self.balance += amount
+        await jobs.work(ctx)
 
 
 async def serve(ctx):
@@ -64,6 +93,8 @@ RECEIVERS = {
     "ping": TaskSpec(bounce, OnMail(), id="ping", data={"to": "pong"}),
     "pong": TaskSpec(bounce, OnMail(), id="pong", data={"to": "ping"}),
 }
+LASTING = [*RECEIVERS, "Tally/all"]
+"""The tasks that go on from round to round."""
 
 
 class Workload:
@@ -74,7 +105,9 @@ class Workload:
         self.expected = {}  # occurrences by task
         self.limited = defaultdict(set)  # the tasks of each limit, and of the narrow group
         self.followed = {}  # the ids that each task with `After` names
-        self.endless = set()  # those of them that follow repeating tasks
+        self.endless = set()  # those of them that follow repeating tasks, and the accounts
+        self.accounts = {}  # the state in which each is to end
+        self.calls = defaultdict(set)  # by account
 
     def wave(self, wave):
         once = [self._one_shot(f"once-{wave}-{n}", n) for n in range(ONE_SHOTS)]
@@ -87,6 +120,7 @@ class Workload:
             self._join(f"after-every-{wave}", f"every-{wave}", REPEATING, runs=TIMES),
             self._spec(serve, Once(), f"serve-{wave}"),
             self._spec(flow, Once(), f"flow-{wave}"),
+            *(self._payment(f"pay-{wave}-{n}", n) for n in range(PAYMENTS)),
         ]
 
     def held(self, ids, limits=()):
@@ -101,6 +135,22 @@ class Workload:
         when = Once(after=choice([0, self._random.uniform(0, 2)]))
         limits = choice(LIMITS) if number < 9 else []
         return self._spec(jobs.work, when, task_id, limits=limits, data=data)
+
+    def _payment(self, task_id, number):
+        payer, payee = number % ACCOUNTS, self._random.randrange(ACCOUNTS)
+        amount = self._random.randint(1, 1000)
+        self._account(payer, task_id, -amount)["paid"].append(task_id)
+        self._account(payee, f"deposit-{task_id}", amount)
+        self.expected[f"deposit-{task_id}"] = 1
+        data = {"to": payee, "amount": amount} | ({"seconds": 0.05} if number else LONG)
+        return self._spec(Account.at(payer).pay, Once(), task_id, data=data)
+
+    def _account(self, key, call, change):
+        self.endless.add(actor := f"Account/{key}")
+        self.calls[actor].add(call)
+        state = self.accounts.setdefault(actor, {"balance": 0, "paid": []})
+        state["balance"] += change
+        return state
 
     def _repeating(self, task_id):
         self.limited[NARROW].add(task_id)
