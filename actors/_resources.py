@@ -1,8 +1,9 @@
-"""What this machine gives a process, and what a process has taken."""
+"""What this machine gives a process, what a process has taken, and how one has ended."""
 
 import contextlib
 import math
 import os
+import signal
 from pathlib import Path
 
 
@@ -22,3 +23,11 @@ def resident_bytes(pid: int) -> int:
         return psutil.Process(pid).memory_info().rss
     except psutil.NoSuchProcess:
         return 0
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exit status {status}"
+    with contextlib.suppress(ValueError):
+        return f"killed by {signal.Signals(-status).name}"
+    return f"killed by signal {-status}"

@@ -1,7 +1,7 @@
 """Opening a scheduler, and shutting it down however its block is left."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Unpack
 
@@ -19,6 +19,8 @@ from actors._node.root import open_tree
 from actors._node.settings import SchedulerOptions, Settings
 from actors._run.host import logger
 from actors._run.processes import protocol
+
+Gate = Callable[[Scheduler], Awaitable[None]]
 
 
 def open_scheduler(**options: Unpack[SchedulerOptions]) -> AbstractAsyncContextManager[Scheduler]:
@@ -53,8 +55,13 @@ class _Block(AbstractAsyncContextManager[Scheduler]):
 
 @contextlib.asynccontextmanager
 @trio.lowlevel.enable_ki_protection
-async def opened(settings: Settings, *, held: bool = False) -> AsyncIterator[Scheduler]:
-    """On trio. If it is `held`, no run starts before the caller calls `_begin`."""
+async def opened(
+    settings: Settings, *, held: bool = False, gate: Gate | None = None
+) -> AsyncIterator[Scheduler]:
+    """On trio. If it is `held`, no run starts before the caller calls `_begin`.
+
+    `gate` is awaited once the node has joined its store, and before its plug-ins start.
+    """
     loop = Loop.ASYNCIO if host_loop() else Loop.TRIO
     if settings.loop not in (None, loop):
         raise ValueError(
@@ -74,7 +81,7 @@ async def opened(settings: Settings, *, held: bool = False) -> AsyncIterator[Sch
         await _open(node)
         async with open_tree(node) as scheduler._root:
             try:
-                await _prepare(scheduler, settings)
+                await _prepare(scheduler, settings, gate)
                 if not held:
                     scheduler._begin()
                 with node.shutdown.interrupted:
@@ -110,7 +117,7 @@ async def _open(node: Node) -> None:
             await trio.sleep(min(node.settings.poll.total_seconds(), 1))
 
 
-async def _prepare(scheduler: Scheduler, settings: Settings) -> None:
+async def _prepare(scheduler: Scheduler, settings: Settings, gate: Gate | None) -> None:
     node = scheduler._node
     await node.startup.joined.reply()
     if settings.tasks is not None:
@@ -119,6 +126,8 @@ async def _prepare(scheduler: Scheduler, settings: Settings) -> None:
     await node.limiter.ask(Flush())  # The first pull starts the imports that stored tasks need.
     if node.background.calls:
         await node.limiter.ask(Flush())
+    if gate is not None:
+        await gate(scheduler)
     scheduler._set_active(not settings.standby)
     node.startup.declared.set()
     await node.startup.plugins_started.reply()

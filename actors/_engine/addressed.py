@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable
 from actors._db.session import Lock, Seek
 from actors._db.tables import JOBS, JobRow, State, TaskRow
 from actors._engine.adding import put_actor
+from actors._engine.holds import Hold
 from actors._engine.routes import digest
 from actors._engine.settling import enqueue
 from actors._engine.transaction import Transaction
@@ -29,10 +30,15 @@ def admit(tx: Transaction) -> None:
             is_new = job.actor_queue is None and (job.actor or not job.attempt)
             if is_new and not job.stopping:
                 _admit(tx, _actor_of(tx, task), job)
-            elif job.is_behind:
+            elif job.is_behind and not _is_there(tx, job.actor or task.id):
                 _actor_of(tx, task)
     for actor in _actors(tx):
         actor.last_arrival += 1  # It shows `Session.exchange` that the queue may have changed.
+
+
+def _is_there(tx: Transaction, actor: str) -> bool:
+    row = tx.unlocked_actors.get(actor) or tx.peek(actor)
+    return row is not None and not row.holds & Hold.REMOVED
 
 
 def _actor_of(tx: Transaction, task: TaskRow) -> TaskRow:

@@ -35,6 +35,15 @@ class Retire(Change, frozen=True):
         return declared.intersection(self.stale)
 
 
+class Withdraw(Change, frozen=True):
+    """A node that is being replaced declares nothing any more, however long its last runs take."""
+
+    app: str
+
+    def apply(self, tx: Transaction) -> None:
+        note_declared(tx, self.app, set(), is_whole=True)
+
+
 def note_declared(tx: Transaction, app: str, ids: Set[str], *, is_whole: bool) -> None:
     """Unless they are the whole of them, the ids join those that this node has declared before."""
     if not tx.store.database.durable:

@@ -360,7 +360,7 @@ class Transaction:
         """If the job stays open, or is opened again, it joins its actor's queue anew."""
         if job.actor and job.actor_queue:
             self.vacated_actors.add(job.actor)
-            job.actor_queue = job.arrives_at = None
+            job.actor_queue, job.arrives_at, job.is_behind = None, None, False
 
     def _entry(self, task_id: str) -> _Locked:
         locked = self._locked[task_id]

@@ -14,10 +14,11 @@ import trio
 
 from actors._clock import thread_at_work
 from actors._errors import ProcessFailed
+from actors._resources import describe_exit
 from actors._run.env_file import read_env_file
 from actors._run.host import Host
 from actors._run.output import Output
-from actors._run.process_group import describe_exit, describe_killed, run_in_group
+from actors._run.process_group import describe_killed, run_in_group
 from actors._run.secrets import secrets_in, secrets_in_command, values_to_mask, without_our_secrets
 from actors._run.tracing import current_trace
 from actors._run.users import User

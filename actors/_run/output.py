@@ -45,7 +45,7 @@ class Output:
         await self.feed(b"", last=True)
         self.ended.set()
 
-    async def feed(self, chunk: bytes, *, last: bool = False) -> None:
+    async def feed(self, chunk: bytes | bytearray, *, last: bool = False) -> None:
         self._has_been_fed |= bool(chunk)
         if not self._has_been_fed:  # Finding the secrets takes longer than a short run does.
             return

@@ -98,14 +98,6 @@ def describe_killed(names: Sequence[str]) -> str:
     return f"killed what was still running in the background {LINGER} s after the exit: {listed}"
 
 
-def describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"exit status {status}"
-    with contextlib.suppress(ValueError):
-        return f"killed by {signal.Signals(-status).name}"
-    return f"killed by signal {-status}"
-
-
 async def _linger(host: Host, members: Members | None, output: Output) -> None:
     """In real time, since a virtual clock stands still for a program."""
     deadline = time.monotonic() + LINGER

@@ -3,7 +3,7 @@
 import contextlib
 import graphlib
 import logging
-from collections.abc import Callable, Collection, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,8 @@ class Plan:
     incomplete: bool = False
     """Whether a mistake may hide any task, so that none can be retired."""
     crontab_lines: dict[Path, list[Line]] = attrs.Factory(dict)
+    modules: dict[str, Path] = attrs.Factory(dict)
+    """Those of the folder that have been imported."""
 
     @property
     def ids(self) -> set[str]:
@@ -67,6 +69,7 @@ class Plan:
             self.warnings + other.warnings,
             self.incomplete or other.incomplete,
             self.crontab_lines | other.crontab_lines,
+            self.modules | other.modules,
         )
 
     def with_ids_of(self, stored: Sequence[StoredTask]) -> "Plan":
@@ -92,8 +95,8 @@ class Plan:
 class Owners:
     """Which file each id belongs to. A second task with that id does not take it over."""
 
-    def __init__(self) -> None:
-        self._paths: dict[str, Path] = {}
+    def __init__(self, paths: Mapping[str, Path]) -> None:
+        self._paths = dict(paths)
 
     def drop_duplicates(self, plan: Plan) -> Plan:
         kept: dict[str, Declaration] = {}

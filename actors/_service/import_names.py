@@ -1,7 +1,6 @@
 """Importing what tasks refer to by name, which `declare` would otherwise import on the loop."""
 
 import functools
-import sys
 from typing import Any
 
 import attrs
@@ -25,8 +24,7 @@ class ImportNames:
 
     def __init__(self) -> None:
         self._imports: dict[str, Import] = {}
-        self._slow: dict[str, tuple[Import, object]] = {}
-        """By module: its import, and its top-level package as that import saw it."""
+        self._slow: dict[str, Import] = {}  # by module
         self._reading: Reading | None = None
 
     def get(self, reading: Reading, name: str) -> Any:
@@ -36,9 +34,9 @@ class ImportNames:
         if name not in self._imports and module not in self._slow:
             self._imports[name] = started = reading.run(name, functools.partial(find, name))
             if started.late:
-                self._slow[module] = (started, _package_of(module))
+                self._slow[module] = started
         if module in self._slow:
-            reading.pending.add(self._slow[module][0])
+            reading.pending.add(self._slow[module])
             raise StillImporting(module)
         if error := self._imports[name].error:
             raise ValueError(str(error))
@@ -67,20 +65,11 @@ class ImportNames:
         if reading is self._reading:
             return
         self._reading = reading
-        # If the package has been replaced, its file was edited and the slow import is out of date.
-        self._slow = {
-            module: (slow, package)
-            for module, (slow, package) in self._slow.items()
-            if not slow.done and package is _package_of(module)
-        }
-        slow_imports = {slow for slow, _ in self._slow.values()}
+        self._slow = {module: slow for module, slow in self._slow.items() if not slow.done}
+        slow_imports = set(self._slow.values())
         # The rest are looked up again, since their modules may have been reloaded.
         self._imports = {
             name: each
             for name, each in self._imports.items()
             if each in slow_imports or (each.late and each.error and not reading.edited)
         }
-
-
-def _package_of(module: str) -> object:
-    return sys.modules.get(module.partition(".")[0])

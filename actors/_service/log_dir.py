@@ -48,7 +48,9 @@ class LogDir:
     ) -> None:
         settings = scheduler._node.settings
         scheduler._node.host.write_log = self._write
-        await self._prune(scheduler)  # before the start, or `--once` may be over before it is
+        if not settings.standby:  # `--once` waits, or it might be over before the pruning is.
+            task_status.started()
+        await self._prune(scheduler)
         task_status.started()
         with contextlib.suppress(SchedulerClosed):
             while True:

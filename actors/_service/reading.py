@@ -1,6 +1,5 @@
 """One reading of the files: how it runs their imports, and how long it waits for them."""
 
-import contextvars
 import enum
 import logging
 import sys
@@ -23,9 +22,6 @@ WARN_AFTER = 10
 """Seconds after which an import that is still running is logged."""
 
 logger = logging.getLogger("actors.service")
-
-for_reading = contextvars.ContextVar("for_reading", default=False)
-"""Whether an import is a reading's, and not one that a run makes."""
 
 
 class Wait(enum.Enum):
@@ -50,12 +46,10 @@ class Import(threading.Thread):
         self.error: BaseException | None = None
 
     def run(self) -> None:
-        token = for_reading.set(True)
         try:
             self.result = self._load()
         except BaseException as error:  # also sys.exit()
             self.error = error
-        for_reading.reset(token)
         self.done = True
 
     def frames(self) -> list[tuple[FrameType, int]]:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import operator
+import time
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -12,13 +13,15 @@ import trio
 from actors import Scheduler, SchedulerClosed, StoreError, TaskSpec
 from actors._service import lint
 from actors._service.declaring import Declaration, Owners, Plan, declare
+from actors._service.handover import Loaded
 from actors._service.import_names import ImportNames
 from actors._service.output.text import counted
 from actors._service.problems import Problem
 from actors._service.reading import Reading, Wait
 from actors._service.reporting import report_problems
 from actors._service.stored import StoredTask, stored_tasks
-from actors._service.watching import RECHECK, Stamps, Watched
+from actors._service.to_parent import ToParent
+from actors._service.watching import RECHECK, Stamps, Watched, wait_for_change
 
 SLOW_IMPORT = 10
 """Seconds after which an import that has not ended is worth an alert."""
@@ -37,7 +40,10 @@ class Source(Protocol):
 
 
 class Reloader:
-    """It reads its sources when it is made. `problems` is what was wrong at the last reading."""
+    """It reads its sources when it is made. `problems` is what was wrong at the last reading.
+
+    With a `parent`, a change to Python code is for a new worker to load.
+    """
 
     _runs_on_trio = True
 
@@ -49,15 +55,24 @@ class Reloader:
         *,
         reload: bool = True,
         store: object = None,
+        parent: ToParent | None = None,
     ) -> None:
         self._sources = sources
         self._also = also
         self._reload = reload
         self._store = store
-        self._declared: set[str] = set()
+        self._parent = parent
+        self._earlier = parent.orders.loaded if parent else Loaded()
+        self._declared = set(self._earlier.owners)
+        self._refusal: Sequence[Problem] = ()  # Why the last new worker has not taken over.
+        self._also_watched = Watched()
+        self._code_has_changed = self.is_paused = False
+        self._stamps: Stamps = {}
+        self._waiting = trio.CancelScope()
+        self._has_news = False
         self.declared = trio.Event()  # It is set when the first plan is in the store.
         self._plan: Plan | None = None
-        self._owners = Owners()
+        self._owners = Owners(self._earlier.owners)
         self._names = ImportNames()
         self._reported: set[Problem] = set()
         self._read(Reading(first), self._watched().stamps())
@@ -84,35 +99,78 @@ class Reloader:
             while self._reload:
                 await self._wait_for_change(scheduler)
                 await trio.to_thread.run_sync(self._read_again, abandon_on_cancel=True)
+                while self.is_paused:
+                    with trio.CancelScope() as self._waiting:
+                        await trio.sleep_forever()
                 await self._declare_with_retries(scheduler)
-                logger.info("reloaded: %s", self)
+                if self._parent and self._code_has_changed and not self._has_lost_folder():
+                    self._code_has_changed = False
+                    self._parent.send("changed")
+                elif not (self._refusal and self._has_news):
+                    logger.info("reloaded: %s", self)
+                self._has_news = False
+
+    def note_refusal(self, problems: Sequence[Problem], watched: Watched | None) -> None:
+        """The mistake may be in a folder that only the new code uses."""
+        self._refusal, self._also_watched = problems, watched or Watched()
+        self._stamps = self._watched().stamps() | self._stamps
+        self.resume()
+
+    def resume(self) -> None:
+        self.is_paused, self._has_news = False, True
+        self._waiting.cancel()
+
+    def can_take_over(self) -> bool:
+        """Whether this worker has loaded all that the old one has. It waits for slow imports."""
+        assert self._parent is not None
+        earlier = self._earlier
+        while (
+            self.plan.unread_modules & earlier.modules.keys()
+            or self.plan.held_ids & earlier.owners.keys()
+        ):
+            self._parent.send("refused", self.problems, self._watched())
+            if not self._pending:
+                return False
+            while not any(each.done for each in self._pending):
+                time.sleep(IMPORT_POLL)
+            self._read(Reading(Wait.BRIEF, edited=False), self._stamps)
+        return True
+
+    def _has_lost_folder(self) -> bool:
+        return any(problem.path in self._watched().folders for problem in self.problems)
 
     def take_ids_of(self, stored: Sequence[StoredTask]) -> None:
         self._plan = self._plan and self._plan.with_ids_of(stored)
 
     def _watched(self) -> Watched:
-        return functools.reduce(operator.add, (source.watched() for source in self._sources))
+        return functools.reduce(
+            operator.add, (source.watched() for source in self._sources), self._also_watched
+        )
 
     async def _wait_for_change(self, scheduler: Scheduler) -> None:
         """Wait until a file has changed, or a pending import has ended."""
-        watched = self._watched()
+        self._waiting = trio.CancelScope()
 
         async def follow_imports() -> None:
-            # A pending import may also reach a helper in a folder that is not watched yet.
-            while not any(each.done for each in self._pending) and self._watched() == watched:
+            while not any(each.done for each in self._pending):
                 await trio.sleep(IMPORT_POLL)
-            nursery.cancel_scope.cancel()
+            self._waiting.cancel()
 
-        async with trio.open_nursery() as nursery:
-            if self._pending:
-                nursery.start_soon(follow_imports)
-                nursery.start_soon(self._report_slow_imports, scheduler)
-            await watched.wait_for_change(self._stamps)
-            nursery.cancel_scope.cancel()
+        with self._waiting:
+            async with trio.open_nursery() as nursery:
+                if self._pending:
+                    nursery.start_soon(follow_imports)
+                if any(problem.may_pass for problem in self.problems):
+                    nursery.start_soon(self._report_slow_imports, scheduler)
+                if not self._has_news:
+                    await wait_for_change(self._watched, self._stamps)
+                self._waiting.cancel()
 
     def _read_again(self) -> None:
         stamps = self._watched().stamps()
-        self._read(Reading(Wait.BRIEF, edited=stamps != self._stamps), stamps)
+        changed = {path for path, _ in stamps.items() ^ self._stamps.items()}
+        self._code_has_changed |= any(path.suffix.lower() == ".py" for path in changed)
+        self._read(Reading(Wait.BRIEF, edited=bool(changed)), stamps)
 
     def _read(self, reading: Reading, before: Stamps) -> None:
         plans = [plan for source in self._sources if (plan := source.read(reading)) is not None]
@@ -134,12 +192,18 @@ class Reloader:
                 scheduler, self._plan, self._also, self._declared
             )
             self._declared = {each.id for each in self.declarations}
+        self.problems = list(dict.fromkeys([*self.problems, *self._refusal]))
         for level, found in ((logging.WARNING, warnings), (logging.ERROR, self.problems)):
             for problem in found:
                 if problem not in self._reported:
                     logger.log(level, "%s", problem)
         self._reported = {*warnings, *self.problems}
-        await report_problems(scheduler, self, [str(p) for p in self.problems if not p.may_pass])
+        texts = [str(problem) for problem in self.problems if not problem.may_pass]
+        await report_problems(scheduler, self, texts, mended=bool(self._earlier.problems))
+        self._earlier = Loaded()
+        if self._parent is not None:
+            owners = {each.id: each.path for each in self.declarations}
+            self._parent.send("loaded", Loaded(owners, self.plan.modules, texts))
 
     async def _report_slow_imports(self, scheduler: Scheduler) -> None:
         await trio.sleep(SLOW_IMPORT)

@@ -1,85 +1,233 @@
-"""Running the service, from opening the scheduler to the signal that stops it."""
+"""Running a node of the service: for one tick, or as a worker of the parent process."""
 
 import contextlib
 import logging
+import math
 import signal
-from collections.abc import AsyncIterator
-from typing import Any
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 import trio
 
-from actors import EventKind, Scheduler, SchedulerClosed, Status, TaskInfo, open_scheduler
+from actors import EventKind, Scheduler, SchedulerClosed, Status, StoreError, TaskInfo
+from actors._api.opening import opened
+from actors._engine.retiring import Withdraw
 from actors._loops.signals import receiving
+from actors._node import messages
+from actors._node.settings import Settings
 from actors._service.at_start import StartingRuns
+from actors._service.handover import Usage
 from actors._service.reloading import Reloader
-from actors._service.systemd import Systemd
+from actors._service.to_parent import ToParent
+
+if TYPE_CHECKING:
+    from actors._service.shared_dashboard import SharedDashboard
 
 logger = logging.getLogger("actors.service")
 
 
-class ServiceRunner:
-    def __init__(self, options: dict[str, Any], reloader: Reloader, *, once: bool) -> None:
-        self._options: dict[str, Any] = options | {
-            "plugins": [reloader, *options.get("plugins", ())]
-        }
-        if once:
-            self._options["standby"] = True
-        self._reloader = reloader
-        self._once = once
-        self._systemd = Systemd()
-        self._scheduler: Scheduler | None = None
-        self._failed = False
-        self._signalled = False
+class Service:
+    """A node that is the whole service, as on a system that cannot start workers."""
 
-    @property
-    def succeeded(self) -> bool:
-        """Whether all that was due has run, and without a failure."""
-        return not (self._failed or self._signalled or self._reloader.problems)
+    _scheduler: Scheduler | None = None
+    _nursery: trio.Nursery
+
+    def __init__(self, options: dict[str, Any], reloader: Reloader) -> None:
+        self._options: Any = options | {"plugins": [reloader, *options.get("plugins", ())]}
+        self._reloader = reloader
+        self._is_told_to_stop = False
 
     async def run(self) -> None:
         with receiving(signal.SIGINT, signal.SIGTERM) as signals:
             try:
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self._handle_signals, signals, nursery)
-                    await self._serve(nursery)
-                    nursery.cancel_scope.cancel()
+                async with trio.open_nursery() as self._nursery:
+                    self._nursery.start_soon(self._handle_signals, signals)
+                    async with opened(Settings.of(self._options), gate=self._gate) as scheduler:
+                        self._scheduler = scheduler
+                        await self._serve(scheduler)
+                    self._nursery.cancel_scope.cancel()
             except ExceptionGroup as group:
                 raise group.exceptions[0] if len(group.exceptions) == 1 else group from None
-        logger.info("stopped")
 
-    async def _serve(self, nursery: trio.Nursery) -> None:
-        async with open_scheduler(**self._options) as scheduler, scheduler.events() as events:
-            self._scheduler = scheduler
-            await StartingRuns(lambda: self._reloader.plan)(scheduler)
-            logger.info("ready: %s, as node %s", self._reloader, scheduler.load().node)
-            self._systemd.notify("READY=1")
-            nursery.start_soon(self._systemd.feed_watchdog, scheduler)
-            if self._once:
-                nursery.start_soon(_run_due_and_stop, scheduler)
+    async def _gate(self, scheduler: Scheduler) -> None:
+        """The node has joined its store. Its plug-ins and its runs start when this returns."""
+
+    async def _serve(self, scheduler: Scheduler) -> None:
+        await self._announce(scheduler)
+        await scheduler._root.wait_until_stopped()
+
+    async def _announce(self, scheduler: Scheduler) -> None:
+        await StartingRuns(lambda: self._reloader.plan)(scheduler)
+        logger.info("ready: %s, as node %s", self._reloader, scheduler.load().node)
+
+    async def _handle_signals(self, signals: AsyncIterator[int]) -> None:
+        async for number in signals:
+            action = "cancelling what still runs" if self._is_told_to_stop else "stopping"
+            logger.info("%s: %s", signal.Signals(number).name, action)
+            self._stop(at_once=self._is_told_to_stop)
+
+    def _stop(self, at_once: bool = False) -> None:
+        self._is_told_to_stop = True
+        if self._scheduler is None:
+            self._nursery.cancel_scope.cancel()
+        else:
+            self._scheduler._begin_stop(0 if at_once else None)
+
+
+class OneTick(Service):
+    """`actors run --once`."""
+
+    def __init__(self, options: dict[str, Any], reloader: Reloader) -> None:
+        super().__init__(options | {"standby": True}, reloader)
+        self._failed = False
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether all that was due has run, and without a failure."""
+        return not (self._failed or self._is_told_to_stop or self._reloader.problems)
+
+    async def _serve(self, scheduler: Scheduler) -> None:
+        async with scheduler.events() as events:
+            await self._announce(scheduler)
+            self._nursery.start_soon(self._run_due_and_stop, scheduler)
             async for event in events:  # until the scheduler has stopped, whoever stopped it
                 self._failed |= event.kind in (EventKind.FAILED, EventKind.GAVE_UP)
+        logger.info("stopped")
 
-    async def _handle_signals(self, signals: AsyncIterator[int], nursery: trio.Nursery) -> None:
-        async for number in signals:
-            again, self._signalled = self._signalled, True
-            action = "cancelling what still runs" if again else "stopping"
-            logger.info("%s: %s", signal.Signals(number).name, action)
-            self._systemd.notify("STOPPING=1")
-            if self._scheduler is None:
-                nursery.cancel_scope.cancel()
-            else:
-                nursery.start_soon(self._scheduler.stop, 0 if again else None)
-
-
-async def _run_due_and_stop(scheduler: Scheduler) -> None:
-    with contextlib.suppress(SchedulerClosed):
-        await scheduler.run_due()
-        # Run the on_give_up of a task that has just failed: the next --once may be a day away.
-        if any(map(_is_alert, await scheduler.tasks(status=Status.QUEUED))):
+    async def _run_due_and_stop(self, scheduler: Scheduler) -> None:
+        with contextlib.suppress(SchedulerClosed):
             await scheduler.run_due()
-        await scheduler.stop()
+            # Run the on_give_up of a task that has just failed: the next tick may be a day away.
+            if any(map(_is_alert, await scheduler.tasks(status=Status.QUEUED))):
+                await scheduler.run_due()
+            await scheduler.stop()
 
 
 def _is_alert(task: TaskInfo) -> bool:
     """An alert is recognised by its data, since its class can put it in any group."""
     return task.data.keys() == {"task_id", "error"}
+
+
+class Worker(Service):
+    """A node that does as the service's parent process says."""
+
+    def __init__(self, options: dict[str, Any], reloader: Reloader, parent: ToParent) -> None:
+        super().__init__(options, reloader)
+        self._parent, self._orders = parent, parent.orders
+        self._options["plugins"] = plugins = [*options.get("plugins", ())]
+        self._dashboard = _share_dashboard(plugins, parent)
+        if self._orders.slot == 0:
+            plugins.insert(0, reloader)
+        if options.get("node") and self._orders.slots > 1:
+            self._options["node"] = f"{options['node']}-{self._orders.slot + 1}"
+        self._activated = trio.Event()
+        self._took_over_at: datetime | None = None
+        self._paused_at: datetime | None = None
+        self._was_active = False
+        self._turns = trio.StrictFIFOLock()  # A pause is over before what follows it begins.
+
+    async def _gate(self, scheduler: Scheduler) -> None:
+        def in_turn(handler: Callable[[Scheduler], Awaitable[None]]) -> Callable[[], None]:
+            return lambda: self._nursery.start_soon(self._in_turn, handler, scheduler)
+
+        limiter = scheduler._node.limiter
+        self._parent.listen(
+            {
+                "activate": self._activate,
+                "pause": in_turn(self._pause),
+                "resume": in_turn(self._resume),
+                "retire": in_turn(self._retire),
+                "usage": lambda usage: limiter.send(messages.Usage(*usage[:2])),
+                "refused": self._reloader.note_refusal,
+                "stop": self._stop,
+                **(self._dashboard.handlers if self._dashboard else {}),
+            }
+        )
+        self._parent.send("ready")
+        await self._activated.wait()
+
+    def _activate(self, since: datetime | None) -> None:
+        self._took_over_at = since
+        self._activated.set()
+
+    async def _serve(self, scheduler: Scheduler) -> None:
+        if self._took_over_at is not None:  # What has fallen due since then is no missed time.
+            node = scheduler._node
+            node.mode.since = node.membership.since = self._took_over_at
+        if self._orders.is_first:
+            await self._announce(scheduler)
+        elif self._orders.replaces and self._orders.slot == 0:
+            logger.info("reloaded: %s", self._reloader)
+        self._parent.send("active")
+        if self._orders.heartbeat:
+            self._nursery.start_soon(self._report_health, scheduler)
+        await scheduler._node.shutdown.wait_for_start(math.inf)
+        if not self._is_told_to_stop:
+            self._parent.send("stopped_by_task")
+        await scheduler._root.wait_until_stopped()
+
+    async def _handle_signals(self, signals: AsyncIterator[int]) -> None:
+        """The parent counts signals, since a terminal or systemd may send one to both of us."""
+        async for _ in signals:
+            self._stop()
+
+    async def _report_health(self, scheduler: Scheduler) -> None:
+        while True:
+            self._parent.send("health", await scheduler.health())
+            await trio.sleep(self._orders.heartbeat)
+
+    # Being replaced
+
+    async def _in_turn(
+        self, handler: Callable[[Scheduler], Awaitable[None]], scheduler: Scheduler
+    ) -> None:
+        async with self._turns:
+            with contextlib.suppress(SchedulerClosed):
+                await handler(scheduler)
+
+    async def _pause(self, scheduler: Scheduler) -> None:
+        self._was_active, self._paused_at = scheduler._active, scheduler.now()
+        self._reloader.is_paused = True
+        await scheduler.standby()
+        await scheduler._ask(scheduler._node.limiter, messages.Flush())  # a claim under way
+        with contextlib.suppress(StoreError):  # The tasks are then retired when this node has gone.
+            await scheduler._change(Withdraw(scheduler._node.settings.app))
+        self._report_usage(scheduler)
+
+    async def _resume(self, scheduler: Scheduler) -> None:
+        self._paused_at = None
+        self._parent.send("usage", Usage())
+        self._reloader.resume()
+        if self._was_active:
+            await scheduler.activate()
+
+    async def _retire(self, scheduler: Scheduler) -> None:
+        node = scheduler._node
+        node.membership.problems = ()
+        if self._dashboard:
+            self._dashboard.stop_serving()
+        while runs := node.tokens.out:
+            node.pool.close_idle()
+            self._report_usage(scheduler)
+            await scheduler._ask(node.limiter, messages.Drain(except_tokens=runs - 1))
+        self._report_usage(scheduler)
+        self._stop()
+
+    def _report_usage(self, scheduler: Scheduler) -> None:
+        tokens = scheduler._node.tokens
+        self._parent.send("usage", Usage(dict(tokens.by_group), tokens.processes, self._paused_at))
+
+
+def _share_dashboard(plugins: list[Any], parent: ToParent) -> "SharedDashboard | None":
+    """Put a shared dashboard in the place of the last, which is that of `--web` if there is one."""
+    web = sys.modules.get("actors.web")
+    if not (
+        found := [at for at, each in enumerate(plugins) if web and type(each) is web.Dashboard]
+    ):
+        return None
+    from actors._service.shared_dashboard import SharedDashboard
+
+    shared = plugins[found[-1]] = SharedDashboard(plugins[found[-1]], parent)
+    return shared

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from actors._service import logs
-from actors._service.config.file import DEFAULT_CONFIG, SERVICE_KEYS, path_from
+from actors._service.config.file import DEFAULT_CONFIG, SERVICE_KEYS, TASK_TABLES, path_from
 from actors._service.config.location import Location
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.source import ConfigSource
@@ -18,6 +18,7 @@ from actors._service.crontab.source import CrontabSource
 from actors._service.folder.importing import add_to_path
 from actors._service.folder.naming import DEFAULT_FOLDER, DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
+from actors._service.handover import Orders
 from actors._service.log_dir import LogDir
 from actors._service.problems import Problem
 from actors._service.project import current_project
@@ -31,28 +32,36 @@ NOTHING_TO_RUN = (
 
 
 @attrs.frozen
-class Service:
+class Assembly:
     options: dict[str, Any] = attrs.field(repr=False)
     """The arguments for `open_scheduler`."""
     sources: list[Source]
     web: tuple[str, int] | None
     problems: list[Problem]
     """The mistakes found so far. The sources find those again that do not stop the start."""
+    config: Mapping[str, Any] = attrs.field(repr=False)
+    """The keys of the file that change only with a restart."""
+    log_settings: tuple[str | None, str | None]
 
 
-def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Service:
+def assemble(
+    config: str | None, flags: Mapping[str, Any], wait: Wait, orders: Orders | None = None
+) -> Assembly:
     """`flags` has the values of the command line and the variables, under the file's keys.
 
+    A worker has `orders`, and from those the options as the service has first read them.
     This calls `setup`, and imports no task yet.
     """
     location = Location.of(config)
     base = location.base
-    top = Table.of_file(location.config) if location.config else Table(base / DEFAULT_CONFIG, {})
+    top = Table(location.config or base / DEFAULT_CONFIG, (orders and orders.config) or {})
+    if location.config and not (orders and orders.config is not None):
+        top = Table.of_file(location.config)
     given = {key: value for key, value in flags.items() if value is not None}
     settings = service_settings(top) | {key: given.pop(key) for key in SERVICE_KEYS if key in given}
     crontab, project = settings.get("crontab"), current_project()
     configure_logs = logs.configure_beside_project if project else logs.configure
-    configure_logs(settings.get("log_format"), settings.get("log_level"))
+    configure_logs(*(log_settings := (settings.get("log_format"), settings.get("log_level"))))
 
     sources: list[Source] = [project.source()] if project else []
     # The folder comes before the config, which may name what is in it. A project gets no default
@@ -66,7 +75,11 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
         ):
             top.problems.append(Problem(base, NOTHING_TO_RUN, stops_start=True))
         add_to_path(folder)
-        sources.append(FolderSource(folder, settings.get("prefix", DEFAULT_PREFIX)))
+        sources.append(
+            FolderSource(
+                folder, settings.get("prefix", DEFAULT_PREFIX), orders and orders.loaded.modules
+            )
+        )
 
     options = {"store": location.default_store} | scheduler_options(top)
     options = (project.options(options) if project else options) | given
@@ -80,4 +93,5 @@ def assemble(config: str | None, flags: Mapping[str, Any], wait: Wait) -> Servic
         options.setdefault("concurrency", CONCURRENCY)
     if log_dir := settings.get("log_dir"):
         options["plugins"] = [*options.get("plugins", ()), LogDir(path_from(Path(), log_dir))]
-    return Service(options, sources, settings.get("web"), top.problems)
+    lasting = {key: value for key, value in top.content.items() if key not in TASK_TABLES}
+    return Assembly(options, sources, settings.get("web"), top.problems, lasting, log_settings)

@@ -4,9 +4,6 @@ import logging
 import os
 import socket
 
-import trio
-
-from actors import Scheduler
 from actors._service.output.text import one_line
 
 logger = logging.getLogger("actors.service")
@@ -20,8 +17,8 @@ class Systemd:
         self._address = os.environ.pop("NOTIFY_SOCKET", "")
         microseconds = os.environ.pop("WATCHDOG_USEC", "")
         for_us = os.environ.pop("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
-        self._watchdog_timeout = (
-            int(microseconds) / 1e6 if for_us and microseconds.isdecimal() else 0
+        self.watchdog_timeout = (
+            int(microseconds) / 1e6 if self._address and for_us and microseconds.isdecimal() else 0
         )
 
     def notify(self, *notices: str) -> None:
@@ -34,9 +31,3 @@ class Systemd:
                 sender.sendto("\n".join(map(one_line, notices)).encode(), address)
         except OSError as error:
             logger.warning("cannot notify systemd: %s", error)
-
-    async def feed_watchdog(self, scheduler: Scheduler) -> None:
-        """Only a stuck loop stops these notices. A restart would not mend a store that is down."""
-        while self._address and self._watchdog_timeout:
-            self.notify("WATCHDOG=1", f"STATUS={await scheduler.health() or 'running'}")
-            await trio.sleep(self._watchdog_timeout / 4)

@@ -2,9 +2,14 @@
 
 import contextlib
 import logging
+import os
+import site
+import sys
+import sysconfig
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 
 import attrs
 import trio
@@ -16,6 +21,11 @@ SETTLE = 0.1
 """Seconds for which files must stay as they are, so that none is read half written."""
 
 Stamps = dict[Path, tuple[int, ...]]
+
+_INSTALLED = (
+    *(sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()),
+    os.path.join(Path(__file__).parents[1], ""),
+)
 
 logger = logging.getLogger("actors.service")
 
@@ -38,27 +48,6 @@ class Watched:
                 stamps[path] = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         return stamps
 
-    async def wait_for_change(self, since: Stamps) -> None:
-        noticed, stop = trio.Event(), threading.Event()
-        token = trio.lowlevel.current_trio_token()
-
-        def listen() -> None:
-            for _ in self._notices(stop):
-                token.run_sync_soon(lambda: noticed.set())  # whichever event is current
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(trio.to_thread.run_sync, listen)
-            try:
-                while (now := await trio.to_thread.run_sync(self.stamps)) == since:
-                    with trio.move_on_after(RECHECK):
-                        await noticed.wait()
-                    noticed = trio.Event()
-            finally:
-                stop.set()
-        while now != since:
-            await trio.sleep(SETTLE)
-            since, now = now, await trio.to_thread.run_sync(self.stamps)
-
     def _paths(self) -> Iterator[Path]:
         yield from self.files
         for folder in self.folders:
@@ -66,7 +55,7 @@ class Watched:
                 yield from folder.glob("*.[pP][yY]")
                 yield from folder.glob("*/__init__.py")
 
-    def _notices(self, stop: threading.Event) -> Iterator[object]:
+    def notices(self, stop: threading.Event) -> Iterator[object]:
         import watchfiles
 
         # Watch folders and not files, since editors replace a file to save it.
@@ -86,3 +75,50 @@ class Watched:
 
     def _covers(self, path: Path) -> bool:
         return path.suffix.lower() == ".py" or path in self.files
+
+
+async def wait_for_change(get_watched: Callable[[], Watched], since: Stamps) -> None:
+    """Files that come to be watched meanwhile, as by an import, are added to `since`."""
+    watched = get_watched()
+    while (now := await _wait_while_same(watched, since, get_watched)) == since:
+        known, watched = now, get_watched()
+        since |= {path: stamp for path, stamp in watched.stamps().items() if path not in known}
+    before = since
+    while now != before:
+        await trio.sleep(SETTLE)
+        before, now = now, await trio.to_thread.run_sync(watched.stamps)
+
+
+async def _wait_while_same(watched: Watched, since: Stamps, get: Callable[[], Watched]) -> Stamps:
+    noticed, stop = trio.Event(), threading.Event()
+    token = trio.lowlevel.current_trio_token()
+
+    def listen() -> None:
+        for _ in watched.notices(stop):
+            token.run_sync_soon(lambda: noticed.set())  # whichever event is current
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(trio.to_thread.run_sync, listen)
+        try:
+            while (now := await trio.to_thread.run_sync(watched.stamps)) == since and (
+                await trio.to_thread.run_sync(get) == watched
+            ):
+                with trio.move_on_after(RECHECK):
+                    await noticed.wait()
+                noticed = trio.Event()
+        finally:
+            stop.set()
+    return now
+
+
+class ApplicationModules:
+    """For `--reload`: a source with no tasks, which watches each module that is not installed."""
+
+    def read(self, reading: object) -> None:
+        return None
+
+    def watched(self) -> Watched:
+        modules = (each for each in sys.modules.copy().values() if type(each) is ModuleType)
+        files = (str(vars(module).get("__file__")) for module in modules)
+        own = (file for file in files if file.endswith(".py") and not file.startswith(_INSTALLED))
+        return Watched(files=frozenset(map(Path, own)))

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 
 from actors import AsyncClient, Event, Scheduler
 from actors._console.console import Console
+from actors._own_token import handed_over, new_token
 from actors.web._access import Access, Authorize
 from actors.web._changes import Changes
 from actors.web._editing import Editing
@@ -23,7 +24,6 @@ from actors.web._files import serve_file
 from actors.web._guard import Guard
 from actors.web._metrics import Metrics
 from actors.web._overview import Overview
-from actors.web._own_token import handed_over, new_token
 from actors.web._steering import Steering
 from actors.web._system_routes import SystemRoutes
 from actors.web._task_routes import TaskRoutes
@@ -48,7 +48,7 @@ def create_app(
             "create_app needs token=... or authorize=..., or anyone who reaches your application "
             "could steer its tasks"
         )
-    return _assemble(Console(source), access)[0]
+    return _assemble(Console(source), access, Metrics())[0]
 
 
 @contextlib.asynccontextmanager
@@ -66,17 +66,21 @@ async def open_app(
 
 
 @contextlib.contextmanager
-def opened(scheduler: Scheduler, access: Access) -> Iterator[ASGIApp]:
-    app, close = _assemble(Console(scheduler), access)
+def opened(
+    scheduler: Scheduler, access: Access, metrics: Metrics | None = None
+) -> Iterator[ASGIApp]:
+    app, close = _assemble(Console(scheduler), access, metrics or Metrics())
     try:
         yield app
     finally:
         close()
 
 
-def _assemble(console: Console, access: Access) -> tuple[ASGIApp, Callable[[], None]]:
+def _assemble(
+    console: Console, access: Access, metrics: Metrics
+) -> tuple[ASGIApp, Callable[[], None]]:
     """The application, and the call that ends its streams and its counting."""
-    feed, metrics = Feed(console), Metrics()
+    feed = Feed(console)
 
     def hear(event: Event) -> None:
         metrics.count(event)

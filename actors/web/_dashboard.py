@@ -8,10 +8,10 @@ from typing import Literal
 import trio
 
 from actors import ActorsError, Scheduler
+from actors._own_token import handed_over, new_token
 from actors.web._access import Access
 from actors.web._app import opened
 from actors.web._guard import is_loopback
-from actors.web._own_token import handed_over, new_token
 from actors.web._server import serve
 
 logger = logging.getLogger("actors.web")
@@ -42,17 +42,21 @@ class Dashboard:
             raise TypeError(f"port must be a whole number, not {port!r}")
         if not 0 <= port <= 65535:
             raise ValueError(f"port must be from 0 to 65535, not {port}")
-        self._made_token = new_token() if token is None else None
-        self._token = self._made_token or token
-        self._access = Access(self._token, read_token, editable=editable)
-        self._secrets = (self._token, read_token)  # which runs' output must not show
+        self._given = token, read_token, editable
         self._host = host.removeprefix("[").removesuffix("]")
-        self._port = port
+        self._continue(port, new_token() if token is None else None)
         if self._access.is_open and not is_loopback(self._host):
             raise ValueError(
                 f"host {host!r} is not loopback, so the dashboard needs a token: "
                 "leave out token=False, or --no-token for the command"
             )
+
+    def _continue(self, port: int, made_token: str | None) -> None:
+        """A service's new worker has the port and the token of the one before it."""
+        token, read_token, editable = self._given
+        self._port, self._made_token, self._token = port, made_token, made_token or token
+        self._access = Access(self._token, read_token, editable=editable)
+        self._secrets = (self._token, read_token)  # which runs' output must not show
 
     def __repr__(self) -> str:
         return f"<Dashboard at {self.url}>"
@@ -75,7 +79,6 @@ class Dashboard:
             listeners = await self._listen()
             for listener in listeners:
                 exits.callback(listener.socket.close)
-            logger.info("the dashboard is at %s", self.url)
             if self._made_token is not None:
                 exits.enter_context(handed_over(self._made_token, self.url))
             task_status.started()
@@ -90,4 +93,5 @@ class Dashboard:
             raise ActorsError(f"the dashboard cannot listen on {self.url}: {reason}") from error
         # Kept, so that a restart comes back on the same port.
         self._port = listeners[0].socket.getsockname()[1]
+        logger.info("the dashboard is at %s", self.url)
         return listeners

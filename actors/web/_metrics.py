@@ -65,7 +65,7 @@ class Metrics:
         else:
             self._others.labels(group, event.kind.value).inc()
 
-    def render(
+    async def render(
         self,
         scheduler: Scheduler | None,
         load: Load | None,
@@ -73,14 +73,18 @@ class Metrics:
         declared: Iterable[TaskInfo],
     ) -> bytes:
         """Without a scheduler there are only the figures of the store."""
-        counted = (
-            [*self._registry.collect(), *_of_node(load, scheduler.tree(limit=0))]
-            if scheduler and load
-            else []
-        )
+        counted = await self.of_nodes(scheduler, load) if scheduler and load else ()
+        return generate_latest(_Readings([*counted, *_of_store(stats), *_of_tasks(declared)]))
+
+    async def of_nodes(self, scheduler: Scheduler, load: Load) -> Iterable[Metric]:
+        """A service with several workers adds up theirs."""
+        return self.of_this_node(scheduler, load)
+
+    def of_this_node(self, scheduler: Scheduler, load: Load) -> list[Metric]:
+        counted = [*self._registry.collect(), *_of_node(load, scheduler.tree(limit=0))]
         for metric in counted:  # the library's own switch for these would change the host's too
             metric.samples = [each for each in metric.samples if not each.name.endswith("_created")]
-        return generate_latest(_Readings([*counted, *_of_store(stats), *_of_tasks(declared)]))
+        return counted
 
 
 class _Readings(Collector):

@@ -106,7 +106,7 @@ class SystemRoutes:
             declared = await source.tasks(declared=True, limit=MAX_LABELLED_TASKS)
             for group in await source.groups():
                 self._metrics.expect(group.name)
-        rendered = self._metrics.render(
+        rendered = await self._metrics.render(
             self._scheduler, await self._console.load(), stats, declared
         )
         return Response(rendered, media_type=CONTENT_TYPE_LATEST)

@@ -122,7 +122,8 @@ def test_an_actor_that_hangs_or_that_a_transaction_holds_delays_no_other(cluster
     cluster.seen("start", count=2)
     calls["locked"].append(add_one(actors.connect(connection), "locked").id)
     cluster.ledger.release(calls["locked"][0])
-    cluster.seen("end")  # Its result now waits for the actor's row.
+    cluster.seen("end")
+    assert node.result(calls["locked"][1], timeout=20) == 2
 
     assert [add_one(node, key).result(20) for key in ("free", "free", "other")] == [1, 2, 1]
     assert node.health() is None

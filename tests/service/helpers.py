@@ -7,6 +7,8 @@ import sysconfig
 import textwrap
 from pathlib import Path
 
+import psutil
+
 from tests.programs import Program, environment
 
 ACTORS = Path(sysconfig.get_path("scripts")) / "actors"
@@ -31,6 +33,10 @@ def counter(name, label, **options):
     """A task that logs `label` and how often its instance has run."""
     body = f"self.runs += 1; ctx.log.info('%s #%d;', {label}, self.runs)"
     return task(name, body, runs=0, **options)
+
+
+def workers_of(service):
+    return psutil.Process(service.process.pid).children()
 
 
 class Service(Program):
@@ -88,7 +94,14 @@ class Site:
 
     def start(self, *arguments, **variables):
         """Start `actors run`. It is killed when the test ends."""
-        process = subprocess.Popen([ACTORS, "run", *arguments], **self._options(variables))
+        return self._start([ACTORS, "run", *arguments], variables)
+
+    def start_python(self, program):
+        self.write("program.py", program)
+        return self._start([sys.executable, "program.py"], {})
+
+    def _start(self, command, variables):
+        process = subprocess.Popen(command, **self._options(variables))
         self._exits.enter_context(process)
         self._exits.callback(process.kill)
         return Service(process)

@@ -1,10 +1,12 @@
 """Files that change under a running service."""
 
 import re
+from datetime import datetime, timedelta
 
 import pytest
 
-from tests.service.helpers import AT_ONCE, HOURLY, counter, task
+from tests.cluster.harness import until
+from tests.service.helpers import AT_ONCE, HOURLY, NOW, counter, task, workers_of
 
 A, B = "schedules/schedule_a.py", "schedules/schedule_b.py"
 
@@ -22,7 +24,7 @@ def test_a_dropped_file_starts_to_run_and_a_removed_one_retires(site):
     service.wait_for("back #2;")
 
 
-def test_a_change_leaves_other_tasks_their_instances_and_times(site):
+def test_a_change_starts_instances_anew_and_keeps_the_times(site):
     site.write(A, counter("A", "'old'") + task("Hourly", schedule=HOURLY))
     site.write(B, counter("B", "'other'"))
     service = site.start()
@@ -31,9 +33,7 @@ def test_a_change_leaves_other_tasks_their_instances_and_times(site):
     # In place and of the same size, which cached bytecode would not notice.
     with (site.path / A).open("r+") as file:
         file.write(site.read(A).replace("old", "new"))
-    service.wait_for("new #1;")
-    service.wait_for("other #")
-    assert service.stop().count("other #1;") == 1
+    service.wait_for_all("new #1;", "other #1;")
     assert site.json("show", "Hourly")["next_run"] == due
 
 
@@ -81,7 +81,7 @@ def test_a_file_that_breaks_keeps_its_last_good_version(site, process):
     assert run_now() == "six"
 
 
-def test_a_changed_helper_renews_only_the_files_that_import_it(site):
+def test_a_changed_helper_is_followed_but_not_into_a_mistake(site):
     site.write("schedules/tools/__init__.py", "from .words import WORD")
     site.write("schedules/tools/words.py", "WORD = 'old'")
     site.write("schedules/between.py", "from tools import WORD")
@@ -94,15 +94,12 @@ def test_a_changed_helper_renews_only_the_files_that_import_it(site):
     service.wait_for("old #")
     site.write("schedules/tools/words.py", "WORD = 'new'")
     service.wait_for("new #1;")
-    service.wait_for("other #")
-    assert service.stop().count("other #1;") == service.output.count("old #1;") == 1
+    assert service.stop().count("old #1;") == 1
 
 
 def test_a_helper_that_a_run_imports_is_renewed_too(site):
     site.write("schedules/late.py", "WORD = 'old'")
-    # The pause lets runs ask for the helper before the reload has come to it.
-    pause = "import time; time.sleep(0.3)\n"
-    site.write(A, pause + task("A", "import late; print('says', late.WORD)"))
+    site.write(A, task("A", "import late; print('says', late.WORD)"))
     service = site.start()
     service.wait_for("says old")
     site.write("schedules/late.py", "def (")
@@ -199,3 +196,104 @@ def test_a_schedule_and_an_error_class_of_the_files_own_survive_a_reload(site):
     site.write(A, source.replace("old", "new"))
     service.wait_for("new retried")
     assert "problem" not in service.stop()
+
+
+def test_a_long_command_finishes_and_counts_against_the_concurrency_meanwhile(site):
+    gate = f'[tasks.long]\ncommand = "until [ -e go ]; do sleep 0.05; done"\n{NOW}'
+    site.write("actors.toml", f"concurrency = 1\ngrace = 0\n{gate}")
+    site.write(A, "# No task yet.")
+    service = site.start()
+    service.wait_for("long started")
+    site.write(A, task("A", schedule=AT_ONCE))
+    service.wait_for("reloaded: 2 tasks")
+    assert site.statuses() == {"A": "queued", "long": "running"}
+    assert len(workers_of(service)) == 2
+    site.write("go", "")
+    service.wait_for("long succeeded")
+    service.wait_for("A succeeded")
+    until(lambda: len(workers_of(service)) == 1)
+
+
+def test_a_burst_of_saves_loses_no_time_and_leaves_one_worker(site):
+    def version(number):
+        return f"# Version {number}\n" + task("A", f"print('says {number};')", 'Every("0.5s")')
+
+    site.write(A, version(0))
+    service = site.start()
+    for last in 0, 1, 9:
+        for number in range(1, last + 1):
+            site.write(A, version(number))
+        service.wait_for(f"says {last};")
+    until(lambda: len(workers_of(service)) == 1)
+    service.stop()
+    times = sorted(datetime.fromisoformat(run["scheduled_for"]) for run in site.json("history"))
+    assert times == [times[0] + timedelta(seconds=0.5 * n) for n in range(len(times))]
+
+
+def test_a_file_that_has_never_loaded_keeps_no_other_from_reloading(site):
+    site.write(A, counter("A", "'old'"))
+    site.write(B, "1 / 0")
+    service = site.start()
+    service.wait_for("old #1;")
+    site.write(A, counter("A", "'new'"))
+    service.wait_for("new #1;")
+
+
+def test_a_new_worker_that_dies_leaves_the_old_one_running(site):
+    site.write(A, counter("A", "'old'"))
+    service = site.start()
+    service.wait_for("old #1;")
+    site.write(A, "import os; os._exit(3)")
+    service.wait_for("the new worker has ended, so the old one goes on: exit status 3")
+    service.wait_for("old #")
+    assert service.stop().count("old #1;") == 1
+
+
+def test_the_old_worker_goes_on_if_a_plug_in_of_the_new_one_fails(site):
+    site.write("plugin.py", ONLY_ONCE)
+    site.write("actors.toml", 'plugins = ["plugin:once"]')
+    site.write(A, counter("A", "'old'"))
+    service = site.start()
+    service.wait_for("old #1;")
+    site.write(A, counter("A", "'new'"))
+    service.wait_for("the old one goes on")
+    service.wait_for("old #")
+
+
+ONLY_ONCE = """
+async def once(scheduler, task_status):
+    open("taken", "x").close()
+    task_status.started()
+"""
+
+
+def test_with_reload_it_follows_the_modules_of_the_application(site):
+    site.write("shop/words.py", "WORD = 'old'")
+    site.write(A, "from shop.words import WORD\n" + counter("A", "WORD"))
+    service = site.start("--reload")
+    service.wait_for("old #1;")
+    site.write("shop/words.py", "WORD = (")
+    service.wait_for("SyntaxError")
+    site.write("shop/words.py", "WORD = 'newer'")
+    service.wait_for("newer #1;")
+
+
+EMBEDDED = """
+import actors
+actors.run(plugins=[actors.load_folder()])
+"""
+
+
+def test_load_folder_imports_changed_files_in_place(site):
+    site.write("schedules/tools/__init__.py", "from .words import WORD")
+    site.write("schedules/tools/words.py", "WORD = 'old'")
+    site.write(A, "from tools import WORD\n" + task("A", "print('says', WORD, flush=True)"))
+    program = site.start_python(EMBEDDED)
+    program.wait_for("says old")
+    site.write("schedules/tools/words.py", "WORD = oops")
+    program.wait_for("NameError")
+    program.wait_for("says old")
+    site.write("schedules/tools/words.py", "WORD = 'new'")
+    program.wait_for("says new")
+    site.write(B, task("B", "print('added', flush=True)"))
+    program.wait_for("added")

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.service.helpers import AT_ONCE, NOW, counter, task
+from tests.cluster.harness import until
+from tests.service.helpers import AT_ONCE, NOW, counter, task, workers_of
 
 A, B = "schedules/schedule_a.py", "schedules/schedule_b.py"
 HELPER = "schedules/helper.py"
@@ -11,14 +12,6 @@ HANG = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)\n"
 """Holds an import until the test writes the file `go`."""
 
 SLOW = "import time; time.sleep(3)\n"
-
-ANNOUNCE_END = """\
-import threading
-def announce(importer=threading.current_thread()):
-    importer.join()
-    os.write(1, b"the old import has ended\\n")
-threading.Thread(target=announce).start()
-"""
 
 
 def test_a_file_that_hangs_at_the_start_holds_up_no_other_and_joins_when_it_ends(site):
@@ -45,14 +38,12 @@ def test_a_file_that_hangs_after_a_restart_keeps_its_tasks_and_does_not_delay_th
     service.wait_for("Often succeeded")
 
 
-def test_a_file_that_begins_to_hang_keeps_its_last_version_and_others_still_reload(site):
+def test_a_file_that_begins_to_hang_keeps_the_old_worker_until_its_import_ends(site):
     site.write(A, counter("A", "'old'"))
     service = site.start()
     service.wait_for("old #1;")
     site.write(A, "print('importing a')\n" + HANG + counter("A", "'new'"))
     service.wait_for("still importing")
-    site.write(B, task("B"))
-    service.wait_for("B succeeded")
     service.wait_for("old #")
     site.write("go", "")
     service.wait_for("new #1;")
@@ -61,39 +52,16 @@ def test_a_file_that_begins_to_hang_keeps_its_last_version_and_others_still_relo
 
 
 @pytest.mark.parametrize("has_run", [False, True])
-@pytest.mark.parametrize("end", ["WORD = 'stale'", "1 / 0"])
-@pytest.mark.parametrize("path", [A, "schedules/tools/__init__.py", "schedules/tools/words.py"])
-def test_a_mended_file_loads_and_its_stale_import_changes_nothing(site, path, end, has_run):
-    # The import in the run shows what is in sys.modules. It stays away from the hanging version,
-    # which a run would itself import if it came just before the reload did.
-    body = """
-        if os.path.exists("go"):
-            import schedule_a, tools.words
-            print(f"says {schedule_a.WORD} {tools.words.WORD}")
-    """
-    files = {
-        A: "from tools.words import WORD\n" + task("A", body),
-        "schedules/tools/__init__.py": "",
-        "schedules/tools/words.py": "WORD = 'good'\n",
-    }
-    hanging = "print('hangs')\n" + HANG + ANNOUNCE_END + files[path] + end
-    for name, source in (files if has_run else files | {path: hanging}).items():
-        site.write(name, "print('runs the top of', __name__)\n" + source)
+def test_a_file_that_hangs_loads_once_it_is_mended(site, has_run):
+    site.write(A, task("A") if has_run else HANG)
     service = site.start()
     if has_run:
         service.wait_for("A succeeded")
-        site.write(path, hanging)
-    # On a busy machine an import can be late before it has so much as read its file.
-    service.wait_for_all("hangs", "still importing")
-    site.write(path, "print('runs the top of', __name__)\n" + files[path])
-    service.wait_for("reloaded: 1 task\n")
-    mended = len(service.output)
-    site.write("go", "")
-    service.wait_for("the old import has ended")
-    site.write(B, task("B"))
-    service.wait_for("reloaded: 2 tasks\n")
-    service.wait_for("says good good")
-    assert "runs the top" not in service.stop()[mended:]
+        site.write(A, HANG)
+    service.wait_for("still importing")
+    site.write(A, counter("A", "'mended'"))
+    service.wait_for_all("reloaded: 1 task\n", "mended #1;")
+    until(lambda: len(workers_of(service)) == 1)
 
 
 def test_a_helper_that_hangs_is_named_and_runs_get_its_last_version(site):

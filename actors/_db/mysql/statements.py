@@ -156,6 +156,9 @@ class MysqlStatements(Session):
         self, seek: Seek[R], values: Collection[int], *parameters: object, limit: int, lock: Lock
     ) -> list[R]:
         """The index leads straight to the rows, so a lock here passes few others."""
+        if lock is Lock.WAIT and not self.latest:  # It would also wait for uncommitted inserts.
+            found = self.first_of_each(seek, values, *parameters, limit=limit, lock=Lock.NONE)
+            return self.get(seek.table, list(map(seek.table.key_of, found)), lock)
         table, index, column, where, order = seek
         rows = f"SELECT {names(table.row)} FROM {table.name} FORCE INDEX (by_{index})"
         rest = f"{_filled(where, parameters)} {clauses(order, limit)} {LOCKS[lock]}"

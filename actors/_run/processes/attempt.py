@@ -16,11 +16,12 @@ from actors._engine.finishing import Effects
 from actors._engine.runs import Lease, Run
 from actors._engine.steps import Stretch, key_of
 from actors._errors import ProcessFailed, Snooze
+from actors._resources import describe_exit
 from actors._run.durable.link import StoreLink
 from actors._run.durable.waits import Waiting
 from actors._run.host import Host, ThreadMiddleware
 from actors._run.output import Output
-from actors._run.process_group import Exit, describe_exit, describe_killed
+from actors._run.process_group import Exit, describe_killed
 from actors._run.processes.process import TaskProcess
 from actors._run.processes.protocol import Environment, Reply, Request
 from actors._run.sent_errors import load_error

@@ -14,13 +14,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 import trio
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from actors._clock import SystemClock
 from actors._codec.packing import DURABLE
 from actors._engine.finishing import Finish
 from actors._engine.intake import Intake
 from actors._engine.runs import Addressee, Run
+from actors._engine.steps import key_of
 from actors._engine.transaction import Change
 from actors._loops.bridge import runner_on
 from actors._loops.channel import Channel
@@ -196,7 +197,7 @@ def _run_of(request: Request, target: object) -> Run:
         actor_id, data = request.actor
         actor = Addressee(actor_id, 0, _definition_of(definition.code.owner or target), data)
     return Run(
-        *astuple(request.lease),
+        *(*key_of(request.lease), request.lease.claim, None),
         *(request.scheduled_for, request.attempt, 0, request.failures, definition),
         *(request.data, request.state, request.keeps_result),
         saved=request.saved,

@@ -123,7 +123,7 @@ class TaskProcess:
                     await self._end()
                 collecting.cancel()
                 nursery.cancel_scope.cancel()
-                nursery.cancel_scope.shield = True  # A late cancel must not undo work that is done.
+            nursery.cancel_scope.shield = True  # A late cancel must not undo work that is done.
 
     async def _send(self, request: Request, pipe: int | None) -> None:
         try:

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
+from typing import TextIO
 
 from actors._tasks.current import current
 
@@ -43,7 +44,7 @@ class Streams:
 
 
 class _Stream(io.TextIOWrapper):
-    def __init__(self, streams: Streams, original: io.TextIOWrapper) -> None:
+    def __init__(self, streams: Streams, original: TextIO) -> None:
         super().__init__(original.buffer, original.encoding, original.errors, write_through=True)
         self._streams = streams
 

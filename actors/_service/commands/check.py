@@ -28,7 +28,7 @@ from actors._service.output.tables import print_table
 from actors._service.output.text import counted, lines
 from actors._service.reading import Wait
 from actors._service.reloading import Reloader
-from actors._service.startup import Service, assemble
+from actors._service.startup import Assembly, assemble
 from actors._service.stored import StoredTask, peek_at
 
 NO_ALERTS = (
@@ -100,7 +100,7 @@ def _collected_warnings() -> Iterator[list[str]]:
         ours.propagate = True
 
 
-def _stored(service: Service, warnings: list[str]) -> list[StoredTask]:
+def _stored(service: Assembly, warnings: list[str]) -> list[StoredTask]:
     try:
         return peek_at(service.options["store"], service.options.get("app", "default"))
     except (StoreError, ValueError) as error:
@@ -123,7 +123,7 @@ async def _declare_in_scratch_store(reloader: Reloader, assumed_ids: set[str]) -
             return [task for task in await scheduler.tasks() if task.id not in assumed_ids]
 
 
-def _start_problems(service: Service, store: str | None) -> Iterator[str]:
+def _start_problems(service: Assembly, store: str | None) -> Iterator[str]:
     """What reading the files does not show: a bad flag or variable, or a missing extra."""
     checks: list[tuple[object, Callable[[Any], object]]] = [
         (store, checked_store),

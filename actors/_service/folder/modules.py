@@ -1,209 +1,86 @@
-"""Keeping a folder's modules in step with its files, and touching no more than has changed."""
+"""Importing a folder's task files, so that one that fails or hangs holds up no other."""
 
 import functools
 import importlib
-import logging
+import re
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
-
-import attrs
+from types import ModuleType
 
 from actors._service.folder.defined import BadTask, check_tasks
-from actors._service.folder.importing import (
-    FolderFinder,
-    SourceLoader,
-    abandon,
-    is_importing,
-    last_good,
-    loader_of,
-    replace_module,
-    top_level,
-)
+from actors._service.folder.importing import FolderFinder, SourceLoader
 from actors._service.folder.naming import module_name
 from actors._service.problems import Lines, Problem, lines_in, lines_of, place, reason
 from actors._service.reading import Import, Reading
-
-logger = logging.getLogger("actors.service")
-
-
-@attrs.frozen
-class Pending:
-    """An import that has outlasted a reading."""
-
-    thread: Import
-    problem: Problem
-    replaces: bool
-    """Whether other files get the old version meanwhile, and so must be imported again."""
+from actors._tasks.names import loaded_module
 
 
 class Modules:
-    """A helper package counts as one module, since its parts hold on to each other."""
-
     def __init__(self, folder: Path) -> None:
         self.failed: dict[str, Problem] = {}
-        self.pending: dict[str, Pending] = {}
+        self.pending: dict[str, tuple[Import, Problem]] = {}  # These have outlasted a reading.
+        self.finder = FolderFinder(folder, check_tasks)
         self._folder = folder
-        self._finder = FolderFinder(folder, check_tasks, self._report)
-        self._imports: dict[str, set[str]] = {}
-        self._replaced_late: set[str] = set()
-
-    @property
-    def task_files(self) -> dict[str, Path]:
-        """The path of each task file, by its module's name."""
-        return self._finder.task_files
-
-    @property
-    def helper_folders(self) -> set[Path]:
-        return {path.parent for path in list(self._finder.helper_files.values())}
 
     def collect(self) -> None:
         """Take the results of the pending imports that have ended."""
-        for name, pending in list(self.pending.items()):
-            if pending.thread.done:
+        for name, (thread, problem) in list(self.pending.items()):
+            if thread.done:
                 del self.pending[name]
-                if pending.thread.error is not None:
-                    self.failed[name] = self._failure(pending.problem.path, pending.thread.error)
-                elif pending.replaces:
-                    self._replaced_late.add(name)
+                if thread.error is not None:
+                    self.failed[name] = self._failure(problem.path, thread.error)
 
-    def refresh(self, files: Collection[Path], reading: Reading) -> None:
-        """Make these the task files. One that fails or is slow keeps its last good module."""
-        due: set[str] = set()
-        renewed: set[str] = set()
-        if reading.edited:
-            importlib.invalidate_caches()
-            retry, self.failed = set(self.failed), {}
-            gone = self._update_task_files(files)
-            changed = self._find_changes()
-            renewed = gone | self._evict_helpers(changed | gone)
-            due = changed | retry | {name for name in self.task_files if self._is_new(name)}
-        while self._replaced_late:
-            due |= self._importers_of(self._replaced_late.pop())
-        # A file reaches fewer modules than any that imports it, so it comes before those.
-        for name in sorted(self.task_files, key=lambda name: (len(self._reach(name)), name)):
-            outdated = name in due or self._reach(name) & renewed
-            if outdated and self._import_task_file(name, reading):
-                renewed.add(name)
-        self._restore_evicted_helpers(reading)
+    def module(self, name: str) -> ModuleType | None:
+        """The latest version that has been imported to its end."""
+        return loaded_module(name) if name in self.finder.imported else None
 
-    def _is_new(self, name: str) -> bool:
-        return name not in self.pending and last_good(name) is None
-
-    def _import_task_file(self, name: str, reading: Reading) -> bool:
-        """Return whether it has taken the place of an older version."""
-        self._abandon(name)
-        path, old = self.task_files[name], sys.modules.get(name)
-        if old is None:
-            self._import(name, path, functools.partial(importlib.import_module, name), reading)
-            return False
-        load = functools.partial(replace_module, self._finder.task_spec(name, path, old))
-        return self._import(name, path, load, reading, replaces=True)
-
-    def _abandon(self, package: str) -> None:
-        abandon(package)
-        for name in [name for name in self.pending if top_level(name) == package]:
-            del self.pending[name]
-
-    def _update_task_files(self, files: Collection[Path]) -> set[str]:
-        """Name the new task files, and forget those that are gone. Return the latter."""
-        gone = {name for name, path in self.task_files.items() if path not in files}
+    def load(self, files: Collection[Path], reading: Reading) -> None:
+        """Make these the task files, and import those that have changed or are new."""
+        importlib.invalidate_caches()
+        finder, retried, self.failed = self.finder, set(self.failed), {}
+        gone = {name for name, path in finder.task_files.items() if path not in files}
         for name in gone:
-            del self.task_files[name]
-            self._abandon(name)
-            sys.modules.pop(name, None)
-        for path in sorted(set(files) - set(self.task_files.values())):
-            name = module_name(path)
-            self.task_files[name] = path
-            self._finder.helper_files.pop(name, None)
-        return gone
-
-    def _find_changes(self) -> set[str]:
-        """Note who imports whom, and return the modules whose files differ from what was run."""
-        changed = set()
-        self._imports = {}
-        for name, path in {**self._finder.helper_files, **self.task_files}.items():
-            on_disk = SourceLoader(name, str(path))
-            loader = loader_of(module := sys.modules.get(name))
-            if module is not None and not isinstance(loader, SourceLoader):
-                # The program has imported this task file itself, and may hold its classes.
-                loader = module.__loader__ = on_disk
-            if not isinstance(loader, SourceLoader):
-                loader = on_disk
-            elif not loader.is_current():
-                changed.add(top_level(name))
-                loader = on_disk
-            self._imports.setdefault(top_level(name), set()).update(loader.imports)
-        return changed
-
-    def _reach(self, name: str) -> set[str]:
-        """The module, and all that it imports directly or through others in the folder."""
-        reached, pending = set(), [name]
-        while pending:
-            if (current := pending.pop()) not in reached:
-                reached.add(current)
-                pending += self._imports.get(current, ())
-        return reached
-
-    def _importers_of(self, module: str) -> set[str]:
-        """Files in a cycle with it are left out, or slow ones would reload each other forever."""
-        importers = {name for name in self.task_files if module in self._reach(name)}
-        return importers - self._reach(module)
-
-    def _evict_helpers(self, changed: set[str]) -> set[str]:
-        """Remove from sys.modules the helpers that changed or import one that did. Return those."""
-        helpers = self._imports.keys() - self.task_files.keys()
-        outdated = {name for name in helpers if self._reach(name) & changed}
-        evicted = outdated & set(map(top_level, list(sys.modules)))
-        for package in outdated:
-            self._abandon(package)
-        for name in sorted(sys.modules):
-            if top_level(name) in outdated:
-                self._finder.evicted[name] = sys.modules.pop(name)
-        return evicted
-
-    def _restore_evicted_helpers(self, reading: Reading) -> None:
-        """Import the evicted helpers that no task file has imported again: a run may need them.
-
-        One that fails gets its last good version back.
-        """
-        reported = {top for name in self.failed for top in self._reach(top_level(name))}
-        evicted = self._finder.evicted
-        for name in sorted(evicted):
-            package, path = top_level(name), self._finder.helper_files.get(name)
-            if name not in sys.modules and package not in reported and not self._is_busy(package):
-                if path is None or not path.exists():
-                    del evicted[name]
-                    continue
+            del finder.task_files[name]
+            for each in (sys.modules, finder.imported, self.pending):
+                each.pop(name, None)
+        self._import_changed(gone, retried, reading)
+        for path in sorted(set(files) - set(finder.task_files.values())):
+            finder.task_files[name := module_name(path)] = path
+            if name in sys.modules:  # The program has imported it itself, and may hold its classes.
+                loader = finder.imported[name] = SourceLoader(name, str(path), finder)
+                loader.is_current()  # which reads the source
+        for name, path in sorted(finder.task_files.items()):
+            if name not in finder.imported and name not in self.pending:
                 self._import(name, path, functools.partial(importlib.import_module, name), reading)
-            if not self._is_busy(package):
-                sys.modules.setdefault(name, evicted.pop(name))
 
-    def _is_busy(self, package: str) -> bool:
-        return is_importing(package) or package in map(top_level, self.pending)
+    def load_helpers(self, files: dict[str, Path], reading: Reading) -> None:
+        """Import those that are still there, to find a mistake before a run does."""
+        for name, path in files.items():
+            if not (name in sys.modules or self.failed or self.pending) and path.exists():
+                self._import(name, path, functools.partial(importlib.import_module, name), reading)
 
-    def _import(
-        self,
-        name: str,
-        path: Path,
-        load: Callable[[], object],
-        reading: Reading,
-        *,
-        replaces: bool = False,
-    ) -> bool:
-        """Return whether it has succeeded already."""
-        self.failed.pop(name, None)
+    def _import_changed(self, renewed: set[str], retried: set[str], reading: Reading) -> None:
+        """A module that has the name of a renewed one in its source is taken to import that."""
+        helpers_first = sorted(
+            self.finder.imported.copy().items(), key=lambda item: item[0] in self.finder.task_files
+        )
+        for name, loader in helpers_first:
+            words = re.findall(r"\w+", loader.source.decode(errors="replace"))
+            is_outdated = name in retried or not (renewed.isdisjoint(words) and loader.is_current())
+            if is_outdated and name not in self.pending and (path := Path(loader.path)).exists():
+                again = functools.partial(self.finder.import_again, name, path)
+                self._import(name, path, again, reading)
+                if name not in self.failed:
+                    renewed.update(name.split("."))
+
+    def _import(self, name: str, path: Path, load: Callable[[], object], reading: Reading) -> None:
         thread = reading.run(place(path), load)
         if thread.late:
-            problem = _problem(path, "still importing", lines_in(thread.frames(), self._folder))
-            self.pending[name] = Pending(thread, problem, replaces)
-            return False
-        if thread.error is not None:
+            lines = lines_in(thread.frames(), self._folder)
+            self.pending[name] = thread, _problem(path, "still importing", lines)
+        elif thread.error is not None:
             self.failed[name] = self._failure(path, thread.error)
-        return thread.error is None
-
-    def _report(self, path: Path, error: Exception) -> None:
-        logger.error("%s", self._failure(path, error))
 
     def _failure(self, path: Path, error: BaseException) -> Problem:
         lines = lines_of(error, self._folder)

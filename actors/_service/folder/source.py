@@ -2,14 +2,13 @@
 
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 
 from actors import TaskSpec
 from actors._service.declaring import Declaration, Plan
 from actors._service.folder.defined import defined_in
-from actors._service.folder.importing import last_good
 from actors._service.folder.modules import Modules
 from actors._service.folder.naming import task_files
 from actors._service.problems import Problem
@@ -22,39 +21,50 @@ _refreshing = threading.RLock()
 
 
 class FolderSource:
-    """A folder may appear later. One that vanishes, as a drive can, keeps its last tasks."""
+    """A folder may appear later. One that vanishes, as a drive can, keeps its last tasks.
 
-    def __init__(self, path: Path, prefix: str) -> None:
+    A service's worker gives `earlier`, which the worker before it has imported. It then imports the
+    files only once, since a change brings a new worker.
+    """
+
+    def __init__(self, path: Path, prefix: str, earlier: Mapping[str, Path] | None = None) -> None:
         self._path = path
         self._prefix = prefix
+        self._earlier = earlier
         self._modules = _modules_of(path)
         self._has_existed = False
+        self._may_import = True
 
     def read(self, reading: Reading) -> Plan | None:
-        self._has_existed |= self._path.is_dir()
+        imports, self._may_import = self._may_import and reading.edited, self._earlier is None
+        self._has_existed |= imports and self._path.is_dir()
         if not self._has_existed:
             return None
-        modules, problems = self._modules, []
+        modules, problems = self._modules, check_folder(self._path)
+        finder = modules.finder
         with _refreshing:
             modules.collect()
-            try:
-                modules.refresh(task_files(self._path, self._prefix), reading)
-            except OSError as error:
-                problems.append(_unreadable(self._path, error))
+            if imports and not problems:
+                modules.load(task_files(self._path, self._prefix), reading)
+                helpers = (self._earlier or {}).items()
+                modules.load_helpers({n: p for n, p in helpers if self._path in p.parents}, reading)
             problems += modules.failed.values()
-            for pending in modules.pending.values():
-                problems.append(pending.problem)
-                reading.pending.add(pending.thread)
+            for thread, problem in modules.pending.values():
+                problems.append(problem)
+                reading.pending.add(thread)
             # Looked up once, or a file whose import ends now could count as read and as empty.
-            loaded = {name: last_good(name) for name in modules.task_files}
+            loaded = {name: modules.module(name) for name in finder.task_files}
             unread = {name for name, module in loaded.items() if module is None}
-            return Plan(list(self._entries(loaded)), problems, unread)
+            unread |= {*modules.failed, *modules.pending} - finder.imported.keys()
+            imported = {name: Path(each.path) for name, each in finder.imported.copy().items()}
+            return Plan(list(self._entries(loaded)), problems, unread, modules=imported)
 
     def watched(self) -> Watched:
-        return Watched(folders=frozenset({self._path, *self._modules.helper_folders}))
+        helpers = list(self._modules.finder.helper_files.values())
+        return Watched(folders=frozenset({self._path, *(path.parent for path in helpers)}))
 
     def _entries(self, loaded: dict[str, ModuleType | None]) -> Iterator[Declaration]:
-        for name, path in sorted(self._modules.task_files.items()):
+        for name, path in sorted(self._modules.finder.task_files.items()):
             module = loaded[name]
             for each in defined_in(module) if module is not None else ():
                 if each.is_scheduled:

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from actors import ActorsError
+from actors._errors import ActorsError
 
 logger = logging.getLogger("actors.web")
 

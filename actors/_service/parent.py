@@ -1,0 +1,362 @@
+"""The service's parent process, which starts, replaces and stops workers, and imports no task."""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+import sys
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from actors._loops.channel import Channel
+from actors._loops.signals import receiving
+from actors._own_token import handed_over
+from actors._resources import describe_exit, resident_bytes
+from actors._service import logs
+from actors._service.handover import VARIABLE, Figures, Loaded, Orders, Usage, Web
+from actors._service.problems import Problem
+from actors._service.systemd import Systemd
+
+SHORT_LIFE, MAX_SHORT_LIVES = 5, 5
+"""The service gives up when a node has died this often in a row, each within so many seconds."""
+
+FIRST_BACKOFF = 0.25
+PAUSE_TIMEOUT = 5
+"""Seconds for a worker to stop claiming. One whose loop is blocked claims nothing anyway."""
+
+FIGURES_TIMEOUT = 1
+MEMORY_POLL, AFTER_REFUSAL = 1, 60
+
+logger = logging.getLogger("actors.service")
+
+
+class Worker:
+    """A node's process, as the parent sees it."""
+
+    def __init__(self, slot: int, process: trio.Process, channel: Channel) -> None:
+        self.slot = slot
+        self.process = process
+        self.channel = channel
+        self.outbox, self.unsent = trio.open_memory_channel[tuple[object, ...]](float("inf"))
+        # Each of these is also set when the process ends.
+        self.ready, self.active, self.paused = trio.Event(), trio.Event(), trio.Event()
+        self.reported = trio.Event()
+        self.started_at = self.weighed_from = trio.current_time()
+        self.usage = Usage()
+        self.figures: Figures = {}
+        self.has_refused = self.is_healthy = False
+
+    @property
+    def has_ended(self) -> bool:
+        return self.process.returncode is not None
+
+    def send(self, *message: object) -> None:
+        self.outbox.send_nowait(message)
+
+    def stop(self, *, at_once: bool = False) -> None:
+        """One that is not ready has nothing to finish, and may hang in an import."""
+        if self.ready.is_set():
+            self.send("stop", at_once)
+        else:
+            self.process.kill()
+
+
+class Parent:
+    """Without a count of `processes`, the service ends with its one worker."""
+
+    def __init__(self, processes: int | None, max_memory: int | None) -> None:
+        self._slots = processes or 1
+        self._restarts = processes is not None
+        self._max_memory = max_memory
+        self._systemd = Systemd()
+        self._orders = Orders(slots=self._slots, heartbeat=self._systemd.watchdog_timeout / 4)
+        self._listeners: list[int] = []
+        self._workers: list[Worker] = []
+        self._current: dict[int, Worker] = {}  # The others are starting, or have been replaced.
+        self._outdated: set[int] = set()
+        self._short_lives = Counter[int]()
+        self._of_departed = Counter[Any]()
+        self._news, self._managing = trio.CancelScope(), trio.CancelScope()
+        self._exits = contextlib.ExitStack()
+        self._has_started = False
+        self._status = 0
+
+    async def run(self) -> int:
+        """Return the exit status."""
+        heard = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2
+        with self._exits, receiving(*heard) as signals:
+            async with trio.open_nursery() as self._background:
+                self._background.start_soon(self._handle_signals, signals)
+                if self._max_memory is not None:
+                    self._background.start_soon(self._watch_memory, self._max_memory)
+                async with trio.open_nursery() as self._lives:
+                    with self._managing:
+                        await self._manage()
+                    for worker in self._workers:
+                        worker.stop()
+                self._background.cancel_scope.cancel()
+        if self._has_started:
+            logger.info("stopped")
+        return self._status
+
+    def _stop(self, status: int = 0) -> None:
+        self._status = self._status or status
+        self._systemd.notify("STOPPING=1")
+        self._managing.cancel()
+
+    async def _handle_signals(self, signals: AsyncIterator[int]) -> None:
+        async for number in signals:
+            if number in (signal.SIGUSR1, signal.SIGUSR2):
+                for worker in self._current.values():
+                    worker.process.send_signal(number)
+                continue
+            again = self._managing.cancel_called
+            action = "cancelling what still runs" if again else "stopping"
+            logger.info("%s: %s", signal.Signals(number).name, action)
+            self._stop()
+            for worker in self._workers if again else ():
+                worker.stop(at_once=True)
+
+    # Starting and replacing
+
+    async def _manage(self) -> None:
+        """The first worker starts alone, so that a mistake in the options is shown once."""
+        while True:
+            self._news = trio.CancelScope()
+            if vacant := [slot for slot in range(self._slots) if slot not in self._current]:
+                deaths = max(self._short_lives[slot] for slot in vacant)
+                await trio.sleep(deaths and FIRST_BACKOFF * 2 ** (deaths - 1))
+                await self._bring_up(vacant[:1] if self._orders.is_first else vacant)
+            elif not self._has_started:
+                self._has_started = True
+                self._systemd.notify("READY=1")
+            elif self._outdated:
+                await self._replace(sorted(self._outdated))
+            else:
+                with self._news:
+                    await trio.sleep_forever()
+
+    async def _bring_up(self, slots: list[int]) -> None:
+        new = []
+        for slot in slots:
+            new.append(self._current.setdefault(slot, await self._spawn(slot, replaces=False)))
+        await self._activate(new, None)
+
+    async def _replace(self, slots: list[int]) -> None:
+        """The old workers go on until all the new ones have loaded, and again if one then fails."""
+        self._outdated = set()
+        new = [await self._spawn(slot, replaces=True) for slot in slots]
+        with self._news:  # Such as a further save, which makes these workers out of date.
+            for worker in new:
+                await worker.ready.wait()
+        if self._news.cancelled_caught:
+            self._outdated.update(slots)
+        elif not any(worker.has_ended for worker in new) and await self._hand_over(new):
+            return
+        elif not any(worker.has_refused for worker in new):
+            cause = describe_exit(
+                next(each.process.returncode or 0 for each in new if each.has_ended)
+            )
+            problem = Problem(
+                Path.cwd(), f"the new worker has ended, so the old one goes on: {cause}"
+            )
+            self._tell_first("refused", [problem], None)
+        for worker in new:
+            worker.stop()
+
+    async def _hand_over(self, new: list[Worker]) -> bool:
+        old = [self._current[worker.slot] for worker in new if worker.slot in self._current]
+        for worker in old:
+            worker.paused = trio.Event()
+            worker.send("pause")
+        with trio.move_on_after(PAUSE_TIMEOUT):
+            for worker in (each for each in old if not each.has_ended):
+                await worker.paused.wait()
+        times = [worker.usage.paused_at for worker in old]
+        await self._activate(new, min(filter(None, times), default=None))
+        if succeeded := not any(worker.has_ended for worker in new):
+            self._current |= {worker.slot: worker for worker in new}
+        for worker in old:
+            worker.send("retire" if succeeded else "resume")
+        return succeeded
+
+    async def _activate(self, workers: list[Worker], since: datetime | None) -> None:
+        """The others wait for the first, which declares the tasks."""
+        for group in (workers[:1], workers[1:]):
+            for worker in group:
+                await worker.ready.wait()
+                worker.send("usage", self._usage_in(worker.slot))
+                worker.send("activate", since)
+            for worker in group:
+                await worker.active.wait()
+
+    async def _spawn(self, slot: int, *, replaces: bool) -> Worker:
+        """It runs this very command anew, so it has none of the modules that the parent has."""
+        ours, theirs = socket.socketpair()
+        with theirs, trio.CancelScope(shield=True):
+            process = await trio.lowlevel.open_process(
+                [sys.executable, *sys.orig_argv[1:]],
+                env=os.environ | {VARIABLE: str(theirs.fileno())},
+                pass_fds=[theirs.fileno()],
+            )
+        self._workers.append(worker := Worker(slot, process, Channel(ours)))
+        orders = self._orders._replace(slot=slot, replaces=replaces)
+        self._lives.start_soon(self._attend, worker, orders)
+        return worker
+
+    async def _attend(self, worker: Worker, orders: Orders) -> None:
+        async def write() -> None:
+            await worker.channel.send(orders, descriptors=self._listeners)
+            async for message in worker.unsent:
+                await worker.channel.send(*message)
+
+        async def read() -> None:
+            async for name, *details in worker.channel:
+                getattr(self, f"_on_{name}")(worker, *details)
+            await worker.process.wait()
+            nursery.cancel_scope.cancel()
+
+        with worker.channel.socket:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(write)
+                nursery.start_soon(read)
+                await worker.process.wait()
+                nursery.cancel_scope.deadline = trio.current_time() + 1  # A fork may have its end.
+        self._after_end(worker, worker.process.returncode or 0)
+
+    def _after_end(self, worker: Worker, status: int) -> None:
+        was_ready = worker.ready.is_set()
+        for event in (worker.ready, worker.active, worker.paused, worker.reported):
+            event.set()
+        self._workers.remove(worker)
+        self._of_departed.update({k: v for k, v in worker.figures.items() if k[2] != "gauge"})
+        self._share_usage(worker.slot)
+        if self._current.get(worker.slot) is not worker:
+            return
+        del self._current[worker.slot]
+        code = 128 - status if status < 0 else status
+        if self._managing.cancel_called:
+            self._stop(code if was_ready else 0)
+        elif self._restarts and self._has_started:
+            self._note_death(worker, status)
+        else:
+            self._stop(code)
+
+    def _note_death(self, worker: Worker, status: int) -> None:
+        slot, was_short = worker.slot, trio.current_time() - worker.started_at < SHORT_LIFE
+        self._short_lives[slot] = self._short_lives[slot] + 1 if was_short else 0
+        what = f"node {slot + 1} of {self._slots} has ended: {describe_exit(status)}"
+        if self._short_lives[slot] < MAX_SHORT_LIVES:
+            logger.error("%s. Starting it again", what)
+            self._news.cancel()
+        else:
+            logger.critical("%s. Giving up, since it has died at each of its last starts", what)
+            self._stop(1)
+
+    async def _watch_memory(self, limit: int) -> None:
+        while True:
+            await trio.sleep(MEMORY_POLL)
+            for slot, worker in self._current.items():
+                is_weighed = worker.active.is_set() and worker.weighed_from <= trio.current_time()
+                if is_weighed and (used := resident_bytes(worker.process.pid)) > limit:
+                    logger.info(
+                        "replacing node %d, which has grown to %d MB", slot + 1, used // 1e6
+                    )
+                    worker.weighed_from = trio.current_time() + AFTER_REFUSAL
+                    self._mark_outdated([slot])
+
+    def _mark_outdated(self, slots: Collection[int]) -> None:
+        self._outdated.update(slots)
+        self._news.cancel()
+
+    # What the workers share
+
+    def _usage_in(self, slot: int) -> Usage:
+        usages = [worker.usage for worker in self._workers if worker.slot == slot]
+        by_group = sum((Counter(each.by_group) for each in usages), Counter[str]())
+        return Usage(by_group, sum(each.processes for each in usages))
+
+    def _share_usage(self, slot: int) -> None:
+        for worker in self._workers:
+            if worker.slot == slot and worker.usage.paused_at is None:
+                worker.send("usage", self._usage_in(slot))
+
+    def _tell_first(self, *message: object) -> None:
+        if first := self._current.get(0):
+            first.send(*message)
+
+    async def _gather_figures(self, asker: Worker) -> None:
+        for worker in (others := [each for each in self._workers if each.active.is_set()]):
+            worker.reported = trio.Event()
+            worker.send("report")
+        with trio.move_on_after(FIGURES_TIMEOUT):
+            for worker in others:
+                await worker.reported.wait()
+        total = self._of_departed.copy()
+        for worker in self._workers:
+            # A replaced worker offers no tokens, and all workers see the same queue.
+            left_out = {"actors_queue_length"} if worker is not asker else set()
+            left_out |= {"actors_tokens"} if worker.usage.paused_at else set()
+            total.update({k: v for k, v in worker.figures.items() if k[0] not in left_out})
+        asker.send("figures", dict(total))
+
+    # Their messages
+
+    def _on_configured(self, _: Worker, config: Mapping[str, Any], *log_settings: Any) -> None:
+        if self._orders.config is None:
+            self._orders = self._orders._replace(config=config)
+            logs.configure_beside_project(*log_settings)
+
+    def _on_listening(self, worker: Worker, web: Web, url: str) -> None:
+        self._orders, self._listeners = self._orders._replace(web=web), worker.channel.descriptors
+        if web.made_token is not None:
+            self._exits.enter_context(handed_over(web.made_token, url))
+
+    def _on_ready(self, worker: Worker) -> None:
+        worker.ready.set()
+        if self._max_memory and (used := resident_bytes(worker.process.pid)) > self._max_memory:
+            logger.error("a node takes %d MB at its start, so --max-memory is ignored", used // 1e6)
+            worker.weighed_from = float("inf")
+
+    def _on_active(self, worker: Worker) -> None:
+        self._orders = self._orders._replace(is_first=False)
+        worker.active.set()
+
+    def _on_loaded(self, _: Worker, loaded: Loaded) -> None:
+        self._orders = self._orders._replace(loaded=loaded)
+
+    def _on_changed(self, _: Worker) -> None:
+        self._mark_outdated(range(self._slots))
+
+    def _on_refused(self, worker: Worker, problems: list[Problem], watched: object) -> None:
+        worker.has_refused = not all(problem.may_pass for problem in problems)
+        self._tell_first("refused", problems, watched)
+
+    def _on_usage(self, worker: Worker, usage: Usage) -> None:
+        worker.usage = usage
+        worker.paused.set()
+        self._share_usage(worker.slot)
+
+    def _on_health(self, worker: Worker, fault: str | None) -> None:
+        """Only a stuck loop starves the watchdog. A restart would not mend a store that is down."""
+        worker.is_healthy = True
+        if self._has_started and all(each.is_healthy for each in self._current.values()):
+            self._systemd.notify("WATCHDOG=1", f"STATUS={fault or 'running'}")
+            for each in self._current.values():
+                each.is_healthy = False
+
+    def _on_scraped(self, worker: Worker) -> None:
+        self._background.start_soon(self._gather_figures, worker)
+
+    def _on_figures(self, worker: Worker, figures: Figures) -> None:
+        worker.figures = figures
+        worker.reported.set()
+
+    def _on_stopped_by_task(self, _: Worker) -> None:
+        self._stop()

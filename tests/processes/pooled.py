@@ -1,0 +1,97 @@
+"""Tasks for the pool. Each process has its own copy of these globals."""
+
+import concurrent.futures
+import ctypes
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import anyio
+
+import actors
+
+set_ups, runs, ballast = [], [], []
+may_print = threading.Event()
+
+pooled = actors.task(process="pool")
+
+
+def set_up():
+    set_ups.append(None)
+
+
+@pooled
+def identify(seconds=0) -> tuple[int, int, int]:
+    runs.append(None)
+    time.sleep(seconds)
+    return os.getpid(), len(runs), len(set_ups)
+
+
+@pooled
+def misbehave(how):
+    match how:
+        case "hang":
+            time.sleep(1000)
+        case "segfault":
+            ctypes.string_at(0)
+        case "oom":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "exit":
+            os._exit(3)
+        case "grow":
+            ballast.append(b"x" * 200_000_000)
+        case "raise":
+            raise KeyError("meant")
+
+
+@pooled
+def leave_printers(fifo):
+    """Its thread and its subprocess print during the next run."""
+    print("first", end="")
+    subprocess.Popen(["sh", "-c", 'read _ < "$0"; echo subprocess; echo > "$0"', fifo])
+    threading.Thread(target=lambda: may_print.wait() and print("thread"), name="left").start()
+
+
+@pooled
+def let_them_print(fifo):
+    [thread] = [each for each in threading.enumerate() if each.name == "left"]
+    may_print.set()
+    thread.join()
+    with open(fifo, "w") as gate:
+        print(file=gate)
+    with open(fifo) as gate:
+        gate.read()
+    print("second", file=sys.stderr)
+
+
+@pooled
+def fan_out(method) -> list[int]:
+    with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
+        return list(pool.map(abs, [-1, -2]))
+
+
+@pooled
+async def report_and_wait(ctx):
+    ctx.progress(1, 2)
+    print("halfway")
+    await anyio.sleep_forever()
+
+
+@pooled
+async def flow(ctx) -> list[int]:
+    first = await ctx.step(os.getpid)
+    await ctx.sleep(0.01)
+    return [first, await ctx.call(Tally.at("t").add, 2), await ctx.call(Tally.at("t").add, 3)]
+
+
+class Tally(actors.Task):
+    process = "pool"
+    total: int = actors.stored(default=0)
+
+    def add(self, amount: int) -> int:
+        self.total += amount
+        return self.total
