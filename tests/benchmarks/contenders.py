@@ -58,6 +58,8 @@ PROCRASTINATE = Contender(
     "procrastinate", ("procrastinate==3.10.0", "psycopg", "psycopg-binary", "uvloop")
 )
 DBOS = Contender("DBOS", ("dbos==3.9.0", "psycopg", "psycopg-binary", "uvloop"))
+CELERY = Contender("Celery", ("celery==5.7.0", "redis==8.2.1"))
+MULTIPROCESSING = Contender("multiprocessing.Pool")
 
 BEST_PEER = Contender("the best peer")
 """For a target: whichever peer has the best median."""
