@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import math
 import random
 import threading
 from collections.abc import Awaitable, Callable, Collection, Mapping
@@ -103,7 +102,7 @@ class Attempt:
     _stretch: Stretch | None = None
     _replay: trio.CancelScope | None = None
     _ctx: Context | None = None
-    _deadline = math.inf
+    _timer: trio.CancelScope | None = None  # It has one if its task has a timeout.
     _effects = NO_EFFECTS
     _result: str | None = None
     _told_to_end = False
@@ -133,14 +132,15 @@ class Attempt:
     def accepts_late_return(self) -> bool:
         # Work that was done in full must not be done again just because of a restart. But a
         # thread that has seen ctx.cancelled may have returned early.
-        unwanted = self.reason == BY_USER or trio.current_time() >= self._deadline
+        is_late = self._timer is not None and trio.current_time() >= self._timer.deadline
+        unwanted = self.reason == BY_USER or is_late
         return not (unwanted or (self._ctx and self._ctx._cancel_seen))
 
     @property
     def deadline(self) -> float | None:
         """When its timeout ends by trio's clock, for as long as the task's code is at work."""
         at_work = self._cut_off is None and not self._ended
-        return self._deadline if at_work and self._deadline < math.inf else None
+        return self._timer.deadline if at_work and self._timer else None
 
     @property
     def task_id(self) -> str:
@@ -278,9 +278,9 @@ class Attempt:
             if timeout is None:
                 await self._run_and_commit(get_task, started, caller)
             else:
-                self._deadline = trio.current_time() + timeout.total_seconds()
+                self._timer = trio.move_on_at(trio.current_time() + timeout.total_seconds())
                 work = self._run_and_commit(get_task, started, caller)
-                await within(timeout, work, "the attempt")
+                await within(timeout, work, "the attempt", self._timer)
         except BaseException as raised:
             self._cut_off = being_cancelled()
             error = explained(own_error(raised), self.host.executor.loop)
@@ -347,7 +347,7 @@ class Attempt:
         else:
             self.link = link = self._new_link()
             self._effects = await run_in_process(
-                host, self.run, self.ctx, output, link, self._take_stretch
+                host, self.run, self.ctx, output, link, self._take_stretch, self._timer
             )
 
     def _take_stretch(self, stretch: Stretch) -> None:

@@ -48,6 +48,7 @@ async def run_in_group(
     env: Mapping[str, str],
     stdin: IO[bytes] | int = subprocess.DEVNULL,
     leave_running: bool = False,
+    on_exit: Callable[[], None] = lambda: None,
     **options: Any,
 ) -> Exit:
     """What the program leaves running is ended, unless it exits by itself and `leave_running`."""
@@ -77,6 +78,7 @@ async def run_in_group(
                 pipe = os.dup(process.stdout.fileno())  # type: ignore[attr-defined]
                 files.callback(os.close, pipe)
                 status = await process.wait()
+                on_exit()
                 nursery.cancel_scope.shield = True  # it has run, whatever is cancelled now
                 spared = leave_running
                 await _linger(host, None if spared else members, output)

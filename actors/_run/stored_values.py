@@ -23,6 +23,7 @@ class StoredValues:
         self._state = state
         self._values: dict[Stored, Any] = {}
         self._as_read: dict[Stored, Any] = {}  # Each as plain values, to show a change.
+        self._has_deleted = False
 
     def __contains__(self, attribute: Stored) -> bool:
         return True  # One that is not in the state has its default.
@@ -43,6 +44,7 @@ class StoredValues:
         self._state.pop(attribute.name, None)
         self._values.pop(attribute, None)
         self._as_read.pop(attribute, None)
+        self._has_deleted = True
 
     def _load(self, attribute: Stored) -> Any:
         if attribute.name not in self._state:
@@ -66,9 +68,9 @@ class StoredValues:
             raise RuntimeError(message.format(f"self.{attribute.name}"))
 
     def _changes(self) -> dict[Stored, Any]:
-        """The new values, as plain ones."""
-        now = {each: self._flat(each) for each in self._values}
-        return {each: new for each, new in now.items() if new != self._as_read.get(each, _UNREAD)}
+        """The new values, as plain ones. `==` would miss a dict's new order, and `True` for 1."""
+        now, old = {each: self._flat(each) for each in self._values}, self._as_read
+        return {each: new for each, new in now.items() if repr(new) != repr(old.get(each, _UNREAD))}
 
     def save(self) -> None:
         """Nothing is written while all have their defaults, so that a look leaves no row."""
@@ -78,12 +80,17 @@ class StoredValues:
             self._refuse_loss(attribute)
             state[attribute.name] = plain
         absent = [each for each in self._declared if each.name not in state]
-        if len(absent) < len(self._declared) or not all(map(self._has_default, self._values)):
+        is_empty = self._has_deleted or len(absent) == len(self._declared)
+        if is_empty and all(map(self._has_default, self._declared)):
+            for each in self._declared:
+                state.pop(each.name, None)
+        else:
             state |= {each.name: attributes.flat(each, self[each]) for each in absent}
 
     def _has_default(self, attribute: Stored) -> bool:
         """A factory such as `uuid4` gives another value each time."""
-        return bool(self._as_read[attribute] == attributes.flat(attribute, attribute.factory()))
+        value = self._state.get(attribute.name, self._as_read.get(attribute, _UNREAD))
+        return value is _UNREAD or bool(value == attributes.flat(attribute, attribute.factory()))
 
     def _refuse_loss(self, attribute: Stored) -> None:
         old, path = self._state.get(attribute.name), attributes.path_of(attribute)

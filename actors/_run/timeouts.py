@@ -15,9 +15,12 @@ def timed_out(timeout: timedelta, what: str) -> TaskTimeout:
     return TaskTimeout(f"{what} ran past its timeout of {timeout.total_seconds():g} s")
 
 
-async def within(timeout: timedelta, work: Awaitable[T], what: str) -> T:
+async def within(
+    timeout: timedelta, work: Awaitable[T], what: str, scope: trio.CancelScope | None = None
+) -> T:
+    """A caller that passes a `scope` sets the deadline on that, and may move it."""
     where = None
-    with trio.move_on_after(timeout.total_seconds()):
+    with scope or trio.move_on_after(timeout.total_seconds()):
         try:
             return await work
         except BaseException as error:

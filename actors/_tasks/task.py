@@ -50,7 +50,7 @@ class Task(Addressable):
 
     def run(self, ctx: "actors.Context") -> object:
         """One attempt. `async def` runs on the trio loop, and plain `def` in a thread."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} has no run method")
 
     def commit(self, ctx: "actors.Context") -> object:
         """Called after `run` returned. If it raises, the attempt has failed."""

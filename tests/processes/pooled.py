@@ -1,7 +1,9 @@
 """Tasks for the pool. Each process has its own copy of these globals."""
 
+import asyncio
 import concurrent.futures
 import ctypes
+import io
 import multiprocessing
 import os
 import signal
@@ -22,6 +24,10 @@ pooled = actors.task(process="pool")
 
 def set_up():
     set_ups.append(None)
+
+
+def set_up_slowly():
+    time.sleep(0.6)
 
 
 @pooled
@@ -66,6 +72,44 @@ def let_them_print(fifo):
     with open(fifo) as gate:
         gate.read()
     print("second", file=sys.stderr)
+
+
+@pooled
+async def leave_or_await_a_printer(printers=[]):  # noqa: B006
+    async def late():
+        await may_go.wait()
+        print("left behind")
+
+    if printers:
+        printers[1].set()
+        await printers[0]
+    else:
+        may_go = asyncio.Event()
+        printers += asyncio.create_task(late()), may_go
+    print("own")
+
+
+@pooled
+def meddle_with_stdout(how):
+    match how:
+        case "swap":
+            sys.stdout = io.StringIO()
+            sys.stdout = sys.__stdout__
+        case "wrap":
+            sys.stdout = io.TextIOWrapper(sys.stdout.buffer)
+        case "detach":
+            sys.stdout = io.TextIOWrapper(sys.stdout.detach())
+    print(how)
+    if how == "close":
+        sys.stdout.close()
+    if how == "leave":
+        sys.stdout = io.StringIO()
+
+
+@pooled
+def leave_subprocess() -> int:
+    subprocess.Popen(["sleep", "100"])
+    return os.getpid()
 
 
 @pooled

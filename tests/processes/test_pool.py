@@ -4,7 +4,7 @@ import anyio
 import psutil
 import pytest
 
-from actors import Pool, TaskFailed, open_scheduler
+from actors import Pool, TaskFailed, background, open_scheduler
 from actors.testing import crash
 from tests.processes import pooled
 from tests.scheduler.addressed import call
@@ -81,6 +81,37 @@ async def test_what_one_run_leaves_behind_prints_into_no_other(tmp_path):
         for function in pooled.leave_printers, pooled.let_them_print:
             await call(scheduler, function, fifo)
         assert [run.output for run in await scheduler.history()] == ["second\n", "first"]
+
+
+def test_an_asyncio_task_that_a_run_has_left_prints_into_no_other():
+    with background(pool=Pool(1), loop="asyncio") as scheduler:
+        for _ in range(2):
+            scheduler.submit(pooled.leave_or_await_a_printer).result()
+        assert [run.output for run in scheduler.history()] == ["own\n", "own\n"]
+
+
+@pytest.mark.trio_only
+async def test_each_run_has_a_working_stdout_whatever_the_last_has_done_to_it():
+    ways = ["swap", "wrap", "detach", "close", "leave", "plain"]
+    async with open_scheduler(pool=Pool(1)) as scheduler:
+        for how in ways:
+            await call(scheduler, pooled.meddle_with_stdout, how)
+        assert [run.output.strip() for run in await scheduler.history()] == ways[::-1]
+
+
+@pytest.mark.trio_only
+async def test_the_start_of_a_process_does_not_count_against_a_timeout():
+    async with open_scheduler(pool=Pool(1), setup="tests.processes.pooled:set_up_slowly") as s:
+        assert (await (await s.using(timeout=0.5).submit(pooled.identify)).result())[1] == 1
+
+
+@pytest.mark.trio_only
+async def test_a_process_that_has_died_while_idle_costs_no_attempt():
+    async with open_scheduler(pool=Pool(1)) as scheduler:
+        psutil.Process(pid := await call(scheduler, pooled.leave_subprocess)).kill()
+        while psutil.pid_exists(pid):
+            await anyio.sleep(0.02)
+        assert (await call(scheduler, pooled.identify))[0] != pid
 
 
 @pytest.mark.trio_only

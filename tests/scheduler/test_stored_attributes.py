@@ -5,7 +5,7 @@ import uuid
 import attrs
 import pytest
 
-from actors import Every, Task, TaskFailed, stored
+from actors import Every, Task, TaskFailed, UnknownTask, stored
 from tests.scheduler.addressed import Cart, Item, call
 from tests.scheduler.helpers import Boom
 
@@ -25,6 +25,28 @@ async def test_any_task_saves_its_stored_attributes_with_each_success(lab):
         await lab.event("succeeded", count=2)
         assert (await scheduler.get("Counter")).state == {"count": 2}
         assert lab.now == 30
+
+
+class Cache(Task):
+    entries: dict[str, int] = stored(factory=dict)
+    hits: int = stored(default=0)
+
+    async def use(self, name) -> list[str]:
+        before = list(self.entries)
+        self.entries[name] = self.entries.pop(name, 0)
+        return before
+
+    async def expire(self):
+        del self.entries
+
+
+async def test_a_new_order_is_saved_and_del_leaves_no_row_if_the_rest_are_defaults(lab):
+    async with lab.open() as scheduler:
+        seen = [await call(scheduler, Cache.at(1).use, name) for name in "abaa"]
+        assert seen[2:] == [["a", "b"], ["b", "a"]]
+        await call(scheduler, Cache.at(1).expire)
+        with pytest.raises(UnknownTask):
+            await scheduler.get("Cache/1")
 
 
 async def test_a_class_works_without_a_scheduler():

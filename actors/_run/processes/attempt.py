@@ -31,6 +31,9 @@ from actors._tasks.context import Context
 from actors._tasks.names import name_of
 from actors._tasks.packing import Packed
 
+WARM_UP = 300
+"""Seconds beyond a task's timeout for a process of the pool to start, and to import its code."""
+
 
 async def run_in_process(
     host: Host,
@@ -39,13 +42,15 @@ async def run_in_process(
     output: Output,
     link: StoreLink,
     take_stretch: Callable[[Stretch], None],
+    timer: trio.CancelScope | None,
 ) -> Effects:
     code, borrow = run.definition.code, run.definition.is_pooled and host.borrow_process
     async with borrow(code) if borrow else _for_one_run(host, output) as process:
         request = _request(host, run, link.now(), process, is_last=not borrow)
+        on_loaded = _suspend(timer if borrow and request.environment else None)
         try:
             with thread_at_work(host.clock):
-                await process.run(request, ctx, link, output)
+                await process.run(request, ctx, link, output, on_loaded)
         finally:  # A process that was cancelled has undos to hand in too.
             if (reply := process.reply) and reply.stretch:
                 take_stretch(reply.stretch)
@@ -55,6 +60,19 @@ async def run_in_process(
     if effects.state and host.packing.is_in_memory:
         return replace(effects, state=(host.packing.pack(DURABLE.unpack(*effects.state), "state"),))
     return effects
+
+
+def _suspend(timer: trio.CancelScope | None) -> Callable[[], None]:
+    """Return how to resume it. Otherwise a short timeout would kill each process as it starts."""
+    if timer is None:
+        return lambda: None
+    left = timer.deadline - trio.current_time()
+    timer.deadline += WARM_UP
+
+    def resume() -> None:
+        timer.deadline = trio.current_time() + left
+
+    return resume
 
 
 @contextlib.asynccontextmanager
@@ -127,7 +145,10 @@ def _outcome(run: Run, reply: Reply, ending: Exit | Exception | None) -> Effects
     if isinstance(ending, Exception):
         raise ending
     if reply.effects is None:
-        status = ending.status if ending else -signal.SIGTERM
+        if ending is None:
+            cause = "the run was cut off in its process, as by a KeyboardInterrupt"
+            raise ProcessFailed(cause, -signal.SIGTERM)
+        status = ending.status
         advice = ", as by the kernel when memory runs out" * (status == -signal.SIGKILL)
         cause = f"the task's process ended early: {describe_exit(status)}{advice}"
         raise ProcessFailed(cause, status)

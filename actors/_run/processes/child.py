@@ -77,6 +77,7 @@ class _Child:
                     self._reply(Reply(error=(dump_error(error), trace(error)), is_spoilt=True))
                     return
                 self._loaded[request.code] = target, request.environment
+                self._channel.send_blocking("loaded")
                 request = run(self._serve_while_loaded, request)
         if self._is_terminated:  # The sender of that signal may not be the node.
             signal.signal(signal.SIGTERM, signal.SIG_DFL)

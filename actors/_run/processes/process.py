@@ -49,11 +49,12 @@ class TaskProcess:
         self.runs = 0
         self.reply: Reply | None = None  # That to the last request.
         self.exit: Exit | Exception | None = None  # It is `None` if the node has ended the process.
+        self._exited = trio.Event()  # What it has started may take some seconds more to end.
         self.ended = trio.Event()
 
     @property
     def is_usable(self) -> bool:
-        return not (self.ended.is_set() or self._scope.cancel_called)
+        return not (self._exited.is_set() or self.ended.is_set() or self._scope.cancel_called)
 
     async def live(self, output: Output) -> None:
         """Run it until it exits, or is ended. `output` gets what no run's own pipe does."""
@@ -70,6 +71,7 @@ class TaskProcess:
                             [*command, str(descriptor)],
                             output,
                             without_our_secrets(os.environ),
+                            on_exit=self._exited.set,
                             pass_fds=[descriptor],
                         )
                 except Exception as error:  # as when the system has no process to spare
@@ -100,7 +102,14 @@ class TaskProcess:
                 self._channel.socket.shutdown(socket.SHUT_WR)
             self._scope.deadline = trio.current_time() + EXIT_TIMEOUT
 
-    async def run(self, request: Request, ctx: Context, link: Link, output: Output) -> None:
+    async def run(
+        self,
+        request: Request,
+        ctx: Context,
+        link: Link,
+        output: Output,
+        on_loaded: Callable[[], None],
+    ) -> None:
         """It leaves the `reply`, if there is one. Cancelling it ends the process."""
         self.runs, self.reply, self._replied = self.runs + 1, None, trio.Event()
         if self.ended.is_set():
@@ -108,7 +117,11 @@ class TaskProcess:
         reading, writing = (None, None) if request.is_last else os.pipe()
         async with trio.open_nursery() as nursery:
             calls = _LinkCalls(self._channel, link, nursery)
-            self._listeners = {"progress": functools.partial(_report, ctx), "call": calls.start}
+            self._listeners = {
+                "progress": functools.partial(_report, ctx),
+                "call": calls.start,
+                "loaded": on_loaded,
+            }
             collecting = trio.CancelScope(shield=True)
             if reading is not None:
                 nursery.start_soon(self._collect, reading, output, collecting)

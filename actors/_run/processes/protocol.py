@@ -1,8 +1,8 @@
 """What a node and a task's process say to each other.
 
 The node sends `("run", Request)`, and the process ends that run with `("done", Reply)`. Meanwhile
-the process may send `("progress", ...)`, and `("call", ...)` for its link to the store, to which
-the node sends `("answer", ...)`.
+the process may send `("loaded",)` after an import, `("progress", ...)`, and `("call", ...)` for its
+link to the store, to which the node sends `("answer", ...)`.
 """
 
 import copyreg

@@ -6,9 +6,9 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TextIO
+from typing import Any
 
-from actors._tasks.current import current
+from actors._tasks.current import activity
 
 _STANDARD = (1, 2)
 
@@ -17,9 +17,12 @@ class Streams:
     """A subprocess keeps the pipe of the run that has started it, and so reaches no later run."""
 
     def __init__(self) -> None:
-        self._between_runs = os.dup(1)
+        self.between_runs = os.dup(1)
         self._left_behind: set[threading.Thread] = set()
-        sys.stdout, sys.stderr = _Stream(self, sys.stdout), _Stream(self, sys.stderr)
+        sys.stdout, sys.stderr = self._ours = [
+            _Text(_Bytes(self, each.fileno()), each.encoding, each.errors, write_through=True)
+            for each in (sys.stdout, sys.stderr)
+        ]
 
     @contextlib.contextmanager
     def redirected_to(self, pipe: int) -> Iterator[None]:
@@ -32,21 +35,32 @@ class Streams:
             for stream in (sys.stdout, sys.stderr):  # A task may have put its own in their place.
                 with contextlib.suppress(AttributeError, ValueError):
                     stream.flush()
+            sys.stdout, sys.stderr = self._ours
             for each in _STANDARD:
-                os.dup2(self._between_runs, each)
+                os.dup2(self.between_runs, each)
             self._left_behind = set(threading.enumerate()) - {threading.main_thread()}
 
-    def divert(self, text: str) -> bool:
-        """Take the text if it comes from a thread that an earlier run has started."""
-        if is_stray := threading.current_thread() in self._left_behind and current() is None:
-            os.write(self._between_runs, text.encode(errors="backslashreplace"))
-        return is_stray
+    def is_caller_stray(self) -> bool:
+        """Whether an earlier run has left the calling task or thread behind."""
+        if (running := activity.get()) is not None:
+            return running.context() is None
+        return threading.current_thread() in self._left_behind
 
 
-class _Stream(io.TextIOWrapper):
-    def __init__(self, streams: Streams, original: TextIO) -> None:
-        super().__init__(original.buffer, original.encoding, original.errors, write_through=True)
+class _Bytes(io.FileIO):
+    def __init__(self, streams: Streams, descriptor: int) -> None:
+        super().__init__(descriptor, "w", closefd=False)
         self._streams = streams
 
-    def write(self, text: str) -> int:
-        return len(text) if self._streams.divert(text) else super().write(text)
+    def write(self, data: Any, /) -> int:
+        if self._streams.is_caller_stray():
+            return os.write(self._streams.between_runs, data)
+        return super().write(data)
+
+    def close(self) -> None:
+        """Later runs need it, and so do the handlers of `logging`."""
+
+
+class _Text(io.TextIOWrapper):
+    def detach(self) -> Any:
+        return self.buffer

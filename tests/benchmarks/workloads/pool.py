@@ -1,4 +1,4 @@
-"""The pool of processes: beside Celery's on empty tasks, and the standard library's on real ones."""
+"""The pool: beside Celery's on empty tasks, and beside the standard library's on real ones."""
 
 import contextlib
 import multiprocessing
