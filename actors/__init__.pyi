@@ -29,17 +29,24 @@ from ._model.enums import (
 )
 from ._model.reports import (
     Activity as Activity,
+    ErrorGroup as ErrorGroup,
     Event as Event,
     GroupInfo as GroupInfo,
+    JobInfo as JobInfo,
+    LimitUse as LimitUse,
     Load as Load,
     NodeInfo as NodeInfo,
     Page as Page,
+    Pipeline as Pipeline,
+    PipelineStep as PipelineStep,
     Progress as Progress,
+    QueueInfo as QueueInfo,
     RunRecord as RunRecord,
     Stats as Stats,
     StepRecord as StepRecord,
     TaskInfo as TaskInfo,
     TreeNode as TreeNode,
+    WaitingLetter as WaitingLetter,
 )
 from ._node.settings import Group as Group, Pool as Pool
 from ._node.subscribers import EventStream as EventStream

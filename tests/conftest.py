@@ -13,10 +13,11 @@ from tests.loops import run_on_asyncio, run_on_asyncio_in_virtual_time, run_on_t
 from tests.postgres import find_programs, running_server
 
 ON_MYSQL = {
-    "mysql": {"test_addressed.py"},
+    "mysql": {"test_addressed.py", "test_bulk.py"},
     "mariadb": {
         "test_addressed.py",
         "test_after.py",
+        "test_bulk.py",
         "test_durable_children.py",
         "test_durable_steps.py",
         "test_limits.py",

@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 from actors._api.store_commands import StoreCommands, resolve
 from actors._db.callers.recognising import Caller
 from actors._db.database import Database
+from actors._engine.carry import Carry, Variables
 from actors._forks import reset_after_fork
 from actors._loops.either_loop import running_loop, until_done
 
@@ -24,14 +25,18 @@ class AsyncConnection(Protocol):
 
 
 def connect_async(
-    target: str | AsyncConnection, *, create: bool = True, notify: bool = True
+    target: str | AsyncConnection,
+    *,
+    create: bool = True,
+    notify: bool = True,
+    carry: Variables = (),
 ) -> "AsyncClient":
     """A client of the store at a URL, for either loop. It connects on first use.
 
     Given a connection of asyncpg, psycopg or aiosqlite instead, or an `AsyncSession` or
     `AsyncConnection` of SQLAlchemy, its changes join that transaction. The options are `connect`'s.
     """
-    return AsyncClient(*resolve(target, awaited=True, create=create, notify=notify))
+    return AsyncClient(*resolve(target, awaited=True, create=create, notify=notify), Carry(carry))
 
 
 class AsyncClient(StoreCommands):
@@ -40,8 +45,8 @@ class AsyncClient(StoreCommands):
     A call that is cancelled may still take effect. It leaves a caller's transaction usable.
     """
 
-    def __init__(self, database: Database, _caller: Caller | None = None) -> None:
-        super().__init__(database, _caller)
+    def __init__(self, database: Database, caller: Caller | None, carry: Carry) -> None:
+        super().__init__(database, caller, carry)
         self._renew_threads()
         reset_after_fork(self, AsyncClient._renew_threads)
 

@@ -73,7 +73,7 @@ class BlockingScheduler(BlockingCommands):
             self._call(stream.__aexit__)
 
     def _leave_to_parent(self) -> None:
-        self._forked = Forked(self._store_after_fork)
+        self._forked = Forked(self._store_after_fork, self._async._intake.carry)
         self._async = cast(Scheduler, self._forked)
 
     def _call(self, call: Call[T]) -> T:

@@ -9,6 +9,7 @@ from actors._api.store_commands import StoreCommands, resolve
 from actors._api.sync_wrappers import BlockingCommands
 from actors._db.callers.recognising import Caller
 from actors._db.database import Database
+from actors._engine.carry import Carry, Variables
 
 T = TypeVar("T")
 
@@ -19,14 +20,17 @@ class Connection(Protocol):
     def commit(self) -> None: ...
 
 
-def connect(url: str | Connection, *, create: bool = True, notify: bool = True) -> "Client":
+def connect(
+    url: str | Connection, *, create: bool = True, notify: bool = True, carry: Variables = ()
+) -> "Client":
     """A client of the store at `url`. It connects on first use, and is safe in threads and forks.
 
     Given a connection of sqlite3 or psycopg instead, or a `Session` or `Connection` of SQLAlchemy,
     its changes join that transaction. Pass `notify=False` if you end it with `PREPARE TRANSACTION`.
-    With `create=False`, a store that does not exist yet is an error.
+    With `create=False`, a store that does not exist yet is an error. The values of the context
+    variables in `carry` travel with each add to its runs.
     """
-    return Client(*resolve(url, awaited=False, create=create, notify=notify))
+    return Client(*resolve(url, awaited=False, create=create, notify=notify), Carry(carry))
 
 
 class Client(BlockingCommands):
@@ -34,8 +38,8 @@ class Client(BlockingCommands):
 
     _async: "_Direct"
 
-    def __init__(self, database: Database, _caller: Caller | None = None) -> None:
-        self._async = _Direct(database, _caller)
+    def __init__(self, database: Database, caller: Caller | None, carry: Carry) -> None:
+        self._async = _Direct(database, caller, carry)
 
     def __repr__(self) -> str:
         return f"<Client of {self._async._database!r}>"

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, Unpack
 
 from actors import _values as values
-from actors._api.queries import checked_id
-from actors._api.submitting import Calls
+from actors._api.bulk import BulkCommands
+from actors._api.queries import checked_id, job_named
 from actors._codec.schedule import SIMPLE
 from actors._codec.typed import dump_message
 from actors._engine.adding import Add, Start, start_ahead
@@ -41,7 +41,7 @@ from actors._values import TICK, Duration, Instant
 MAX_BACKFILL = 10_000
 
 
-class Commands(Calls, ABC):
+class Commands(BulkCommands, ABC):
     """With a durable store, a change is on disk when its call returns.
 
     A call that is cancelled while it waits for the store may still take effect.
@@ -122,9 +122,9 @@ class Commands(Calls, ABC):
             pass
         return bool(found)
 
-    async def interrupt(self, id: str) -> None:
-        """End a task's current job, and keep the task."""
-        await self._change(Interrupt(checked_id(id)))
+    async def interrupt(self, id: str, key: str | None = None) -> None:
+        """End a task's current job, or the one with this `key`, and keep the task."""
+        await self._change(Interrupt(checked_id(id), job_named(id, key)))
 
     async def pause(self, id: str) -> None:
         """Hold a task. A run goes on, repeating jobs are dropped, and a one-shot waits."""
@@ -171,7 +171,8 @@ class Commands(Calls, ABC):
             else micros(values.instant(scheduled_for, "scheduled_for"))
         )
         over = None if data is None else self._store.packing.pack_data(checked_data(data), ANY_CODE)
-        key: str | None = await self._send(RunNow(checked_id(id), due, over))
+        change = RunNow(checked_id(id), due, over, self._intake.carry.capture())
+        key: str | None = await self._send(change)
         return key
 
     async def backfill(self, id: str, start: Instant, end: Instant) -> list[str]:
@@ -187,12 +188,12 @@ class Commands(Calls, ABC):
         keys: list[str] = await self._change(Backfill(id, times))
         return keys
 
-    async def retry_now(self, id: str) -> bool:
+    async def retry_now(self, id: str, key: str | None = None) -> bool:
         """Start a retrying job's next attempt, or one more of the last if it was given up.
 
-        It keeps its key. Return whether there was such a job.
+        With a `key`, it is that job and no other. Return whether there was such a job.
         """
-        return bool(await self._change(RetryNow(checked_id(id))))
+        return bool(await self._change(RetryNow(checked_id(id), job_named(id, key))))
 
     async def post(
         self, id: str, message: object, topic: str | None = None, key: str | None = None
@@ -204,13 +205,16 @@ class Commands(Calls, ABC):
         letter = Letter.of(checked_id(id), dump_message(message), topic, key)
         return bool(await self._change(Post(id, letter)))
 
-    async def clear_mail(self, id: str, count: int | None = None) -> int:
-        """Drop the waiting letters, or the oldest `count`, and return how many that was.
+    async def clear_mail(
+        self, id: str, count: int | None = None, *, number: int | None = None
+    ) -> int:
+        """Drop the waiting letters, the oldest `count`, or that `number`. Return how many.
 
         Those of a job that has started stay.
         """
         count = None if count is None else values.integer(count, "count", 0)
-        return int(await self._change(ClearMail(checked_id(id), count)))
+        number = None if number is None else values.integer(number, "number", 1)
+        return int(await self._change(ClearMail(checked_id(id), count, number)))
 
 
 def _times_between(task: TaskView, first: datetime, last: datetime) -> list[datetime]:

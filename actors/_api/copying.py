@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from actors._db.urls import database_at
 from actors._engine import history
-from actors._engine.queries import TaskQueries
+from actors._engine.queries import TaskFilter, TaskQueries
 from actors._model.reports import Stats
 from actors._model.times import micros
 from actors._upgrade.copying import Copying
@@ -26,5 +26,7 @@ def copy_store(
         Copying(origin, copy, progress or (lambda *_: None)).run()
         now = micros(copy.now())
         return copy.read(
-            lambda session: Stats(TaskQueries(session, now, ()).count(), history.count(session))
+            lambda session: Stats(
+                TaskQueries(session, now, ()).count(TaskFilter()), history.count(session)
+            )
         )

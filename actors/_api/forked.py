@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from actors._api.blocking_calls import Call
 from actors._api.client import Client
 from actors._db.database import Database
+from actors._engine.carry import Carry
 
 T = TypeVar("T")
 
@@ -12,8 +13,8 @@ T = TypeVar("T")
 class Forked:
     """It has the methods of a client of the scheduler's store, and refuses the others."""
 
-    def __init__(self, database: Database | None) -> None:
-        self._durable = None if database is None else Client(database)
+    def __init__(self, database: Database | None, carry: Carry) -> None:
+        self._durable = None if database is None else Client(database, None, carry)
 
     def __getattr__(self, name: str) -> Any:
         if not hasattr(commands := self._client()._async, name):

@@ -5,42 +5,54 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
-from typing import TypeVar
+from typing import TypeVar, Unpack
 
 from actors import _values as values
 from actors._api.describing import Describer
+from actors._api.filters import Filters, checked_filters
+from actors._api.limits import MAX_SAMPLES, limits_in_use
+from actors._api.pipelines import pipeline_of
+from actors._codec.typed import load_result
 from actors._db.session import Session
-from actors._db.tables import NodeRow
+from actors._db.tables import JOBS, LETTERS, JobRow, NodeRow, Stage, State
 from actors._engine import history, nodes, step_records
 from actors._engine.definitions import Definitions
+from actors._engine.failures import error_groups
 from actors._engine.firing import timetable_of
 from actors._engine.history import HistoryFilter
 from actors._engine.jobs import key_of_job
-from actors._engine.queries import TaskFilter, TaskQueries
-from actors._engine.settling import folded
+from actors._engine.queries import TaskFilter, TaskQueries, all_groups
+from actors._engine.queues import queued_by_group
+from actors._engine.steering import awaits_retry
 from actors._engine.store import Store
 from actors._engine.views import TaskView, read_groups, read_views
 from actors._errors import UnknownTask
 from actors._model.enums import Dropped, NodeState, Outcome, Status
 from actors._model.reports import (
     Activity,
+    ErrorGroup,
     GroupInfo,
+    JobInfo,
+    LimitUse,
     NodeInfo,
     Page,
+    Pipeline,
+    QueueInfo,
     RunRecord,
     Stats,
     StepRecord,
     TaskInfo,
+    WaitingLetter,
 )
 from actors._model.times import ALWAYS, NEVER, micros, moment, optional_moment
 from actors._schedules.search import following
-from actors._tasks.keys import parse_key
+from actors._tasks.keys import JobId, parse_key
 from actors._values import TICK, Duration, Instant
 
 T = TypeVar("T")
 
 MAX_POINTS = 10_000
-
+MAX_GROUPS = 1000
 
 READ_WAIT = 2
 """Seconds for which a query waits for an import, before it shows the task as `missing`."""
@@ -67,22 +79,10 @@ class Queries(ABC):
         raise UnknownTask(id)
 
     async def tasks(
-        self,
-        *,
-        group: str | None = None,
-        status: Status | str | None = None,
-        search: str | None = None,
-        failing: bool = False,
-        declared: bool = False,
-        limit: int | None = None,
-        cursor: str | None = None,
+        self, *, limit: int | None = None, cursor: str | None = None, **filters: Unpack[Filters]
     ) -> Page[TaskInfo]:
-        """Tasks in the order of their ids.
-
-        `search` is a part of the id, the import name or the command. `failing` leaves only the
-        tasks that have failed since they last succeeded, and `declared` those of an app.
-        """
-        wanted = task_filter(group, status, search, failing, declared, limit, cursor)
+        """The tasks that match all the filters, in the order of their ids."""
+        wanted = checked_filters(filters, limit, cursor)
 
         def query(session: Session) -> Page[TaskInfo]:
             ids, infos = self._scan(session, lambda queries: queries.find(wanted), limit)
@@ -95,6 +95,7 @@ class Queries(ABC):
         id: str | None = None,
         limit: int | None = 100,
         *,
+        key: str | None = None,
         outcome: Outcome | str | None = None,
         since: Instant | None = None,
         until: Instant | None = None,
@@ -112,6 +113,7 @@ class Queries(ABC):
             chosen = values.choice(Outcome, outcome, "outcome")
         wanted = HistoryFilter(
             task_id=None if id is None else checked_id(id),
+            job=job_named(id or str(key).rpartition("@")[0], key),
             outcome=chosen,
             dropped=values.flag(dropped, "dropped") or isinstance(chosen, Dropped),
             since=None if since is None else micros(values.instant(since, "since")),
@@ -130,7 +132,7 @@ class Queries(ABC):
 
     async def steps(self, id: str, key: str | None = None) -> list[StepRecord]:
         """The durable calls of a job in order: by default of the current job, or else the last."""
-        which = None if key is None else parse_key(checked_id(id), key)
+        which = job_named(id, key)
 
         def query(session: Session) -> list[StepRecord]:
             if (
@@ -142,14 +144,15 @@ class Queries(ABC):
         checked_id(id)
         return await self._read(query)
 
-    async def output(self, id: str) -> str | None:
-        """What the current or else the last run has printed, or `None` if nothing.
+    async def output(self, id: str, key: str | None = None) -> str | None:
+        """What the current or else the last run has printed, of that job if there is a `key`.
 
-        Commands and tasks with `process=True` have an output. It is at most about `poll` old.
+        Commands and tasks with `process` have an output. It is at most about `poll` old.
         """
-        if under_way := await self._live_outputs(checked_id(id)):
-            return [*under_way.values()][-1]
-        return next((run.output for run in await self.history(id, 1)), None)
+        which, live = job_named(id, key), await self._live_outputs(checked_id(id))
+        if texts := [text for (k, _), text in live.items() if which in (None, parse_key(id, k))]:
+            return texts[-1]
+        return next((run.output for run in await self.history(id, 1, key=key)), None)
 
     async def _live_outputs(self, task_id: str) -> dict[tuple[str, int], str | None]:
         """Of the runs under way, oldest first, by their key and attempt."""
@@ -157,10 +160,90 @@ class Queries(ABC):
         runs = sorted(task.running if task else (), key=lambda job: job.started_at or 0)
         return {(key_of_job(job), job.attempt): job.output for job in runs}
 
-    async def stats(self) -> Stats:
-        return await self._read(
-            lambda session: Stats(self._queries(session).count(), history.count(session))
+    async def jobs(self, id: str, limit: int = 100, *, cursor: str | None = None) -> Page[JobInfo]:
+        """A task's jobs that have yet to end, oldest first, and then those that were given up."""
+        offset = 0 if cursor is None else _run_number(cursor)
+        end = offset + values.integer(limit, "limit", 1)
+        await self._view(checked_id(id))
+
+        def query(session: Session) -> list[JobRow]:
+            order = "task_id, stage, added, number"
+            return session.select(JOBS, "task_id = ?", id, order=order, limit=end + 1)
+
+        rows, now = await self._read(query), micros(self._store.now())
+        following = str(end) if len(rows) > end else None
+        return Page((_job_info(job, now) for job in rows[offset:end]), following)
+
+    async def mail(self, id: str, limit: int = 100) -> list[WaitingLetter]:
+        """The letters that wait in a task's stored mailbox, oldest first."""
+        values.integer(limit, "limit", 1)
+        await self._view(checked_id(id))
+        letters = await self._read(
+            lambda session: session.select(LETTERS, "task_id = ?", id, order="number", limit=limit)
         )
+        return [
+            WaitingLetter(
+                *(each.number, load_result(each.body), each.topic or None),
+                optional_moment(each.posted_at or None),
+            )
+            for each in letters
+        ]
+
+    async def pipeline(
+        self, id: str, since: Instant | None = None, until: Instant | None = None
+    ) -> Pipeline:
+        """The tasks that `After` connects with this one, each with its last job in that span."""
+        start = ALWAYS if since is None else micros(values.instant(since, "since"))
+        end = NEVER if until is None else micros(values.instant(until, "until"))
+        first = await self._view(checked_id(id))
+
+        def query(session: Session) -> Pipeline:
+            load = functools.partial(self._load_views, session)
+            return pipeline_of(session, first, load, self._describer(session), (start, end))
+
+        return await self._read(query)
+
+    async def stats(self, **filters: Unpack[Filters]) -> Stats:
+        """The counts for the tasks that match. So `stats(root=id)` is a family's progress."""
+        wanted = checked_filters(filters)
+
+        def query(session: Session) -> Stats:
+            queries = self._queries(session)
+            return Stats(queries.count(wanted), queries.count_runs(wanted))
+
+        return await self._read(query)
+
+    async def errors(self, since: Instant | None = None, limit: int = 100) -> list[ErrorGroup]:
+        """What has failed, and has not succeeded since. The largest groups come first."""
+        start = ALWAYS if since is None else micros(values.instant(since, "since"))
+        values.integer(limit, "limit", 1)
+        return await self._read(lambda session: error_groups(session, start, limit))
+
+    async def queues(self) -> list[QueueInfo]:
+        """That of each group with tasks, in the whole store."""
+
+        def query(session: Session) -> list[QueueInfo]:
+            now, groups = micros(self._store.now()), read_groups(session)
+            queued, infos = queued_by_group(session, now), []
+            for name in sorted({"default", *queued, *all_groups(session, MAX_GROUPS)}):
+                count, since = queued.get(name, (0, now))
+                since = max(since, (name in groups and groups[name].resumed_at) or ALWAYS)
+                infos.append(QueueInfo(name, count, max(now - since, 0) * TICK))
+            return infos
+
+        return await self._read(query)
+
+    async def limits(self) -> list[LimitUse]:
+        """How much of each limit is in use."""
+
+        def query(session: Session) -> list[LimitUse]:
+            queries, some = self._queries(session), TaskFilter(limit=MAX_SAMPLES)
+            kinds = [some, some._replace(declared=True), some._replace(status=Status.RUNNING)]
+            tasks = self._load_views(session, {id for each in kinds for id in queries.find(each)})
+            known = [limit for task in tasks.values() for limit in task.definition.options.limit]
+            return limits_in_use(session, known, self._store.now().timestamp())
+
+        return await self._read(query)
 
     async def upcoming(self, limit: int = 100) -> list[TaskInfo]:
         """The tasks that are due next, soonest first. Those that are due already are `queued`."""
@@ -295,25 +378,30 @@ def _coming_times(task: TaskView, now: datetime, count: int) -> list[datetime]:
     return times
 
 
-def task_filter(
-    group: str | None = None,
-    status: Status | str | None = None,
-    search: str | None = None,
-    failing: bool = False,
-    declared: bool = False,
-    limit: int | None = None,
-    cursor: str | None = None,
-) -> TaskFilter:
-    """The checked filters. It asks for one task more, which shows whether there is a next page."""
-    return TaskFilter(
-        group=None if group is None else values.name(group, "group"),
-        status=None if status is None else values.choice(Status, status, "status"),
-        search=folded(values.name(search, "search").strip()) if search else None,
-        failing=values.flag(failing, "failing"),
-        declared=values.flag(declared, "declared"),
-        after=None if cursor is None else values.name(cursor, "cursor"),
-        limit=None if limit is None else values.integer(limit, "limit", 1) + 1,
+def _job_info(job: JobRow, now: int) -> JobInfo:
+    is_lined_up = job.state not in (State.RUNNING, State.BLOCKED) and job.stage == Stage.OPEN
+    if job.stage == Stage.FAILED:
+        status = Status.FAILED
+    elif job.state == State.RUNNING:
+        status = Status.RUNNING
+    elif job.stage == Stage.OPEN and awaits_retry(job) and job.retries:
+        status = Status.RETRYING
+    else:
+        status = Status.QUEUED if is_lined_up and job.due_at <= now else Status.WAITING
+    return JobInfo(
+        task_id=job.task_id,
+        key=key_of_job(job),
+        status=status,
+        scheduled_for=moment(job.scheduled_for),
+        attempt=job.attempt,
+        next_run=moment(job.due_at) if is_lined_up else None,
+        node=job.node,
+        waiting_for=job.awaits,
     )
+
+
+def job_named(task_id: str, key: str | None) -> JobId | None:
+    return None if key is None else parse_key(checked_id(task_id), key)
 
 
 def checked_id(task_id: str) -> str:

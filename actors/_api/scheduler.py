@@ -19,10 +19,12 @@ from actors._clock import Clock, VirtualClock
 from actors._db.database import Database
 from actors._db.session import Session
 from actors._db.tables import AttemptRow, NodeRow
-from actors._engine import nodes, queries
+from actors._engine import nodes
 from actors._engine.alerts import ReportMistakes
 from actors._engine.editing import Declare
 from actors._engine.history import Endings
+from actors._engine.queues import queued_by_group
+from actors._engine.routes import Mode, Route
 from actors._engine.transaction import Change
 from actors._errors import ActorsError, SchedulerClosed, StoreError
 from actors._loops.bridge import on_trio
@@ -301,8 +303,13 @@ class Scheduler(Commands):
 
     def _count_waiting(self, session: Session) -> int:
         node = self._node
-        due_by = micros(node.due_by())
-        return queries.count_waiting(session, due_by, node.settings.routing, node.store.lacking)
+
+        def is_ours(route: Route) -> bool:
+            is_routed_here = route.mode & Mode.INCOMPLETE or node.settings.routing.runs(route.group)
+            return bool(is_routed_here) and route.needs not in node.store.lacking
+
+        queued = queued_by_group(session, micros(node.due_by()), is_ours)
+        return sum(count for count, _ in queued.values())
 
     def _read_at_once(self, query: Callable[[Session], T], default: T) -> T:
         """For a method that cannot await. What this node has in memory can be shown in any case."""

@@ -77,7 +77,7 @@ class SerialNode:
         self._host = Host(
             clock=SystemClock(self.now),
             packing=self._store.packing,
-            intake=Intake(self._store.packing, imports=True),
+            intake=Intake(self._store.packing, self._client._intake.carry, imports=True),
             shutdown=self._shutdown,
             get_scheduler=self._scheduler_here,
             on_progress=lambda ctx: None,
@@ -268,7 +268,7 @@ class _Scheduler(StoreCommands):
     """What a run gets as `ctx.scheduler`: a client's methods, on the test's connection."""
 
     def __init__(self, node: SerialNode, client: StoreCommands) -> None:
-        super().__init__(client._database, client._caller)
+        super().__init__(client._database, client._caller, client._intake.carry)
         self._node = node
         self.blocking = _BlockingScheduler(self)
         self.now = node.now

@@ -20,6 +20,7 @@ from actors._db.database import Database
 from actors._db.session import Outdated, Session
 from actors._db.urls import database_at, database_on
 from actors._engine import nodes
+from actors._engine.carry import Carry
 from actors._engine.intake import Intake
 from actors._engine.store import Store
 from actors._engine.transaction import Change, NodeView
@@ -44,11 +45,11 @@ _CONNECTIONS = {
 class StoreCommands(Commands, ABC):
     """A subclass says in which thread the store is called, and how its caller sleeps."""
 
-    def __init__(self, database: Database, caller: Caller | None = None) -> None:
+    def __init__(self, database: Database, caller: Caller | None, carry: Carry) -> None:
         self._database = database
         self._caller = caller
         self._store = Store(database, lambda: simulated_now.get(database.now)())
-        self._intake = Intake(self._store.packing, imports=False)
+        self._intake = Intake(self._store.packing, carry, imports=False)
         self._opening = _Opening(database)
         self._watcher = Watcher(database, self._opening.open)
 

@@ -1,19 +1,17 @@
 """One way in for the dashboard, whether or not its process has a scheduler."""
 
-import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from actors import _values as values
 from actors._api.async_client import AsyncClient, connect_async
-from actors._api.queries import checked_id, task_filter
+from actors._api.filters import Filters, checked_filters
+from actors._api.queries import MAX_GROUPS, checked_id
 from actors._api.scheduler import Scheduler
 from actors._console.details import Details, declared_values, details_of
-from actors._console.limits import MAX_SAMPLES, LimitUse, limits_in_use
-from actors._console.pipeline import Pipeline, pipeline_of
 from actors._console.readers import (
     declared_without_commands,
     problem_without_commands,
@@ -28,14 +26,12 @@ from actors._engine.steering import InterruptRun
 from actors._errors import ActorsError, UnknownTask
 from actors._model.enums import Status
 from actors._model.reports import Event, GroupInfo, Load, Page, TaskInfo, TreeNode
-from actors._model.times import ALWAYS, NEVER, micros
 from actors._node.snapshot import snapshot
 from actors._schedules import Once, Schedule
 from actors._schedules.search import following
 
 Task = tuple[TaskInfo, Details]
 
-MAX_GROUPS = 1000
 MAX_SUSPENDED = 1000
 MAX_RESTARTED = 1000
 
@@ -89,13 +85,16 @@ class Console:
         self,
         limit: int,
         *,
+        cursor: str | None = None,
         attention: bool = False,
         overdue: bool = False,
         for_reader: bool = False,
         **filters: Any,
     ) -> Page[Task]:
         """`filters` are those of the public `tasks`."""
-        wanted = task_filter(limit=limit, **filters)._replace(in_commands=not for_reader)
+        wanted = checked_filters(cast(Filters, filters), limit, cursor)._replace(
+            in_commands=not for_reader
+        )
         find = (
             self._overdue if overdue else self._needing_attention if attention else self._matching
         )
@@ -133,17 +132,6 @@ class Console:
         task = await self.source._view(checked_id(id))
         values = declared_values(task.row, self._store.packing)
         return declared_without_commands(values, task.definition.code) if for_reader else values
-
-    async def pipeline(self, id: str, since: str | None, until: str | None) -> Pipeline:
-        start = ALWAYS if since is None else micros(values.instant(since, "since"))
-        end = NEVER if until is None else micros(values.instant(until, "until"))
-        first = await self.source._view(checked_id(id))
-
-        def read(session: Session) -> Pipeline:
-            load = functools.partial(self.source._load_views, session)
-            return pipeline_of(session, first, load, self.source._describer(session), (start, end))
-
-        return await self.source._read(read)
 
     def first_times(self, schedule: Schedule, id: str, count: int) -> list[datetime]:
         """When a task would run if it were given this schedule now."""
@@ -192,18 +180,6 @@ class Console:
     async def suspended_by_group(self) -> Counter[str]:
         suspended = await self.source.tasks(status=Status.SUSPENDED, limit=MAX_SUSPENDED)
         return Counter(task.group for task in suspended)
-
-    async def limits(self) -> list[LimitUse]:
-        def read(session: Session) -> list[LimitUse]:
-            queries, some = self.source._queries(session), TaskFilter(limit=MAX_SAMPLES)
-            kinds = [some, some._replace(declared=True), some._replace(status=Status.RUNNING)]
-            tasks = self.source._load_views(
-                session, {id for each in kinds for id in queries.find(each)}
-            )
-            known = [limit for task in tasks.values() for limit in task.definition.options.limit]
-            return limits_in_use(session, known, self.now().timestamp())
-
-        return await self.source._read(read)
 
     async def load(self) -> Load | None:
         """That of this process's node, if it has one."""

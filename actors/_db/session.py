@@ -97,7 +97,7 @@ class Claimed(Row):
     retries: int
     keeps_result: bool
     plain: bool
-    trace: str | None
+    headers: str | None
     parent: str | None
     actor: str | None
     failures: int

@@ -82,6 +82,7 @@ class TaskRow(Row):
     data: Packed = None
     state: Packed = None
     next_at: int | None = None  # The next time of a repeating schedule that has no job yet.
+    carried: str | None = None  # The context variables that came with its add, for each job.
 
     # These follow from the definition and the schedule, and are there to search by.
     one_shot: bool = False
@@ -123,6 +124,10 @@ class TaskRow(Row):
     last_outcome: Word | None = None
     last_success: int | None = None
     failing_since: int | None = None
+    failed_at: int | None = None  # This and the next two are those of the last failure.
+    error: str | None = None  # It is folded, to search by.
+    error_class: str | None = None
+    error_kind: int | None = None  # While it is failing, this stands for its code and that class.
 
     # Its alerts
     alerted: int = 0
@@ -166,7 +171,9 @@ TASKS = Table(
     Index("phase", "phase, phase_at"),
     Index("wake", "queue, wake_at", "wake_at IS NOT NULL"),
     Index("checks", "check_at", "check_at IS NOT NULL"),
-    Index("failures", "failures", "failures > 0"),
+    Index("failures", "id", "failures > 0", on_mysql="failures"),
+    Index("errors", "error_kind, failed_at, failing_since", "error_kind IS NOT NULL"),
+    Index("family", "root, phase, phase_at", "root IS NOT NULL"),
     Index("app", "app", "app IS NOT NULL"),
     Index("grouped", "task_group", "task_group <> 'default'"),
     Index("actor", "actor, phase", "actor IS NOT NULL"),
@@ -205,7 +212,7 @@ class JobRow(Row):
     state: Word = State.BLOCKED
     keeps_result: bool = False
     extra: bool = False  # The clock did not make it, so no catch-up takes its place.
-    trace: str | None = None
+    headers: str | None = None  # The trace and the context variables that came with its add.
 
     # What a claim needs
     route: str = ""

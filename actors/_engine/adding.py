@@ -9,6 +9,7 @@ import attrs
 from actors._codec.schedule import Unreadable
 from actors._db.tables import JobRow, Stage, State, TaskRow
 from actors._engine import jobs, linking
+from actors._engine.carry import CARRIED
 from actors._engine.firing import STALE, resumed_at, timetable_of, without_spread
 from actors._engine.holds import Hold, add_hold, remove_holds
 from actors._engine.settling import describe
@@ -101,7 +102,7 @@ def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> list[TaskRow]
 
 def _link_followers(tx: Transaction, additions: Iterable[Addition]) -> None:
     if followers := [each for each in additions if type(each.schedule) is After]:
-        linking.link(tx, {each.id: each.trace for each in followers})
+        linking.link(tx, {each.id: each.headers for each in followers})
 
 
 def first_time(schedule: Schedule, task_id: str, now: datetime) -> datetime | None:
@@ -188,6 +189,8 @@ def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> N
         task.edited = task.declared_definition = task.declared_schedule = task.declared_data = None
         task.check_at = None
         remove_holds(task, Hold.RETIRED, tx.now)
+    is_once = type(addition.schedule) is Once  # Its job gets the headers themselves.
+    task.carried = None if is_once or not addition.headers else addition.headers.get(CARRIED)
     # Also a schedule that reads the same is stored, since the old one may be unreadable here.
     task.schedule = tx.packing.pack_schedule(addition.schedule)
     describe(tx, task, definition, addition.schedule)
@@ -281,7 +284,7 @@ def enter_schedule(
     if type(addition.schedule) is Once and first is not None:
         task.next_at = None
         task.own = jobs.make_job(
-            tx, task, first, first, stage=Stage.OPEN, trace=addition.trace
+            tx, task, first, first, stage=Stage.OPEN, headers=addition.headers
         ).number
     elif missed is not None and (first is None or first > tx.now):
         jobs.make_job(tx, task, missed, missed)

@@ -84,7 +84,7 @@ def run_of(
         tx.node.name,
         tx.now,
         job.plain,
-        job.trace,
+        job.headers,
         bool(route.mode & Mode.APART),
         bool(route.mode & Mode.POOLED),
         job.parent,
@@ -217,7 +217,7 @@ class Claiming:
     def _run_of(self, job: JobRow, task: TaskRow | _Content) -> Run:
         claimed = Claimed(
             *(job.task_id, job.added, job.number, job.scheduled_for, job.due_at, job.ranking),
-            *(job.queue, job.attempt, job.retries, job.keeps_result, job.plain, job.trace),
+            *(job.queue, job.attempt, job.retries, job.keeps_result, job.plain, job.headers),
             *(job.parent, job.actor),
             *(task.failures, task.definition, task.data, task.state),
         )

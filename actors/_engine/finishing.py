@@ -12,6 +12,7 @@ from actors._db.tables import AttemptRow, JobRow, TaskRow
 from actors._engine import jobs, mail, steps
 from actors._engine.adding import Add, add_quietly
 from actors._engine.alerts import AlertKind, raise_alert, recover
+from actors._engine.failures import note_failure
 from actors._engine.firing import complete
 from actors._engine.holds import Hold, add_hold
 from actors._engine.runs import Lease, Run, leased
@@ -105,6 +106,10 @@ class Finish(TaskChange, frozen=True):
     alerts: bool = True  # Whether a give-up sets off alerts and `on_give_up`.
     stretch: Stretch | None = None
 
+    @property
+    def _reason(self) -> str:
+        return self.fault.text or f"its run was {self.outcome}"
+
     def ids(self) -> Collection[str]:
         receivers = (letter.task_id for letter in self.effects.letters)
         follow_ups = (addition.id for addition in self.effects.follow_ups)
@@ -166,7 +171,10 @@ class Finish(TaskChange, frozen=True):
             steps.wait(tx, task, job, stretch.waits)
             task.losses = 0
             return
-        if stretch is not None and stretch.waits:
+        effects = self.effects
+        has_effects = effects.state or effects.follow_ups or effects.letters
+        # A removed task's state is not saved, so neither may the rest of a success be.
+        if (stretch and stretch.waits) or (has_effects and job.stopping == jobs.CANCELLED):
             outcome = Outcome.CANCELLED
         job.awaits, record = None, self._record(tx, job, outcome)
         snooze = self.delay if outcome is Outcome.SNOOZED else None
@@ -215,7 +223,8 @@ class Finish(TaskChange, frozen=True):
             task.failing_since = task.failing_since or at
         if outcome is not _LOST:
             task.losses = 0
-            task.failures += outcome is _FAILED
+            if outcome is _FAILED:
+                note_failure(task, self._reason, at)
         elif task.lost_node != job.holder:  # A node counts once, however many of the runs it had.
             task.losses, task.lost_node = task.losses + 1, job.holder
 
@@ -248,12 +257,12 @@ class Finish(TaskChange, frozen=True):
     def _give_up(self, tx: Transaction, task: TaskRow, job: JobRow, record: AttemptRow) -> None:
         mismatched = self.stretch is not None and self.stretch.mismatched
         jobs.end(tx, task, job, jobs.GIVEN_UP, record, failed=True, mismatched=mismatched)
-        task.failures += self.outcome is not _FAILED  # A run that was cut off is not yet counted.
+        if self.outcome is not _FAILED:  # A run that was cut off is not yet counted.
+            note_failure(task, self._reason, micros(self.at))
         tx.tell(EventKind.GAVE_UP, task, job, self.fault.exception)
         if self.alerts:
-            reason = self.fault.text or f"its run was {self.outcome}"
-            raise_alert(tx, task, AlertKind.GAVE_UP, reason, self.output)
-            _add_on_give_up(tx, task, reason, job.trace if task.one_shot else None)
+            raise_alert(tx, task, AlertKind.GAVE_UP, self._reason, self.output)
+            _add_on_give_up(tx, task, self._reason, job.headers)
 
     def _suspend(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
         verdict = self.suspension
@@ -350,10 +359,10 @@ def suspend(
     raise_alert(tx, task, AlertKind.SUSPENDED, reason)
     if not quietly:
         own = jobs.own_job(tx, task)
-        _add_on_give_up(tx, task, reason, own.trace if own else None)
+        _add_on_give_up(tx, task, reason, own.headers if own else None)
 
 
-def _add_on_give_up(tx: Transaction, task: TaskRow, error: str, trace: str | None) -> None:
+def _add_on_give_up(tx: Transaction, task: TaskRow, error: str, headers: str | None) -> None:
     if (code := tx.definition(task).options.on_give_up) is None:
         return
     try:
@@ -362,5 +371,5 @@ def _add_on_give_up(tx: Transaction, task: TaskRow, error: str, trace: str | Non
         definition = define_on_give_up(Code(code.name))
     data = tx.packing.pack({"task_id": task.id, "error": error}, "data")
     addition = Addition(unique_id(code.short_name), definition, Once(), data, moves=True)
-    addition.trace = json.loads(trace) if trace else None
+    addition.headers = json.loads(headers) if headers else None
     add_quietly(tx, [addition])

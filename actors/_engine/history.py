@@ -30,6 +30,7 @@ class HistoryFilter(NamedTuple):
     """Times are microseconds."""
 
     task_id: str | None = None
+    job: JobId | None = None
     outcome: Outcome | Dropped | None = None
     dropped: bool = False
     since: int | None = None
@@ -68,6 +69,8 @@ def page(session: Session, wanted: HistoryFilter) -> Page[RunRecord]:
     outcome = "outcome" if wanted.task_id is None else session.unindexed("outcome")
     conditions: dict[str, object] = {
         "task_id = ?": wanted.task_id,
+        "added = ?": wanted.job and wanted.job.added,
+        "number = ?": wanted.job and wanted.job.number,
         "id < ?": wanted.before,
         "finished_at >= ?": wanted.since,
         "finished_at < ?": wanted.until,
@@ -105,6 +108,11 @@ def last_run(session: Session, task_id: str, which: JobId | None = None) -> Atte
         ATTEMPTS, f"task_id = ? AND attempt > 0 {where}", task_id, *values, order="id DESC", limit=1
     )
     return found[0] if found else None
+
+
+def last_failure(session: Session, task_id: str) -> AttemptRow | None:
+    where = f"task_id = ? AND {session.unindexed('outcome')} = 'failed'"
+    return next(iter(session.select(ATTEMPTS, where, task_id, order="id DESC", limit=1)), None)
 
 
 def first_ending(session: Session, task: TaskRow, after: int) -> AttemptRow | None:

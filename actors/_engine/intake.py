@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from actors._codec.packing import DURABLE
+from actors._engine.carry import Carry
 from actors._schedules import Once, Schedule
 from actors._tasks.code import ANY_CODE, Code
 from actors._tasks.definition import define, define_on_give_up
@@ -20,7 +21,8 @@ from actors._tasks.task import TaskLike
 class Intake:
     """Turns what users pass to one scheduler into additions that its store can keep."""
 
-    def __init__(self, packing: Packing, *, imports: bool) -> None:
+    def __init__(self, packing: Packing, carry: Carry, *, imports: bool) -> None:
+        self.carry = carry
         self._packing = packing
         self.imports = imports
         self._default_ids: set[str] = set()
@@ -49,6 +51,8 @@ class Intake:
         )
         if app:
             addition.definition = attrs.evolve(addition.definition, app=app)
+        else:
+            addition.headers = self.carry.capture()
         self._packing.check(addition.definition, addition.schedule)
         if (alert := addition.definition.options.on_give_up) is not None:
             self._check_on_give_up(alert)

@@ -7,6 +7,7 @@ import json
 from collections.abc import Mapping
 
 from actors._db.tables import ENDED, AttemptRow, JobRow, Stage, State, TaskRow
+from actors._engine.carry import CARRIED
 from actors._engine.holds import passes_holds
 from actors._engine.needs import limits_of
 from actors._engine.routes import OPTIONAL, Mode, Route, spell
@@ -34,14 +35,16 @@ def make_job(
     due_at: int,
     *,
     stage: int | None = None,
-    trace: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | None = None,
 ) -> JobRow:
     """Add a job behind the task's others, unless a `stage` is given."""
     task.numbered += 1
     stage = _stage_in_line(tx, task) if stage is None else stage
     job = JobRow(task.id, stage, task.added, task.numbered, scheduled_for, due_at)
     job.keeps_result = tx.definition(task).options.keep_result
-    job.trace = json.dumps(trace) if trace else None
+    if task.carried is not None:
+        headers = {CARRIED: task.carried, **(headers or {})}
+    job.headers = json.dumps(headers) if headers else None
     tx.add_job(task, job)
     return job
 

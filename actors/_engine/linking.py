@@ -39,9 +39,9 @@ def is_to_come(tx: Transaction, one_shot: TaskRow) -> bool:
     return bool(one_shot.waiting or (job and not job.stopping))
 
 
-def link(tx: Transaction, traces: Mapping[str, Mapping[str, str] | None]) -> None:
+def link(tx: Transaction, headers: Mapping[str, Mapping[str, str] | None]) -> None:
     """Link these tasks, once all the tasks of a call are there. Links that still fit are kept."""
-    followers = {task_id: tx.require(task_id) for task_id in traces}
+    followers = {task_id: tx.require(task_id) for task_id in headers}
     followers = {id: task for id, task in followers.items() if type(tx.schedule(task)) is After}
     tx.lock(task_id for task in followers.values() for task_id in followed_ids(tx, task))
     for task_id in _upstream_first(tx, followers):
@@ -49,7 +49,7 @@ def link(tx: Transaction, traces: Mapping[str, Mapping[str, str] | None]) -> Non
         if task.join_id is not None and _has_changed_kind(tx, task):
             unlink(tx, task, jobs.REPLACED)
         if task.join_id is None:
-            _link(tx, task, traces[task_id])
+            _link(tx, task, headers[task_id])
 
 
 def unlink(tx: Transaction, task: TaskRow, reason: str) -> None:
@@ -68,7 +68,7 @@ def unlink(tx: Transaction, task: TaskRow, reason: str) -> None:
     task.join_id = None
 
 
-def _link(tx: Transaction, task: TaskRow, trace: Mapping[str, str] | None) -> None:
+def _link(tx: Transaction, task: TaskRow, headers: Mapping[str, str] | None) -> None:
     upstreams = [_named(tx, task, task_id) for task_id in followed_ids(tx, task)]
     _check_followers(tx, [each.id for each in upstreams if each.followed])
     task.join_id = secrets.randbits(62) + 1
@@ -86,7 +86,9 @@ def _link(tx: Transaction, task: TaskRow, trace: Mapping[str, str] | None) -> No
         dependencies.append(dependency)
     tx.session.insert(DEPENDENCIES, dependencies)
     if task.one_shot:
-        task.own = jobs.make_job(tx, task, tx.now, tx.now, stage=Stage.WAITING, trace=trace).number
+        task.own = jobs.make_job(
+            tx, task, tx.now, tx.now, stage=Stage.WAITING, headers=headers
+        ).number
         tx.to_review.setdefault(task.id, False)
 
 

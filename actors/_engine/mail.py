@@ -32,12 +32,14 @@ class Post(TaskChange, frozen=True):
 
 class ClearMail(TaskChange, frozen=True):
     count: int | None
+    number: int | None
 
     def apply(self, tx: Transaction) -> int:
         task = tx.require(self.task_id)
         in_use = [job.inbox or 0 for job in tx.jobs(task) if job.added == task.added]
         spared = max(in_use, default=0)
-        return drop(tx, task, f"(number > {spared} OR channel <> 0)", self.count)
+        only = "" if self.number is None else f"AND number = {self.number:d}"
+        return drop(tx, task, f"(number > {spared} OR channel <> 0) {only}", self.count)
 
 
 def post(tx: Transaction, sent: Iterable[Letter]) -> int:

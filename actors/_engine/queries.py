@@ -5,17 +5,17 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from actors._db.session import Session, TaskId, clauses
-from actors._db.tables import Row
+from actors._db.tables import R, Row
+from actors._engine import history
 from actors._engine.holds import Hold
-from actors._engine.routes import Mode, parse, spell
 from actors._engine.settling import REMOVED
 from actors._engine.views import read_groups
-from actors._model.enums import Status
-from actors._model.routing import Routing
+from actors._model.enums import Outcome, Status
 
 FEW = 2000
 """Up to this many matches are found by their own index and sorted. More are met on a walk by id."""
 
+_PHASES = ("waiting", "retrying", "paused", "suspended", "retired", "done", "failed")
 _PENDING = "phase IN ('waiting', 'retrying')"
 UNFINISHED = "phase IN ('waiting', 'retrying', 'paused', 'suspended', 'retired')"
 _RUNNING = "SELECT task_id FROM actors_jobs WHERE state = 'running'"
@@ -30,10 +30,19 @@ class TaskFilter(NamedTuple):
     in_commands: bool = True  # Whether the search also looks at the text of commands.
     failing: bool = False
     declared: bool = False
+    task: str | None = None
+    error: str | None = None  # So is this.
+    root: str | None = None
+    since: int | None = None
+    until: int | None = None
     watched: bool = False  # Only the tasks that have `overdue_after`.
     retired: bool = True  # Whether retired tasks are among them.
     after: str | None = None
     limit: int | None = None
+
+
+def any_filter(wanted: TaskFilter) -> bool:
+    return wanted != TaskFilter()
 
 
 class _Special(Row):
@@ -48,46 +57,69 @@ class TaskQueries:
     """A status is the stored phase, unless a run, a paused group or missing code overrides it."""
 
     def __init__(self, session: Session, now: int, lacking: Collection[str]) -> None:
-        self._session = session
-        self._now = now
-        self._lacking = list(lacking)
+        self.session = session
+        self.now = now
+        self.lacking = list(lacking)
         self._paused = [name for name, row in read_groups(session).items() if row.pause is not None]
 
     def find(self, wanted: TaskFilter) -> list[str]:
         """The ids, in order."""
-        if wanted.status is Status.MISSING and not self._lacking:
+        if wanted.status is Status.MISSING and not self.lacking:
             return []
         where, values = _all_of(self._conditions(wanted))
-        selective = wanted.status or wanted.failing or wanted.declared or wanted.watched
+        selective = wanted.status or wanted.declared or wanted.watched or wanted.root
         if wanted.limit is None or selective or wanted.group not in (None, "default"):
             limit = None if wanted.limit is None else max(FEW, wanted.limit)
             ids = self._ids(f"{where} {clauses('', limit)}", values)
             if limit is None or len(ids) < limit:
                 return sorted(ids)[: wanted.limit]
-            where = where.replace("phase", self._session.unindexed("phase"), 1)
+            where = where.replace("phase", self.session.unindexed("phase"), 1)
         return self._ids(f"{where} {clauses('id', wanted.limit)}", values)
 
+    def rows(
+        self, kind: type[R], wanted: TaskFilter, also: str = "TRUE", limit: int | None = None
+    ) -> list[R]:
+        """Some columns of the tasks, in no order."""
+        where, values = _all_of(self._conditions(wanted))
+        source = f"actors_tasks WHERE {where} AND {also} {clauses('', limit)}"
+        return self.session.rows(kind, source, *values)
+
+    def among(self, ids: Collection[str], wanted: TaskFilter) -> list[str]:
+        """Those that match. The inner LIMIT keeps the database from using a filter's index."""
+        where, values = _all_of(self._conditions(wanted))
+        chosen = f"(SELECT * FROM actors_tasks WHERE id IN ? LIMIT {len(ids)}) AS chosen"
+        found = self.session.rows(TaskId, f"{chosen} WHERE {where}", list(ids), *values)
+        return [row.id for row in found]
+
     def _ids(self, where: str, values: list[object]) -> list[str]:
-        return [
-            row.id for row in self._session.rows(TaskId, f"actors_tasks WHERE {where}", *values)
-        ]
+        return [row.id for row in self.session.rows(TaskId, f"actors_tasks WHERE {where}", *values)]
 
     def _conditions(self, wanted: TaskFilter) -> list[Condition]:
         conditions = self._with_status(wanted.status) if wanted.status else []
-        conditions.append((f"{self._session.unindexed('phase')} <> '{REMOVED}'", []))
+        conditions.append((f"{self.session.unindexed('phase')} <> '{REMOVED}'", []))
         if wanted.group is not None:  # The index leaves the default group out.
             other = "" if wanted.group == "default" else "AND task_group <> 'default'"
             conditions.append((f"task_group = ? {other}", [wanted.group]))
-        if wanted.after is not None:
-            conditions.append(("id > ?", [wanted.after]))
+        compared = {
+            "id > ?": wanted.after,
+            "root = ?": wanted.root,
+            "last_run >= ?": wanted.since,
+            "last_run < ?": wanted.until,
+            "error LIKE ? ESCAPE '!'": wanted.error and f"%{_escaped(wanted.error)}%",
+        }
+        conditions += [(text, [value]) for text, value in compared.items() if value is not None]
+        if (name := wanted.task) is not None:  # The slash sorts just behind the dot of a method.
+            conditions.append(
+                ("(code = ? OR code > ? AND code < ?)", [name, f"{name}.", f"{name}/"])
+            )
         if wanted.search:
-            escaped = wanted.search.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+            escaped = _escaped(wanted.search)
             conditions.append(("search LIKE ? ESCAPE '!'", [f"%{escaped}%"]))
             if not wanted.in_commands:  # The column has the id, and then the code's name.
                 in_id = [f"%{escaped}%\ncommand:%", "command:%"]
                 conditions.append(("(search LIKE ? ESCAPE '!' OR code NOT LIKE ?)", [*in_id]))
         flags = {
-            "failures > 0": wanted.failing,
+            "failures > 0": wanted.failing or wanted.error,
             "app IS NOT NULL": wanted.declared,
             f"(holds & {Hold.RETIRED}) = 0": not wanted.retired,
             "check_at IS NOT NULL": wanted.watched,
@@ -96,20 +128,20 @@ class TaskQueries:
 
     def _with_status(self, status: Status) -> list[Condition]:
         if status is Status.RUNNING:
-            return [("id IN ?", [[task_id for (task_id,) in self._session.fetch(_RUNNING)]])]
+            return [("id IN ?", [[task_id for (task_id,) in self.session.fetch(_RUNNING)]])]
         idle: Condition = (f"id NOT IN ({_RUNNING})", [])
         match status:
             case Status.PAUSED if self._paused:
                 held = f"(phase = 'paused' OR {_PENDING} AND task_group IN ?)"
                 return [(held, [self._paused]), idle]
             case Status.MISSING:
-                return [(f"{_PENDING} AND needs IN ?", [self._lacking]), *self._unpaused(), idle]
+                return [(f"{_PENDING} AND needs IN ?", [self.lacking]), *self._unpaused(), idle]
             case Status.QUEUED:
-                due: Condition = ("phase = 'waiting' AND phase_at <= ?", [self._now])
+                due: Condition = ("phase = 'waiting' AND phase_at <= ?", [self.now])
                 return [due, *self._unhindered(), idle]
             case Status.WAITING:
                 later = "phase = 'waiting' AND (phase_at > ? OR phase_at IS NULL)"
-                return [(later, [self._now]), *self._unhindered(), idle]
+                return [(later, [self.now]), *self._unhindered(), idle]
             case Status.RETRYING:
                 return [("phase = 'retrying'", []), *self._unhindered(), idle]
         return [(f"phase = '{status.value}'", []), idle]
@@ -118,48 +150,68 @@ class TaskQueries:
         return [("NOT task_group IN ?", [self._paused])] if self._paused else []
 
     def _unhindered(self) -> list[Condition]:
-        has_code: list[Condition] = [("NOT needs IN ?", [self._lacking])] if self._lacking else []
+        has_code: list[Condition] = [("NOT needs IN ?", [self.lacking])] if self.lacking else []
         return self._unpaused() + has_code
 
-    def count(self) -> dict[Status, int]:
-        session, now = self._session, self._now
-        counts = Counter(
-            dict(session.fetch("SELECT phase, count(*) FROM actors_tasks GROUP BY phase"))
-        )
-        sql = "SELECT count(*) FROM actors_tasks WHERE phase = 'waiting' AND phase_at <= ?"
-        counts["queued"] = min(counts["waiting"], session.fetch(sql, now)[0][0])
+    def count(self, wanted: TaskFilter) -> dict[Status, int]:
+        where, values = _all_of(self._conditions(wanted) if any_filter(wanted) else [("TRUE", [])])
+        source, counts = f"FROM actors_tasks WHERE {where}", Counter[str]()
+        if any_filter(wanted):
+            counts.update(
+                dict(self.session.fetch(f"SELECT phase, count(*) {source} GROUP BY 1", *values))
+            )
+        else:  # A range for each phase is twice as fast as grouping.
+            each = (f"SELECT '{name}', count(*) {source} AND phase = '{name}'" for name in _PHASES)
+            counts.update(dict(self.session.fetch(" UNION ALL ".join(each))))
+        sql = f"SELECT count(*) {source} AND phase = 'waiting' AND phase_at <= ?"
+        counts["queued"] = min(counts["waiting"], self.session.fetch(sql, *values, self.now)[0][0])
         counts["waiting"] -= counts["queued"]
-        for row in self._overridden():
+        for row in self._overridden(where, values):
             stored = "queued" if row.phase == "waiting" and row.due else row.phase
             shown = "running" if row.running else "paused" if row.paused else "missing"
-            moved = min(counts[stored], row.tasks) if stored != REMOVED else 0
+            moved = min(counts[stored], row.tasks)
             counts[stored] -= moved
             counts[shown] += moved
         return {status: counts[status] for status in Status}
 
-    def _overridden(self) -> list[_Special]:
-        running = [task_id for (task_id,) in self._session.fetch(_RUNNING)]
+    def count_runs(self, wanted: TaskFilter) -> dict[Outcome, int]:
+        if not any_filter(wanted):
+            return history.count(self.session)
+        where, values = _all_of(self._conditions(wanted))
+        tasks = f"(SELECT id AS wanted FROM actors_tasks WHERE {where}) AS tasks"
+        runs = f"{tasks} JOIN actors_attempts ON task_id = wanted"
+        sql = f"SELECT outcome, count(*) FROM {runs} GROUP BY 1"
+        counts = dict(self.session.fetch(sql, *values))
+        return {outcome: counts.get(outcome.value, 0) for outcome in Outcome}
+
+    def _overridden(self, among: str, its_values: list[object]) -> list[_Special]:
+        running = [task_id for (task_id,) in self.session.fetch(_RUNNING)]
         where, values = "id IN ?", [running]
-        if self._paused or self._lacking:
+        if self._paused or self.lacking:
             where += f" OR {_PENDING} AND (task_group IN ? OR needs IN ?)"
-            values += [self._paused, self._lacking]
+            values += [self._paused, self.lacking]
         grouped = f"""(
             SELECT phase, coalesce(phase_at <= ?, FALSE) AS due, id IN ? AS running,
                 task_group IN ? AS paused, count(*) AS tasks
-            FROM actors_tasks WHERE {where} GROUP BY 1, 2, 3, 4
+            FROM actors_tasks WHERE ({where}) AND {among} GROUP BY 1, 2, 3, 4
         ) AS overridden"""
-        return self._session.rows(_Special, grouped, self._now, running, self._paused, *values)
+        first = self.now, running, self._paused
+        return self.session.rows(_Special, grouped, *first, *values, *its_values)
 
     def upcoming(self, limit: int) -> list[str]:
         """Enough ids to have the tasks that are due next among them."""
         ids = []
         for phase in ("waiting", "retrying"):
-            later: Condition = (f"phase = '{phase}' AND phase_at > ?", [self._now])
+            later: Condition = (f"phase = '{phase}' AND phase_at > ?", [self.now])
             where, values = _all_of([later, *self._unhindered()])
             ids += self._ids(f"{where} {clauses('phase_at', limit)}", values)
         # A claim leaves the task's row as it was, with the time at which the run was due.
         sql = f"SELECT id FROM actors_tasks WHERE id IN ({_RUNNING}) AND wake_at IS NOT NULL"
-        return ids + [task_id for (task_id,) in self._session.fetch(sql)]
+        return ids + [task_id for (task_id,) in self.session.fetch(sql)]
+
+
+def _escaped(text: str) -> str:
+    return text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
 
 
 def _all_of(conditions: list[Condition]) -> Condition:
@@ -194,19 +246,3 @@ def all_groups(session: Session, limit: int) -> list[str]:
         names.append(str(found[0][0]))
     default = session.fetch("SELECT 1 FROM actors_tasks WHERE task_group = 'default' LIMIT 1")
     return ["default"] * bool(default) + names[1:]
-
-
-def count_waiting(session: Session, now: int, routing: Routing, lacking: Collection[str]) -> int:
-    """How many due jobs a node could start if it had the tokens."""
-    heads = session.heads(now)
-    paused = {head.route: head.at for head in heads if head.kind == "paused"}
-    routes = {parse(head.route) for head in heads if head.kind == "ready"}
-    queues = [
-        spell(route)[1]
-        for route in routes
-        if (route.mode & Mode.INCOMPLETE or routing.runs(route.group))
-        and paused.get(route.group, route.past_pause) == route.past_pause
-        and route.needs not in lacking
-    ]
-    sql = "SELECT count(*) FROM actors_jobs WHERE state = 'ready' AND queue IN ? AND due_at <= ?"
-    return int(session.fetch(sql, queues, now)[0][0]) if queues else 0

@@ -75,7 +75,7 @@ class Run(Lease, frozen=True, gc=False):
     node: str = ""
     started_at: int = 0
     plain: bool = False
-    trace: str | None = None
+    headers: str | None = None
     apart: bool = False
     pooled: bool = False  # It counts against the size of the pool.
     parent: str | None = None
@@ -96,6 +96,10 @@ class Run(Lease, frozen=True, gc=False):
     def actors(self) -> Collection[str]:
         """The actors whose calls have to wait for this run."""
         return self.held if self.actor is None else [*self.held, self.actor.task_id]
+
+    @property
+    def retries_left(self) -> int:
+        return self.definition.options.retry.retries - self.retries
 
     @property
     def only_replays(self) -> bool:

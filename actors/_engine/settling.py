@@ -82,6 +82,8 @@ def settle(tx: Transaction, task: TaskRow) -> None:
     _set_phase(tx, task, definition, due if task.wake_at is None else min(due, task.wake_at))
     if definition.options.overdue_after or task.check_at or task.alerted or _next_check(task):
         _set_deadline(tx, task, definition.options)
+    if task.failures or task.error is not None:
+        _set_error_kind(task)
     for job in open_jobs:
         job.plain = len(open_jobs) == 1 and _is_plain(task, job, definition)
 
@@ -225,6 +227,13 @@ def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int)
             task.phase = "retrying"
         else:
             task.phase = "waiting"
+
+
+def _set_error_kind(task: TaskRow) -> None:
+    if not task.failures:
+        task.error = task.error_class = task.failed_at = None
+    is_failing = task.failures and not task.holds & Hold.RETIRED
+    task.error_kind = digest(f"{task.code} {task.error_class}") if is_failing else None
 
 
 def _set_deadline(tx: Transaction, task: TaskRow, options: Options) -> None:

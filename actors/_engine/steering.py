@@ -1,6 +1,7 @@
 """The rules for what users ask of a task that exists, and of a group."""
 
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from msgspec.structs import astuple
 
@@ -99,22 +100,35 @@ def _cut_off(tx: Transaction, task: TaskRow, job: JobRow) -> AttemptRow | None:
 
 
 class Interrupt(TaskChange, frozen=True):
-    """End what is running. If nothing is, drop the job that is queued or retrying."""
+    """Without `which` it ends what is running or, if nothing is, the job that is due next."""
+
+    which: JobId | None = None
 
     def apply(self, tx: Transaction) -> None:
-        task = tx.require(self.task_id)
-        if running := [job for job in tx.jobs(task) if job.state == State.RUNNING]:
-            for each in running:
-                each.stopping = each.stopping or jobs.INTERRUPTED
-        elif job := next((j for j in tx.jobs(task) if j.attempt or j.due_at <= tx.now), None):
-            tx.tell(EventKind.CANCELLED, task, job)
-            why = f"it {jobs.INTERRUPTED}"
-            if job.attempt:
-                record = _cut_off(tx, task, job)
-            else:
-                record = jobs.record_dropped(tx, task, job, Dropped.SKIPPED, why)
-            jobs.end(tx, task, job, jobs.INTERRUPTED, record)
-            task.mail_oldest = None  # The same letters are no reason for another job.
+        open_jobs = tx.jobs(task := tx.require(self.task_id))
+        if self.which is not None:
+            chosen = [job for _, job in tx.read_jobs([self.which], [Stage.BACKLOG, Stage.WAITING])]
+        elif not (chosen := [job for job in open_jobs if job.state == State.RUNNING]):
+            chosen = [job for job in open_jobs if job.attempt or job.due_at <= tx.now][:1]
+        for job in chosen:
+            interrupt(tx, task, job)
+
+
+def interrupt(tx: Transaction, task: TaskRow, job: JobRow) -> bool:
+    """Return whether the job had yet to end."""
+    if job.stopping or job.stage in (Stage.FAILED, Stage.ENDING):
+        return False
+    if job.state == State.RUNNING:
+        job.stopping = jobs.INTERRUPTED
+        return True
+    tx.tell(EventKind.CANCELLED, task, job)
+    if job.attempt:
+        record = _cut_off(tx, task, job)
+    else:
+        record = jobs.record_dropped(tx, task, job, Dropped.SKIPPED, f"it {jobs.INTERRUPTED}")
+    jobs.end(tx, task, job, jobs.INTERRUPTED, record)
+    task.mail_oldest = None  # The same letters are no reason for another job.
+    return True
 
 
 def run_name(job: JobRow) -> str:
@@ -219,7 +233,7 @@ class ResumeGroup(Change, frozen=True):
 class RunNow(TaskChange, frozen=True):
     scheduled_for: int | None = None
     data: Packed = None
-    trace: Mapping[str, str] | None = None
+    headers: Mapping[str, str] | None = None
 
     def apply(self, tx: Transaction) -> str | None:
         task, data = _runnable(tx, self.task_id), None
@@ -231,7 +245,7 @@ class RunNow(TaskChange, frozen=True):
         if not firing.has_room(tx, task):
             firing.skip(tx, task, due, awaited=False)
             return None
-        job = jobs.make_job(tx, task, due, tx.now, trace=self.trace)
+        job = jobs.make_job(tx, task, due, tx.now, headers=self.headers)
         job.extra, job.pinned, job.data = True, data is not None, data
         jobs.ask_past_holds(tx, task, job)
         return jobs.key_of_job(job)
@@ -251,38 +265,56 @@ class Backfill(TaskChange, frozen=True):
 
 
 class RetryNow(TaskChange, frozen=True):
+    """Without `which` it is the job that is retrying or, if none has started, the last given up."""
+
+    which: JobId | None = None
+
     def apply(self, tx: Transaction) -> bool:
         task = _runnable(tx, self.task_id)
         started = [job for job in tx.jobs(task) if job.attempt and job.stopping != jobs.CANCELLED]
-        if job := next((each for each in started if _retries(each)), None):
-            job.due_at = min(job.due_at, tx.now)
-        elif started or (job := _last_given_up(tx, task)) is None:
-            return False
+        if self.which is None and started:
+            found = list(filter(awaits_retry, started))
         else:
-            revive(tx, task, job, max(job.retries, tx.definition(task).options.retry.retries))
-        jobs.ask_past_holds(tx, task, job)
+            which = self.which or JobId(task.id, task.added, task.given_up or 0)
+            found = [job for _, job in tx.read_jobs([which], [Stage.FAILED])]
+        if not (found and retry(tx, task, found[0])):
+            return False
+        jobs.ask_past_holds(tx, task, found[0])
         return True
 
 
-def _retries(job: JobRow) -> bool:
-    return job.state != State.RUNNING and not job.awaits
+class _Progress(Protocol):
+    attempt: int
+    state: str
+    awaits: str | None
+    stopping: str | None
+
+
+def awaits_retry(job: _Progress) -> bool:
+    """For an open job."""
+    is_idle = job.state != State.RUNNING and not job.awaits
+    return bool(job.attempt) and is_idle and job.stopping != jobs.CANCELLED
+
+
+def retry(tx: Transaction, task: TaskRow, job: JobRow) -> bool:
+    """A job that was skipped in a pipeline runs when the task that it comes after is repaired."""
+    if job.stage == Stage.OPEN and awaits_retry(job):
+        job.due_at = min(job.due_at, tx.now)
+    elif job.stage == Stage.FAILED and job.state != State.SKIPPED and job.added == task.added:
+        revive(tx, task, job, max(job.retries, tx.definition(task).options.retry.retries))
+    else:
+        return False
+    return True
 
 
 def revive(tx: Transaction, task: TaskRow, job: JobRow, retries: int) -> None:
     """Line up a job that has failed, as one that has spent so many retries."""
     tx.move_job(task, job, Stage.OPEN)
-    job.due_at, job.route, job.definition, task.given_up = tx.now, "", None, None
-    job.retries = retries
+    job.due_at, job.route, job.definition, job.retries = tx.now, "", None, retries
+    if task.given_up == job.number:
+        task.given_up = None
     if job.undone:
         start_afresh(tx, job)
-
-
-def _last_given_up(tx: Transaction, task: TaskRow) -> JobRow | None:
-    """A job that was skipped in a pipeline runs when the task that it comes after is repaired."""
-    if task.given_up is None:
-        return None
-    where = f"added = ? AND number = ? AND state <> '{State.SKIPPED}'"
-    return next(iter(tx.find_jobs(task, Stage.FAILED, where, task.added, task.given_up)), None)
 
 
 def _runnable(tx: Transaction, task_id: str) -> TaskRow:

@@ -91,7 +91,8 @@ def note_end_of_run(tx: Transaction, job: JobRow, stretch: Stretch | None, *, lo
     if stretch is not None:
         save(tx, job, stretch.unsaved)
         _forget(tx, job, stretch.forgotten)
-        job.trace = job.trace or (json.dumps(stretch.trace) if stretch.trace else None)
+        if stretch.trace:  # A job that came with no trace goes on in that of its first run.
+            job.headers = json.dumps(stretch.trace | json.loads(job.headers or "{}"))
     elif lost and not job.has_steps:
         job.has_steps = bool(tx.session.select(STEPS, OF_JOB, *key_of(job), limit=1))
     if job.replays and job.stopping and lost:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from actors._db.session import Busy, Lock, Session
+from actors._db.session import Busy, Key, Lock, Session
 from actors._db.tables import (
     ATTEMPTS,
     JOBS,
@@ -127,11 +127,12 @@ Stored = tuple[Any, ...] | None
 class _Locked:
     """A task, and those of its jobs that have been read."""
 
-    __slots__ = ("jobs", "open", "removed", "stored", "task")
+    __slots__ = ("has_all_failed", "jobs", "open", "removed", "stored", "task")
 
     def __init__(self, task: TaskRow, stored: Stored) -> None:
         self.task = task
         self.stored = stored
+        self.has_all_failed = False
         self.open: list[JobRow] = []
         self.jobs: dict[tuple[int, int], tuple[JobRow, Stored]] = {}
         self.removed: list[tuple[Any, ...]] = []
@@ -310,7 +311,10 @@ class Transaction:
         limit: int | None = None,
     ) -> list[JobRow]:
         """Read and lock jobs of another stage, oldest first."""
-        self._write_jobs([locked := self._entry(task.id)])
+        locked = self._entry(task.id)
+        if stage == Stage.FAILED and where == "TRUE" and locked.has_all_failed:
+            return [job for job, _ in locked.jobs.values() if job.stage == stage][:limit]
+        self._write_jobs([locked])
         rows = self.session.select(
             JOBS,
             f"task_id = ? AND stage = {stage} AND {where}",
@@ -319,9 +323,33 @@ class Transaction:
             limit=limit,
             lock=Lock.WAIT,
         )
-        known = locked.jobs
-        found = (known.setdefault((job.added, job.number), (job, astuple(job)))[0] for job in rows)
-        return sorted(found, key=_IN_ORDER)
+        return sorted(map(self._keep, rows), key=_IN_ORDER)
+
+    def read_jobs(
+        self, wanted: Collection[JobId], stages: Iterable[int]
+    ) -> list[tuple[TaskRow, JobRow]]:
+        """Those of the jobs that are open, or in one of these stages, with one query for all."""
+        tasks = {id: task for id in {job.task_id for job in wanted} if (task := self.task(id))}
+        keys = [(id, stage, *rest) for stage in stages for id, *rest in wanted if id in tasks]
+        self._read_ahead(tasks.values(), keys)
+        found = ((tasks[id], self.job(tasks[id], *rest)) for id, *rest in wanted if id in tasks)
+        return [(task, job) for task, job in found if job is not None]
+
+    def read_failed_jobs(self, tasks: Collection[TaskRow]) -> None:
+        """With one query, so that `find_jobs` needs none for each of these tasks."""
+        self._read_ahead(tasks, [(task.id, Stage.FAILED) for task in tasks])
+        for task in tasks:
+            self._entry(task.id).has_all_failed = True
+
+    def _read_ahead(self, tasks: Iterable[TaskRow], keys: Collection[Key]) -> None:
+        self._write_jobs([self._entry(task.id) for task in tasks])
+        for job in self.session.get(JOBS, keys, Lock.WAIT):
+            self._keep(job)
+
+    def _keep(self, job: JobRow) -> JobRow:
+        """Return the job as rules already have it, if they do."""
+        known = self._entry(job.task_id).jobs
+        return known.setdefault((job.added, job.number), (job, astuple(job)))[0]
 
     def add_job(self, task: TaskRow, job: JobRow) -> None:
         self._entry(task.id).jobs[job.added, job.number] = job, None

@@ -127,6 +127,98 @@ class TaskInfo:
     """Why it has not started, in words, if that is anything but its next time."""
 
 
+@attrs.frozen(kw_only=True)
+class JobInfo:
+    """A job that has yet to end, or that was given up and is kept."""
+
+    task_id: str
+    key: str
+    status: Status
+    """One of `waiting`, `queued`, `running`, `retrying` and `failed`."""
+    scheduled_for: datetime
+    attempt: int
+    """How many have begun."""
+    next_run: datetime | None
+    node: str | None
+    waiting_for: str | None
+    """What a durable function waits for, in words."""
+
+
+@attrs.frozen
+class ErrorGroup:
+    """The failing tasks that have the same code, and a last error of the same class."""
+
+    task: str
+    """The import name of that code."""
+    error: str
+    """The name of that class."""
+    count: int
+    first: datetime
+    last: datetime
+    example: str
+    """The id of the task that has failed last."""
+    message: str | None = None
+    """The whole error of that task."""
+
+
+@attrs.frozen
+class WaitingLetter:
+    """One letter in a task's stored mailbox."""
+
+    number: int
+    message: Any
+    """As plain values."""
+    topic: str | None
+    posted_at: datetime | None
+    """`None` for a letter that an earlier version has stored."""
+
+
+@attrs.frozen
+class QueueInfo:
+    """A group's jobs that are due, and wait only for a node with a free token."""
+
+    group: str
+    jobs: int
+    age: timedelta
+    """How long the oldest has waited."""
+
+
+@attrs.frozen
+class LimitUse:
+    name: str
+    value: str | None
+    """That of its `per`."""
+    running: int
+    concurrency: int | None
+    rate: str | None
+    started: int | None
+    """How many runs have started within the span of the rate."""
+    waiting: bool
+
+
+@attrs.frozen
+class PipelineStep:
+    """One of the tasks that `After` connects, with its latest job in a span of time."""
+
+    id: str
+    after: list[str]
+    status: Status
+    """That of the task."""
+    state: str | None = None
+    """The outcome or the status of the job, if there is one."""
+    scheduled_for: datetime | None = None
+    error: str | None = None
+    key: str | None = None
+
+
+@attrs.frozen
+class Pipeline:
+    steps: list[PipelineStep]
+    """Each is behind those that it comes after."""
+    more: bool
+    """Whether some are left out, past the first 100."""
+
+
 @attrs.frozen
 class Stats:
     """Tasks by status, and the runs in the history by outcome. No key is left out."""

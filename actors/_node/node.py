@@ -60,7 +60,7 @@ class Node:
         self.host = Host(
             clock=clock,
             packing=self.store.packing,
-            intake=Intake(self.store.packing, imports=True),
+            intake=Intake(self.store.packing, settings.carry, imports=True),
             shutdown=self.shutdown,
             get_scheduler=get_scheduler,
             on_progress=self._on_progress,

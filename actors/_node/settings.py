@@ -12,6 +12,7 @@ import attrs
 
 from actors import _values as values
 from actors._clock import Clock
+from actors._engine.carry import Carry, Variables
 from actors._loops.bridge import Loop, LoopName
 from actors._model.reports import Event
 from actors._model.routing import ALL_GROUPS, Routing
@@ -111,6 +112,7 @@ class SchedulerOptions(TypedDict, total=False):
     only_groups: Iterable[str] | None
     except_groups: Iterable[str]
     alerts: str | Iterable[str]
+    carry: Variables
 
 
 def _instance_of(kind: Any, wanted: str) -> Callable[[object, str], object]:
@@ -200,6 +202,7 @@ class Settings:
     only_groups: frozenset[str] | None = checked(_group_names, default=None, optional=True)
     except_groups: frozenset[str] = checked(_group_names, default=())
     alerts: tuple[Target, ...] = checked(targets_of, default=())
+    carry: Carry = checked(Carry, default=())
 
     def __attrs_post_init__(self) -> None:
         if both := self.except_groups & (self.only_groups or frozenset()):

@@ -158,7 +158,7 @@ class Attempt:
         if self._ctx is None:
             run = self.run
             which = run.task_id, run.due, run.attempt, run.added, run.number
-            job = Job(*which, run.failures, run.data, run.state, run.inputs)
+            job = Job(*which, run.failures, run.data, run.state, run.inputs, run.retries_left <= 0)
             self._ctx = Context(self.host, job, self._open_entry)
             self._ctx._cancelled = self._told_to_end
         return self._ctx
@@ -214,6 +214,8 @@ class Attempt:
         if definition.runs_outside:
             self.output = Output(host, self.ctx)
         try:
+            if self.run.headers:
+                host.intake.carry.restore(self.run.headers)
             if definition.is_bare_call and not host.middleware:
                 await self._run_and_commit(None, [], None)
             elif code.is_async and not (code.hooks or host.middleware):

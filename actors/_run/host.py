@@ -19,7 +19,7 @@ from actors._run.executor import Executor
 from actors._run.on_trio import TrioExecutor
 from actors._run.shutdown import Shutdown
 from actors._run.threads import Threads
-from actors._run.tracing import current_trace
+from actors._run.tracing import with_trace
 from actors._run.worker import LentThread
 from actors._schedules import After, Once, Schedule
 from actors._schedules.built_in import is_built_in
@@ -97,5 +97,5 @@ class Host:
         check_fires(addition.schedule, addition.id, start)
         addition.start = None if is_built_in(addition.schedule) else start
         if isinstance(addition.schedule, Once | After):
-            addition.trace = current_trace()
+            addition.headers = with_trace(addition.headers)
         return addition

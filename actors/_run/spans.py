@@ -53,11 +53,12 @@ class Tracer:
         else:
             return await make(change)
         with self._span("send", SpanKind.PRODUCER, attributes, context.get_current()) as span:
-            carrier = self.current_trace()
             for addition in one_shots:
-                addition.trace = carrier
+                addition.headers = tracing.with_trace(addition.headers)
+            if isinstance(change, RunNow):
+                change = replace(change, headers=tracing.with_trace(change.headers))
             try:
-                return await make(change if one_shots else replace(change, trace=carrier))
+                return await make(change)
             except Exception as error:
                 _record(span, error)
                 raise
@@ -77,7 +78,7 @@ class Tracer:
             "messaging.actors.attempt": run.attempt,
             "messaging.actors.scheduled_for": run.due.isoformat(),
         }
-        parent = _context_of(json.loads(run.trace) if run.trace else None)
+        parent = _context_of(json.loads(run.headers) if run.headers else None)
         with self._span("process", SpanKind.CONSUMER, attributes, parent) as span:
             result = await work
             finish = result if isinstance(result, Finish) else result.finish

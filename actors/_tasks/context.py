@@ -102,6 +102,7 @@ class Job(Struct, frozen=True):
     data: Packed
     state: Packed
     inputs: Inputs = NO_INPUTS
+    last_attempt: bool = True
 
 
 class Context(DurableCalls):
@@ -154,6 +155,11 @@ class Context(DurableCalls):
     def attempt(self) -> int:
         """The count of starts of this job, from 1."""
         return self._job.attempt
+
+    @property
+    def last_attempt(self) -> bool:
+        """Whether its retries are spent, so that a failure would give the job up."""
+        return self._job.last_attempt
 
     @property
     def failures(self) -> int:

@@ -52,7 +52,7 @@ class Addition:
     default_id: bool = False  # the caller gave no id, so this must not replace a different task
     moves: bool = False  # its schedule counts from this call, even if it reads the same
     repeated: bool = False  # this scheduler has added the same default id before
-    trace: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # the caller's trace
+    headers: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # As a job has them.
     actor: str | None = attrs.field(default=None, kw_only=True)  # The one that it is, or calls.
     # These two are set once, so that repeating the addition after a lost answer is harmless.
     added: int = attrs.field(default=0, kw_only=True)

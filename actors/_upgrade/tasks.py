@@ -14,8 +14,9 @@ from actors._db.tables import (
     State,
     TaskRow,
 )
-from actors._engine import jobs
+from actors._engine import history, jobs
 from actors._engine.alerts import FLAGS
+from actors._engine.failures import note_failure
 from actors._engine.holds import Hold
 from actors._engine.linking import Upstream, followed_ids
 from actors._engine.mail import MAX_WAITING
@@ -120,6 +121,11 @@ class _Conversion:
             optional_micros(extras.failing_since),
             extras.suspended_by,
         )
+        if task.failures:
+            run = history.last_failure(self._tx.session, task.id)
+            task.failures -= 1  # The next line counts the last one again.
+            at = run.finished_at if run else task.last_run or self._tx.now
+            note_failure(task, (run and run.error) or "its run has failed", at)
         task.watched_since = optional_micros(extras.watched_since)
         task.alerted = sum(flag for kind, flag in FLAGS.items() if kind in extras.alerted)
         task.followed = bool(extras.links)
@@ -181,7 +187,7 @@ class _Conversion:
         job.attempt, job.retries, job.keeps_result = o.attempt, o.retries, o.keeps_result
         job.extra, job.superseded, job.inbox = o.extra or o.manual, o.superseded, o.inbox
         if trace := o.trace or (self._extras.trace if task.one_shot else None):
-            job.trace = json.dumps(trace)
+            job.headers = json.dumps(trace)
         if o.matched:
             job.matched = json.dumps({each: micros(due) for each, due in o.matched.items()})
         if o.pinned is not None:

@@ -10,6 +10,7 @@ from actors._api.client import Client, _Direct, connect
 from actors._db.callers.link import Link
 from actors._db.callers.recognising import Caller
 from actors._db.urls import database_on
+from actors._engine.carry import Carry
 from actors._errors import StoreError
 from actors.django import _settings
 
@@ -58,9 +59,13 @@ class _ProjectClient(Client):
     @property
     def _async(self) -> _Direct:  # type: ignore[override]
         alias = _settings.database_alias()
-        if alias is None:
-            return _on_store(_settings.store())
-        return _on_database(alias, _settings.may_have_tables(alias))
+        direct = (
+            _on_store(_settings.store())
+            if alias is None
+            else _on_database(alias, _settings.may_have_tables(alias))
+        )
+        direct._intake.carry = Carry(_settings.imported("carry"))
+        return direct
 
 
 client: Client = _ProjectClient()
@@ -69,7 +74,7 @@ client: Client = _ProjectClient()
 @functools.cache
 def _on_database(alias: str, create: bool) -> _Direct:
     caller = _DjangoCaller(alias)
-    return _OnDatabase(database_on(caller, create=create, notify=True), caller)
+    return _OnDatabase(database_on(caller, create=create, notify=True), caller, Carry())
 
 
 @functools.cache

@@ -96,8 +96,7 @@ class _Started:
     def _runs_again(self, error: BaseException) -> bool:
         if isinstance(error, Snooze | UnstorableResult | StepMismatch):
             return isinstance(error, Snooze)
-        spent = min(self._ctx.failures, self._ctx.attempt - 1)
-        return retry_delay(self._options.retry, spent, error, 0) is not None
+        return retry_delay(self._options.retry, self._attempt.run.retries, error, 0) is not None
 
     def _finish(self, **fields: Any) -> None:
         update(self._result, finished_at=timezone.now(), **fields)

@@ -33,10 +33,13 @@ def imported_options() -> dict[str, Any]:
     given = options()
     if "on_event" in given:
         given["on_event"] = _imported(given["on_event"])
-    for option in ("middleware", "plugins"):
-        if isinstance(given.get(option), list | tuple):
-            given[option] = [_imported(each) for each in given[option]]
-    return given
+    return given | {key: imported(key) for key in given.keys() & {"middleware", "plugins", "carry"}}
+
+
+def imported(option: str) -> Any:
+    """An option that is a list. What is no list is left for the scheduler to refuse."""
+    given = options().get(option, ())
+    return [_imported(each) for each in given] if isinstance(given, list | tuple) else given
 
 
 def _imported(code: object) -> object:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from actors import Event, EventKind, RunRecord, TaskInfo
+from actors import Event, EventKind, RunRecord, TaskInfo, WaitingLetter
 from actors._formats.as_json import fields
 from actors.web._json import Document
 
@@ -55,6 +55,10 @@ def run(record: RunRecord) -> Document:
     return _with_text(document, "error", "traceback", "output")
 
 
+def letter(waiting: WaitingLetter) -> Document:
+    return fields(waiting) | _bounded({"message": waiting.message})
+
+
 def event(happened: Event, node: str | None) -> Document:
     document = fields(happened) | {"node": node}
     if (error := happened.error) is not None:
@@ -75,7 +79,7 @@ def _with_text(document: Document, *names: str) -> Document:
     }
 
 
-def _bounded(data: Mapping[str, Any]) -> Any:
+def _bounded(data: Mapping[str, Any]) -> Document:
     """In memory, data can be huge, or hold itself."""
     budget = iter(range(MOST_VALUES))
 
@@ -105,4 +109,4 @@ def _bounded(data: Mapping[str, Any]) -> Any:
                 return [*items, MORE] if len(items) < len(value) else items
         return text(value, repr)
 
-    return convert(dict(data), ())
+    return dict(convert(dict(data), ()))

@@ -7,7 +7,18 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from actors import Event, EventKind, Load, Outcome, Scheduler, Stats, Status, TaskInfo, TreeNode
+from actors import (
+    Event,
+    EventKind,
+    Load,
+    Outcome,
+    QueueInfo,
+    Scheduler,
+    Stats,
+    Status,
+    TaskInfo,
+    TreeNode,
+)
 
 SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 900, 3600, 14400)
 ENDINGS = frozenset(EventKind(outcome.value) for outcome in Outcome)
@@ -66,15 +77,11 @@ class Metrics:
             self._others.labels(group, event.kind.value).inc()
 
     async def render(
-        self,
-        scheduler: Scheduler | None,
-        load: Load | None,
-        stats: Stats | None,
-        declared: Iterable[TaskInfo],
+        self, scheduler: Scheduler | None, load: Load | None, of_store: Iterable[Metric]
     ) -> bytes:
         """Without a scheduler there are only the figures of the store."""
         counted = await self.of_nodes(scheduler, load) if scheduler and load else ()
-        return generate_latest(_Readings([*counted, *_of_store(stats), *_of_tasks(declared)]))
+        return generate_latest(_Readings([*counted, *of_store]))
 
     async def of_nodes(self, scheduler: Scheduler, load: Load) -> Iterable[Metric]:
         """A service with several workers adds up theirs."""
@@ -107,15 +114,25 @@ def _of_node(load: Load, tree: TreeNode) -> Iterator[Metric]:
     yield restarts
 
 
-def _of_store(stats: Stats | None) -> Iterator[Metric]:
-    if stats is not None:
-        tasks = GaugeMetricFamily("actors_tasks", "Tasks in the store.", labels=["status"])
-        for status, count in stats.tasks.items():
-            tasks.add_metric([status.value], count)
-        yield tasks
+def of_queues(queues: Iterable[QueueInfo]) -> Iterator[Metric]:
+    jobs = GaugeMetricFamily("actors_queued_jobs", "Jobs that could start.", labels=["group"])
+    ages = GaugeMetricFamily(
+        "actors_queue_age_seconds", "How long the oldest of them has waited.", labels=["group"]
+    )
+    for queue in queues:
+        jobs.add_metric([queue.group], queue.jobs)
+        ages.add_metric([queue.group], queue.age.total_seconds())
+    yield from (jobs, ages)
 
 
-def _of_tasks(declared: Iterable[TaskInfo]) -> Iterator[Metric]:
+def of_statuses(stats: Stats) -> Iterator[Metric]:
+    tasks = GaugeMetricFamily("actors_tasks", "Tasks in the store.", labels=["status"])
+    for status, count in stats.tasks.items():
+        tasks.add_metric([status.value], count)
+    yield tasks
+
+
+def of_tasks(declared: Iterable[TaskInfo]) -> Iterator[Metric]:
     successes = GaugeMetricFamily(
         "actors_task_last_success_timestamp_seconds",
         "When a declared task last succeeded; 0 if it never has.",

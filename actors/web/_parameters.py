@@ -9,6 +9,9 @@ from starlette.requests import Request
 
 LARGEST_PAGE = 1000
 
+FILTERS = ("search", "status", "group", "failing", "task", "error", "root", "since", "until")
+_FLAGS = {"failing", "attention", "overdue", "dry_run"}
+
 
 def parameters(request: Request, *known: str) -> dict[str, str]:
     """Those that are not empty. A misspelt filter must not look like one that matches all."""
@@ -41,9 +44,9 @@ def flag(given: str | None, name: str) -> bool:
 
 
 def filters(given: dict[str, str]) -> dict[str, Any]:
-    """Those of the list of tasks."""
-    flags = {name: flag(given.get(name), name) for name in ("failing", "attention", "overdue")}
-    search = re.sub(r"[\t\r\n]+", " ", given.get("search", "")).strip()  # as it was pasted
+    """Those of the list of tasks. Text is often pasted, with line breaks."""
+    flags = {name: flag(given[name], name) for name in given.keys() & _FLAGS}
+    search = re.sub(r"[\t\r\n]+", " ", given.get("search", "")).strip()
     return given | flags | {"search": search or None}
 
 

@@ -1,32 +1,33 @@
 """The routes that pause, start, end and remove what is there."""
 
 import contextlib
+from collections.abc import Awaitable, Callable
 
 import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from actors import Overlap, Status, TaskInfo, UnknownTask
+from actors import Overlap, TaskInfo, UnknownTask
 from actors._console.console import Console
 from actors.web._access import Access
 from actors.web._changes import Changes
 from actors.web._errors import as_bad_input
-from actors.web._json import Document
-from actors.web._parameters import body, filters, parameters, required, subject
+from actors.web._json import Document, Json
+from actors.web._parameters import FILTERS, body, filters, parameters, required, subject
 
 TASK_ACTIONS = {
     "pause": (),
     "resume": (),
     "run-now": ("scheduled_for", "data"),
-    "interrupt": ("run",),
-    "retry-now": (),
+    "interrupt": ("run", "key"),
+    "retry-now": ("key",),
+    "clear-mail": ("count", "number"),
     "reset": (),
     "backfill": ("start", "end"),
 }
 """Each with the fields that it takes."""
 
-MAX_RETRIED = 1000
 STOP_TIMEOUT, STOP_POLL = 1, 0.05
 
 
@@ -70,18 +71,24 @@ class Steering:
             raise UnknownTask(task.id)
         return self._changes.made(request, f"remove {task.id!r}")
 
+    async def retry_failing(self, request: Request) -> Response:
+        return await self._for_all(request, self._source.retry_all, "retried", failing=True)
+
     async def retry_all(self, request: Request) -> Response:
-        given = parameters(request, "search", "status", "group", "cursor")
+        return await self._for_all(request, self._source.retry_all, "retried")
+
+    async def cancel_all(self, request: Request) -> Response:
+        return await self._for_all(request, self._source.cancel_all, "cancelled")
+
+    async def _for_all(
+        self, request: Request, change: Callable[..., Awaitable[int]], done: str, **always: bool
+    ) -> Response:
+        given = parameters(request, *FILTERS, "dry_run")
         await body(request, ())
-        page = await self._console.tasks(MAX_RETRIED, **filters(given) | {"failing": True})
-        retried = 0
-        for info, details in page:
-            if info.status is not Status.RETIRED and (details.gave_up or details.next_attempt):
-                with contextlib.suppress(UnknownTask):  # removed meanwhile
-                    retried += await self._source.retry_now(info.id)
-        what = f"retry-now {retried} failed tasks of {given!r}"
-        more = page.next is not None
-        return self._changes.made(request, what, retried=retried, more=more, next=page.next)
+        count = await change(**(wanted := filters(given) | always))
+        if wanted.get("dry_run"):
+            return Json({"count": count})
+        return self._changes.made(request, f"{done} {count} jobs of {given!r}", **{done: count})
 
     async def _act(self, action: str, id: str, given: Document) -> Document:
         match action:
@@ -92,11 +99,13 @@ class Steering:
             case "run-now":
                 return await self._run_now(id, given)
             case "interrupt" if given.get("run") is None:
-                await self._source.interrupt(id)
+                await self._source.interrupt(id, given.get("key"))
             case "interrupt":
                 return {"stopped": await self._interrupt(id, required(given.copy(), "run"))}
             case "retry-now":
-                return {"retried": await self._source.retry_now(id)}
+                return {"retried": await self._source.retry_now(id, given.get("key"))}
+            case "clear-mail":
+                return {"dropped": await self._source.clear_mail(id, **given)}
             case "reset":
                 self._access.require_editable()
                 await self._source.reset(id)

@@ -4,12 +4,12 @@ import contextlib
 
 import anyio
 import attrs
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, Metric
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from actors import ActorsError, Load, TaskInfo
+from actors import ActorsError, Load
 from actors._console.console import Console
 from actors._formats.as_json import fields
 from actors.web import _documents as documents
@@ -17,7 +17,7 @@ from actors.web._access import is_reader
 from actors.web._event_response import EventResponse
 from actors.web._feed import Feed, Pulse, Subscriber
 from actors.web._json import Document, Json, listing
-from actors.web._metrics import MAX_LABELLED_TASKS, Metrics
+from actors.web._metrics import MAX_LABELLED_TASKS, Metrics, of_queues, of_statuses, of_tasks
 from actors.web._overview import Overview
 from actors.web._parameters import flag, parameters
 from actors.web._shared_answer import SharedAnswer
@@ -40,7 +40,8 @@ class SystemRoutes:
         self._metrics = metrics
         self._editable = editable
         self._health = SharedAnswer(console.fault, rest=1)
-        self._limits = SharedAnswer(console.limits, rest=20)
+        self._limits = SharedAnswer(console.source.limits, rest=20)
+        self._queues = SharedAnswer(console.source.queues, rest=20)
         self._tree = SharedAnswer(lambda: console.tree(CHILDREN_SHOWN), rest=50)
 
     async def nodes(self, request: Request) -> Response:
@@ -65,6 +66,10 @@ class SystemRoutes:
         return listing(
             fields(use) | {"value": use.value and documents.text(use.value)} for use in uses
         )
+
+    async def queues(self, request: Request) -> Response:
+        parameters(request)
+        return listing(map(fields, await self._queues.get()))
 
     async def tree(self, request: Request) -> Response:
         parameters(request)
@@ -100,15 +105,14 @@ class SystemRoutes:
         return EventResponse(self._feed, Subscriber(self._console.node, given.get("task_id")))
 
     async def metrics(self, request: Request) -> Response:
-        source, stats, declared = self._console.source, None, list[TaskInfo]()
+        source, of_store = self._console.source, list[Metric]()
         with anyio.move_on_after(STORE_TIMEOUT), contextlib.suppress(ActorsError):
-            stats = await self._overview.stats.get()
-            declared = await source.tasks(declared=True, limit=MAX_LABELLED_TASKS)
-            for group in await source.groups():
-                self._metrics.expect(group.name)
-        rendered = await self._metrics.render(
-            self._scheduler, await self._console.load(), stats, declared
-        )
+            of_store += of_queues(queues := await self._queues.get())
+            of_store += of_statuses(await self._overview.stats.get())
+            of_store += of_tasks(await source.tasks(declared=True, limit=MAX_LABELLED_TASKS))
+            for queue in queues:
+                self._metrics.expect(queue.group)
+        rendered = await self._metrics.render(self._scheduler, await self._console.load(), of_store)
         return Response(rendered, media_type=CONTENT_TYPE_LATEST)
 
     async def health(self, request: Request) -> Response:

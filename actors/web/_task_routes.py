@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from actors import UnknownTask
 from actors._console.console import Console
+from actors._console.readers import code_without_commands
 from actors._formats.as_json import fields
 from actors._formats.edits import zone_of
 from actors._formats.schedule_keys import keys_of
@@ -15,7 +16,7 @@ from actors.web._access import is_reader
 from actors.web._json import Document, Json, listing
 from actors.web._last_error import last_error
 from actors.web._outcomes import LastOutcomes
-from actors.web._parameters import filters, flag, limit, parameters, subject
+from actors.web._parameters import FILTERS, filters, flag, limit, parameters, subject
 from actors.web._steering import TASK_ACTIONS
 
 
@@ -26,8 +27,7 @@ class TaskRoutes:
         self._outcomes = LastOutcomes(console.source)
 
     async def tasks(self, request: Request) -> Response:
-        known = ("search", "status", "group", "failing", "attention", "overdue", "limit", "cursor")
-        given = parameters(request, *known)
+        given = parameters(request, *FILTERS, "attention", "overdue", "limit", "cursor")
         size = limit(given.pop("limit", None))
         page = await self._console.tasks(size, for_reader=is_reader(request), **filters(given))
         items = [
@@ -40,7 +40,12 @@ class TaskRoutes:
         """An id may have slashes, so a path that is no task's may be a part of one."""
         path: str = request.path_params["name"]
         id, _, part = path.rpartition("/")
-        parts = {"output": self._output, "pipeline": self._pipeline}
+        parts = {
+            "output": self._output,
+            "pipeline": self._pipeline,
+            "jobs": self._jobs,
+            "mail": self._mail,
+        }
         if id and part in parts and not _ends_escaped(request, part):
             try:
                 return Json(await parts[part](request, id))
@@ -58,12 +63,25 @@ class TaskRoutes:
             raise
 
     async def runs(self, request: Request) -> Response:
-        known = ("task_id", "outcome", "since", "until", "dropped", "limit", "cursor")
+        known = ("task_id", "key", "outcome", "since", "until", "dropped", "limit", "cursor")
         given = parameters(request, *known)
         id, size = given.pop("task_id", None), limit(given.pop("limit", None))
         dropped = flag(given.pop("dropped", None), "dropped")
         page = await self._source.history(id, size, dropped=dropped, **given)
         return listing(map(documents.run, page), page.next)
+
+    async def errors(self, request: Request) -> Response:
+        given = parameters(request, "since", "limit")
+        groups = await self._source.errors(given.get("since"), limit(given.get("limit")))
+        name = code_without_commands if is_reader(request) else str
+        return listing(
+            fields(each) | {"task": name(each.task), "message": documents.text(each.message or "")}
+            for each in groups
+        )
+
+    async def stats(self, request: Request) -> Response:
+        known = [each for each in FILTERS if each != "search" or not is_reader(request)]
+        return Json(await self._source.stats(**filters(parameters(request, *known))))
 
     async def _whole(self, id: str, for_reader: bool) -> Document:
         info, details = await self._console.task(id, for_reader=for_reader)
@@ -79,13 +97,24 @@ class TaskRoutes:
         }
 
     async def _output(self, request: Request, id: str) -> Document:
-        output = await self._source.output(subject(request, in_path=id))
+        id = subject(request, "key", in_path=id)
+        output = await self._source.output(id, request.query_params.get("key") or None)
         return {"output": output and documents.text(output)}
+
+    async def _jobs(self, request: Request, id: str) -> Document:
+        id, given = subject(request, "limit", "cursor", in_path=id), request.query_params
+        page = await self._source.jobs(id, limit(given.get("limit")), cursor=given.get("cursor"))
+        return {"items": page, "next": page.next}
+
+    async def _mail(self, request: Request, id: str) -> Document:
+        id = subject(request, "limit", in_path=id)
+        letters = await self._source.mail(id, limit(request.query_params.get("limit")))
+        return {"items": list(map(documents.letter, letters))}
 
     async def _pipeline(self, request: Request, id: str) -> Document:
         id = subject(request, "since", "until", in_path=id)
         since, until = (request.query_params.get(name) or None for name in ("since", "until"))
-        pipeline = await self._console.pipeline(id, since, until)
+        pipeline = await self._source.pipeline(id, since, until)
         steps = [
             attrs.evolve(step, error=step.error and documents.text(step.error))
             for step in pipeline.steps

@@ -46,15 +46,19 @@ def fill_by_copying(url, connection, numbers):
     """
     originals = numbers[:ORIGINALS]
     fill(url, originals, due=False)
+    copy_rows(connection, len(originals), len(numbers))
+
+
+def copy_rows(connection, originals, total):
     for table, key in ("actors_tasks", "id"), ("actors_jobs", "task_id"):
         shape = connection.execute(f"SELECT * FROM {table} LIMIT 0").description
         names = [column[0] for column in shape]
-        for first in range(len(originals), len(numbers), len(originals)):
+        for first in range(originals, total, originals):
             prefix = f"'copy-{first:07}-' || "
             columns = ", ".join(
                 prefix + name if name in (key, "search") else name for name in names
             )
             connection.execute(
                 f"INSERT INTO {table} SELECT {columns} FROM {table} WHERE {key} >= 'task-' "
-                f"ORDER BY {table}.{key} LIMIT {len(numbers) - first}"
+                f"ORDER BY {table}.{key} LIMIT {total - first}"
             )

@@ -60,7 +60,7 @@ started AS (
         holder = ?, claim = ?, node = ?, started_at = ?
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM best))
     RETURNING task_id, added, number, scheduled_for, due_at, ranking, queue, attempt, retries,
-        keeps_result, plain, trace, parent, actor
+        keeps_result, plain, headers, parent, actor
 ),
 {{readied}},
 summary AS MATERIALIZED (

@@ -85,7 +85,7 @@ WHERE rowid IN ({_BEST_READY})
 
 _STARTED = """(
 SELECT task_id, jobs.added, number, scheduled_for, due_at, ranking, jobs.queue, attempt, retries,
-    keeps_result, plain, trace, jobs.parent, jobs.actor, coalesce(failures, 0) AS failures,
+    keeps_result, plain, headers, jobs.parent, jobs.actor, coalesce(failures, 0) AS failures,
     tasks.definition, tasks.data, tasks.state
 FROM actors_jobs AS jobs INDEXED BY actors_jobs_running
 LEFT JOIN actors_tasks AS tasks ON tasks.id = task_id

@@ -27,7 +27,7 @@ from actors._run.durable.step import StepTry
 from actors._run.durable.waits import Waiting, Waits
 from actors._run.errors import explained, own_error
 from actors._run.host import Host
-from actors._run.tracing import current_trace
+from actors._run.tracing import current_trace, with_trace
 from actors._schedules import Once
 from actors._tasks.addresses import actor_of
 from actors._tasks.code import Code
@@ -269,7 +269,7 @@ class Journal:
         name = unique_id(stem, f"{digest(f'{self._key_of(step)} {item}'):016x}")
         options: Any = {"id": name, "data": call.data, "keep_result": step.kind != StepKind.UNDO}
         addition = self._host.intake.take(call.task, _NOW, options, submitted=True)
-        addition.trace = current_trace()
+        addition.headers = with_trace(addition.headers)
         return addition
 
     # What all kinds share

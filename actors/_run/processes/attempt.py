@@ -99,6 +99,7 @@ def _request(host: Host, run: Run, now: int, process: TaskProcess, *, is_last: b
         lease=Lease(*key_of(run), run.claim, None),
         scheduled_for=run.scheduled_for,
         attempt=run.attempt,
+        retries_left=run.retries_left,
         failures=run.failures,
         data=as_text(run.data, "data"),
         state=as_text(run.state, "state"),
@@ -108,6 +109,7 @@ def _request(host: Host, run: Run, now: int, process: TaskProcess, *, is_last: b
         actor=(run.actor.task_id, as_text(run.actor.data, "data")) if run.actor else None,
         held=run.held,
         trace=current_trace(),
+        carried=host.intake.carry.capture(),
         now=now,
     )
     process.loaded[code.name] = code.target
@@ -117,7 +119,8 @@ def _request(host: Host, run: Run, now: int, process: TaskProcess, *, is_last: b
 def _environment(host: Host, code: Code) -> Environment:
     file = getattr(sys.modules.get(code.target.__module__), "__file__", None)
     own = [name_of(type(each)) for each in host.middleware if isinstance(each, ThreadMiddleware)]
-    return Environment(sys.path, file, _loaded_sources(), host.setup, host.executor.loop, own)
+    loop, carry = host.executor.loop, host.intake.carry.import_names
+    return Environment(sys.path, file, _loaded_sources(), host.setup, loop, own, carry)
 
 
 def _loaded_sources() -> dict[str, tuple[str, str]]:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import json
 import math
 import os
 import signal
@@ -31,7 +32,7 @@ from actors._model.failure import trace
 from actors._run.attempt import Attempt, CancelReason, Failed
 from actors._run.host import Host
 from actors._run.instance import Instance
-from actors._run.processes.importing import load
+from actors._run.processes.importing import load, load_carry
 from actors._run.processes.protocol import Environment, Reply, Request
 from actors._run.processes.streams import Streams
 from actors._run.progress import storable_progress
@@ -86,7 +87,7 @@ class _Child:
     async def _serve_while_loaded(self, request: Request) -> Request | None:
         """Return the first request that needs an import."""
         send, requests = trio.open_memory_channel[Request | None](math.inf)
-        host = self._new_host(self._loaded[request.code][1])
+        host = self._new_host(*self._loaded[request.code])
         with receiving(signal.SIGTERM) as signals, contextlib.closing(host.threads):
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._listen, send)
@@ -127,11 +128,11 @@ class _Child:
         self._redirection.close()
         self._channel.send_blocking("done", reply, self._pid)
 
-    def _new_host(self, environment: Environment) -> Host:
+    def _new_host(self, target: object, environment: Environment) -> Host:
         return Host(
             clock=SystemClock(functools.partial(datetime.now, UTC)),
             packing=DURABLE,
-            intake=Intake(DURABLE, imports=True),
+            intake=Intake(DURABLE, load_carry(target, environment), imports=True),
             shutdown=Shutdown(0),
             get_scheduler=_NoScheduler,
             change=self._link.ask,
@@ -197,10 +198,12 @@ def _run_of(request: Request, target: object) -> Run:
     if request.actor is not None:
         actor_id, data = request.actor
         actor = Addressee(actor_id, 0, _definition_of(definition.code.owner or target), data)
+    retries = definition.options.retry.retries - request.retries_left
     return Run(
         *(*key_of(request.lease), request.lease.claim, None),
-        *(request.scheduled_for, request.attempt, 0, request.failures, definition),
+        *(request.scheduled_for, request.attempt, retries, request.failures, definition),
         *(request.data, request.state, request.keeps_result),
+        headers=json.dumps(request.carried) if request.carried else None,
         saved=request.saved,
         inputs=request.inputs,
         actor=actor,

@@ -5,10 +5,12 @@ import importlib.abc
 import importlib.util
 import logging
 import sys
+from contextvars import ContextVar
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
+from actors._engine.carry import Carry
 from actors._run.processes import protocol
 from actors._run.processes.protocol import Environment
 from actors._tasks.names import find
@@ -29,6 +31,17 @@ def load(name: str, environment: Environment) -> object:
         return find(f"{module}:{attribute}")
     finally:
         protocol.importing_a_task = False
+
+
+def load_carry(target: object, environment: Environment) -> Carry:
+    """A variable that cannot be imported gets a stand-in, which passes its value on."""
+    variables: list[ContextVar[object]] = []
+    for name, import_name in environment.carry.items():
+        try:
+            variables.append(find(import_name.replace("__main__:", f"{target.__module__}:")))
+        except ValueError:
+            variables.append(ContextVar(name))
+    return Carry(variables)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ link to the store, to which the node sends `("answer", ...)`.
 """
 
 import copyreg
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -34,6 +34,7 @@ class Environment(Struct, frozen=True):
     setup: str | None
     loop: str
     middleware: Sequence[str]  # The import names of the classes that run in the process too.
+    carry: Mapping[str, str]  # The import name of each carried variable.
 
 
 class Request(Struct, frozen=True):
@@ -43,6 +44,7 @@ class Request(Struct, frozen=True):
     lease: Lease
     scheduled_for: int
     attempt: int
+    retries_left: int
     failures: int
     data: str | None
     state: str | None
@@ -52,6 +54,7 @@ class Request(Struct, frozen=True):
     actor: tuple[str, str | None] | None  # The id and the data of an addressed actor.
     held: Collection[str]
     trace: dict[str, str] | None
+    carried: dict[str, str] | None
     now: int
 
 

@@ -7,7 +7,7 @@ import click
 
 from actors import Client, Status
 from actors._service.commands.client import with_client
-from actors._service.commands.flags import task_id_argument
+from actors._service.commands.flags import key_flag, task_id_argument
 from actors._service.output.text import say
 
 
@@ -60,13 +60,14 @@ def resume(client: Client, task_id: str | None, group: str | None, everything: b
 
 @click.command()
 @task_id_argument
+@key_flag
 @with_client
-def interrupt(client: Client, task_id: str) -> None:
+def interrupt(client: Client, task_id: str, key: str | None) -> None:
     """End a task's current run, and keep the task."""
     status = client.get(task_id).status
-    client.interrupt(task_id)
-    idle = status in (Status.WAITING, Status.DONE, Status.FAILED)
-    say(f"{task_id} is not running." if idle else f"Interrupted {task_id}.")
+    client.interrupt(task_id, key)
+    idle = key is None and status in (Status.WAITING, Status.DONE, Status.FAILED)
+    say(f"{task_id} is not running." if idle else f"Interrupted {key or task_id}.")
 
 
 @click.command()

@@ -10,7 +10,7 @@ import click
 from actors import Client, Outcome, RunRecord, Schedule, TaskInfo
 from actors._formats.edits import zone_of
 from actors._service.commands.client import with_client
-from actors._service.commands.flags import task_id_argument
+from actors._service.commands.flags import key_flag, task_id_argument
 from actors._service.output.runs import run_summary
 from actors._service.output.text import counted, lines, say
 from actors._service.output.times import exact
@@ -55,12 +55,13 @@ def run_now(
 
 @click.command("retry-now")
 @task_id_argument
+@key_flag
 @with_client
-def retry_now(client: Client, task_id: str) -> None:
+def retry_now(client: Client, task_id: str, key: str | None) -> None:
     """Try a task that is retrying, or was given up, again now."""
-    if not client.retry_now(task_id):
-        status = client.get(task_id).status
-        raise click.ClickException(f"{task_id} is {status}, and has nothing to retry.")
+    if not client.retry_now(task_id, key):
+        what = f"{key} is no failed job" if key else f"{task_id} is {client.get(task_id).status}"
+        raise click.ClickException(f"{what}, and has nothing to retry.")
     _say_asked(client, f"another attempt of {task_id}")
 
 

@@ -1,33 +1,25 @@
 """`actors list`, `history` and `nodes`."""
 
+from typing import Any
+
 import click
 
-from actors import Client, Dropped, Outcome, Status, TaskInfo
+from actors import Client, Dropped, Outcome, TaskInfo
 from actors._service.commands.client import with_client
-from actors._service.commands.flags import json_flag
+from actors._service.commands.flags import filter_flags, json_flag
 from actors._service.output.as_json import print_json
 from actors._service.output.tables import print_table
+from actors._service.output.text import shortened
 from actors._service.output.times import exact, length, relative
-
-LONGEST_ERROR = 200
 
 
 @click.command("list")
-@click.option(
-    "--status",
-    type=click.Choice([each.value for each in Status], False),
-    metavar="STATUS",
-    help="Only tasks with this status, such as paused.",
-)
-@click.option("--group", metavar="NAME", help="Only the tasks of this group.")
-@click.option("--search", metavar="TEXT", help="Only tasks with this in their id or import name.")
+@filter_flags
 @json_flag
 @with_client
-def list_tasks(
-    client: Client, status: str | None, group: str | None, search: str | None, as_json: bool
-) -> None:
+def list_tasks(client: Client, as_json: bool, **filters: Any) -> None:
     """List the tasks, with their next and last runs."""
-    tasks = client.tasks(status=status, group=group, search=search)
+    tasks = client.tasks(**filters)
     if as_json:
         print_json(tasks)
         return
@@ -83,7 +75,7 @@ def history(
             length(run.finished_at - run.started_at) if run.attempt else None,
             run.attempt or None,
             run.outcome,
-            _shortened(run.error),
+            run.error and shortened(run.error),
         )
         for run in runs
     ]
@@ -112,10 +104,3 @@ def nodes(client: Client, as_json: bool) -> None:
         for n in found
     ]
     print_table(("NODE", "STATE", "STARTED", "LAST SEEN"), rows, "No node is running.")
-
-
-def _shortened(error: str | None) -> str | None:
-    if error is None:
-        return None
-    start = error.partition("\n")[0][:LONGEST_ERROR]
-    return start if start == error else f"{start}..."

@@ -12,7 +12,7 @@ import click
 from actors import Client, RunRecord, Status
 from actors._model.excerpt import Excerpt
 from actors._service.commands.client import with_client
-from actors._service.commands.flags import log_dir_flag, task_id_argument
+from actors._service.commands.flags import key_flag, log_dir_flag, task_id_argument
 from actors._service.config.file import path_from
 from actors._service.config.location import Location
 from actors._service.output.runs import run_summary
@@ -25,7 +25,7 @@ RUNS_PER_PAGE = 3
 @click.command()
 @task_id_argument
 @click.option("-f", "--follow", is_flag=True, help="Follow this run and later ones, until Ctrl+C.")
-@click.option("--run", "key", metavar="KEY", help="An earlier job, by its key in `history ID`.")
+@key_flag
 @log_dir_flag
 @with_client
 def logs(client: Client, task_id: str, follow: bool, key: str | None, log_dir: str | None) -> None:
@@ -58,13 +58,7 @@ def _print_job(client: Client, task_id: str, key: str, log_dir: Path | None) -> 
     """Print each attempt at the job, oldest first."""
     from actors._service.log_dir import log_file  # It imports trio, which is slow to load.
 
-    runs: list[RunRecord] = []
-    for run in _history(client, task_id):
-        if run.key == key:
-            runs.insert(0, run)
-            if run.attempt == 1:
-                break
-    if not runs:
+    if not (runs := client.history(task_id, None, key=key)[::-1]):
         raise click.ClickException(f"the history of {task_id} has no run with the key {key}")
     for run in runs:
         file = log_dir and log_file(log_dir, task_id, key, run.attempt)

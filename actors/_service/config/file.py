@@ -11,7 +11,7 @@ DEFAULT_CONFIG = "actors.toml"
 SCHEDULER_KEYS = (
     *("store", "app", "node", "concurrency", "grace", "standby", "poll", "lease", "keep"),
     *("keep_failed", "shared", "setup", "on_event", "middleware", "plugins", "groups", "loop"),
-    *("only_groups", "except_groups", "alerts", "pool"),
+    *("only_groups", "except_groups", "alerts", "pool", "carry"),
 )
 SERVICE_KEYS = ("folder", "prefix", "crontab", "log_dir", "web", "log_format", "log_level")
 TASK_TABLES = ("defaults", "calendars", "tasks")

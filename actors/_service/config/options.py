@@ -17,7 +17,7 @@ from actors._service.problems import lines_of, place, reason
 
 GROUP_KEYS = ("concurrency", "strategy", "max_restarts", "within")
 POOL_KEYS = ("size", "max_runs", "max_memory")
-_IMPORTING_KEYS = ("setup", "on_event", "middleware", "plugins")
+_IMPORTING_KEYS = ("setup", "on_event", "middleware", "plugins", "carry")
 
 
 def service_settings(top: Table) -> dict[str, Any]:
@@ -46,6 +46,7 @@ def scheduler_options(top: Table, *, imports: bool = True) -> dict[str, Any]:
         "store": lambda value: checked_store(store_from(base, value)),
         "on_event": imported,
         "middleware": lambda value: [imported(name) for name in as_list(value)],
+        "carry": as_list,
         "plugins": lambda value: [_plugin(each) for each in as_list(value)],
         "groups": lambda _: [group for table in top.tables("groups") for group in _group(table)],
         "pool": lambda _: Pool(**top.table("pool").read(_checked_by(Pool, POOL_KEYS))),

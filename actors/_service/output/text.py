@@ -4,6 +4,8 @@ import re
 
 import click
 
+LONGEST_ERROR = 200
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -21,6 +23,11 @@ def stream(piece: str) -> str:
     """Like `lines`, for text that comes in pieces. A progress bar's returns become line breaks."""
     text = re.sub(r"\r\n?", "\n", piece)
     return _CONTROL.sub(lambda found: found[0] if found[0] in "\n\t" else one_line(found[0]), text)
+
+
+def shortened(error: str) -> str:
+    start = error.partition("\n")[0][:LONGEST_ERROR]
+    return start if start == error else f"{start}..."
 
 
 def say(message: str) -> None:

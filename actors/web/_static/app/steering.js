@@ -31,10 +31,10 @@ export async function retryNow(task) {
 export async function retryAll({ search, group, status }) {
   const consequence =
     "Each task in this filter that has given up, or waits for a retry, gets an attempt now. " +
-    "That includes those on other pages, and paused ones.";
+    "That includes those on other pages. Paused ones wait until they are resumed.";
   if (!(await confirmed("Retry", "all failed tasks", consequence))) return;
-  const { retried, more } = await post("retry-now", { search, group, status });
-  return `Retrying ${counted(retried, "task")}${more ? ". There are more: do it again" : ""}`;
+  const { retried } = await post("retry-now", { search, group, status });
+  return `Retrying ${counted(retried, "job")}`;
 }
 
 export async function interrupt(task) {

@@ -2,7 +2,6 @@
 
 import graphlib
 from collections.abc import Callable, Collection, Mapping
-from datetime import datetime
 
 import attrs
 
@@ -11,28 +10,14 @@ from actors._db.session import Session
 from actors._db.tables import State
 from actors._engine import history
 from actors._engine.history import HistoryFilter
+from actors._engine.jobs import key_of_job
 from actors._engine.views import TaskView
 from actors._model.enums import Status
+from actors._model.reports import Pipeline, PipelineStep
 from actors._model.times import moment
 from actors._schedules import After
 
 MAX_STEPS = 100
-
-
-@attrs.frozen
-class Step:
-    id: str
-    after: list[str]
-    status: Status
-    state: str | None = None  # the outcome or the status of its job, if it has one
-    scheduled_for: datetime | None = None
-    error: str | None = None
-
-
-@attrs.frozen
-class Pipeline:
-    steps: list[Step]  # each behind those that it comes after
-    more: bool
 
 
 Load = Callable[[Collection[str]], Mapping[str, TaskView]]
@@ -45,7 +30,7 @@ def pipeline_of(
     tasks, more = _connected(session, first, load)
     graph = {id: [up for up in _upstreams(each) if up in tasks] for id, each in tasks.items()}
     order = graphlib.TopologicalSorter(graph).static_order()
-    steps = (Step(id, graph[id], describer.status(tasks[id])) for id in order)
+    steps = (PipelineStep(id, graph[id], describer.status(tasks[id])) for id in order)
     return Pipeline([_with_latest(session, step, tasks[step.id], due) for step in steps], more)
 
 
@@ -67,15 +52,19 @@ def _connected(session: Session, first: TaskView, load: Load) -> tuple[dict[str,
     return tasks, more
 
 
-def _with_latest(session: Session, step: Step, task: TaskView, due: tuple[int, int]) -> Step:
+def _with_latest(
+    session: Session, step: PipelineStep, task: TaskView, due: tuple[int, int]
+) -> PipelineStep:
     for job in task.jobs:
         if job.added == task.row.added and due[0] <= job.scheduled_for < due[1]:
             waiting = Status.RETRYING if job.attempt else Status.QUEUED
             state = Status.RUNNING if job.state == State.RUNNING else waiting
             if state is not Status.QUEUED or step.status is not Status.WAITING:
-                return attrs.evolve(step, state=state, scheduled_for=moment(job.scheduled_for))
+                return attrs.evolve(
+                    step, state=state, scheduled_for=moment(job.scheduled_for), key=key_of_job(job)
+                )
     for run in history.page(session, HistoryFilter(step.id, dropped=True, due=due, limit=1)):
         return attrs.evolve(
-            step, state=run.outcome, scheduled_for=run.scheduled_for, error=run.error
+            step, state=run.outcome, scheduled_for=run.scheduled_for, error=run.error, key=run.key
         )
     return step

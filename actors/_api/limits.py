@@ -2,27 +2,15 @@
 
 from collections.abc import Iterable
 
-import attrs
-
 from actors._db.session import Session
 from actors._db.tables import LIMITS, LimitRow
 from actors._engine.limits import counts_in
+from actors._model.reports import LimitUse
 from actors._tasks.limit import Limit, parse_rate
 
 MAX_COUNTS = 500
 MAX_SAMPLES = 200
 """Tasks of each kind to take limits' numbers from. A count has those only while work waits."""
-
-
-@attrs.frozen
-class LimitUse:
-    name: str
-    value: str | None  # of its `per`
-    running: int
-    concurrency: int | None
-    rate: str | None
-    started: int | None  # within the span of the rate
-    waiting: bool
 
 
 def limits_in_use(session: Session, known: Iterable[Limit], now: float) -> list[LimitUse]:

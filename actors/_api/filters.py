@@ -1,0 +1,73 @@
+"""The filters that choose tasks for a list, a count, or a change to many."""
+
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+from actors import _values as values
+from actors._engine.queries import TaskFilter
+from actors._engine.settling import folded
+from actors._model.enums import Status
+from actors._model.failure import MAX_ERROR_LENGTH, storable
+from actors._model.times import micros
+from actors._tasks.code import code_of
+from actors._tasks.task import TaskLike
+from actors._values import Instant
+
+
+class Filters(TypedDict, total=False):
+    """A task has to match all that are given. `None` is as good as leaving one out."""
+
+    group: str | None
+    status: Status | str | None
+    search: str | None
+    """A part of the id, the import name or the command, in any case."""
+    failing: bool
+    """It has failed since it last succeeded."""
+    declared: bool
+    task: TaskLike | None
+    """A function or a class, or its import name. A class stands for its methods too."""
+    error: str | None
+    """A part of the last error of a task that is failing, in any case."""
+    root: str | None
+    since: Instant | None
+    """With `until`, when it last ran."""
+    until: Instant | None
+
+
+def checked_filters(
+    filters: Filters, limit: int | None = None, cursor: str | None = None
+) -> TaskFilter:
+    """It asks for one task more than `limit`, which shows whether there is a next page."""
+    values.refuse_unknown(filters, _CHECKS, "a filter for tasks")
+    given: dict[str, Any] = {
+        name: _CHECKS[name](value, name) for name, value in filters.items() if value is not None
+    }
+    return TaskFilter(
+        **given,
+        after=None if cursor is None else values.name(cursor, "cursor"),
+        limit=None if limit is None else values.integer(limit, "limit", 1) + 1,
+    )
+
+
+def _part(text: object, name: str) -> str | None:
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be text, not {text!r}")
+    return folded(storable(text.strip(), 2 * MAX_ERROR_LENGTH)) or None
+
+
+def _code_name(task: Any, name: str) -> str:
+    if not isinstance(task, str):
+        return code_of(task, imports=False).name
+    if ":" not in (text := values.name(task, name).strip()):
+        raise ValueError(f"{name} must be an import name like 'billing.jobs:Invoice', not {task!r}")
+    return text
+
+
+_CHECKS: dict[str, Callable[[Any, str], object]] = {
+    **dict.fromkeys(("group", "root"), values.name),
+    **dict.fromkeys(("search", "error"), _part),
+    **dict.fromkeys(("failing", "declared"), values.flag),
+    **dict.fromkeys(("since", "until"), lambda time, name: micros(values.instant(time, name))),
+    "status": lambda status, name: values.choice(Status, status, name),
+    "task": _code_name,
+}

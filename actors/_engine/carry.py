@@ -1,0 +1,66 @@
+"""The context variables whose values travel with an add to its runs."""
+
+import functools
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+from actors._codec.packing import DURABLE
+from actors._tasks.names import find
+
+Variables: TypeAlias = Iterable[ContextVar[Any] | str]
+
+CARRIED = "carried"
+"""The header of a job that has the values. Its other headers are those of a trace."""
+
+
+class Carry:
+    """Processes know a variable by its own name, so they may import it from different places."""
+
+    def __init__(self, given: Variables = (), option: str = "carry") -> None:
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise TypeError(f"{option} must be a list of context variables, not {given!r}")
+        self.variables: dict[str, ContextVar[Any]] = {}
+        for each in given:
+            if not isinstance(
+                variable := find(each) if isinstance(each, str) else each, ContextVar
+            ):
+                raise TypeError(f"{option} takes a ContextVar or its import name, not {each!r}")
+            if self.variables.setdefault(variable.name, variable) is not variable:
+                raise ValueError(f"{option} has two variables named {variable.name!r}")
+
+    def capture(self) -> dict[str, str] | None:
+        """The header for the values that the calling code has set."""
+        if not self.variables:
+            return None
+        values = {name: each.get(_UNSET) for name, each in self.variables.items()}
+        text = DURABLE.pack(
+            {n: value for n, value in values.items() if value is not _UNSET}, "carry"
+        )
+        return {CARRIED: str(text)} if text else None
+
+    def restore(self, headers: str) -> None:
+        for name, value in DURABLE.unpack(json.loads(headers).get(CARRIED)).items():
+            if variable := self.variables.get(name):
+                variable.set(value)
+
+    @functools.cached_property
+    def import_names(self) -> Mapping[str, str]:
+        """For a task's process. A variable that no module has at its top level gets "".
+
+        `sys.modules` is in the order in which imports have ended, so the first holder has made it.
+        """
+        names = dict.fromkeys(self.variables, "")
+        modules = sys.modules.copy() if names else {}
+        main = sys.modules["__main__"]
+        for module_name, module in sorted(modules.items(), key=lambda each: each[1] is main):
+            for key, value in list(getattr(module, "__dict__", {}).items()):
+                if type(value) is ContextVar and self.variables.get(value.name) is value:
+                    holder = "__main__" if module is main else module_name
+                    names[value.name] = names[value.name] or f"{holder}:{key}"
+        return names
+
+
+_UNSET = object()
