@@ -20,6 +20,9 @@ from typing import Any, NamedTuple
 VARIABLE = "ACTORS_PARENT"
 """In a worker, it has the descriptor of the channel to the parent."""
 
+SLOW_START = 10
+"""Seconds after which an import, a `setup` or a plug-in that holds up a worker is reported."""
+
 Series = tuple[str, str, str, str, tuple[tuple[str, str], ...]]
 """A metric's name, help text and type, and then one sample's name and labels."""
 
@@ -44,6 +47,8 @@ class Orders(NamedTuple):
     slots: int = 1
     is_first: bool = True  # No worker has yet begun to run tasks.
     replaces: bool = False
+    is_forced: bool = False  # It takes over even if it cannot load all that the old one has.
+    config_file: Path | None = None  # It is still the config file while it is missing.
     config: Mapping[str, Any] | None = None  # As the first worker has read it.
     loaded: Loaded = Loaded()
     web: Web | None = None

@@ -18,7 +18,7 @@ from actors._loops.channel import Channel
 from actors._loops.signals import receiving
 from actors._own_token import handed_over
 from actors._resources import describe_exit, resident_bytes
-from actors._service import logs
+from actors._service import handover, logs
 from actors._service.handover import VARIABLE, Figures, Loaded, Orders, Usage, Web
 from actors._service.problems import Problem
 from actors._service.systemd import Systemd
@@ -29,6 +29,9 @@ SHORT_LIFE, MAX_SHORT_LIVES = 5, 5
 FIRST_BACKOFF = 0.25
 PAUSE_TIMEOUT = 5
 """Seconds for a worker to stop claiming. One whose loop is blocked claims nothing anyway."""
+
+KILL_AFTER = 7
+"""Seconds for a worker to end once it is told to stop at once. That covers its runs' cleanup."""
 
 FIGURES_TIMEOUT = 1
 MEMORY_POLL, AFTER_REFUSAL = 1, 60
@@ -50,7 +53,11 @@ class Worker:
         self.started_at = self.weighed_from = trio.current_time()
         self.usage = Usage()
         self.figures: Figures = {}
-        self.has_refused = self.is_healthy = False
+        self.version: object = None  # It tells which state of the Python files it has loaded.
+        self.failure = ""
+        self.refusal: list[Problem] = []
+        self.patience = trio.CancelScope()
+        self.is_healthy = self.is_too_big = False
 
     @property
     def has_ended(self) -> bool:
@@ -65,16 +72,18 @@ class Worker:
             self.send("stop", at_once)
         else:
             self.process.kill()
+        if at_once:
+            self.patience.deadline = min(self.patience.deadline, trio.current_time() + KILL_AFTER)
 
 
 class Parent:
     """Without a count of `processes`, the service ends with its one worker."""
 
-    def __init__(self, processes: int | None, max_memory: int | None) -> None:
+    def __init__(self, processes: int | None, max_memory: int | None, systemd: Systemd) -> None:
         self._slots = processes or 1
         self._restarts = processes is not None
         self._max_memory = max_memory
-        self._systemd = Systemd()
+        self._systemd = systemd
         self._orders = Orders(slots=self._slots, heartbeat=self._systemd.watchdog_timeout / 4)
         self._listeners: list[int] = []
         self._workers: list[Worker] = []
@@ -147,6 +156,15 @@ class Parent:
         for slot in slots:
             new.append(self._current.setdefault(slot, await self._spawn(slot, replaces=False)))
         await self._activate(new, None)
+        self._align_with(new)
+
+    def _align_with(self, new: list[Worker]) -> None:
+        """Nodes that have started alone have loaded what is on disk now, so all the others must."""
+        versions = [each.version for each in self._current.values()]
+        differ = len(new) < self._slots and any(each != versions[0] for each in versions)
+        self._orders = self._orders._replace(is_forced=differ)
+        if differ:
+            self._mark_outdated(range(self._slots))
 
     async def _replace(self, slots: list[int]) -> None:
         """The old workers go on until all the new ones have loaded, and again if one then fails."""
@@ -158,17 +176,29 @@ class Parent:
         if self._news.cancelled_caught:
             self._outdated.update(slots)
         elif not any(worker.has_ended for worker in new) and await self._hand_over(new):
+            if 0 not in slots:
+                self._report([])
+            self._align_with(new)
             return
-        elif not any(worker.has_refused for worker in new):
-            cause = describe_exit(
-                next(each.process.returncode or 0 for each in new if each.has_ended)
-            )
-            problem = Problem(
-                Path.cwd(), f"the new worker has ended, so the old one goes on: {cause}"
-            )
-            self._tell_first("refused", [problem], None)
+        elif not (ended := next((each for each in new if each.has_ended), None)):
+            self._report_that(f"has not started its plug-ins in {handover.SLOW_START} s")
+        elif all(problem.may_pass for problem in ended.refusal):
+            cause = ended.failure or describe_exit(ended.process.returncode or 0)
+            self._report_that("has ended", f": {cause}")
         for worker in new:
-            worker.stop()
+            worker.stop(at_once=worker.ready.is_set() and not worker.active.is_set())
+
+    def _report_that(self, what: str, cause: str = "") -> None:
+        message = f"the new worker {what}, so the old one goes on{cause}"
+        self._report([Problem(Path.cwd(), message)])
+
+    def _report(self, problems: list[Problem]) -> None:
+        """The first node logs why a worker has not taken over, and raises the alert."""
+        if problems and any(worker.is_too_big for worker in self._current.values()):
+            message = "a node has outgrown --max-memory, and stays until a new worker can start"
+            problems = [*problems, Problem(Path.cwd(), message)]
+        if first := self._current.get(0):
+            first.send("refused", problems)
 
     async def _hand_over(self, new: list[Worker]) -> bool:
         old = [self._current[worker.slot] for worker in new if worker.slot in self._current]
@@ -179,8 +209,9 @@ class Parent:
             for worker in (each for each in old if not each.has_ended):
                 await worker.paused.wait()
         times = [worker.usage.paused_at for worker in old]
-        await self._activate(new, min(filter(None, times), default=None))
-        if succeeded := not any(worker.has_ended for worker in new):
+        with trio.move_on_after(handover.SLOW_START) as limit:  # No run starts meanwhile.
+            await self._activate(new, min(filter(None, times), default=None))
+        if succeeded := not (limit.cancelled_caught or any(each.has_ended for each in new)):
             self._current |= {worker.slot: worker for worker in new}
         for worker in old:
             worker.send("retire" if succeeded else "resume")
@@ -204,6 +235,8 @@ class Parent:
                 [sys.executable, *sys.orig_argv[1:]],
                 env=os.environ | {VARIABLE: str(theirs.fileno())},
                 pass_fds=[theirs.fileno()],
+                # Or a Ctrl+C would end its first imports with a traceback.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
             )
         self._workers.append(worker := Worker(slot, process, Channel(ours)))
         orders = self._orders._replace(slot=slot, replaces=replaces)
@@ -222,10 +255,24 @@ class Parent:
             await worker.process.wait()
             nursery.cancel_scope.cancel()
 
+        async def report_slow_start() -> None:
+            await trio.sleep(handover.SLOW_START)
+            what = f"is still starting after {handover.SLOW_START} s"
+            if not (orders.replaces or worker.active.is_set()):
+                logger.warning("node %d %s", worker.slot + 1, what)
+            elif not (worker.ready.is_set() or worker.refusal):
+                self._report_that(what, ": its setup or an import may hang")
+
         with worker.channel.socket:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(write)
                 nursery.start_soon(read)
+                nursery.start_soon(report_slow_start)
+                with worker.patience:
+                    await worker.process.wait()
+                if not worker.has_ended:
+                    logger.error("killing node %d, which does not stop", worker.slot + 1)
+                    worker.process.kill()
                 await worker.process.wait()
                 nursery.cancel_scope.deadline = trio.current_time() + 1  # A fork may have its end.
         self._after_end(worker, worker.process.returncode or 0)
@@ -269,6 +316,7 @@ class Parent:
                         "replacing node %d, which has grown to %d MB", slot + 1, used // 1e6
                     )
                     worker.weighed_from = trio.current_time() + AFTER_REFUSAL
+                    worker.is_too_big = True
                     self._mark_outdated([slot])
 
     def _mark_outdated(self, slots: Collection[int]) -> None:
@@ -287,10 +335,6 @@ class Parent:
             if worker.slot == slot and worker.usage.paused_at is None:
                 worker.send("usage", self._usage_in(slot))
 
-    def _tell_first(self, *message: object) -> None:
-        if first := self._current.get(0):
-            first.send(*message)
-
     async def _gather_figures(self, asker: Worker) -> None:
         for worker in (others := [each for each in self._workers if each.active.is_set()]):
             worker.reported = trio.Event()
@@ -308,7 +352,10 @@ class Parent:
 
     # Their messages
 
-    def _on_configured(self, _: Worker, config: Mapping[str, Any], *log_settings: Any) -> None:
+    def _on_configured(
+        self, _: Worker, file: Path | None, config: Mapping[str, Any], *log_settings: Any
+    ) -> None:
+        self._orders = self._orders._replace(config_file=file)
         if self._orders.config is None:
             self._orders = self._orders._replace(config=config)
             logs.configure_beside_project(*log_settings)
@@ -318,7 +365,8 @@ class Parent:
         if web.made_token is not None:
             self._exits.enter_context(handed_over(web.made_token, url))
 
-    def _on_ready(self, worker: Worker) -> None:
+    def _on_ready(self, worker: Worker, version: object) -> None:
+        worker.version = version
         worker.ready.set()
         if self._max_memory and (used := resident_bytes(worker.process.pid)) > self._max_memory:
             logger.error("a node takes %d MB at its start, so --max-memory is ignored", used // 1e6)
@@ -334,9 +382,12 @@ class Parent:
     def _on_changed(self, _: Worker) -> None:
         self._mark_outdated(range(self._slots))
 
-    def _on_refused(self, worker: Worker, problems: list[Problem], watched: object) -> None:
-        worker.has_refused = not all(problem.may_pass for problem in problems)
-        self._tell_first("refused", problems, watched)
+    def _on_refused(self, worker: Worker, problems: list[Problem]) -> None:
+        worker.refusal = problems
+        self._report(problems)
+
+    def _on_failed(self, worker: Worker, failure: str) -> None:
+        worker.failure = failure
 
     def _on_usage(self, worker: Worker, usage: Usage) -> None:
         worker.usage = usage

@@ -1,17 +1,16 @@
 """The plug-in that declares what some files say, and again whenever they change."""
 
 import contextlib
-import functools
 import logging
-import operator
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
 import trio
 
 from actors import Scheduler, SchedulerClosed, StoreError, TaskSpec
-from actors._service import lint
+from actors._service import handover, lint
 from actors._service.declaring import Declaration, Owners, Plan, declare
 from actors._service.handover import Loaded
 from actors._service.import_names import ImportNames
@@ -21,10 +20,7 @@ from actors._service.reading import Reading, Wait
 from actors._service.reporting import report_problems
 from actors._service.stored import StoredTask, stored_tasks
 from actors._service.to_parent import ToParent
-from actors._service.watching import RECHECK, Stamps, Watched, wait_for_change
-
-SLOW_IMPORT = 10
-"""Seconds after which an import that has not ended is worth an alert."""
+from actors._service.watching import RECHECK, Watched, wait_for_change
 
 IMPORT_POLL = 0.1
 """Seconds between checks of whether a slow import has ended."""
@@ -65,9 +61,9 @@ class Reloader:
         self._earlier = parent.orders.loaded if parent else Loaded()
         self._declared = set(self._earlier.owners)
         self._refusal: Sequence[Problem] = ()  # Why the last new worker has not taken over.
-        self._also_watched = Watched()
+        self._alerted = self._earlier.problems
         self._code_has_changed = self.is_paused = False
-        self._stamps: Stamps = {}
+        self._watched = sum((source.watched() for source in sources), Watched())
         self._waiting = trio.CancelScope()
         self._has_news = False
         self.declared = trio.Event()  # It is set when the first plan is in the store.
@@ -75,7 +71,10 @@ class Reloader:
         self._owners = Owners(self._earlier.owners)
         self._names = ImportNames()
         self._reported: set[Problem] = set()
-        self._read(Reading(first), self._watched().stamps())
+        # The stamps come first, so that a change made during a reading is not overlooked.
+        self._stamps = self._watched.stamps()
+        self.version = {path: stamp for path, stamp in self._stamps.items() if _is_code(path)}
+        self._read(Reading(first))
 
     @property
     def plan(self) -> Plan:
@@ -110,10 +109,8 @@ class Reloader:
                     logger.info("reloaded: %s", self)
                 self._has_news = False
 
-    def note_refusal(self, problems: Sequence[Problem], watched: Watched | None) -> None:
-        """The mistake may be in a folder that only the new code uses."""
-        self._refusal, self._also_watched = problems, watched or Watched()
-        self._stamps = self._watched().stamps() | self._stamps
+    def note_refusal(self, problems: Sequence[Problem]) -> None:
+        self._refusal = problems
         self.resume()
 
     def resume(self) -> None:
@@ -128,24 +125,19 @@ class Reloader:
             self.plan.unread_modules & earlier.modules.keys()
             or self.plan.held_ids & earlier.owners.keys()
         ):
-            self._parent.send("refused", self.problems, self._watched())
+            self._parent.send("refused", self.problems)
             if not self._pending:
                 return False
             while not any(each.done for each in self._pending):
                 time.sleep(IMPORT_POLL)
-            self._read(Reading(Wait.BRIEF, edited=False), self._stamps)
+            self._read(Reading(Wait.BRIEF, edited=False))
         return True
 
     def _has_lost_folder(self) -> bool:
-        return any(problem.path in self._watched().folders for problem in self.problems)
+        return any(problem.path in self._watched.folders for problem in self.plan.problems)
 
     def take_ids_of(self, stored: Sequence[StoredTask]) -> None:
         self._plan = self._plan and self._plan.with_ids_of(stored)
-
-    def _watched(self) -> Watched:
-        return functools.reduce(
-            operator.add, (source.watched() for source in self._sources), self._also_watched
-        )
 
     async def _wait_for_change(self, scheduler: Scheduler) -> None:
         """Wait until a file has changed, or a pending import has ended."""
@@ -167,19 +159,17 @@ class Reloader:
                 self._waiting.cancel()
 
     def _read_again(self) -> None:
-        stamps = self._watched().stamps()
-        changed = {path for path, _ in stamps.items() ^ self._stamps.items()}
-        self._code_has_changed |= any(path.suffix.lower() == ".py" for path in changed)
-        self._read(Reading(Wait.BRIEF, edited=bool(changed)), stamps)
+        before, self._stamps = self._stamps, self._watched.stamps()
+        changed = {path for path, _ in before.items() ^ self._stamps.items()}
+        self._code_has_changed |= any(map(_is_code, changed))
+        self._read(Reading(Wait.BRIEF, edited=bool(changed)))
 
-    def _read(self, reading: Reading, before: Stamps) -> None:
+    def _read(self, reading: Reading) -> None:
         plans = [plan for source in self._sources if (plan := source.read(reading)) is not None]
         self._plan = self._owners.drop_duplicates(sum(plans, Plan())) if plans else None
         # An embedding program may define what is named only after it has loaded the folder.
         if self._plan is not None and reading.wait is not Wait.INLINE:
             self._plan = self._names.hold_back(reading, self._plan)
-        # The earlier stamps win, so that a change made during the reading is not overlooked.
-        self._stamps = self._watched().stamps() | before
         self._pending = reading.pending
         self.problems = self.plan.problems
 
@@ -198,17 +188,22 @@ class Reloader:
                 if problem not in self._reported:
                     logger.log(level, "%s", problem)
         self._reported = {*warnings, *self.problems}
-        texts = [str(problem) for problem in self.problems if not problem.may_pass]
-        await report_problems(scheduler, self, texts, mended=bool(self._earlier.problems))
-        self._earlier = Loaded()
+        await self._report(scheduler, [each for each in self.problems if not each.may_pass])
+
+    async def _report(self, scheduler: Scheduler, problems: Sequence[Problem]) -> None:
+        if problems or not self.problems:  # Nothing is mended while an import may yet fail.
+            texts = list(map(str, problems))
+            await report_problems(scheduler, self, texts, mended=bool(self._alerted and not texts))
+            self._alerted = texts
         if self._parent is not None:
             owners = {each.id: each.path for each in self.declarations}
-            self._parent.send("loaded", Loaded(owners, self.plan.modules, texts))
+            self._parent.send("loaded", Loaded(owners, self.plan.modules, self._alerted))
 
     async def _report_slow_imports(self, scheduler: Scheduler) -> None:
-        await trio.sleep(SLOW_IMPORT)
-        with contextlib.suppress(StoreError, SchedulerClosed):
-            await report_problems(scheduler, self, list(map(str, self.problems)))
+        await trio.sleep(handover.SLOW_START)
+        if not self.is_paused:
+            with contextlib.suppress(StoreError, SchedulerClosed):
+                await self._report(scheduler, self.problems)
 
     def _warnings(self) -> list[Problem]:
         return [
@@ -224,3 +219,7 @@ class Reloader:
             except StoreError as error:
                 logger.warning("the reload waits for the store: %s", error)
                 await trio.sleep(RECHECK)
+
+
+def _is_code(path: Path) -> bool:
+    return path.suffix.lower() == ".py"

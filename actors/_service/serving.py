@@ -145,7 +145,7 @@ class Worker(Service):
                 **(self._dashboard.handlers if self._dashboard else {}),
             }
         )
-        self._parent.send("ready")
+        self._parent.send("ready", self._reloader.version)
         await self._activated.wait()
 
     def _activate(self, since: datetime | None) -> None:

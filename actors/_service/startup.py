@@ -39,6 +39,7 @@ class Assembly:
     web: tuple[str, int] | None
     problems: list[Problem]
     """The mistakes found so far. The sources find those again that do not stop the start."""
+    config_file: Path | None
     config: Mapping[str, Any] = attrs.field(repr=False)
     """The keys of the file that change only with a restart."""
     log_settings: tuple[str | None, str | None]
@@ -52,7 +53,7 @@ def assemble(
     A worker has `orders`, and from those the options as the service has first read them.
     This calls `setup`, and imports no task yet.
     """
-    location = Location.of(config)
+    location = Location.of(str(orders.config_file) if orders and orders.config_file else config)
     base = location.base
     top = Table(location.config or base / DEFAULT_CONFIG, (orders and orders.config) or {})
     if location.config and not (orders and orders.config is not None):
@@ -94,4 +95,6 @@ def assemble(
     if log_dir := settings.get("log_dir"):
         options["plugins"] = [*options.get("plugins", ()), LogDir(path_from(Path(), log_dir))]
     lasting = {key: value for key, value in top.content.items() if key not in TASK_TABLES}
-    return Assembly(options, sources, settings.get("web"), top.problems, lasting, log_settings)
+    return Assembly(
+        options, sources, settings.get("web"), top.problems, location.config, lasting, log_settings
+    )

@@ -19,6 +19,8 @@ class ToParent:
     """A thread reads it, so that the worker dies with its parent even while its loop is blocked."""
 
     def __init__(self, channel: Channel) -> None:
+        # Ctrl+C is for the parent to act on. Unlike its SIG_IGN, a handler is not inherited.
+        signal.signal(signal.SIGINT, lambda *_: None)
         self._channel = channel
         self.orders: Orders = (channel.receive_blocking() or _die())[0]
         self.listeners = channel.descriptors  # The dashboard's sockets.

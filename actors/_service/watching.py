@@ -7,9 +7,8 @@ import site
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 
 import attrs
 import trio
@@ -22,17 +21,15 @@ SETTLE = 0.1
 
 Stamps = dict[Path, tuple[int, ...]]
 
-_INSTALLED = (
-    *(sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()),
-    os.path.join(Path(__file__).parents[1], ""),
-)
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_NO_PACKAGES = ("__pycache__", "node_modules")
 
 logger = logging.getLogger("actors.service")
 
 
 @attrs.frozen
 class Watched:
-    """The Python files in some folders, and some other files."""
+    """The Python files in some folders and in the packages below them, and some other files."""
 
     folders: frozenset[Path] = frozenset()
     files: frozenset[Path] = frozenset()
@@ -50,16 +47,21 @@ class Watched:
 
     def _paths(self) -> Iterator[Path]:
         yield from self.files
-        for folder in self.folders:
-            with contextlib.suppress(OSError):
-                yield from folder.glob("*.[pP][yY]")
-                yield from folder.glob("*/__init__.py")
+        seen = set()  # A link may lead back to a folder above it.
+        for top in sorted(self.folders):
+            for folder, below, files in os.walk(top, followlinks=True):
+                if (real := os.path.realpath(folder)) in seen:
+                    below.clear()
+                    continue
+                seen.add(real)
+                below[:] = sorted(n for n in below if n.isidentifier() and n not in _NO_PACKAGES)
+                yield from (Path(folder, name) for name in files if name.lower().endswith(".py"))
 
     def notices(self, stop: threading.Event) -> Iterator[object]:
         import watchfiles
 
         # Watch folders and not files, since editors replace a file to save it.
-        wanted = {*self.folders, *(file.parent for file in self.files)}
+        wanted = {*self.folders, *(file.parent for file in self._paths())}
         try:
             if folders := [folder for folder in wanted if folder.is_dir()]:
                 yield from watchfiles.watch(
@@ -77,19 +79,14 @@ class Watched:
         return path.suffix.lower() == ".py" or path in self.files
 
 
-async def wait_for_change(get_watched: Callable[[], Watched], since: Stamps) -> None:
-    """Files that come to be watched meanwhile, as by an import, are added to `since`."""
-    watched = get_watched()
-    while (now := await _wait_while_same(watched, since, get_watched)) == since:
-        known, watched = now, get_watched()
-        since |= {path: stamp for path, stamp in watched.stamps().items() if path not in known}
-    before = since
+async def wait_for_change(watched: Watched, since: Stamps) -> None:
+    before, now = since, await _wait_while_same(watched, since)
     while now != before:
         await trio.sleep(SETTLE)
         before, now = now, await trio.to_thread.run_sync(watched.stamps)
 
 
-async def _wait_while_same(watched: Watched, since: Stamps, get: Callable[[], Watched]) -> Stamps:
+async def _wait_while_same(watched: Watched, since: Stamps) -> Stamps:
     noticed, stop = trio.Event(), threading.Event()
     token = trio.lowlevel.current_trio_token()
 
@@ -100,9 +97,7 @@ async def _wait_while_same(watched: Watched, since: Stamps, get: Callable[[], Wa
     async with trio.open_nursery() as nursery:
         nursery.start_soon(trio.to_thread.run_sync, listen)
         try:
-            while (now := await trio.to_thread.run_sync(watched.stamps)) == since and (
-                await trio.to_thread.run_sync(get) == watched
-            ):
+            while (now := await trio.to_thread.run_sync(watched.stamps)) == since:
                 with trio.move_on_after(RECHECK):
                     await noticed.wait()
                 noticed = trio.Event()
@@ -112,13 +107,14 @@ async def _wait_while_same(watched: Watched, since: Stamps, get: Callable[[], Wa
 
 
 class ApplicationModules:
-    """For `--reload`: a source with no tasks, which watches each module that is not installed."""
+    """For `--reload`: a source with no tasks, which watches all that can be imported.
+
+    It goes by `sys.path`, since `sys.modules` lacks what has failed, and what only a pool imports.
+    """
 
     def read(self, reading: object) -> None:
         return None
 
     def watched(self) -> Watched:
-        modules = (each for each in sys.modules.copy().values() if type(each) is ModuleType)
-        files = (str(vars(module).get("__file__")) for module in modules)
-        own = (file for file in files if file.endswith(".py") and not file.startswith(_INSTALLED))
-        return Watched(files=frozenset(map(Path, own)))
+        paths = map(os.path.abspath, sys.path)
+        return Watched(frozenset(Path(path) for path in paths if not path.startswith(_INSTALLED)))

@@ -22,7 +22,8 @@ from actors._service.commands.flags import (
 )
 from actors._service.config.converters import address, names
 from actors._service.parent import Parent
-from actors._service.problems import ConfigError
+from actors._service.problems import ConfigError, reason
+from actors._service.systemd import Systemd
 from actors._service.to_parent import ToParent
 
 LOOPS = [loop.value for loop in Loop]
@@ -68,11 +69,17 @@ def run(processes: int | None, max_memory: int | None, once: bool, **flags: Any)
         raise click.UsageError(
             "--processes, --max-memory and --reload need a POSIX system, and do not go with --once"
         )
+    systemd = Systemd()  # It comes before the fork, since WATCHDOG_PID names this process.
     leave_orphans_to_a_parent()
     parent = ToParent.of_this_process()
     if has_workers and parent is None:
-        sys.exit(trio.run(Parent(processes, max_memory).run))
-    _run_node(parent, once, **flags)
+        sys.exit(trio.run(Parent(processes, max_memory, systemd).run))
+    try:
+        _run_node(parent, once, **flags)
+    except Exception as error:
+        if parent is not None:
+            parent.send("failed", str(error) if isinstance(error, ConfigError) else reason(error))
+        raise
 
 
 def _run_node(
@@ -99,7 +106,7 @@ def _run_node(
     if any(problem.stops_start for problem in parts.problems):
         raise ConfigError(parts.problems)
     if parent is not None:
-        parent.send("configured", parts.config, *parts.log_settings)
+        parent.send("configured", parts.config_file, parts.config, *parts.log_settings)
     options = parts.options
     if parts.web is not None:
         dashboard = _dashboard(*parts.web, editable, no_token)
@@ -110,7 +117,7 @@ def _run_node(
     reloader = Reloader(sources, wait, reload=not once, store=options["store"], parent=parent)
     loop = values.choice(Loop, options.get("loop", "trio"), "loop")
     if parent is not None:
-        if not parent.orders.replaces or reloader.can_take_over():
+        if not parent.orders.replaces or parent.orders.is_forced or reloader.can_take_over():
             run_on(loop, Worker(options, reloader, parent).run)
     elif once:
         run_on(loop, (tick := OneTick(options, reloader)).run)

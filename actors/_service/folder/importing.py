@@ -58,8 +58,6 @@ class FolderFinder(MetaPathFinder):
     def __init__(self, folder: Path, check: Check) -> None:
         self.check = check
         self.task_files: dict[str, Path] = {}
-        self.helper_files: dict[str, Path] = {}
-        """Every helper that was ever looked for, whether or not it could be imported."""
         self.imported: dict[str, SourceLoader] = {}
         """In the order in which their imports have ended, so each follows those that it imports."""
         self._folder = folder
@@ -81,7 +79,6 @@ class FolderFinder(MetaPathFinder):
             self._packages.add(top)
         found = Path(spec.origin or "")
         if found.suffix == ".py" and (here in found.parents or found == here.with_suffix(".py")):
-            self.helper_files[fullname] = found
             spec.loader = SourceLoader(fullname, str(found), self)
         return spec
 

@@ -60,8 +60,7 @@ class FolderSource:
             return Plan(list(self._entries(loaded)), problems, unread, modules=imported)
 
     def watched(self) -> Watched:
-        helpers = list(self._modules.finder.helper_files.values())
-        return Watched(folders=frozenset({self._path, *(path.parent for path in helpers)}))
+        return Watched(folders=frozenset({self._path}))
 
     def _entries(self, loaded: dict[str, ModuleType | None]) -> Iterator[Declaration]:
         for name, path in sorted(self._modules.finder.task_files.items()):
