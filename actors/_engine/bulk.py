@@ -31,6 +31,7 @@ class _Match(Row):
     added: int
     one_shot: bool
     phase: str
+    failures: int
     given_up: int | None
     app: str | None
 
@@ -66,9 +67,9 @@ def _id_of(job: _Job) -> JobId:
 def to_retry(queries: TaskQueries, wanted: TaskFilter, definitions: Definitions) -> list[JobId]:
     """Of a repeating task's own times, only the last is retried, unless it catches up on all."""
     session, found, others = queries.session, [], {}
-    may_have_failed = "(failures > 0 OR one_shot = FALSE) AND phase <> 'retired'"
+    may_have_failed = "(failures > 0 OR phase = 'failed' OR NOT one_shot) AND phase <> 'retired'"
     for task in queries.rows(_Match, wanted, may_have_failed):
-        if task.one_shot and task.phase == "failed" and task.given_up:
+        if task.one_shot and task.phase == "failed" and task.failures and task.given_up:
             found.append(JobId(task.id, task.added, task.given_up))
         else:
             others[task.id] = task

@@ -8,14 +8,20 @@ from actors._db.session import Session, TaskId, clauses
 from actors._db.tables import R, Row
 from actors._engine import history
 from actors._engine.holds import Hold
-from actors._engine.settling import REMOVED
+from actors._engine.settling import FINISHED, REMOVED
 from actors._engine.views import read_groups
 from actors._model.enums import Outcome, Status
 
 FEW = 2000
 """Up to this many matches are found by their own index and sorted. More are met on a walk by id."""
 
-_PHASES = ("waiting", "retrying", "paused", "suspended", "retired", "done", "failed")
+_RANGES = [
+    ("queued", "phase = 'waiting' AND phase_at <= {now}"),
+    ("waiting", "phase = 'waiting' AND phase_at > {now}"),
+    ("waiting", "phase = 'waiting' AND phase_at IS NULL"),
+    *((each, f"phase = '{each}'") for each in ("retrying", "paused", "suspended", "retired")),
+    *((each, f"phase = '{each}'") for each in FINISHED),
+]
 _PENDING = "phase IN ('waiting', 'retrying')"
 UNFINISHED = "phase IN ('waiting', 'retrying', 'paused', 'suspended', 'retired')"
 _RUNNING = "SELECT task_id FROM actors_jobs WHERE state = 'running'"
@@ -155,17 +161,17 @@ class TaskQueries:
 
     def count(self, wanted: TaskFilter) -> dict[Status, int]:
         where, values = _all_of(self._conditions(wanted) if any_filter(wanted) else [("TRUE", [])])
-        source, counts = f"FROM actors_tasks WHERE {where}", Counter[str]()
+        due, counts = f"phase_at <= {self.now:d}", Counter[str]()
         if any_filter(wanted):
-            counts.update(
-                dict(self.session.fetch(f"SELECT phase, count(*) {source} GROUP BY 1", *values))
+            name = f"CASE WHEN phase = 'waiting' AND {due} THEN 'queued' ELSE phase END"
+            sql = f"SELECT {name}, count(*) FROM actors_tasks WHERE {where} GROUP BY 1"
+        else:  # A range of the index for each phase is twice as fast as grouping.
+            sql = " UNION ALL ".join(
+                f"SELECT '{name}', count(*) FROM actors_tasks WHERE {each.format(now=self.now)}"
+                for name, each in _RANGES
             )
-        else:  # A range for each phase is twice as fast as grouping.
-            each = (f"SELECT '{name}', count(*) {source} AND phase = '{name}'" for name in _PHASES)
-            counts.update(dict(self.session.fetch(" UNION ALL ".join(each))))
-        sql = f"SELECT count(*) {source} AND phase = 'waiting' AND phase_at <= ?"
-        counts["queued"] = min(counts["waiting"], self.session.fetch(sql, *values, self.now)[0][0])
-        counts["waiting"] -= counts["queued"]
+        for phase, count in self.session.fetch(sql, *values):
+            counts[phase] += count
         for row in self._overridden(where, values):
             stored = "queued" if row.phase == "waiting" and row.due else row.phase
             shown = "running" if row.running else "paused" if row.paused else "missing"

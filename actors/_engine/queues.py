@@ -1,15 +1,14 @@
 """The jobs that are due, and wait only for a node."""
 
-from collections import defaultdict
 from collections.abc import Callable
 
-from actors._db.session import Session
-from actors._engine.routes import Route, parse, spell
+from actors._db.session import Head, Session
+from actors._engine.routes import Mode, Route, parse, spell
 
 _DUE = {
-    "ready": ("due_at", "actors_jobs WHERE state = 'ready'"),
-    "scheduled": ("wake_at", "actors_jobs WHERE state = 'scheduled'"),
-    "tasks": ("wake_at", "actors_tasks WHERE wake_at IS NOT NULL"),
+    "ready": "actors_jobs WHERE state = 'ready' AND due_at <= ?",
+    "scheduled": "actors_jobs WHERE state = 'scheduled' AND wake_at <= ?",
+    "tasks": "actors_tasks WHERE wake_at IS NOT NULL AND wake_at <= ?",
 }
 """By kind of head. The last two have such rows for long only while no node serves their queue."""
 
@@ -20,18 +19,25 @@ def queued_by_group(
     """How many there are, and since when the oldest is due. A paused group's do not count."""
     heads = session.heads(now)
     paused = {head.route: head.at for head in heads if head.kind == "paused"}
-    queues = defaultdict[tuple[str, str], list[int]](list)
-    for head in heads:
-        if head.kind in _DUE and accepts(route := parse(head.route)):
-            is_due = head.kind == "ready" or (head.at is not None and head.at <= now)
-            if is_due and paused.get(route.group, route.past_pause) == route.past_pause:
-                queues[route.group, head.kind].append(spell(route)[1])
     found: dict[str, tuple[int, int]] = {}
-    for (group, kind), numbers in queues.items():
-        due, source = _DUE[kind]
-        sql = f"SELECT count(*), min({due}) FROM {source} AND {due} <= ? AND queue IN ?"
-        [(count, oldest)] = session.fetch(sql, now, numbers)
-        if count:
-            earlier_count, earlier_oldest = found.get(group, (0, oldest))
-            found[group] = earlier_count + count, min(earlier_oldest, oldest)
+    for head in heads:
+        if head.kind not in _DUE or not accepts(route := parse(head.route)):
+            continue
+        if paused.get(route.group, route.past_pause) == route.past_pause:
+            count, oldest = _count(session, head, route, now)
+            if count:
+                others, their_oldest = found.get(route.group, (0, oldest))
+                found[route.group] = others + count, min(their_oldest, oldest)
     return found
+
+
+def _count(session: Session, head: Head, route: Route, now: int) -> tuple[int, int]:
+    """The head is the oldest, unless the queue is in the order of priorities."""
+    source, queue = f"FROM {_DUE[head.kind]} AND queue = ?", spell(route)[1]
+    if head.kind == "ready" and route.mode & Mode.RANKED:
+        [(count, oldest)] = session.fetch(f"SELECT count(*), min(due_at) {source}", now, queue)
+        return count, oldest
+    if head.at is None or head.at > now:
+        return 0, now
+    only_rank = "AND ranking = 0" * (head.kind == "ready")  # This makes it one range of the index.
+    return session.fetch(f"SELECT count(*) {source} {only_rank}", now, queue)[0][0], head.at

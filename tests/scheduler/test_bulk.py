@@ -3,7 +3,18 @@
 import anyio
 import pytest
 
-from actors import Cron, Every, Limit, Once, OnDemand, TaskSpec, UnknownTask
+from actors import (
+    After,
+    Cron,
+    Every,
+    Limit,
+    Once,
+    OnDemand,
+    TaskSpec,
+    UnknownTask,
+    connect,
+    open_scheduler,
+)
 from actors._engine import bulk
 from tests.scheduler.addressed import Cart, Item, call
 from tests.scheduler.helpers import DAY, Boom, at, fail, hang, noop, status, steady, task_ids, work
@@ -160,6 +171,34 @@ async def test_a_repeating_task_s_failed_times_are_retried_as_it_catches_up(
         assert await scheduler.retry_all(failing=True) == len(repaired)
         await lab.until(36)
         assert lab.dues("succeeded") == repaired
+
+
+async def test_a_missed_one_shot_is_retried_and_a_skipped_one_follows_its_repair(lab):
+    async with lab.open() as scheduler:
+        await scheduler.add(noop, Once(at(-99)), id="missed", max_late=5)
+        await scheduler.add(work, Once(), id="first", data={"fails": 1})
+        await scheduler.add(noop, After("first"), id="second")
+        await lab.until(1)
+        assert await scheduler.retry_all(status="failed", dry_run=True) == 2
+        assert await scheduler.retry_all(status="failed") == 2
+        await lab.until(2)
+    assert sorted(lab.ids("succeeded")) == ["first", "missed", "second"]
+
+
+def cancel_self_then_succeed(ctx, url):
+    with connect(url) as client:
+        client.cancel(ctx.task_id)
+    ctx.then(noop, id="next")
+
+
+@pytest.mark.real_time
+@pytest.mark.trio_only
+async def test_a_run_that_succeeds_before_it_hears_of_its_cancel_adds_nothing(tmp_path):
+    async with open_scheduler(store=(url := f"sqlite:///{tmp_path}/a.db"), poll=60) as scheduler:
+        async with scheduler.events() as events:
+            await scheduler.add(cancel_self_then_succeed, Once(), data={"url": url})
+            assert [(await anext(events)).kind for _ in range(2)] == ["started", "cancelled"]
+        assert await scheduler.tasks() == []
 
 
 async def test_cancelling_removes_one_shots_and_keeps_other_tasks(lab):

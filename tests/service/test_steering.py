@@ -8,6 +8,7 @@ import subprocess
 from datetime import UTC, datetime
 
 from actors import OnDemand, connect
+from actors.testing import run_due
 from tests.service.helpers import ACTORS, AT_ONCE, HOURLY, task
 
 
@@ -51,6 +52,26 @@ def test_a_run_is_asked_for_seen_and_interrupted(site):
     service.wait_for("A cancelled")
     assert [run["outcome"] for run in site.json("history", "A")] == ["cancelled"]
     assert site.statuses() == {"A": "waiting"}
+
+
+def test_failures_are_listed_and_then_retried_or_cancelled_after_a_question(site):
+    def answer(text, *arguments):
+        command = [ACTORS, *arguments, "--store", url]
+        return subprocess.run(command, input=text, text=True, capture_output=True).stdout
+
+    with connect(url := f"sqlite:///{site.folder}/actors.db") as client:
+        for text in "1%", "2%", "x":
+            client.submit("ipaddress:ip_address", address=text)
+        run_due(client)
+    assert re.search("3 +ipaddress:ip_address .* ValueError: ", site.actors("errors"))
+    assert site.json("errors", "--since", "2099-01-01T00:00Z") == []
+    assert len(site.json("list", "--error", "%", "--since", "1h")) == 2
+    assert "at least one filter" in site.actors("cancel-all", "--yes", status=2)
+    assert answer("n\n", "cancel-all", "--failing").startswith("Cancel 3 jobs? [y/N]")
+    assert answer("y\n", "retry-all", "--error", "%").endswith("Retried 2 jobs.\n")
+    assert site.actors("cancel-all", "--status", "failed", "-y") == "Cancelled 1 job.\n"
+    assert site.actors("retry-all", "--failing") == "No job matches.\n"
+    assert list(site.statuses().values()) == ["queued", "queued"]
 
 
 def test_show_has_the_progress_of_a_run(site):

@@ -45,6 +45,12 @@ async def test_every_task_is_as_it_was(old):
     assert tasks["Declared"].app == "default"
 
 
+def test_what_had_failed_is_found_by_its_error(old):
+    with actors.connect(old.store) as client:
+        assert {each.error for each in client.errors()} == {"Refusal"}
+        assert [task.id for task in client.tasks(error="attempt 1")] == ["failed", "retrying"]
+
+
 async def test_the_node_is_as_it_was(old):
     async with old.open(standby=True) as scheduler:
         nodes = {node.name: node.started_at for node in await scheduler.nodes()}

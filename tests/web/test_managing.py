@@ -149,6 +149,33 @@ def test_run_now_retries_and_the_cause_outlasts_a_snooze(site):
     assert post(site, "/api/retry-now?search=flaky")["retried"] == 1
 
 
+def test_failures_are_found_counted_retried_and_cancelled_together(site):
+    for name in "ab":
+        site.run(jobs.fail, name)
+    [group] = site.json("/api/errors")["items"]
+    assert (group["count"], group["example"]) == (2, "b")
+    query = f"task={group['task']}&error={group['error']}"
+    assert site.json("/api/stats", error=group["error"])["tasks"]["failed"] == 2
+    assert ids(site, error="100%") == []
+    [job] = site.json("/api/tasks/a/jobs")["items"]
+    assert len(site.json("/api/runs", task_id="a", key=job["key"])["items"]) == 1
+    assert site.http.post("/api/cancel-all").status_code == 400
+    with client(site.url, headers={"Authorization": "Bearer reader"}) as reader:
+        assert reader.post(f"/api/cancel-all?{query}").status_code == 403
+    assert post(site, f"/api/retry-all?{query}&dry_run=true") == {"count": 2}
+    assert post(site, f"/api/retry-all?{query}")["retried"] == 2
+    assert post(site, f"/api/cancel-all?{query}")["cancelled"] == 2
+    assert ids(site) == ["report"]
+
+
+@in_memory
+def test_waiting_letters_are_listed_and_dropped(site):
+    site.scheduler.post("report", {"urgent": True})
+    [letter] = site.json("/api/tasks/report/mail")["items"]
+    assert letter["message"] == {"urgent": True}
+    assert post(site, "/api/tasks/report/clear-mail", number=letter["number"])["dropped"] == 1
+
+
 @pytest.mark.parametrize("store", ["memory", "postgres"], indirect=True)
 def test_a_running_task_is_paused_skipped_limited_and_asked_to_stop(site):
     site.start(hang, "hung", limit=Limit("db", concurrency=1))

@@ -39,10 +39,12 @@ def test_a_group_s_counters_exist_before_its_first_run():
 def test_the_gauges_show_tokens_and_the_queue():
     with open_site(concurrency=1) as site:
         site.start(hang, "busy")
-        site.scheduler.add(succeed, Once(), id="behind")
+        site.scheduler.add(succeed, Once(datetime.now(UTC) - timedelta(minutes=2)), id="behind")
         metrics = scrape(site)
     assert metrics["actors_tokens",] == metrics["actors_tokens_in_use",] == 1
     assert metrics["actors_queue_length",] == metrics["actors_tasks", "queued"] == 1
+    assert metrics["actors_queued_jobs", "default"] == 1
+    assert 120 <= metrics["actors_queue_age_seconds", "default"] < 180
 
 
 class StuckClock(Clock):

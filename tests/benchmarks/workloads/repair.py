@@ -5,6 +5,7 @@ Another tenth of that is one family. All the other jobs are due, and wait for a 
 
 import contextlib
 import functools
+import logging
 import sqlite3
 import statistics
 import time
@@ -30,6 +31,7 @@ async def fan_out(ctx, count):
 
 def fill_store(url, connect, size):
     """A tenth of the originals fail, and the copies of all are mixed as they would be added."""
+    logging.disable()
     originals = min(ORIGINALS, size)
     failed = range(0, originals, 10)
     fill(url, failed, due=True, body=broken)

@@ -38,6 +38,14 @@ class Results(TestCase):
         assert result.started_at == result.last_attempted_at <= result.finished_at
         assert notes() == ["a"]
 
+    @override_settings(ACTORS={"carry": ["lab.jobs.request_id"]})
+    def test_a_carried_variable_travels_with_enqueue(self):
+        token = jobs.request_id.set("7f3a")
+        carried = jobs.see_request.enqueue()
+        jobs.request_id.reset(token)
+        assert finished(carried).return_value == "7f3a"
+        assert finished(jobs.see_request.enqueue()).return_value is None
+
     def test_a_call_comes_back_as_it_was_made(self):
         result = finished(jobs.echo.enqueue((1,), {2: b"x"}, 3, more=4))
         assert result.return_value == [[1], {"2": "x"}, [3], {"more": 4}]

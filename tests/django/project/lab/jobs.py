@@ -1,6 +1,7 @@
 """Tasks of `django.tasks`."""
 
 import asyncio
+from contextvars import ContextVar
 
 from django.tasks import task
 
@@ -86,3 +87,11 @@ def undecorated():
 
 
 misnamed = task(undecorated)
+
+
+request_id = ContextVar("request_id", default=None)
+
+
+@task
+def see_request():
+    return request_id.get()
