@@ -3,6 +3,7 @@
 import contextvars
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import datetime
 from typing import Any, Protocol, Self, TypeVar
 
 from actors._api.store_commands import StoreCommands, resolve
@@ -80,6 +81,10 @@ class AsyncClient(StoreCommands):
         finally:  # if this is cancelled, the closing goes on
             closer.shutdown(wait=closed.done())
         closed.result()
+
+    def now(self) -> datetime:
+        """The time by the store's clock."""
+        return self._store.now()
 
     def _renew_threads(self) -> None:
         # None starts before it is needed.

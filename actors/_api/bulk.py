@@ -29,7 +29,8 @@ class BulkCommands(Calls, ABC):
         Return how many that was or, with `dry_run`, would be. It goes in short transactions, after
         each of which `on_progress` gets the jobs done and all jobs. Cut off, it can be repeated.
         """
-        return await self._for_all(bulk.to_retry, bulk.RetryBatch, filters, dry_run, on_progress)
+        wanted = checked_filters(filters)
+        return await self._for_all(bulk.to_retry, bulk.RetryBatch, wanted, dry_run, on_progress)
 
     async def cancel_all(
         self,
@@ -42,10 +43,11 @@ class BulkCommands(Calls, ABC):
 
         It returns and goes as `retry_all` does. With `root`, it follows a family that is growing.
         """
-        count = await self._for_all(bulk.to_cancel, bulk.CancelBatch, filters, dry_run, on_progress)
-        if filters.get("root") is not None and not dry_run:
+        wanted = checked_filters(filters)
+        count = await self._for_all(bulk.to_cancel, bulk.CancelBatch, wanted, dry_run, on_progress)
+        if wanted.root is not None and not dry_run:
             lacking = list(await self._read(self._lacking))
-            rest = bulk.CancelNewcomers((), checked_filters(filters), lacking)
+            rest = bulk.CancelNewcomers((), wanted, lacking)
             while more := await self._change(rest):
                 count += more
         return count
@@ -54,11 +56,11 @@ class BulkCommands(Calls, ABC):
         self,
         listing: Listing,
         change: type[bulk.Batch],
-        filters: Filters,
+        wanted: TaskFilter,
         dry_run: bool,
         on_progress: OnProgress | None,
     ) -> int:
-        if not any_filter(wanted := checked_filters(filters)):
+        if not any_filter(wanted):
             raise ValueError("a change to many jobs needs at least one filter, such as task=")
 
         def query(session: Session) -> tuple[list[JobId], Collection[str]]:

@@ -11,7 +11,7 @@ from actors._api.queries import checked_id, job_named
 from actors._codec.schedule import SIMPLE
 from actors._codec.typed import dump_message
 from actors._engine.adding import Add, Start, start_ahead
-from actors._engine.editing import Edit, Reschedule, Reset
+from actors._engine.editing import Copy, DataEdit, Edit, Reschedule, Reset
 from actors._engine.firing import timetable_of
 from actors._engine.mail import ClearMail, Post
 from actors._engine.steering import (
@@ -102,12 +102,24 @@ class Commands(BulkCommands, ABC):
         On a declared task this outlasts restarts, until `reset`, or until the declaration itself
         changes that option.
         """
+        edits = await self._take_edits(id, schedule, options)
+        await self._change(Edit(id, schedule, *edits, await self._start_of(schedule, id)))
+
+    async def add_like(
+        self, like: str, id: str, schedule: Schedule | None = None, **options: Unpack[Edits]
+    ) -> bool:
+        """Add a copy of the task `like`, with these edits. Return `False` if the id is taken."""
+        edits = await self._take_edits(like, schedule, options)
+        return bool(await self._change(Copy(like, schedule, *edits, new_id=values.name(id, "id"))))
+
+    async def _take_edits(
+        self, id: str, schedule: Schedule | None, options: Edits
+    ) -> tuple[dict[str, Any], DataEdit | None]:
         values.refuse_unknown(options, Edits.__annotations__, "edit")
         if names := unimported_names(None, options):
             await self._import(names)
         code = (await self._view(checked_id(id))).definition.code
-        edits = self._intake.take_edits(code, schedule, options)
-        await self._change(Edit(id, schedule, *edits, await self._start_of(schedule, id)))
+        return self._intake.take_edits(code, schedule, options)
 
     async def reset(self, id: str) -> None:
         """Undo the edits of a declared task."""
@@ -122,9 +134,15 @@ class Commands(BulkCommands, ABC):
             pass
         return bool(found)
 
-    async def interrupt(self, id: str, key: str | None = None) -> None:
-        """End a task's current job, or the one with this `key`, and keep the task."""
-        await self._change(Interrupt(checked_id(id), job_named(id, key)))
+    async def interrupt(
+        self, id: str, key: str | None = None, *, attempt: int | None = None
+    ) -> bool:
+        """End a task's current job, and keep the task. Return whether there was such a job.
+
+        With a `key` it is that job, even one that was given up, and with `attempt` only that run.
+        """
+        attempt = None if attempt is None else values.integer(attempt, "attempt", 1)
+        return bool(await self._change(Interrupt(checked_id(id), job_named(id, key), attempt)))
 
     async def pause(self, id: str) -> None:
         """Hold a task. A run goes on, repeating jobs are dropped, and a one-shot waits."""
@@ -180,13 +198,17 @@ class Commands(BulkCommands, ABC):
 
         They run oldest first, and none is skipped. Return their keys.
         """
+        times = list(map(micros, await self.times_between(id, start, end)))
+        keys: list[str] = await self._change(Backfill(id, times))
+        return keys
+
+    async def times_between(self, id: str, start: Instant, end: Instant) -> list[datetime]:
+        """The times for which `backfill` would add jobs."""
         first, last = values.instant(start, "start"), values.instant(end, "end")
         if last < first:
             raise ValueError(f"end ({last.isoformat()}) is before start ({first.isoformat()})")
         task = await self._view(checked_id(id))
-        times = await self._run(lambda: list(map(micros, _times_between(task, first, last))))
-        keys: list[str] = await self._change(Backfill(id, times))
-        return keys
+        return await self._run(lambda: _times_between(task, first, last))
 
     async def retry_now(self, id: str, key: str | None = None) -> bool:
         """Start a retrying job's next attempt, or one more of the last if it was given up.

@@ -11,24 +11,28 @@ from typing import Any
 import attrs
 
 from actors._db.session import Session
-from actors._db.tables import DEPENDENCIES, GroupRow, NodeRow, Stage, State, TaskRow
+from actors._db.tables import DEPENDENCIES, GroupRow, JobRow, NodeRow, Stage, State, TaskRow
 from actors._engine import nodes
-from actors._engine.alerts import is_overdue
+from actors._engine.alerts import OVERRUN, is_overdue
 from actors._engine.definitions import Definitions
+from actors._engine.failures import UNREPAIRED
 from actors._engine.firing import timetable_of
 from actors._engine.holds import Hold
+from actors._engine.jobs import key_of_job
 from actors._engine.limits import full_limit
 from actors._engine.linking import absence_of
+from actors._engine.queries import UNFINISHED
+from actors._engine.steering import awaits_retry
 from actors._engine.store import Store
 from actors._engine.views import TaskView, read_groups, read_views
 from actors._model.enums import Outcome, Status
-from actors._model.reports import Progress, TaskInfo
-from actors._model.times import ALWAYS, NEVER, micros, moment
+from actors._model.reports import JobInfo, Progress, TaskInfo
+from actors._model.times import ALWAYS, NEVER, SECOND, micros, moment, span
 from actors._schedules import After
 from actors._schedules.search import following
 from actors._schedules.triggers import listing, mail_triggers
-from actors._schedules.wording import date_and_time
-from actors._tasks.packing import Packed
+from actors._schedules.wording import date_and_time, length
+from actors._tasks.packing import Packed, Packing
 
 MAX_LOOKED_AT = 100
 """If a task comes after more tasks than this, they are only counted."""
@@ -100,14 +104,49 @@ class Describer:
             failures=row.failures,
             node=run.node if run else None,
             started_at=_instant(run.started_at) if run else None,
-            progress=_progress_of(task),
+            progress=None
+            if task.finished
+            else next(filter(None, map(_progress_of, task.jobs)), None),
             parent=row.parent,
             root=row.root,
+            jobs=() if task.finished else tuple(job_info(job, self._now) for job in task.jobs),
+            paused=not task.finished and bool(row.holds & (Hold.PAUSED | Hold.DISABLED)),
+            group_paused=paused,
+            suspended_by=row.suspended_by,
+            gave_up=row.given_up is not None and row.last_run is not None,
+            failing_since=_instant(row.failing_since),
+            error_kind=None if row.error_kind is None else f"{row.error_kind:x}",
+            problem=self._problem(task),
+            in_pipeline=row.join_id is not None or row.followed,
+            actor=row.actor,
+            calls=self._count_calls(row.id) if row.actor == row.id else 0,
+            declared=declared_values(row, self._store.packing),
+            command=task.definition.code.summary if task.definition.code.is_command else None,
             app=task.definition.app,
             data=self._shown(task.data),
             state=copy.deepcopy(self._shown(row.state)),
             **options,
         )
+
+    def _count_calls(self, actor: str) -> int:
+        sql = f"SELECT count(*) FROM actors_tasks WHERE actor = ? AND {UNFINISHED}"
+        return max(int(self._session.fetch(sql, actor)[0][0]) - 1, 0)  # The actor is among them.
+
+    def _problem(self, task: TaskView) -> str | None:
+        row, timeout = task.row, task.definition.options.timeout
+        began = min((job.started_at or NEVER for job in task.running), default=NEVER)
+        if timeout and self._now - began > span(timeout) + OVERRUN * SECOND:
+            return f"its run has not ended at its timeout of {length(timeout)}"
+        if row.crash and (row.crashed_at or 0) >= (row.last_run or 0) and not task.finished:
+            return f"its instance has crashed: {row.crash}"
+        if (row.followed or row.join_id is not None) and not (row.one_shot or row.holds):
+            source = f"actors_jobs WHERE task_id = ? AND {UNREPAIRED}"
+            sql = f"SELECT count(*), min(scheduled_for) FROM {source}"
+            [(count, first)] = self._session.fetch(sql, row.id)
+            if count:
+                more = f", and so have {count - 1:,} more" * (count > 1)
+                return f"its job for {date_and_time(moment(first))} has failed{more}"
+        return None
 
     def _shown(self, packed: Packed) -> dict[str, Any]:
         try:
@@ -197,13 +236,47 @@ class Describer:
         return "; ".join([listing(awaited or list(ids)), *notes[:3]]) if ids else None
 
 
-def _progress_of(task: TaskView) -> Progress | None:
-    for job in () if task.finished else task.jobs:
-        if job.children > job.children_ended:
-            return Progress(job.children_ended, job.children)
-        if job.progress:
-            return Progress(*json.loads(job.progress))
-    return None
+def job_info(job: JobRow, now: int) -> JobInfo:
+    is_open, has_failed = job.stage == Stage.OPEN, job.stage == Stage.FAILED
+    is_lined_up = is_open and job.state not in (State.RUNNING, State.BLOCKED)
+    if has_failed or job.state == State.RUNNING:
+        status = Status.FAILED if has_failed else Status.RUNNING
+    elif is_open and awaits_retry(job) and job.retries:
+        status = Status.RETRYING
+    else:
+        status = Status.QUEUED if is_lined_up and job.due_at <= now else Status.WAITING
+    return JobInfo(
+        task_id=job.task_id,
+        key=key_of_job(job),
+        status=status,
+        scheduled_for=moment(job.scheduled_for),
+        attempt=job.attempt,
+        next_run=_instant(job.due_at) if is_lined_up else None,
+        node=job.node,
+        started_at=_instant(job.started_at),
+        stopping=job.stopping is not None,
+        progress=_progress_of(job),
+        waiting_for=job.awaits,
+        can_retry=job.state != State.SKIPPED if has_failed else is_open and awaits_retry(job),
+    )
+
+
+def declared_values(task: TaskRow, packing: Packing) -> dict[str, Any]:
+    if not task.edited:
+        return {}
+    options = packing.unpack_definition(task.declared_definition).options
+    values = attrs.asdict(options, recurse=False) | {
+        "on_give_up": options.on_give_up and options.on_give_up.name,
+        "schedule": packing.unpack_schedule(task.declared_schedule),
+        "data": packing.unpack(task.declared_data),
+    }
+    return {name: values.get(name) for name in task.edited.split()}
+
+
+def _progress_of(job: JobRow) -> Progress | None:
+    if job.children > job.children_ended:
+        return Progress(job.children_ended, job.children)
+    return Progress(*json.loads(job.progress)) if job.progress else None
 
 
 def _instant(time: int | None) -> datetime | None:

@@ -1,6 +1,7 @@
 """The filters that choose tasks for a list, a count, or a change to many."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any, TypedDict
 
 from actors import _values as values
@@ -21,6 +22,11 @@ class Filters(TypedDict, total=False):
     status: Status | str | None
     search: str | None
     """A part of the id, the import name or the command, in any case."""
+    name: str | None
+    """Like `search`, but without the text of commands."""
+    prefix: str | None
+    """The start of the id."""
+    ids: Iterable[str] | None
     failing: bool
     """It has failed since it last succeeded."""
     declared: bool
@@ -28,7 +34,13 @@ class Filters(TypedDict, total=False):
     """A function or a class, or its import name. A class stands for its methods too."""
     error: str | None
     """A part of the last error of a task that is failing, in any case."""
+    kind: str | None
+    """That of an `ErrorGroup`."""
     root: str | None
+    actor: str | None
+    """The calls of the addressed actor with this id."""
+    addressed: bool | None
+    """`True` leaves the addressed actors, and `False` what is neither one nor a call of one."""
     since: Instant | None
     """With `until`, when it last ran."""
     until: Instant | None
@@ -63,11 +75,25 @@ def _code_name(task: Any, name: str) -> str:
     return text
 
 
+def _kind(text: object, name: str) -> int:
+    if not (isinstance(text, str) and re.fullmatch("[0-7]?[0-9a-f]{1,15}", text)):
+        raise ValueError(f"{name} must be that of a group from errors(), not {text!r}")
+    return int(text, 16)
+
+
+def _ids(ids: Any, name: str) -> list[str]:
+    if isinstance(ids, str) or not isinstance(ids, Iterable):
+        raise TypeError(f"{name} must be a list of ids, not {ids!r}")
+    return [values.name(each, "an id") for each in ids]
+
+
 _CHECKS: dict[str, Callable[[Any, str], object]] = {
-    **dict.fromkeys(("group", "root"), values.name),
-    **dict.fromkeys(("search", "error"), _part),
-    **dict.fromkeys(("failing", "declared"), values.flag),
+    **dict.fromkeys(("group", "root", "actor", "prefix"), values.name),
+    **dict.fromkeys(("search", "name", "error"), _part),
+    **dict.fromkeys(("failing", "declared", "addressed"), values.flag),
     **dict.fromkeys(("since", "until"), lambda time, name: micros(values.instant(time, name))),
     "status": lambda status, name: values.choice(Status, status, name),
     "task": _code_name,
+    "kind": _kind,
+    "ids": _ids,
 }

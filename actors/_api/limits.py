@@ -1,16 +1,24 @@
 """How much of each limit is in use."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
-from actors._db.session import Session
-from actors._db.tables import LIMITS, LimitRow
-from actors._engine.limits import counts_in
+from actors._db.session import Lock, Session
+from actors._db.tables import LIMITS, WAITLISTS, JobRow, LimitRow, Row
+from actors._engine.limits import PARKED_JOBS, counts_in
+from actors._engine.needs import needs_in
 from actors._model.reports import LimitUse
 from actors._tasks.limit import Limit, parse_rate
 
+NAMED = 5
 MAX_COUNTS = 500
 MAX_SAMPLES = 200
 """Tasks of each kind to take limits' numbers from. A count has those only while work waits."""
+
+
+class _User(Row):
+    task_id: str
+    limits: str | None
 
 
 def limits_in_use(session: Session, known: Iterable[Limit], now: float) -> list[LimitUse]:
@@ -20,11 +28,24 @@ def limits_in_use(session: Session, known: Iterable[Limit], now: float) -> list[
         session.select(LIMITS, "TRUE", limit=MAX_COUNTS),
     )
     rows += (LimitRow("", name, None, "{}") for name in limits.keys() - {row.name for row in rows})
-    uses = (_use(row, limits.get(row.name), now) for row in rows)
+    holders = _by_limit(session.rows(_User, "actors_jobs WHERE state = 'running'"))
+    waitlists = [each.id for each in session.select(WAITLISTS, "TRUE", limit=MAX_COUNTS)]
+    waiters = _by_limit(session.first_of_each(PARKED_JOBS, waitlists, limit=NAMED, lock=Lock.NONE))
+    uses = (_use(row, limits.get(row.name), now, holders[row.id], waiters[row.id]) for row in rows)
     return sorted(uses, key=lambda use: (use.name, not use.waiting, -use.running, use.value or ""))
 
 
-def _use(row: LimitRow, limit: Limit | None, now: float) -> LimitUse:
+def _by_limit(jobs: Iterable[_User | JobRow]) -> dict[str, list[str]]:
+    ids = defaultdict(list)
+    for job in jobs:
+        for need in needs_in(job.limits or "[]"):
+            ids[need.id].append(job.task_id)
+    return ids
+
+
+def _use(
+    row: LimitRow, limit: Limit | None, now: float, holders: list[str], waiters: list[str]
+) -> LimitUse:
     counts = counts_in(row)
     concurrency, rate = (limit.concurrency, limit.rate) if limit else (None, None)
     for gate in counts.gates.values():
@@ -33,6 +54,8 @@ def _use(row: LimitRow, limit: Limit | None, now: float) -> LimitUse:
         rate = rate or (f"{allowed.starts}/{allowed.span:.10g}s" if allowed.starts else None)
     span = parse_rate(rate)[1].total_seconds() if rate else counts.longest
     started = sum(each.count for each in counts.starts if each.last > now - span) if span else None
+    named = tuple(holders[:NAMED]), tuple(waiters[:NAMED])
+    is_full = bool(counts.gates and waiters)
     return LimitUse(
-        row.name, row.value, counts.running, concurrency, rate, started, bool(counts.gates)
+        row.name, row.value, counts.running, concurrency, rate, started, is_full, *named
     )

@@ -5,17 +5,17 @@ from collections.abc import Callable, Collection, Mapping
 
 import attrs
 
-from actors._api.describing import Describer
+from actors._api.describing import Describer, job_info
 from actors._db.session import Session
-from actors._db.tables import State
+from actors._db.tables import JOBS
 from actors._engine import history
 from actors._engine.history import HistoryFilter
-from actors._engine.jobs import key_of_job
 from actors._engine.views import TaskView
 from actors._model.enums import Status
 from actors._model.reports import Pipeline, PipelineStep
-from actors._model.times import moment
+from actors._model.times import ALWAYS, NEVER, optional_moment, span
 from actors._schedules import After
+from actors._tasks.keys import JobId
 
 MAX_STEPS = 100
 
@@ -26,12 +26,34 @@ Load = Callable[[Collection[str]], Mapping[str, TaskView]]
 def pipeline_of(
     session: Session, first: TaskView, load: Load, describer: Describer, due: tuple[int, int]
 ) -> Pipeline:
-    """Each step is shown with its latest job that was due in the span `due`."""
+    """`due` is the span in which to look for the last time."""
     tasks, more = _connected(session, first, load)
     graph = {id: [up for up in _upstreams(each) if up in tasks] for id, each in tasks.items()}
-    order = graphlib.TopologicalSorter(graph).static_order()
-    steps = (PipelineStep(id, graph[id], describer.status(tasks[id])) for id in order)
-    return Pipeline([_with_latest(session, step, tasks[step.id], due) for step in steps], more)
+    repeating = [id for id, task in tasks.items() if not task.row.one_shot]
+    # A later step may have had a run of its own, for a time that is none of the pipeline's.
+    starts = [id for id in repeating if not graph[id]]
+    shown = _last_due(session, starts, due) or _last_due(session, repeating, due)
+    if shown is not None:
+        afters = (each.schedule for each in tasks.values() if type(each.schedule) is After)
+        reach = max((span(each.within) for each in afters), default=0)
+        due = shown - reach, shown + reach + 1
+    steps = [
+        _with_job(
+            session,
+            PipelineStep(id, graph[id], describer.status(tasks[id])),
+            tasks[id],
+            due if id in repeating else (ALWAYS, NEVER),
+        )
+        for id in graphlib.TopologicalSorter(graph).static_order()
+    ]
+    return Pipeline(steps, more, optional_moment(shown))
+
+
+def _last_due(session: Session, ids: list[str], due: tuple[int, int]) -> int | None:
+    where = "task_id IN ? AND scheduled_for >= ? AND scheduled_for < ?"
+    sql = f"SELECT max(scheduled_for) FROM actors_jobs WHERE {where} AND attempt > 0 UNION ALL "
+    sql += f"SELECT max(scheduled_for) FROM actors_attempts WHERE {where}"
+    return max(filter(None, (at for (at,) in session.fetch(sql, *(ids, *due) * 2))), default=None)
 
 
 def _upstreams(task: TaskView) -> tuple[str, ...]:
@@ -52,19 +74,27 @@ def _connected(session: Session, first: TaskView, load: Load) -> tuple[dict[str,
     return tasks, more
 
 
-def _with_latest(
+def _with_job(
     session: Session, step: PipelineStep, task: TaskView, due: tuple[int, int]
 ) -> PipelineStep:
-    for job in task.jobs:
-        if job.added == task.row.added and due[0] <= job.scheduled_for < due[1]:
-            waiting = Status.RETRYING if job.attempt else Status.QUEUED
-            state = Status.RUNNING if job.state == State.RUNNING else waiting
-            if state is not Status.QUEUED or step.status is not Status.WAITING:
-                return attrs.evolve(
-                    step, state=state, scheduled_for=moment(job.scheduled_for), key=key_of_job(job)
-                )
-    for run in history.page(session, HistoryFilter(step.id, dropped=True, due=due, limit=1)):
+    """A job that is to come says more than a failed one, and that more than the history."""
+    where = "task_id = ? AND added = ? AND scheduled_for >= ? AND scheduled_for < ?"
+    jobs = session.select(JOBS, where, step.id, task.row.added, *due, order="stage", limit=1)
+    job = job_info(jobs[0], NEVER) if jobs else None
+    if job is not None and job.status is not Status.FAILED:
+        state = step.status if task.row.one_shot and not job.attempt else job.status
         return attrs.evolve(
-            step, state=run.outcome, scheduled_for=run.scheduled_for, error=run.error, key=run.key
+            step, state=state, scheduled_for=job.scheduled_for, key=job.key, can_retry=job.can_retry
+        )
+    which = JobId(step.id, jobs[0].added, jobs[0].number) if job and job.can_retry else None
+    wanted = HistoryFilter(step.id, which, dropped=True, due_since=due[0], due_until=due[1])
+    for run in history.page(session, wanted._replace(limit=1)):
+        return attrs.evolve(
+            step,
+            state=run.outcome,
+            scheduled_for=run.scheduled_for,
+            error=run.error,
+            key=run.key,
+            can_retry=which is not None,
         )
     return step

@@ -8,36 +8,28 @@ from datetime import datetime
 from typing import TypeVar, Unpack
 
 from actors import _values as values
-from actors._api.describing import Describer
+from actors._api.describing import Describer, job_info
 from actors._api.filters import Filters, checked_filters
-from actors._api.limits import MAX_SAMPLES, limits_in_use
-from actors._api.pipelines import pipeline_of
 from actors._codec.typed import load_result
 from actors._db.session import Session
-from actors._db.tables import JOBS, LETTERS, JobRow, NodeRow, Stage, State
+from actors._db.tables import JOBS, LETTERS, JobRow, NodeRow, Stage
 from actors._engine import history, nodes, step_records
+from actors._engine.adding import check_fires, first_time
 from actors._engine.definitions import Definitions
-from actors._engine.failures import error_groups
 from actors._engine.firing import timetable_of
 from actors._engine.history import HistoryFilter
 from actors._engine.jobs import key_of_job
-from actors._engine.queries import TaskFilter, TaskQueries, all_groups
-from actors._engine.queues import queued_by_group
-from actors._engine.steering import awaits_retry
+from actors._engine.queries import TaskQueries
 from actors._engine.store import Store
 from actors._engine.views import TaskView, read_groups, read_views
 from actors._errors import UnknownTask
-from actors._model.enums import Dropped, NodeState, Outcome, Status
+from actors._model.enums import Dropped, NodeState, Outcome
 from actors._model.reports import (
     Activity,
-    ErrorGroup,
     GroupInfo,
     JobInfo,
-    LimitUse,
     NodeInfo,
     Page,
-    Pipeline,
-    QueueInfo,
     RunRecord,
     Stats,
     StepRecord,
@@ -45,6 +37,7 @@ from actors._model.reports import (
     WaitingLetter,
 )
 from actors._model.times import ALWAYS, NEVER, micros, moment, optional_moment
+from actors._schedules import Once, Schedule
 from actors._schedules.search import following
 from actors._tasks.keys import JobId, parse_key
 from actors._values import TICK, Duration, Instant
@@ -52,7 +45,6 @@ from actors._values import TICK, Duration, Instant
 T = TypeVar("T")
 
 MAX_POINTS = 10_000
-MAX_GROUPS = 1000
 
 READ_WAIT = 2
 """Seconds for which a query waits for an import, before it shows the task as `missing`."""
@@ -99,11 +91,14 @@ class Queries(ABC):
         outcome: Outcome | str | None = None,
         since: Instant | None = None,
         until: Instant | None = None,
+        due_since: Instant | None = None,
+        due_until: Instant | None = None,
         cursor: str | None = None,
         dropped: bool = False,
     ) -> Page[RunRecord]:
         """Attempts that have ended, newest first. A removed task's stay until they are pruned.
 
+        `since` and `until` go by when they ended, and the other two by when they were due.
         With `dropped`, also the jobs that were `skipped` or `missed`, and why as `error`.
         """
         chosen: Outcome | Dropped | None = None
@@ -116,8 +111,10 @@ class Queries(ABC):
             job=job_named(id or str(key).rpartition("@")[0], key),
             outcome=chosen,
             dropped=values.flag(dropped, "dropped") or isinstance(chosen, Dropped),
-            since=None if since is None else micros(values.instant(since, "since")),
-            until=None if until is None else micros(values.instant(until, "until")),
+            since=optional_time(since, "since"),
+            until=optional_time(until, "until"),
+            due_since=optional_time(due_since, "due_since"),
+            due_until=optional_time(due_until, "due_until"),
             before=None if cursor is None else _run_number(cursor),
             limit=None if limit is None else values.integer(limit, "limit", 1),
         )
@@ -160,19 +157,23 @@ class Queries(ABC):
         runs = sorted(task.running if task else (), key=lambda job: job.started_at or 0)
         return {(key_of_job(job), job.attempt): job.output for job in runs}
 
-    async def jobs(self, id: str, limit: int = 100, *, cursor: str | None = None) -> Page[JobInfo]:
+    async def jobs(
+        self, id: str, limit: int = 100, *, key: str | None = None, cursor: str | None = None
+    ) -> Page[JobInfo]:
         """A task's jobs that have yet to end, oldest first, and then those that were given up."""
-        offset = 0 if cursor is None else _run_number(cursor)
+        offset, which = 0 if cursor is None else _run_number(cursor), job_named(id, key)
         end = offset + values.integer(limit, "limit", 1)
         await self._view(checked_id(id))
 
         def query(session: Session) -> list[JobRow]:
+            if which is not None:
+                return session.get(JOBS, [(id, n, *which[1:]) for n in range(Stage.ENDING + 1)])
             order = "task_id, stage, added, number"
             return session.select(JOBS, "task_id = ?", id, order=order, limit=end + 1)
 
         rows, now = await self._read(query), micros(self._store.now())
         following = str(end) if len(rows) > end else None
-        return Page((_job_info(job, now) for job in rows[offset:end]), following)
+        return Page((job_info(job, now) for job in rows[offset:end]), following)
 
     async def mail(self, id: str, limit: int = 100) -> list[WaitingLetter]:
         """The letters that wait in a task's stored mailbox, oldest first."""
@@ -189,20 +190,6 @@ class Queries(ABC):
             for each in letters
         ]
 
-    async def pipeline(
-        self, id: str, since: Instant | None = None, until: Instant | None = None
-    ) -> Pipeline:
-        """The tasks that `After` connects with this one, each with its last job in that span."""
-        start = ALWAYS if since is None else micros(values.instant(since, "since"))
-        end = NEVER if until is None else micros(values.instant(until, "until"))
-        first = await self._view(checked_id(id))
-
-        def query(session: Session) -> Pipeline:
-            load = functools.partial(self._load_views, session)
-            return pipeline_of(session, first, load, self._describer(session), (start, end))
-
-        return await self._read(query)
-
     async def stats(self, **filters: Unpack[Filters]) -> Stats:
         """The counts for the tasks that match. So `stats(root=id)` is a family's progress."""
         wanted = checked_filters(filters)
@@ -210,38 +197,6 @@ class Queries(ABC):
         def query(session: Session) -> Stats:
             queries = self._queries(session)
             return Stats(queries.count(wanted), queries.count_runs(wanted))
-
-        return await self._read(query)
-
-    async def errors(self, since: Instant | None = None, limit: int = 100) -> list[ErrorGroup]:
-        """What has failed, and has not succeeded since. The largest groups come first."""
-        start = ALWAYS if since is None else micros(values.instant(since, "since"))
-        values.integer(limit, "limit", 1)
-        return await self._read(lambda session: error_groups(session, start, limit))
-
-    async def queues(self) -> list[QueueInfo]:
-        """That of each group with tasks, in the whole store."""
-
-        def query(session: Session) -> list[QueueInfo]:
-            now, groups = micros(self._store.now()), read_groups(session)
-            queued, infos = queued_by_group(session, now), []
-            for name in sorted({"default", *queued, *all_groups(session, MAX_GROUPS)}):
-                count, since = queued.get(name, (0, now))
-                since = max(since, (name in groups and groups[name].resumed_at) or ALWAYS)
-                infos.append(QueueInfo(name, count, max(now - since, 0) * TICK))
-            return infos
-
-        return await self._read(query)
-
-    async def limits(self) -> list[LimitUse]:
-        """How much of each limit is in use."""
-
-        def query(session: Session) -> list[LimitUse]:
-            queries, some = self._queries(session), TaskFilter(limit=MAX_SAMPLES)
-            kinds = [some, some._replace(declared=True), some._replace(status=Status.RUNNING)]
-            tasks = self._load_views(session, {id for each in kinds for id in queries.find(each)})
-            known = [limit for task in tasks.values() for limit in task.definition.options.limit]
-            return limits_in_use(session, known, self._store.now().timestamp())
 
         return await self._read(query)
 
@@ -263,6 +218,11 @@ class Queries(ABC):
         values.integer(count, "count", 1, MAX_POINTS)
         task = await self._view(checked_id(id))
         return await self._run(lambda: _coming_times(task, self._store.now(), count))
+
+    async def preview(self, schedule: Schedule, count: int = 5, id: str = "it") -> list[datetime]:
+        """When the task with this id would run, if it were given the schedule now."""
+        values.integer(count, "count", 1, MAX_POINTS)
+        return await self._run(lambda: _first_times(schedule, id, self._store.now(), count))
 
     async def activity(self, since: Instant, step: Duration) -> list[Activity]:
         """The runs in the history by outcome, for each `step` from `since` until now."""
@@ -287,6 +247,7 @@ class Queries(ABC):
     async def nodes(self) -> list[NodeInfo]:
         """The processes that run tasks from this store, and those that died within a day."""
         rows, now = await self._read(nodes.all_nodes), micros(self._store.now())
+        rows = [self._as_it_is(row) for row in rows]
         # A node whose lease has lapsed comes back under a new identity.
         latest = {
             (row.name, row.started_at): row for row in sorted(rows, key=lambda row: row.last_seen)
@@ -298,11 +259,17 @@ class Queries(ABC):
                 moment(row.last_seen),
                 moment(row.expires_at),
                 NodeState.ALIVE if self._is_own(row) else nodes.state_of(row, now),
+                tuple(nodes.texts_in(row.problems)),
+                row.pool_size,
+                row.pool_in_use,
             )
             for row in latest.values()
             if self._is_own(row) or ALWAYS < now - nodes.DEAD_SHOWN_FOR < row.expires_at < NEVER
         )
         return sorted(infos, key=lambda info: (info.started_at, info.name))
+
+    def _as_it_is(self, node: NodeRow) -> NodeRow:
+        return node
 
     def _is_own(self, node: NodeRow) -> bool:
         """A node on the store in memory, or on a virtual clock, checks in only once."""
@@ -378,26 +345,17 @@ def _coming_times(task: TaskView, now: datetime, count: int) -> list[datetime]:
     return times
 
 
-def _job_info(job: JobRow, now: int) -> JobInfo:
-    is_lined_up = job.state not in (State.RUNNING, State.BLOCKED) and job.stage == Stage.OPEN
-    if job.stage == Stage.FAILED:
-        status = Status.FAILED
-    elif job.state == State.RUNNING:
-        status = Status.RUNNING
-    elif job.stage == Stage.OPEN and awaits_retry(job) and job.retries:
-        status = Status.RETRYING
-    else:
-        status = Status.QUEUED if is_lined_up and job.due_at <= now else Status.WAITING
-    return JobInfo(
-        task_id=job.task_id,
-        key=key_of_job(job),
-        status=status,
-        scheduled_for=moment(job.scheduled_for),
-        attempt=job.attempt,
-        next_run=moment(job.due_at) if is_lined_up else None,
-        node=job.node,
-        waiting_for=job.awaits,
-    )
+def _first_times(schedule: Schedule, id: str, now: datetime, count: int) -> list[datetime]:
+    check_fires(schedule, id, (now, due := first_time(schedule, id, now)))
+    times: list[datetime] = []
+    while due is not None and len(times) < count:
+        times.append(due)
+        due = None if type(schedule) is Once else following(schedule._anchored(now, id), due)
+    return times
+
+
+def optional_time(time: Instant | None, name: str) -> int | None:
+    return None if time is None else micros(values.instant(time, name))
 
 
 def job_named(task_id: str, key: str | None) -> JobId | None:

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar, cast
 
 import trio
+from msgspec.structs import replace
 
 import actors
 from actors import _values as values
@@ -29,7 +30,7 @@ from actors._engine.transaction import Change
 from actors._errors import ActorsError, SchedulerClosed, StoreError
 from actors._loops.bridge import on_trio
 from actors._model.failure import MAX_ERROR_LENGTH, storable
-from actors._model.reports import GroupInfo, Load, TreeNode
+from actors._model.reports import Event, GroupInfo, Load, TreeNode
 from actors._model.times import micros, moment
 from actors._node.leases import own_row
 from actors._node.mail import unreachable
@@ -49,6 +50,7 @@ T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
 
 READS_AT_ONCE = 4
+MAX_RESTARTED = 1000
 HEALTH_TIMEOUT = 3
 STOPPING = "it is stopping: nothing new starts, and the runs under way have their grace period"
 STALLED = timedelta(seconds=10)
@@ -136,11 +138,24 @@ class Scheduler(Commands):
         """This node's events, or one task's: `async with scheduler.events() as stream`."""
         return EventStream(self._node.subscribers, None if task_id is None else checked_id(task_id))
 
+    def listen(self, listener: Callable[[Event], object]) -> Callable[[], None]:
+        """Have it called on the loop with each event, like `on_event`. Return how to stop that."""
+        self._node.subscribers.listeners.append(listener)
+        return functools.partial(self._node.subscribers.listeners.remove, listener)
+
+    @property
+    def node(self) -> str:
+        """The name of this node."""
+        return self._node.settings.node
+
     def tree(self, limit: int | None = None) -> TreeNode:
-        """The supervision tree as it is now, with at most `limit` groups, and tasks in each."""
+        """The supervision tree as it is now, with at most `limit` groups, and tasks in each.
+
+        With a limit, those that have been restarted come first.
+        """
         idle = Idle()
         if self._checked_limit(limit) != 0:
-            idle = self._read_at_once(functools.partial(read_idle, limit=limit), idle)
+            idle = self._read_at_once(self._idle_query(limit), idle)
         return snapshot(self._node, self._root, idle, limit)
 
     def now(self) -> datetime:
@@ -286,10 +301,12 @@ class Scheduler(Commands):
         idle = await self._idle(limit) if self._checked_limit(limit) != 0 else Idle()
         return snapshot(self._node, self._root, idle, limit)
 
-    async def _idle(self, limit: int | None, first: Collection[str] = ()) -> Idle:
-        return await self._read_if_well(
-            functools.partial(read_idle, limit=limit, first=first), Idle()
-        )
+    async def _idle(self, limit: int | None) -> Idle:
+        return await self._read_if_well(self._idle_query(limit), Idle())
+
+    def _idle_query(self, limit: int | None) -> Callable[[Session], Idle]:
+        restarted = list(self._node.directory.restarts)[:MAX_RESTARTED] if limit else []
+        return functools.partial(read_idle, limit=limit, first=restarted)
 
     async def _load(self) -> Load:
         return self._load_with(await self._read_if_well(self._count_waiting, self._waiting))
@@ -422,6 +439,11 @@ class Scheduler(Commands):
         node, identity = self._node, self._node.membership.identity
         others = [each for each in super()._live_nodes(session) if each.identity != identity]
         return others if node.shutdown.begun else [own_row(node, identity), *others]
+
+    def _as_it_is(self, node: NodeRow) -> NodeRow:
+        own = own_row(self._node, node.identity)
+        changed = {name: getattr(own, name) for name in ("problems", "pool_size", "pool_in_use")}
+        return replace(node, **changed) if self._is_own(node) else node
 
     def _is_own(self, node: NodeRow) -> bool:
         return node.identity == self._node.membership.identity and not self._node.shutdown.begun

@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from actors import _values as values
-from actors._api.queries import Queries, checked_id
+from actors._api.overviews import Overviews
+from actors._api.queries import checked_id
 from actors._codec.typed import load_result
 from actors._db.session import Session
 from actors._db.tables import JOBS, TASKS, AttemptRow, Stage, TaskRow
@@ -28,7 +29,7 @@ class Watch(Protocol):
         """Return when a job may have ended since the last call, or raise `TimeoutError` in time."""
 
 
-class Waiting(Queries, ABC):
+class Waiting(Overviews, ABC):
     """A timeout raises `TimeoutError`, and leaves the task alone."""
 
     @abstractmethod

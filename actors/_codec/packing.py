@@ -1,6 +1,6 @@
 """What a store in memory, and a durable one, ask of a task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, cast
 
 from actors._codec.definition import check_names, dump_definition, dump_options, load_definition
@@ -54,10 +54,11 @@ class MemoryPacking(Packing):
             return DURABLE.arguments(data, function, unpacked)
         return self.unpack(data) if unpacked is None else unpacked
 
-    def overlay(self, packed: Packed, over: Packed) -> Packed:
+    def overlay(self, packed: Packed, over: Packed, without: Collection[str] = ()) -> Packed:
         if type(packed) is str:
-            return DURABLE.overlay(packed, DURABLE.pack_data(self.unpack(over), ANY_CODE))
-        return self.pack(self.unpack(packed) | self.unpack(over), "data")
+            return DURABLE.overlay(packed, DURABLE.pack_data(self.unpack(over), ANY_CODE), without)
+        kept = {name: value for name, value in self.unpack(packed).items() if name not in without}
+        return self.pack(kept | self.unpack(over), "data")
 
     def check(self, definition: Definition | None, schedule: Schedule) -> None:
         pass
@@ -105,8 +106,9 @@ class DurablePacking(Packing):
         plain = self.unpack(data) if unpacked is None else unpacked
         return {**plain, **rebuild_arguments(data, function)} if has_typed_values(data) else plain
 
-    def overlay(self, packed: Packed, over: Packed) -> Packed:
-        return merge_data(packed, over) if packed and over else packed or over
+    def overlay(self, packed: Packed, over: Packed, without: Collection[str] = ()) -> Packed:
+        merged = merge_data(packed or "{}", over or "{}", without)
+        return None if merged == "{}" else merged
 
     def check(self, definition: Definition | None, schedule: Schedule) -> None:
         if definition is not None:

@@ -7,7 +7,7 @@ Its `"unset"` lists the fields of pydantic's models that have only their default
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from actors._codec import models
@@ -54,12 +54,22 @@ def dump_data(data: Mapping[str, Any], code: Code) -> str:
     return encode(tagged("dict", list(stored.items())) if "$" in stored else stored, "data")
 
 
-def merge_data(text: str, over: str) -> str:
-    """Each value stays as it is stored, marks included."""
-    merged: dict[str, object] = {}
-    for stored in map(json.loads, (text, over)):
-        merged.update(stored["value"] if "$" in stored else stored)
+def merge_data(text: str, over: str, without: Collection[str]) -> str:
+    """Each value stays as it is stored. A plain one that replaces a marked one gets its mark."""
+    old, new = (
+        dict(each.get("value") if "$" in each else each) for each in map(json.loads, (text, over))
+    )
+    merged = {name: value for name, value in old.items() if name not in without} | new
+    for name in filter(lambda name: _is_marked(old.get(name)), new):
+        if new[name] is not None and not _is_marked(new[name]):
+            merged[name] = tagged("typed", new[name]) | {
+                "optional": old[name].get("optional", False)
+            }
     return encode(tagged("dict", list(merged.items())) if "$" in merged else merged, "data")
+
+
+def _is_marked(stored: object) -> bool:
+    return isinstance(stored, dict) and stored.get("$") == "typed"
 
 
 def rebuild_arguments(text: str, function: Function) -> dict[str, Any]:

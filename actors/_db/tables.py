@@ -128,6 +128,8 @@ class TaskRow(Row):
     error: str | None = None  # It is folded, to search by.
     error_class: str | None = None
     error_kind: int | None = None  # While it is failing, this stands for its code and that class.
+    crash: str | None = None  # How its instance has failed between runs, and when.
+    crashed_at: int | None = None
 
     # Its alerts
     alerted: int = 0
@@ -173,6 +175,7 @@ TASKS = Table(
     Index("checks", "check_at", "check_at IS NOT NULL"),
     Index("failures", "id", "failures > 0", on_mysql="failures"),
     Index("errors", "error_kind, failed_at, failing_since", "error_kind IS NOT NULL"),
+    Index("crashes", "crashed_at", "crashed_at IS NOT NULL"),
     Index("family", "root, phase, phase_at", "root IS NOT NULL"),
     Index("app", "app", "app IS NOT NULL"),
     Index("grouped", "task_group", "task_group <> 'default'"),
@@ -331,6 +334,7 @@ class AttemptRow(Row):
     traceback: str | None = None
     output: str | None = None
     retention: int = Retention.KEEP
+    due_until: int | None = None  # It stands for all the dropped times up to this one.
 
 
 ATTEMPTS = Table(
@@ -560,6 +564,8 @@ class NodeRow(Row):
     only_groups: str | None = None
     except_groups: str = "[]"
     problems: str = "[]"
+    pool_size: int = 0  # It is 0 until a task has used the pool.
+    pool_in_use: int = 0
     dead: bool = False  # Another node has taken over its runs.
 
 

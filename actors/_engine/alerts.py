@@ -17,6 +17,9 @@ from actors._tasks.options import Options
 
 MAX_OUTPUT_LENGTH = 2000
 MIN_RECHECK = 60 * SECOND
+OVERRUN = 5
+"""Seconds past its timeout that a run has to end."""
+
 TIMES_LISTED = 10
 
 

@@ -80,7 +80,9 @@ def to_retry(queries: TaskQueries, wanted: TaskFilter, definitions: Definitions)
             if steering.awaits_retry(job) and job.due_at > queries.now:
                 found.append(_id_of(job))
         elif job.state != State.SKIPPED and (view := views.get(job.task_id)):
-            by_error = view.row.failing_since if wanted.error or wanted.failing else None
+            by_error = (
+                view.row.failing_since if wanted.error or wanted.kind or wanted.failing else None
+            )
             is_recent = job.due_at >= max(wanted.since or ALWAYS, by_error or ALWAYS)
             counts = job.extra or view.definition.options.catch_up is CatchUp.ALL
             if job.number == view.row.given_up or (counts and is_recent):

@@ -1,7 +1,7 @@
 """The rules for declaring tasks, and for edits, which outlast a declaration."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -12,6 +12,7 @@ from actors._engine.holds import Hold
 from actors._engine.settling import describe
 from actors._engine.transaction import TaskChange, Transaction
 from actors._schedules import After, Once, Schedule
+from actors._schedules.once import AtStart
 from actors._schedules.triggers import mail_triggers
 from actors._tasks.code import ANY_CODE
 from actors._tasks.definition import Definition, define
@@ -57,10 +58,16 @@ class Reschedule(TaskChange, frozen=True):
             _note_edits(tx, _declaration_of(tx, task), edited)
 
 
+class DataEdit(NamedTuple):
+    values: Packed
+    is_whole: bool  # If not, the values are laid over the task's own.
+    removed: Collection[str]
+
+
 class Edit(TaskChange, frozen=True):
     schedule: Schedule | None
     options: Mapping[str, Any]  # They are checked, and `None` where one is cleared.
-    data: tuple[Packed] | None
+    data: DataEdit | None
     start: Start | Exception | None = None
 
     def apply(self, tx: Transaction) -> None:
@@ -82,7 +89,10 @@ class Edit(TaskChange, frozen=True):
         options = {n: getattr(blank, n) if v is None else v for n, v in self.options.items()}
         names = [*options, *["data"] * bool(self.data), *["schedule"] * bool(self.schedule)]
         definition = _with_options(old, options, names)
-        data = self.data[0] if self.data else tx.definitions.data_of(task)
+        data = tx.definitions.data_of(task)
+        if self.data is not None:
+            values, is_whole, removed = self.data
+            data = values if is_whole else tx.packing.overlay(data, values, removed)
         if self.data or "limit" in options:
             code.check_data(unpacked := tx.packing.unpack(data))
             check_limit_keys(definition, unpacked)
@@ -105,6 +115,8 @@ class Copy(Edit, frozen=True, kw_only=True):
         if (existing := tx.peek(self.new_id)) and not existing.holds & Hold.REMOVED:
             return False
         new, _ = self._applied_to(tx, task)
+        if isinstance(new.schedule, AtStart):  # A service starts only those of its own files.
+            new = attrs.evolve(new, schedule=Once())
         called = None if task.actor == task.id else task.actor
         own = attrs.evolve(
             new.definition, app=None, given=new.definition.given | {"schedule", "data"}

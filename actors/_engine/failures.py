@@ -1,13 +1,20 @@
-"""What is failing now, by code and class of error."""
+"""What is failing now: by code and class of error, and in ways that no run records."""
 
+import itertools
 import re
 
-from actors._db.session import Lock, Seek, Session
-from actors._db.tables import TASKS, TaskRow
+from actors._db.session import Lock, Seek, Session, TaskId
+from actors._db.tables import TASKS, Stage, State, TaskRow
 from actors._engine import history
 from actors._engine.settling import folded
+from actors._engine.transaction import TaskChange, Transaction
 from actors._model.reports import ErrorGroup
-from actors._model.times import moment
+from actors._model.times import SECOND, moment
+
+HOUR = 3600 * SECOND
+TREND_HOURS = 12
+
+UNREPAIRED = f"stage = {Stage.FAILED} AND state <> '{State.SKIPPED}'"
 
 _CLASS = re.compile(r"\w+(?=$|:| \()|[^:]{0,100}")
 """An error begins with its class, unless it is in the scheduler's own words."""
@@ -20,7 +27,30 @@ def note_failure(task: TaskRow, error: str, at: int) -> None:
     task.error, task.error_class, task.failed_at = folded(error), _CLASS.findall(error)[0], at
 
 
-def error_groups(session: Session, since: int, limit: int) -> list[ErrorGroup]:
+class NoteCrash(TaskChange, frozen=True):
+    """An instance has failed between runs, as in its `lifespan`. No attempt records that."""
+
+    error: str
+
+    def apply(self, tx: Transaction) -> None:
+        if task := tx.task(self.task_id):
+            task.crash, task.crashed_at = self.error, tx.now
+
+
+def with_problems(session: Session, limit: int) -> list[str]:
+    """Tasks whose instance has crashed lately, and steps of pipelines that have a failed job."""
+    crashed = f"actors_tasks WHERE crashed_at IS NOT NULL ORDER BY crashed_at DESC LIMIT {limit}"
+    links = session.fetch(
+        f"SELECT upstream, follower FROM actors_dependencies WHERE NOT once LIMIT {limit}"
+    )
+    steps = session.fetch(
+        f"SELECT DISTINCT task_id FROM actors_jobs WHERE task_id IN ? AND {UNREPAIRED}",
+        list({id for link in links for id in link}),
+    )
+    return [*(row.id for row in session.rows(TaskId, crashed)), *(id for (id,) in steps)]
+
+
+def error_groups(session: Session, since: int, now: int, limit: int) -> list[ErrorGroup]:
     """The largest come first."""
     counted = session.fetch(
         "SELECT error_kind, count(*), min(coalesce(failing_since, failed_at)) FROM actors_tasks "
@@ -28,14 +58,28 @@ def error_groups(session: Session, since: int, limit: int) -> list[ErrorGroup]:
         since,
     )
     largest = {kind: rest for kind, *rest in sorted(counted, key=lambda row: -row[1])[:limit]}
-    groups = []
-    for task in session.first_of_each(_LATEST, largest, limit=1, lock=Lock.NONE):
-        (count, first), run = largest[task.error_kind], history.last_failure(session, task.id)
-        times, message = (
-            (moment(first), moment(task.failed_at or first)),
-            run.error if run else None,
-        )
-        groups.append(
-            ErrorGroup(task.code, task.error_class or "", count, *times, task.id, message)
-        )
+    groups = [
+        _group(session, task, now, *largest[task.error_kind])
+        for task in session.first_of_each(_LATEST, largest, limit=1, lock=Lock.NONE)
+    ]
     return sorted(groups, key=lambda group: (-group.count, group.task, group.error))
+
+
+def _group(session: Session, latest: TaskRow, now: int, count: int, first: int) -> ErrorGroup:
+    run, hours = history.last_failure(session, latest.id), range(TREND_HOURS, 0, -1)
+    in_hour = (
+        "(SELECT count(*) FROM actors_tasks WHERE error_kind = ? AND failed_at BETWEEN ? AND ?)"
+    )
+    spans = [(latest.error_kind, now - n * HOUR + 1, now - (n - 1) * HOUR) for n in hours]
+    [trend] = session.fetch(f"SELECT {', '.join([in_hour] * len(spans))}", *itertools.chain(*spans))
+    return ErrorGroup(
+        task=latest.code,
+        error=latest.error_class or "",
+        count=count,
+        first=moment(first),
+        last=moment(latest.failed_at or first),
+        example=latest.id,
+        message=run.error if run else None,
+        kind=f"{latest.error_kind:x}",
+        trend=tuple(trend),
+    )

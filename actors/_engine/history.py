@@ -35,7 +35,8 @@ class HistoryFilter(NamedTuple):
     dropped: bool = False
     since: int | None = None
     until: int | None = None
-    due: tuple[int, int] | None = None
+    due_since: int | None = None
+    due_until: int | None = None
     before: int | None = None
     limit: int | None = None
 
@@ -61,6 +62,7 @@ def as_record(row: AttemptRow) -> RunRecord:
         *(row.task_id, due, row.attempt, *times, _OUTCOMES[row.outcome], row.node),
         *(row.error, row.traceback, row.output),
         key=key_of(row.task_id, due, row.added or 0, row.number or 0) if known else None,
+        reason=(row.ending or None) if row.outcome == "cancelled" else None,
     )
 
 
@@ -74,8 +76,8 @@ def page(session: Session, wanted: HistoryFilter) -> Page[RunRecord]:
         "id < ?": wanted.before,
         "finished_at >= ?": wanted.since,
         "finished_at < ?": wanted.until,
-        "scheduled_for >= ?": wanted.due and wanted.due[0],
-        "scheduled_for < ?": wanted.due and wanted.due[1],
+        "coalesce(due_until, scheduled_for) >= ?": wanted.due_since,
+        "scheduled_for < ?": wanted.due_until,
     }
     given = {text: value for text, value in conditions.items() if value is not None}
     where = [*given, f"outcome <> '{ENDED}'" if wanted.dropped else "attempt > 0"]

@@ -8,14 +8,17 @@ import attrs
 
 from actors._codec.packing import DURABLE
 from actors._engine.carry import Carry
+from actors._engine.editing import DataEdit
 from actors._schedules import Once, Schedule
 from actors._tasks.code import ANY_CODE, Code
 from actors._tasks.definition import define, define_on_give_up
 from actors._tasks.names import stored_name
 from actors._tasks.options import TaskOptions
-from actors._tasks.packing import Packed, Packing
+from actors._tasks.packing import Packing
 from actors._tasks.spec import Addition, checked_data, checked_schedule, prepare, prepare_actor
 from actors._tasks.task import TaskLike
+
+_DATA_KEYS = frozenset({"data", "update_data", "remove_data"})
 
 
 class Intake:
@@ -83,19 +86,23 @@ class Intake:
 
     def take_edits(
         self, code: Code, schedule: Schedule | None, edits: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], tuple[Packed] | None]:
+    ) -> tuple[dict[str, Any], DataEdit | None]:
         """The options as checked, with `None` for those that are cleared, and the data if given."""
         given = {name: value for name, value in edits.items() if value is not None}
-        data = checked_data(given.pop("data", {}))
+        data = {**checked_data(given.pop("data", {})), **checked_data(given.pop("update_data", {}))}
+        if not isinstance(removed := given.pop("remove_data", ()), list | tuple):
+            raise TypeError(f"remove_data must be a list of keys, not {removed!r}")
         checked = define(ANY_CODE, given, schedule=True, data=False, imports=self.imports)
         self._packing.check(checked, Once() if schedule is None else checked_schedule(schedule))
         if checked.options.on_give_up is not None:
             self._check_on_give_up(checked.options.on_give_up)
         if checked.options.process:
             _check_outside(code)
-        options = dict.fromkeys(edits.keys() - {"data"})
+        options = dict.fromkeys(edits.keys() - _DATA_KEYS)
         options |= {name: getattr(checked.options, name) for name in given}
-        return options, (self._packing.pack_data(data, code),) if "data" in edits else None
+        if _DATA_KEYS.isdisjoint(edits):
+            return options, None
+        return options, DataEdit(self._packing.pack_data(data, code), "data" in edits, removed)
 
     def _check_on_give_up(self, code: Code) -> None:
         try:

@@ -241,7 +241,7 @@ def drop_times(
     cause: str | None = None,
 ) -> None:
     """A time of a repeating task makes no job, nor does any other from there to `until`."""
-    record_dropped(tx, task, due, outcome, why)
+    record_dropped(tx, task, due, outcome, why).due_until = until
     if task.followed:
         tx.endings.append(Ending(task.id, due, cause or f"{task.id!r} was {outcome}", None, until))
 

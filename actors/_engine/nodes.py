@@ -14,6 +14,8 @@ from actors._model.times import SECOND
 
 DEAD_SHOWN_FOR = 24 * 3600 * SECOND
 
+_CHANGING = ("last_seen", "expires_at", "lacks", "problems", "pool_size", "pool_in_use")
+
 
 class _Held(Row):
     task_id: str
@@ -41,8 +43,8 @@ def check_in(database: Database, node: NodeRow) -> None:
         [(found, known)] = session.fetch(sql, node.identity)
         database.check_format(found)
         if known:
-            changes = node.identity, node.last_seen, node.expires_at, node.lacks, node.problems
-            session.update(NODES, ["last_seen", "expires_at", "lacks", "problems"], [changes])
+            changes = (node.identity, *(getattr(node, name) for name in _CHANGING))
+            session.update(NODES, _CHANGING, [changes])
         else:
             session.insert(NODES, [node])
 

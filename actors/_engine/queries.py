@@ -1,13 +1,13 @@
 """The queries for lists and counts of tasks."""
 
+import sys
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from actors._db.session import Session, TaskId, clauses
 from actors._db.tables import R, Row
 from actors._engine import history
-from actors._engine.holds import Hold
 from actors._engine.settling import FINISHED, REMOVED
 from actors._engine.views import read_groups
 from actors._model.enums import Outcome, Status
@@ -22,6 +22,7 @@ _RANGES = [
     *((each, f"phase = '{each}'") for each in ("retrying", "paused", "suspended", "retired")),
     *((each, f"phase = '{each}'") for each in FINISHED),
 ]
+_LAST_CHARACTER = chr(sys.maxunicode)
 _PENDING = "phase IN ('waiting', 'retrying')"
 UNFINISHED = "phase IN ('waiting', 'retrying', 'paused', 'suspended', 'retired')"
 _RUNNING = "SELECT task_id FROM actors_jobs WHERE state = 'running'"
@@ -33,16 +34,20 @@ class TaskFilter(NamedTuple):
     group: str | None = None
     status: Status | None = None
     search: str | None = None  # It is folded already.
-    in_commands: bool = True  # Whether the search also looks at the text of commands.
+    name: str | None = None  # A search that leaves out the text of commands.
     failing: bool = False
     declared: bool = False
     task: str | None = None
     error: str | None = None  # So is this.
+    kind: int | None = None
     root: str | None = None
+    actor: str | None = None
+    addressed: bool | None = None
+    ids: list[str] | None = None
+    prefix: str | None = None
     since: int | None = None
     until: int | None = None
     watched: bool = False  # Only the tasks that have `overdue_after`.
-    retired: bool = True  # Whether retired tasks are among them.
     after: str | None = None
     limit: int | None = None
 
@@ -73,14 +78,37 @@ class TaskQueries:
         if wanted.status is Status.MISSING and not self.lacking:
             return []
         where, values = _all_of(self._conditions(wanted))
-        selective = wanted.status or wanted.declared or wanted.watched or wanted.root
+        selective = (
+            wanted.status
+            or wanted.declared
+            or wanted.watched
+            or wanted.root
+            or wanted.kind
+            or wanted.actor
+        )
         if wanted.limit is None or selective or wanted.group not in (None, "default"):
             limit = None if wanted.limit is None else max(FEW, wanted.limit)
             ids = self._ids(f"{where} {clauses('', limit)}", values)
             if limit is None or len(ids) < limit:
                 return sorted(ids)[: wanted.limit]
             where = where.replace("phase", self.session.unindexed("phase"), 1)
-        return self._ids(f"{where} {clauses('id', wanted.limit)}", values)
+        ids = []
+        for span, bounds in self._spans(wanted):
+            ids += self._ids(f"{where} AND {span} {clauses('id', wanted.limit)}", values + bounds)
+            if len(ids) >= (wanted.limit or 0):
+                break
+        return ids[: wanted.limit]
+
+    def _spans(self, wanted: TaskFilter) -> Iterator[Condition]:
+        """A walk that wants no actors leaps over a class that has many, and over its calls."""
+        start = ""
+        for name in sorted(actor_classes(self.session)) if wanted.addressed is False else ():
+            first, past = f"{name}.", f"{name}0"  # The ids begin "Class.method/" or "Class/".
+            sql = f"SELECT 1 FROM actors_tasks WHERE id >= ? AND id < ? LIMIT 1 OFFSET {FEW}"
+            if self.session.fetch(sql, first, past):
+                yield "id >= ? AND id < ?", [start, first]
+                start = past
+        yield ("id >= ?", [start]) if start else ("TRUE", [])
 
     def rows(
         self, kind: type[R], wanted: TaskFilter, also: str = "TRUE", limit: int | None = None
@@ -108,7 +136,12 @@ class TaskQueries:
             conditions.append((f"task_group = ? {other}", [wanted.group]))
         compared = {
             "id > ?": wanted.after,
+            "id IN ?": wanted.ids,
+            "id >= ?": wanted.prefix,
+            "id <= ?": wanted.prefix and wanted.prefix + _LAST_CHARACTER,
+            "error_kind = ?": wanted.kind,
             "root = ?": wanted.root,
+            "actor = ? AND actor <> id": wanted.actor,
             "last_run >= ?": wanted.since,
             "last_run < ?": wanted.until,
             "error LIKE ? ESCAPE '!'": wanted.error and f"%{_escaped(wanted.error)}%",
@@ -118,16 +151,16 @@ class TaskQueries:
             conditions.append(
                 ("(code = ? OR code > ? AND code < ?)", [name, f"{name}.", f"{name}/"])
             )
-        if wanted.search:
-            escaped = _escaped(wanted.search)
-            conditions.append(("search LIKE ? ESCAPE '!'", [f"%{escaped}%"]))
-            if not wanted.in_commands:  # The column has the id, and then the code's name.
-                in_id = [f"%{escaped}%\ncommand:%", "command:%"]
-                conditions.append(("(search LIKE ? ESCAPE '!' OR code NOT LIKE ?)", [*in_id]))
+        for part in filter(None, (wanted.search, wanted.name)):
+            conditions.append(("search LIKE ? ESCAPE '!'", [f"%{_escaped(part)}%"]))
+        if wanted.name:  # The column has the id, and then the code's name.
+            in_id = [f"%{_escaped(wanted.name)}%\ncommand:%", "command:%"]
+            conditions.append(("(search LIKE ? ESCAPE '!' OR code NOT LIKE ?)", [*in_id]))
         flags = {
-            "failures > 0": wanted.failing or wanted.error,
+            "failures > 0": wanted.failing or wanted.error or wanted.kind,
             "app IS NOT NULL": wanted.declared,
-            f"(holds & {Hold.RETIRED}) = 0": not wanted.retired,
+            "actor IS NULL": wanted.addressed is False,
+            "actor = id": wanted.addressed,
             "check_at IS NOT NULL": wanted.watched,
         }
         return conditions + [(condition, []) for condition, is_set in flags.items() if is_set]
@@ -242,6 +275,16 @@ def unfinished_in(session: Session, group: str, limit: int | None) -> list[str]:
     other = "" if group == "default" else "AND task_group <> 'default'"
     source = f"actors_tasks WHERE task_group = ? {other} AND {UNFINISHED} {clauses('', limit)}"
     return [row.id for row in session.rows(TaskId, source, group)]
+
+
+def actor_classes(session: Session) -> list[str]:
+    """One seek in the index for each, since the id of an actor is "Class/key"."""
+    sql = "SELECT actor FROM actors_tasks WHERE actor >= ? ORDER BY actor LIMIT 1"
+    names, start = list[str](), ""
+    while len(names) < FEW and (found := session.fetch(sql, start)):
+        names.append(str(found[0][0]).partition("/")[0])
+        start = f"{names[-1]}0"  # The digit sorts just behind the slash.
+    return names
 
 
 def all_groups(session: Session, limit: int) -> list[str]:

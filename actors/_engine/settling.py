@@ -27,6 +27,8 @@ LOSSES_BEFORE_APART = 2
 
 MAX_COMMAND_LENGTH = 2000
 
+_PLAIN_I = str.maketrans({"\N{LATIN SMALL LETTER DOTLESS I}": "i", "\N{COMBINING DOT ABOVE}": ""})
+
 DAY = 24 * 3600 * SECOND
 FIRST_REMINDER = DAY + DAY // 24
 """A little over a day, so that the next run of a daily task has had its chance."""
@@ -43,17 +45,18 @@ def describe(tx: Transaction, task: TaskRow, definition: Definition, schedule: S
         )
     task.open_ended |= task.actor == task.id
     task.needs = needs_of(definition, schedule) if tx.store.database.durable else ""
-    text = f"{task.id}\n{code.name}"
+    task.search = f"{folded(task.id)}\n{folded(code.name)}"
     if code.is_command:
         line = str(code.target)[:MAX_COMMAND_LENGTH]
-        text += f"\n{line.encode(errors='backslashreplace').decode()}"
-    task.search = folded(text)
+        task.search += f"\n{folded(line.encode(errors='backslashreplace').decode())}"
     task.route = None
 
 
 def folded(text: str) -> str:
-    """The same for texts that differ only in case, or in how their accents are composed."""
-    return unicodedata.normalize("NFC", text.lower())
+    """The same for texts that differ only in case, in spacing, or in how they are composed."""
+    if not text.isascii():  # Turkish has an i with a dot and one without, in both cases.
+        text = unicodedata.normalize("NFKC", text.casefold()).translate(_PLAIN_I)
+    return " ".join(text.lower().split())
 
 
 def isolate(tx: Transaction, task: TaskRow, why: str) -> None:

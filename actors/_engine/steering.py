@@ -38,10 +38,7 @@ class Cancel(TaskChange, frozen=True):
         for job in tx.find_jobs(task, Stage.ENDING) if task.ending else ():
             job.state = State.BLOCKED  # It is no longer kept for `retry_now`.
         for job in tx.find_jobs(task, Stage.FAILED) if task.ended else ():
-            if job.children > job.children_ended or (job.has_undos and not job.undone):
-                jobs.wind_up(tx, task, job, jobs.CANCELLED)  # It was set aside by a mismatch.
-            else:
-                tx.remove_job(task, job)
+            _forget(tx, task, job)
         mail.drop(tx, task)
         task.next_at = task.app = task.data = task.state = task.declared_data = None
         task.failures = 0
@@ -103,15 +100,31 @@ class Interrupt(TaskChange, frozen=True):
     """Without `which` it ends what is running or, if nothing is, the job that is due next."""
 
     which: JobId | None = None
+    attempt: int | None = None  # If it is given, only that run is ended.
 
-    def apply(self, tx: Transaction) -> None:
+    def apply(self, tx: Transaction) -> bool:
         open_jobs = tx.jobs(task := tx.require(self.task_id))
         if self.which is not None:
-            chosen = [job for _, job in tx.read_jobs([self.which], [Stage.BACKLOG, Stage.WAITING])]
+            stages = Stage.BACKLOG, Stage.WAITING, Stage.FAILED
+            chosen = [job for _, job in tx.read_jobs([self.which], stages)]
         elif not (chosen := [job for job in open_jobs if job.state == State.RUNNING]):
             chosen = [job for job in open_jobs if job.attempt or job.due_at <= tx.now][:1]
+        if self.attempt is not None:
+            chosen = [j for j in chosen if (j.state, j.attempt) == (State.RUNNING, self.attempt)]
         for job in chosen:
-            interrupt(tx, task, job)
+            if job.stage == Stage.FAILED:
+                _forget(tx, task, job)
+            else:
+                interrupt(tx, task, job)
+        return bool(chosen)
+
+
+def _forget(tx: Transaction, task: TaskRow, job: JobRow) -> None:
+    """Drop a job that was given up. One that a mismatch has set aside still has to wind up."""
+    if job.children > job.children_ended or (job.has_undos and not job.undone):
+        jobs.wind_up(tx, task, job, jobs.CANCELLED)
+    else:
+        tx.remove_job(task, job)
 
 
 def interrupt(tx: Transaction, task: TaskRow, job: JobRow) -> bool:
@@ -129,23 +142,6 @@ def interrupt(tx: Transaction, task: TaskRow, job: JobRow) -> bool:
     jobs.end(tx, task, job, jobs.INTERRUPTED, record)
     task.mail_oldest = None  # The same letters are no reason for another job.
     return True
-
-
-def run_name(job: JobRow) -> str:
-    return f"{jobs.key_of_job(job)}/{job.attempt}"
-
-
-class InterruptRun(TaskChange, frozen=True):
-    """End one attempt, and not a later one. It returns whether that was still under way."""
-
-    name: str
-
-    def apply(self, tx: Transaction) -> bool:
-        for job in tx.jobs(tx.require(self.task_id)):
-            if job.state == State.RUNNING and run_name(job) == self.name:
-                job.stopping = job.stopping or jobs.INTERRUPTED
-                return True
-        return False
 
 
 class Pause(TaskChange, frozen=True):

@@ -11,6 +11,8 @@ from actors._model.reports import StepRecord
 from actors._model.times import moment, optional_moment
 from actors._tasks.keys import JobId
 
+CHILDREN_NAMED = 10
+
 
 def latest_job(session: Session, task: TaskView) -> JobId:
     started = [job for job in task.jobs if job.attempt]
@@ -38,4 +40,10 @@ def _record(session: Session, step: StepRow) -> StepRecord:
         timed_out = step.kind == StepKind.RECEIVE and step.finished_at and step.result is None
         error = "TimeoutError: no letter came in time" if timed_out else None
     times = moment(step.started_at), optional_moment(step.finished_at)
-    return StepRecord(name, step.kind, *times, result, error)
+    where = "task_id = ? AND added = ? AND number = ? AND position = ?"
+    first = step.children and session.select(
+        CHILDREN, where, *STEPS.key_of(step), order="item", limit=CHILDREN_NAMED
+    )
+    due_at = None if step.finished_at else optional_moment(step.due_at)
+    ids = tuple(child.child_id for child in first or ())
+    return StepRecord(name, step.kind, *times, result, error, due_at, ids)

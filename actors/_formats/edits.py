@@ -3,13 +3,17 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping
+from datetime import date, datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from actors import After, Schedule
+import attrs
+
+from actors import After, Schedule, _values as values
 from actors._formats import schedules
 from actors._formats.keys import Convert, advice, as_is, in_toml_words
 from actors._formats.options import OPTION_KEYS
+from actors._schedules.filtered import Filtered
 
 _MODIFIERS = schedules.modifiers()
 
@@ -23,7 +27,10 @@ EDIT_KEYS = (*SCHEDULE_KEYS, *OPTION_KEYS)
 def read_edits(
     keys: Mapping[str, Any], current: Schedule, read_option: Callable[[str, Any], Any]
 ) -> tuple[Schedule | None, dict[str, Any]]:
-    """`None` clears an option. A new schedule that names no zone keeps that of the `current`."""
+    """`None` clears an option. A new schedule that names no zone keeps that of the `current`.
+
+    A repeating one keeps its calendars too, since those have names only in a file.
+    """
     converters: dict[str, Convert] = {
         **dict.fromkeys(_KINDS, as_is),
         **_MODIFIERS,
@@ -52,7 +59,13 @@ def _schedule(given: dict[str, Any], current: Schedule) -> Schedule | None:
         schedule = schedules.make_schedule(kind, {"tz": zone_of(current)} | given)
         if kind != "on_mail" and "on_mail" in given:
             schedule |= schedules.make_schedule("on_mail", given)
-    return schedule
+    return _with_calendars_of(current, schedule) if kind in schedules.REPEATING else schedule
+
+
+def _with_calendars_of(old: Schedule, new: Schedule) -> Schedule:
+    if not isinstance(old, Filtered):
+        return new
+    return attrs.evolve(old, schedule=_with_calendars_of(old.schedule, new))
 
 
 @contextlib.contextmanager
@@ -60,7 +73,16 @@ def _blaming(key: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{key}: {in_toml_words(str(error))}") from None
+        words = in_toml_words(str(error))
+        raise ValueError(words if words.startswith(f"{key} ") else f"{key}: {words}") from None
+
+
+def whole_days(start: str, end: str, zone: ZoneInfo | str | None) -> tuple[datetime, datetime]:
+    """The two instants. A date alone is the start of that day, or as `end` its last moment."""
+    with contextlib.suppress(ValueError):
+        end = datetime.combine(date.fromisoformat(end.strip()), time.max).isoformat()
+    tz = None if zone is None else values.zone(zone)
+    return values.instant(start, "start", tz), values.instant(end, "end", tz)
 
 
 def zone_of(schedule: Schedule) -> ZoneInfo | None:

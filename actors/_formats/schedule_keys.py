@@ -5,11 +5,14 @@ from typing import Any
 from actors._formats.as_json import fields
 from actors._formats.schedules import REPEATING
 from actors._schedules import After, Cron, DailyAt, Every, Once, OnDemand, OnMail, Schedule
+from actors._schedules.filtered import Filtered
 from actors._schedules.union import AnyOf
 
 
 def keys_of(schedule: Schedule) -> dict[str, Any] | None:
-    """`None` for one with calendars, of unlike parts, or of a user's own class."""
+    """Without its calendars. `None` for one of unlike parts, or of a user's own class."""
+    if isinstance(schedule, Filtered):
+        return keys_of(schedule.schedule)
     if not isinstance(schedule, AnyOf):
         return _keys_of_part(schedule)
     parts = schedule.schedules

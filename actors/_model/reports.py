@@ -46,6 +46,8 @@ class RunRecord:
     output: str | None = None
     key: str | None = attrs.field(default=None, eq=False)
     """That of its job, as `ctx.key`. `None` for a run that an earlier version recorded."""
+    reason: str | None = attrs.field(default=None, eq=False, kw_only=True)
+    """Why a cancelled run's job has ended, such as "was interrupted"."""
 
 
 @attrs.frozen
@@ -61,6 +63,10 @@ class StepRecord:
     result: Any = None
     """As plain values."""
     error: str | None = None
+    due_at: datetime | None = None
+    """The end of a sleep or a timeout that is under way, or the time of the next try."""
+    children: tuple[str, ...] = ()
+    """The ids of the first ten."""
 
 
 @attrs.frozen
@@ -125,6 +131,29 @@ class TaskInfo:
     """How many letters wait in its stored mailbox."""
     waiting_for: str | None = None
     """Why it has not started, in words, if that is anything but its next time."""
+    jobs: tuple["JobInfo", ...] = ()
+    """Those that run or are next in line. The method `jobs` has all."""
+    paused: bool = False
+    """Whether `pause` or `enabled=False` holds it, also while a run goes on."""
+    group_paused: bool = False
+    suspended_by: str | None = None
+    """The task whose failures have suspended it, if that is another."""
+    gave_up: bool = False
+    """Whether its last job was given up."""
+    failing_since: datetime | None = None
+    error_kind: str | None = None
+    """The `kind` of its `ErrorGroup`, while it is failing."""
+    problem: str | None = None
+    """A run past its timeout, a crash between runs, or a pipeline's job that is still to repair."""
+    in_pipeline: bool = False
+    actor: str | None = None
+    """The addressed actor that it is, or is a call of."""
+    calls: int = 0
+    """How many unfinished calls it has, if it is an addressed actor."""
+    declared: Mapping[str, Any] = attrs.Factory(dict)
+    """What the declaration says of each thing that is `edited`."""
+    command: str | None = None
+    """The first line of its command, if it has one."""
 
 
 @attrs.frozen(kw_only=True)
@@ -140,8 +169,14 @@ class JobInfo:
     """How many have begun."""
     next_run: datetime | None
     node: str | None
+    started_at: datetime | None
+    stopping: bool
+    """Whether its run has been told to end."""
+    progress: Progress | None
     waiting_for: str | None
     """What a durable function waits for, in words."""
+    can_retry: bool
+    """Whether `retry_now` has anything to do for it."""
 
 
 @attrs.frozen
@@ -157,8 +192,12 @@ class ErrorGroup:
     last: datetime
     example: str
     """The id of the task that has failed last."""
-    message: str | None = None
+    message: str | None
     """The whole error of that task."""
+    kind: str
+    """The filter `kind` with this leaves just these tasks."""
+    trend: tuple[int, ...]
+    """How many of them failed last in each of the past twelve hours, oldest first."""
 
 
 @attrs.frozen
@@ -194,11 +233,14 @@ class LimitUse:
     started: int | None
     """How many runs have started within the span of the rate."""
     waiting: bool
+    holders: tuple[str, ...]
+    """With `waiters`, the ids of the first few tasks."""
+    waiters: tuple[str, ...]
 
 
 @attrs.frozen
 class PipelineStep:
-    """One of the tasks that `After` connects, with its latest job in a span of time."""
+    """One of the tasks that `After` connects, with its job for one due time."""
 
     id: str
     after: list[str]
@@ -209,6 +251,7 @@ class PipelineStep:
     scheduled_for: datetime | None = None
     error: str | None = None
     key: str | None = None
+    can_retry: bool = False
 
 
 @attrs.frozen
@@ -217,6 +260,8 @@ class Pipeline:
     """Each is behind those that it comes after."""
     more: bool
     """Whether some are left out, past the first 100."""
+    due: datetime | None
+    """The due time that is shown. One-shots belong to any."""
 
 
 @attrs.frozen
@@ -268,6 +313,12 @@ class NodeInfo:
     expires_at: datetime
     """When the others take over its runs, unless it checks in again."""
     state: NodeState = NodeState.ALIVE
+    problems: tuple[str, ...] = ()
+    """The mistakes in a service's files."""
+    pool_size: int = 0
+    """It is 0 until a task has used the pool."""
+    pool_in_use: int = 0
+    """As of its last check-in."""
 
 
 @attrs.frozen

@@ -47,11 +47,9 @@ class Events(Actor[News | Flush]):
         subscribers = self._node.subscribers
         for stream in subscribers.streams:
             stream._put(event)
-        for observer in subscribers.observers:
-            observer(event)
-        if subscribers.listener is not None:
+        for listener in subscribers.listeners.copy():
             try:
-                self._node.host.executor.call_plain(subscribers.listener, event)
+                self._node.host.executor.call_plain(listener, event)
             except BaseException as error:
                 if is_interrupt(error):
                     self._node.shutdown.interrupt()

@@ -5,6 +5,7 @@ from typing import Any
 import trio
 from msgspec.structs import replace
 
+from actors._engine.failures import NoteCrash
 from actors._engine.finishing import Suspend, Suspension
 from actors._errors import SchedulerClosed
 from actors._model.failure import describe
@@ -40,8 +41,10 @@ class GroupSupervisor(Supervisor):
         suspension = self._suspension(task, message.error, added)
         if isinstance(message, Failed):
             node.store_actor.send(replace(message.with_retry(), suspension=suspension))
-        elif suspension is not None:
-            node.store_actor.send(Suspend(task.task_id, suspension, message.error))
+        else:
+            node.store_actor.send(NoteCrash(task.task_id, describe(message.error)))
+            if suspension is not None:
+                node.store_actor.send(Suspend(task.task_id, suspension, message.error))
         if not node.shutdown.runs_ended or task.task_id in self.mailbox.children:
             node.directory.actor_for(task.task_id, self._group.name, Replace(task, added))
         if strategy is not Strategy.ONE_FOR_ONE:

@@ -213,4 +213,6 @@ def own_row(node: Node, identity: str) -> NodeRow:
         only_groups=only,
         except_groups=json.dumps(sorted(settings.except_groups)),
         problems=json.dumps(list(node.membership.problems)),
+        pool_size=node.pool.size * node.pool.is_used,
+        pool_in_use=node.tokens.processes,
     )

@@ -8,7 +8,7 @@ import trio
 
 from actors._db.tables import AlertRow
 from actors._engine import outbox
-from actors._engine.alerts import Alarm, AlertKind
+from actors._engine.alerts import OVERRUN, Alarm, AlertKind
 from actors._engine.settling import DAY
 from actors._engine.starvation import Starved, find_starved
 from actors._errors import StoreError
@@ -21,9 +21,6 @@ from actors.core import Actor
 
 LOOK_AFTER = 10 * SECOND
 """A look follows this long after the node has done something. An idle node makes none."""
-
-OVERRUN = 5
-"""Seconds past its timeout that a run has to end."""
 
 OUTAGE = 5 * SECOND
 """The store has to fail for this long, since most faults pass."""

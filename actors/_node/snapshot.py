@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import attrs
-
 from actors._db.session import Session
 from actors._db.tables import TASKS
 from actors._engine import queries
@@ -33,16 +31,15 @@ def read_idle(session: Session, limit: int | None, first: Collection[str] = ()) 
     return Idle(counts, ids)
 
 
-def snapshot(
-    node: Node, root: Child[Any], idle: Idle, limit: int | None, *, by_restarts: bool = False
-) -> TreeNode:
-    """`by_restarts` puts the tasks with the most first, and adds theirs to their group's."""
+def snapshot(node: Node, root: Child[Any], idle: Idle, limit: int | None) -> TreeNode:
     directory = node.directory
 
     def of_actor(actor: Child[Any]) -> TreeNode:
         if actor is node.groups:
             names = [*actor.children, *(name for name in idle.counts if name not in actor.children)]
-            return _entry(actor.name, actor, map(of_group, names), len(names), limit)
+            return _entry(
+                actor.name, actor, restarted_first(map(of_group, names)), len(names), limit
+            )
         unused = None if node.pool.is_used else node.pool.supervisor
         children = [each for each in actor.children.values() if each is not unused]
         # The root's own children are few, and always shown.
@@ -53,21 +50,20 @@ def snapshot(
         supervisor = node.groups.children.get(name)
         ids = [each for each in idle.ids.get(name, ()) if each not in directory.actors]
         live: Mapping[str, Child[Any]] = supervisor.children if supervisor else {}
-        restarts = 0
-        if by_restarts:
-            ids = sorted(ids, key=lambda each: -directory.restarts.get(each, 0))
-            restarts = sum(directory.restarts.get(each, 0) for each in ids)
-            restarts += sum(actor.restarts for actor in live.values())
         others = (TreeNode(each, directory.restarts.get(each, 0), 0, ()) for each in ids)
-        children: Iterable[TreeNode] = itertools.chain(map(of_actor, live.values()), others)
-        if by_restarts:
-            candidates = itertools.islice(children, limit and len(live) + limit)
-            children = sorted(candidates, key=lambda child: -child.restarts)
+        children = restarted_first(itertools.chain(map(of_actor, live.values()), others))
         count = max(len(live) + len(ids), 0 if limit is None else idle.counts.get(name, 0))
-        group = _entry(name, supervisor, children, count, limit)
-        return attrs.evolve(group, restarts=group.restarts + restarts)
+        return _entry(name, supervisor, children, count, limit)
+
+    def restarted_first(nodes: Iterable[TreeNode]) -> Iterable[TreeNode]:
+        """So that a limit does not cut off what matters most."""
+        return sorted(nodes, key=lambda each: -_all_restarts(each)) if limit else nodes
 
     return of_actor(root)
+
+
+def _all_restarts(node: TreeNode) -> int:
+    return node.restarts + sum(map(_all_restarts, node.children))
 
 
 def _entry(

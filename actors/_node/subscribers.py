@@ -127,23 +127,15 @@ class Watch:
 
 class Subscribers:
     def __init__(self, listener: Callable[[Event], object] | None) -> None:
-        self.listener = listener
         self.streams: dict[EventStream, None] = {}
-        self.observers: list[Callable[[Event], None]] = []  # the library's own, which never raise
+        self.listeners = [] if listener is None else [listener]
         self.watches: dict[str, list[Watch]] = {}
         self.handles = weakref.WeakValueDictionary[str, Endings]()
         self.closed = False
 
     def heard(self) -> Set[EventKind]:
-        everything = (
-            self.listener or self.streams or self.observers or _logger.isEnabledFor(logging.INFO)
-        )
+        everything = self.listeners or self.streams or _logger.isEnabledFor(logging.INFO)
         return ALL_KINDS if everything else _TROUBLE
-
-    def observe(self, observer: Callable[[Event], None]) -> Callable[[], None]:
-        """Return the call that undoes this."""
-        self.observers.append(observer)
-        return lambda: self.observers.remove(observer)
 
     @contextlib.contextmanager
     def watching(self, task_id: str, timeout: float | None) -> Iterator[Watch]:

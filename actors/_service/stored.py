@@ -4,8 +4,8 @@ import functools
 from typing import NamedTuple
 
 from actors import Command, Schedule, connect
+from actors._api.describing import declared_values
 from actors._api.queries import Queries
-from actors._console.details import declared_values
 from actors._db.session import Outdated, Session
 from actors._engine.definitions import Definitions
 from actors._engine.holds import Hold

@@ -24,6 +24,9 @@ class Edits(TypedDict, total=False):
     """The keywords of `edit`. `None` clears an option."""
 
     data: Mapping[str, Any] | None
+    update_data: Mapping[str, Any]
+    """With `remove_data`, it changes some keys of the data, and leaves the others as they are."""
+    remove_data: Sequence[str]
     priority: int | None
     timeout: Duration | None
     retry: int | Retry | None

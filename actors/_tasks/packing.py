@@ -1,6 +1,6 @@
 """How a task's data and state are held in its row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Protocol, TypeAlias
 
 from actors._schedules import Schedule
@@ -32,8 +32,8 @@ class Packing(Protocol):
     ) -> Mapping[str, Any]:
         """The function's keyword arguments, without `ctx`. Pass `unpacked` if it is at hand."""
 
-    def overlay(self, packed: Packed, over: Packed) -> Packed:
-        """The data with other data laid over it, key by key."""
+    def overlay(self, packed: Packed, over: Packed, without: Collection[str] = ()) -> Packed:
+        """The data with other data laid over it, key by key, and `without` some keys."""
 
     def check(self, definition: Definition | None, schedule: Schedule) -> None:
         """Raise if these cannot be stored."""

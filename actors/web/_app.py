@@ -13,10 +13,10 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from actors import AsyncClient, Event, Scheduler
-from actors._console.console import Console
 from actors._own_token import handed_over, new_token
 from actors.web._access import Access, Authorize
 from actors.web._changes import Changes
+from actors.web._console import Console
 from actors.web._editing import Editing
 from actors.web._errors import STATUSES, explain
 from actors.web._feed import Feed
@@ -120,6 +120,7 @@ def _routes(console: Console, access: Access, feed: Feed, metrics: Metrics) -> l
         Route("/static/{name:path}", serve_file),
         Route("/healthz", system.health),
         private("GET", "/metrics", system.metrics),
+        private("GET", "/api/actors", tasks.actors),
         private("POST", "/api/cancel-all", steering.cancel_all),
         private("GET", "/api/errors", tasks.errors),
         private("GET", "/api/events", system.events),

@@ -4,19 +4,21 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from actors import Event, EventKind, RunRecord, TaskInfo, WaitingLetter
+from actors import ErrorGroup, Event, EventKind, RunRecord, StepRecord, TaskInfo, WaitingLetter
 from actors._formats.as_json import fields
 from actors.web._json import Document
+from actors.web._readers import code_without_commands
 
 LONGEST_TEXT = 100_000
 MOST_VALUES = 5_000
 DEEPEST = 20
 MORE = "[...]"
+MASK = "***"
 
 # A command line or a traceback may well quote the URL of the store.
 _PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+(?=@)|(password=)[^\s&'\"]+", re.IGNORECASE)
@@ -29,24 +31,34 @@ def text(value: object, convert: Callable[[object], str] = str) -> str:
     except Exception:
         return f"<{type(value).__name__}>"
     if "://" in whole or "password=" in whole.lower():
-        whole = _PASSWORD.sub(r"\1\2***", whole)
+        whole = _PASSWORD.sub(rf"\1\2{MASK}", whole)
     return whole if len(whole) <= LONGEST_TEXT else f"{whole[:LONGEST_TEXT]} {MORE}"
 
 
 def task(info: TaskInfo) -> Document:
     """Without `data` and `state`, which may be a mebibyte each."""
     document = fields(info)
-    del document["data"], document["state"]
-    return _with_text(document, "task", "schedule", "description", "on_give_up")
+    del document["data"], document["state"], document["declared"], document["command"]
+    running = next((job for job in info.jobs if job.started_at), None)
+    document["run"] = running and f"{running.key}/{running.attempt}"
+    document["stopping"] = running is not None and running.stopping
+    return _with_text(document, "task", "schedule", "description", "on_give_up", "problem")
 
 
 def whole_task(info: TaskInfo) -> Document:
-    return task(info) | {"data": _bounded(info.data), "state": _bounded(info.state)}
+    declared = _with_text(dict(info.declared), "schedule", "description", "on_give_up")
+    declared |= {"data": bounded(declared["data"])} if "data" in declared else {}
+    values = {"data": bounded(info.data), "state": bounded(info.state), "declared": declared}
+    return task(info) | values
 
 
-def declared(values: Mapping[str, Any]) -> Document:
-    document = _with_text(dict(values), "schedule", "description", "on_give_up")
-    return document | ({"data": _bounded(values["data"])} if "data" in values else {})
+def error_group(group: ErrorGroup, for_reader: bool) -> Document:
+    name = code_without_commands(group.task) if for_reader else group.task
+    return _with_text(fields(group) | {"task": name}, "task", "error", "message")
+
+
+def step(record: StepRecord) -> Document:
+    return _with_text(fields(record), "error") | bounded({"result": record.result})
 
 
 def run(record: RunRecord) -> Document:
@@ -56,7 +68,7 @@ def run(record: RunRecord) -> Document:
 
 
 def letter(waiting: WaitingLetter) -> Document:
-    return fields(waiting) | _bounded({"message": waiting.message})
+    return fields(waiting) | bounded({"message": waiting.message})
 
 
 def event(happened: Event, node: str | None) -> Document:
@@ -79,7 +91,7 @@ def _with_text(document: Document, *names: str) -> Document:
     }
 
 
-def _bounded(data: Mapping[str, Any]) -> Document:
+def bounded(data: Mapping[str, Any]) -> Document:
     """In memory, data can be huge, or hold itself."""
     budget = iter(range(MOST_VALUES))
 
@@ -97,9 +109,11 @@ def _bounded(data: Mapping[str, Any]) -> Document:
                 return value
             case float() if math.isfinite(value):
                 return value
-            case date():
+            case timedelta():
+                return value.total_seconds()
+            case date() | time():
                 return value.isoformat()
-            case str() | timedelta() | Decimal() | UUID():
+            case str() | Decimal() | UUID():
                 return text(value)
             case dict():
                 pairs = {text(key): convert(each, inner) for key, each in affordable(value.items())}

@@ -4,17 +4,17 @@ import functools
 from typing import Any, NoReturn
 
 import attrs
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from actors import OnDemand, Retry, Schedule, TaskInfo
-from actors._console.console import Console
 from actors._formats.edits import SCHEDULE_KEYS, read_edits
 from actors._formats.options import option_value
 from actors.web._access import Access
 from actors.web._changes import Changes
+from actors.web._console import Console
+from actors.web._data_edits import data_edits
 from actors.web._errors import as_bad_input
 from actors.web._json import Document, Json
 from actors.web._parameters import body, parameters, required, subject
@@ -22,12 +22,12 @@ from actors.web._parameters import body, parameters, required, subject
 CODE_KEYS = frozenset(
     ["task", "command", "shell", "env", "env_file", "cwd", "stdin", "ok_codes", "on_give_up"]
 )
+BASED_ON = "data_was"
 TIMES_SHOWN = 5
 
 
 class Editing:
     def __init__(self, console: Console, access: Access, changes: Changes) -> None:
-        self._console = console
         self._source = console.source
         self._access = access
         self._changes = changes
@@ -37,10 +37,11 @@ class Editing:
         id, keys = subject(request), await body(request)
         if not keys:
             raise ValueError('name what to change, such as {"cron": "0 3 * * *"}')
+        names = ", ".join(key for key in keys if key != BASED_ON)
         schedule, options = _read(keys, await self._source.get(id))
         with as_bad_input():
             await self._source.edit(id, schedule, **options)
-        return self._changes.made(request, f"edit {', '.join(keys)} of {id!r}")
+        return self._changes.made(request, f"edit {names} of {id!r}")
 
     async def add(self, request: Request) -> Response:
         self._access.require_editable()
@@ -50,7 +51,7 @@ class Editing:
         id, like = required(keys, "id"), required(keys, "like")
         schedule, options = _read(keys, await self._source.get(like))
         with as_bad_input():
-            if not await self._console.copy(like, id, schedule, options):
+            if not await self._source.add_like(like, id, schedule, **options):
                 raise HTTPException(409, f"there is a task {id!r} already")
         return self._changes.made(request, f"add {id!r} like {like!r}", 201, id=id)
 
@@ -62,14 +63,17 @@ class Editing:
         schedule, _ = read_edits(keys, current, _option)
         if schedule is None:
             raise ValueError('give a schedule, such as {"cron": "0 3 * * *"}')
-        # A schedule that seldom fires takes a long search.
-        find = functools.partial(self._console.first_times, schedule, id or "it", TIMES_SHOWN)
-        return Json({"schedule": schedule, "next_times": await run_in_threadpool(find)})
+        times = await self._source.preview(schedule, TIMES_SHOWN, id or "it")
+        return Json({"schedule": schedule, "next_times": times})
 
 
 def _read(keys: Document, task: TaskInfo) -> tuple[Schedule | None, dict[str, Any]]:
     _refuse_code(keys)
+    based_on = keys.pop(BASED_ON, None)
+    data = None if keys.get("data") is None else keys.pop("data")
     schedule, options = read_edits(keys, task.schedule, _option)
+    if data is not None:
+        options |= data_edits(task.data, data, based_on)
     if (retry := options.get("retry")) is not None:  # it keeps the errors that it is retried on
         policy = retry if isinstance(retry, Retry) else Retry(retry)
         options["retry"] = attrs.evolve(policy, on=task.retry.on)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import anyio
 
 from actors import ActorsError, Event, RunRecord
-from actors._console.console import Console
 from actors.web import _documents as documents
+from actors.web._console import Console
 from actors.web._json import Document, encode
 from actors.web._other_nodes import OtherNodes
 

@@ -3,30 +3,25 @@
 import contextlib
 
 from actors import AsyncClient, Outcome, RunRecord, Scheduler, TaskInfo, UnknownTask
-from actors._console.details import Details
 from actors.web import _documents as documents
 from actors.web._json import Document
 
 
-async def last_error(
-    source: AsyncClient | Scheduler, task: TaskInfo, details: Details
-) -> Document | None:
-    if not (task.failures or details.failing_since):
+async def last_error(source: AsyncClient | Scheduler, task: TaskInfo) -> Document | None:
+    if not (task.failures or task.failing_since):
         return None
+    # A run that was cut off and not run again is a failure too.
+    cut_off = [Outcome.CANCELLED] * (task.gave_up and task.last_outcome is Outcome.CANCELLED)
     runs: list[RunRecord] = []
-    with contextlib.suppress(UnknownTask):  # removed meanwhile
-        # A run that was cut off and not run again is a failure too.
-        cut_off = [Outcome.CANCELLED] * (details.gave_up and task.last_outcome is Outcome.CANCELLED)
+    with contextlib.suppress(UnknownTask):  # It may have been removed meanwhile.
         for outcome in (Outcome.FAILED, Outcome.LOST, *cut_off):
             runs += await source.history(task.id, 1, outcome=outcome, since=task.last_success)
     if not runs:
         return None
-    last = max(runs, key=lambda run: run.finished_at)
-    document = documents.run(last)
+    document = documents.run(last := max(runs, key=lambda run: run.finished_at))
     return {
+        **{name: document[name] for name in ("traceback", "output", "key", "scheduled_for")},
         "error": document["error"] or f"its run was {last.outcome}",
-        "traceback": document["traceback"],
-        "output": document["output"],
         "at": last.finished_at,
-        "since": details.failing_since or last.finished_at,
+        "since": task.failing_since or last.finished_at,
     }

@@ -1,7 +1,7 @@
 """The runs of other nodes, which show only in the store's history."""
 
 from actors import Outcome, RunRecord
-from actors._console.console import Console
+from actors.web._console import Console
 
 RUNS_A_PAGE = 50
 MOST_RUNS = 1000

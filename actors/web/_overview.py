@@ -4,18 +4,15 @@ import functools
 from datetime import UTC, datetime, timedelta
 
 from actors import Status, TaskInfo
-from actors._console.console import Console
-from actors._console.details import Details
-from actors._console.readers import without_commands
-from actors._formats.as_json import fields
 from actors.web import _documents as documents
+from actors.web._console import Console
 from actors.web._json import Document
 from actors.web._last_error import last_error
+from actors.web._readers import without_commands
 from actors.web._shared_answer import SharedAnswer
 from actors.web._timeline import LANES, Timeline
 
 SHOWN = 6
-COUNTED = 50
 RANGES = {
     "10m": (timedelta(seconds=10), 60),
     "1h": (timedelta(minutes=1), 60),
@@ -29,7 +26,6 @@ class Overview:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._source = console.source
-        self.stats = SharedAnswer(console.source.stats, rest=50)
         self._timeline = Timeline(console)
         self._lists = SharedAnswer(self._read_lists, rest=30)
         self._charts = {
@@ -40,13 +36,12 @@ class Overview:
     async def read(self, range: str) -> Document:
         if range not in RANGES:
             raise ValueError(f"range must be one of {', '.join(RANGES)}, not {range!r}")
-        counts, lists = (await self.stats.get()).tasks, await self._lists.get()
+        counts, lists = (await self._console.stats.get()).tasks, await self._lists.get()
         activity = await self._charts[range].get() | {"range": range}
         return lists | {"counts": counts, "activity": activity}
 
     def expire(self) -> None:
-        """Whoever has made a change expects to see it."""
-        self.stats.expire()
+        self._console.expire()
         self._lists.expire()
 
     async def _read_lists(self) -> Document:
@@ -61,28 +56,34 @@ class Overview:
         }
 
     async def _read_trouble(self) -> Document:
-        troubled = await self._console.tasks(COUNTED, attention=True)
-        failing = await self._source.tasks(failing=True, limit=COUNTED)
-        shown = sorted(troubled, key=lambda task: _urgency(task[0]))[:SHOWN]
+        """Failures of one kind are one row, so that thousands do not hide another."""
+        groups, stuck = await self._console.errors.get(), await self._console.stuck.get()
+        singles = [group.example for group in groups if group.count == 1][:SHOWN]
+        troubled = {task.id: task for task in [*stuck, *await self._source.tasks(ids=singles)]}
+        shown = sorted(troubled.values(), key=_urgency)[:SHOWN]
+        common = [group for group in groups if group.count > 1]
+        failing = sum(group.count for group in groups)
         return {
-            "trouble": [await self._with_error(*task) for task in shown],
-            "attention": {"count": len(troubled), "more": troubled.next is not None},
-            "failing": {"count": len(failing), "more": failing.next is not None},
+            "errors": [documents.error_group(each, for_reader=True) for each in common[:SHOWN]],
+            "kinds": len(groups),
+            "trouble": [await self._with_error(task) for task in shown],
+            "attention": failing + sum(task.error_kind is None for task in stuck),
+            "failing": failing,
         }
 
-    async def _with_error(self, info: TaskInfo, details: Details) -> Document:
-        last = await last_error(self._source, info, details)
-        return _document(info) | fields(details) | {"error": last and last["error"]}
+    async def _with_error(self, task: TaskInfo) -> Document:
+        last = await last_error(self._source, task) or {}
+        return _document(task) | {"error": last.get("error"), "failed_at": last.get("at")}
 
     async def _some(self, status: Status) -> list[TaskInfo]:
         # Finding none is what takes longest, and the counts have looked at every task already.
-        if not (await self.stats.get()).tasks[status]:
+        if not (await self._console.stats.get()).tasks[status]:
             return []
         return await self._source.tasks(status=status, limit=SHOWN)
 
     async def _read_chart(self, step: timedelta, count: int) -> Document:
         # On a fixed grid, so that the bars do not change shape from one look to the next.
-        since = EPOCH + ((self._console.now() - EPOCH) // step - count + 1) * step
+        since = EPOCH + ((self._source.now() - EPOCH) // step - count + 1) * step
         spans = (await self._source.activity(since, step))[-count:]
         return {"step": step, "spans": spans}
 

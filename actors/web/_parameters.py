@@ -9,8 +9,11 @@ from starlette.requests import Request
 
 LARGEST_PAGE = 1000
 
-FILTERS = ("search", "status", "group", "failing", "task", "error", "root", "since", "until")
-_FLAGS = {"failing", "attention", "overdue", "dry_run"}
+FILTERS = (
+    *("search", "status", "group", "failing", "task", "error", "kind", "root", "since", "until"),
+    *("id", "prefix", "actor", "addressed"),
+)
+_FLAGS = {"failing", "addressed", "attention", "overdue", "dry_run"}
 
 
 def parameters(request: Request, *known: str) -> dict[str, str]:
@@ -43,11 +46,16 @@ def flag(given: str | None, name: str) -> bool:
     return given == "true"
 
 
-def filters(given: dict[str, str]) -> dict[str, Any]:
-    """Those of the list of tasks. Text is often pasted, with line breaks."""
-    flags = {name: flag(given[name], name) for name in given.keys() & _FLAGS}
-    search = re.sub(r"[\t\r\n]+", " ", given.get("search", "")).strip()
-    return given | flags | {"search": search or None}
+def filters(given: dict[str, str], for_reader: bool = False) -> dict[str, Any]:
+    """As the keywords of `tasks`. A reader cannot search the text of commands."""
+    found: dict[str, Any] = given | {
+        name: flag(given[name], name) for name in given.keys() & _FLAGS
+    }
+    if "id" in found:
+        found["ids"] = [found.pop("id")]
+    if for_reader and "search" in found:
+        found["name"] = found.pop("search")
+    return found
 
 
 async def body(request: Request, known: Collection[str] | None = None) -> dict[str, Any]:

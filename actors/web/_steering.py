@@ -9,9 +9,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from actors import Overlap, TaskInfo, UnknownTask
-from actors._console.console import Console
+from actors._formats.edits import whole_days, zone_of
 from actors.web._access import Access
 from actors.web._changes import Changes
+from actors.web._console import Console
+from actors.web._data_edits import changed_values
 from actors.web._errors import as_bad_input
 from actors.web._json import Document, Json
 from actors.web._parameters import FILTERS, body, filters, parameters, required, subject
@@ -24,7 +26,8 @@ TASK_ACTIONS = {
     "retry-now": ("key",),
     "clear-mail": ("count", "number"),
     "reset": (),
-    "backfill": ("start", "end"),
+    "backfill": ("start", "end", "tz", "dry_run"),
+    "post": ("message", "topic", "key"),
 }
 """Each with the fields that it takes."""
 
@@ -33,7 +36,6 @@ STOP_TIMEOUT, STOP_POLL = 1, 0.05
 
 class Steering:
     def __init__(self, console: Console, access: Access, changes: Changes) -> None:
-        self._console = console
         self._source = console.source
         self._access = access
         self._changes = changes
@@ -44,6 +46,8 @@ class Steering:
         id, given = subject(request), await body(request, TASK_ACTIONS[action])
         with as_bad_input():
             answer = await self._act(action, id, given)
+        if given.get("dry_run"):
+            return Json(answer)
         fields = f" with {', '.join(given)}" if given else ""
         return self._changes.made(request, f"{action} {id!r}{fields}", **answer)
 
@@ -53,10 +57,14 @@ class Steering:
             raise HTTPException(404, f"the actions are {', '.join(actions)}, not {action!r}")
         name = subject(request)
         await body(request, ())
-        if action == "pause" and all(each.name != name for each in await self._console.groups()):
+        if action == "pause" and name not in await self._group_names():
             raise HTTPException(404, f"there is no group {name!r}")
         await actions[action](name)
         return self._changes.made(request, f"{action} the group {name!r}")
+
+    async def _group_names(self) -> set[str]:
+        queues, known = await self._source.queues(), await self._source.groups()
+        return {each.group for each in queues} | {each.name for each in known}
 
     async def remove(self, request: Request) -> Response:
         await body(request, ())
@@ -99,7 +107,7 @@ class Steering:
             case "run-now":
                 return await self._run_now(id, given)
             case "interrupt" if given.get("run") is None:
-                await self._source.interrupt(id, given.get("key"))
+                return {"found": await self._source.interrupt(id, given.get("key"))}
             case "interrupt":
                 return {"stopped": await self._interrupt(id, required(given.copy(), "run"))}
             case "retry-now":
@@ -111,18 +119,25 @@ class Steering:
                 await self._source.reset(id)
             case "backfill":
                 self._access.require_editable()
-                start, end = (required(given.copy(), name) for name in ("start", "end"))
-                return {"keys": await self._source.backfill(id, start, end)}
+                return await self._backfill(id, given)
+            case "post":
+                self._access.require_editable()
+                message, topic = given.get("message"), given.get("topic")
+                return {"taken": await self._source.post(id, message, topic, given.get("key"))}
         return {}
 
     async def _run_now(self, id: str, given: Document) -> Document:
         if changed := any(value is not None for value in given.values()):
             self._access.require_editable()
-        task, details = await self._console.task(id)
+        task = await self._source.get(id)
+        if given.get("data") is not None:
+            given["data"] = changed_values(task.data, given["data"])
         # Another job would be skipped, or wait behind this one.
-        in_the_way = details.next_attempt and task.overlap is not Overlap.ALLOW and not changed
-        if in_the_way and await self._source.retry_now(id):
-            answer = {"key": details.next_attempt, "retried": True}
+        in_the_way = next((job for job in task.jobs if job.can_retry), None)
+        if changed or task.overlap is Overlap.ALLOW:
+            in_the_way = None
+        if in_the_way and await self._source.retry_now(id, in_the_way.key):
+            answer: Document = {"key": in_the_way.key, "retried": True}
         else:
             answer = {"key": await self._source.run_now(id, **given)}
         note = await self._why_not_now(task, skipped=answer["key"] is None)
@@ -142,9 +157,25 @@ class Steering:
 
     async def _interrupt(self, id: str, run: str) -> bool:
         """Return whether the run has ended. A thread can only be asked to."""
-        if not await self._console.interrupt(id, run):
+        key, _, attempt = run.rpartition("/")
+        is_named = key and attempt.isdecimal()
+        if not (is_named and await self._source.interrupt(id, key, attempt=int(attempt))):
             raise HTTPException(409, "that run has ended already, so nothing was interrupted")
         with anyio.move_on_after(STOP_TIMEOUT) as waiting, contextlib.suppress(UnknownTask):
-            while (await self._console.task(id))[1].run == run:
+            while any(job.stopping for job in await self._source.jobs(id, key=key)):
                 await anyio.sleep(STOP_POLL)
         return not waiting.cancelled_caught
+
+    async def _backfill(self, id: str, given: Document) -> Document:
+        """A date is that whole day, in the schedule's zone or else in `tz`."""
+        zone = zone_of((await self._source.get(id)).schedule) or given.get("tz")
+        start, end = (required(given.copy(), name) for name in ("start", "end"))
+        first, last = whole_days(start, end, zone)
+        if first > (now := self._source.now()):
+            raise ValueError(
+                "that is in the future, and would run now: its schedule will come to it"
+            )
+        if given.get("dry_run"):
+            times = await self._source.times_between(id, first, min(last, now))
+            return {"count": len(times), "times": times[:1] + times[1:][-1:]}
+        return {"keys": await self._source.backfill(id, first, min(last, now))}

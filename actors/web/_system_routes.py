@@ -1,6 +1,7 @@
 """The routes that tell of the whole: its groups, limits and nodes, its events and its health."""
 
 import contextlib
+from collections import Counter
 
 import anyio
 import attrs
@@ -9,20 +10,20 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from actors import ActorsError, Load
-from actors._console.console import Console
+from actors import ActorsError, GroupInfo, Load, NodeInfo, Status
 from actors._formats.as_json import fields
 from actors.web import _documents as documents
 from actors.web._access import is_reader
+from actors.web._console import Console
 from actors.web._event_response import EventResponse
 from actors.web._feed import Feed, Pulse, Subscriber
 from actors.web._json import Document, Json, listing
 from actors.web._metrics import MAX_LABELLED_TASKS, Metrics, of_queues, of_statuses, of_tasks
 from actors.web._overview import Overview
 from actors.web._parameters import flag, parameters
+from actors.web._readers import problem_without_commands
 from actors.web._shared_answer import SharedAnswer
 
-CHILDREN_SHOWN = 50
 STORE_TIMEOUT = 2
 """For answers that matter most when the store is down."""
 
@@ -41,23 +42,27 @@ class SystemRoutes:
         self._editable = editable
         self._health = SharedAnswer(console.fault, rest=1)
         self._limits = SharedAnswer(console.source.limits, rest=20)
-        self._queues = SharedAnswer(console.source.queues, rest=20)
-        self._tree = SharedAnswer(lambda: console.tree(CHILDREN_SHOWN), rest=50)
+        self._tree = SharedAnswer(console.tree, rest=50)
 
     async def nodes(self, request: Request) -> Response:
         dead = flag(parameters(request, "dead").get("dead"), "dead")
-        nodes = await self._console.source.nodes()
-        return listing(fields(node) for node in nodes if dead or node.state != "dead")
+        nodes = [
+            each for each in await self._console.source.nodes() if dead or each.state != "dead"
+        ]
+        return listing(fields(node) | {"problems": _problems(node, request)} for node in nodes)
 
     async def groups(self, request: Request) -> Response:
         parameters(request)
-        groups, suspended = await self._console.groups(), await self._console.suspended_by_group()
-        in_use = load.in_use_by_group if (load := await self._console.load()) else None
+        console = self._console
+        known = {group.name: group for group in await console.groups.get()}
+        queues = {queue.group: queue for queue in await console.queues.get()}
+        stuck, load = await console.stuck.get(), await console.load.get()
+        suspended = Counter(task.group for task in stuck if task.status is Status.SUSPENDED)
         return listing(
-            fields(each)
-            | {"in_use": None if in_use is None else in_use.get(each.name, 0)}
-            | {"suspended": suspended[each.name]}
-            for each in groups
+            fields(known.get(name) or GroupInfo(name, False))
+            | {"in_use": load and load.in_use_by_group.get(name, 0), "suspended": suspended[name]}
+            | {"queue": queues.get(name)}
+            for name in sorted(known | queues)
         )
 
     async def limits(self, request: Request) -> Response:
@@ -69,7 +74,7 @@ class SystemRoutes:
 
     async def queues(self, request: Request) -> Response:
         parameters(request)
-        return listing(map(fields, await self._queues.get()))
+        return listing(map(fields, await self._console.queues.get()))
 
     async def tree(self, request: Request) -> Response:
         parameters(request)
@@ -82,17 +87,20 @@ class SystemRoutes:
 
     async def status(self, request: Request) -> Response:
         parameters(request)
-        fault, problems = await self._fault(), []
+        fault, nodes = await self._fault(), []
         with anyio.move_on_after(STORE_TIMEOUT), contextlib.suppress(ActorsError):
-            problems = [] if fault else await self._console.problems(for_reader=is_reader(request))
+            nodes = [] if fault else await self._console.source.nodes()
+        live = [node for node in nodes if node.state != "dead"]
         return Json(
             {
-                **(fields(load) if (load := await self._console.load()) else _NO_LOAD),
-                "now": self._console.now(),
+                **(fields(load) if (load := await self._console.load.get()) else _NO_LOAD),
+                "now": self._console.source.now(),
                 "fault": fault,
                 "role": request.state.actors_visitor.role,
                 "editable": self._editable,
-                "problems": [{"node": node, "text": documents.text(t)} for node, t in problems],
+                "problems": [
+                    {"node": n.name, "text": t} for n in live for t in _problems(n, request)
+                ],
             }
         )
 
@@ -107,12 +115,14 @@ class SystemRoutes:
     async def metrics(self, request: Request) -> Response:
         source, of_store = self._console.source, list[Metric]()
         with anyio.move_on_after(STORE_TIMEOUT), contextlib.suppress(ActorsError):
-            of_store += of_queues(queues := await self._queues.get())
-            of_store += of_statuses(await self._overview.stats.get())
+            of_store += of_queues(queues := await self._console.queues.get())
+            of_store += of_statuses(await self._console.stats.get())
             of_store += of_tasks(await source.tasks(declared=True, limit=MAX_LABELLED_TASKS))
             for queue in queues:
                 self._metrics.expect(queue.group)
-        rendered = await self._metrics.render(self._scheduler, await self._console.load(), of_store)
+        rendered = await self._metrics.render(
+            self._scheduler, await self._console.load.get(), of_store
+        )
         return Response(rendered, media_type=CONTENT_TYPE_LATEST)
 
     async def health(self, request: Request) -> Response:
@@ -122,3 +132,8 @@ class SystemRoutes:
     async def _fault(self) -> str | None:
         fault = await self._health.get()
         return fault and documents.text(fault)
+
+
+def _problems(node: NodeInfo, request: Request) -> list[str]:
+    shown = problem_without_commands if is_reader(request) else str
+    return [documents.text(shown(text)) for text in node.problems]

@@ -1,23 +1,25 @@
-"""The routes that tell of tasks and their runs."""
+"""The routes that tell of tasks, their jobs and their runs."""
 
 import attrs
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from actors import UnknownTask
-from actors._console.console import Console
-from actors._console.readers import code_without_commands
+from actors import TaskInfo, UnknownTask
 from actors._formats.as_json import fields
 from actors._formats.edits import zone_of
 from actors._formats.schedule_keys import keys_of
 from actors.web import _documents as documents
 from actors.web._access import is_reader
+from actors.web._console import Console
 from actors.web._json import Document, Json, listing
 from actors.web._last_error import last_error
 from actors.web._outcomes import LastOutcomes
 from actors.web._parameters import FILTERS, filters, flag, limit, parameters, subject
+from actors.web._readers import without_commands
 from actors.web._steering import TASK_ACTIONS
+
+STEPS_SHOWN = 200
 
 
 class TaskRoutes:
@@ -27,12 +29,13 @@ class TaskRoutes:
         self._outcomes = LastOutcomes(console.source)
 
     async def tasks(self, request: Request) -> Response:
-        given = parameters(request, *FILTERS, "attention", "overdue", "limit", "cursor")
-        size = limit(given.pop("limit", None))
-        page = await self._console.tasks(size, for_reader=is_reader(request), **filters(given))
+        given = parameters(request, *FILTERS, "attention", "overdue", "limit", "cursor", "state")
+        size, with_state = limit(given.pop("limit", None)), flag(given.pop("state", None), "state")
+        page = await self._console.tasks(size, **filters(given, is_reader(request)))
+        describe = documents.whole_task if with_state else documents.task
         items = [
-            documents.task(info) | fields(details) | {"outcomes": await self._outcomes.of(info)}
-            for info, details in page
+            describe(_as_seen(info, request)) | {"outcomes": await self._outcomes.of(info)}
+            for info in page
         ]
         return listing(items, page.next)
 
@@ -44,6 +47,7 @@ class TaskRoutes:
             "output": self._output,
             "pipeline": self._pipeline,
             "jobs": self._jobs,
+            "steps": self._steps,
             "mail": self._mail,
         }
         if id and part in parts and not _ends_escaped(request, part):
@@ -53,7 +57,7 @@ class TaskRoutes:
                 if request.query_params:
                     raise
         try:
-            return Json(await self._whole(subject(request), is_reader(request)))
+            return Json(await self._whole(request))
         except UnknownTask:
             if id and part in parts:
                 raise UnknownTask(id) from None
@@ -63,35 +67,36 @@ class TaskRoutes:
             raise
 
     async def runs(self, request: Request) -> Response:
-        known = ("task_id", "key", "outcome", "since", "until", "dropped", "limit", "cursor")
-        given = parameters(request, *known)
+        spans = ("since", "until", "due_since", "due_until")
+        given = parameters(
+            request, "task_id", "key", "outcome", *spans, "dropped", "limit", "cursor"
+        )
         id, size = given.pop("task_id", None), limit(given.pop("limit", None))
         dropped = flag(given.pop("dropped", None), "dropped")
         page = await self._source.history(id, size, dropped=dropped, **given)
         return listing(map(documents.run, page), page.next)
 
     async def errors(self, request: Request) -> Response:
-        given = parameters(request, "since", "limit")
-        groups = await self._source.errors(given.get("since"), limit(given.get("limit")))
-        name = code_without_commands if is_reader(request) else str
-        return listing(
-            fields(each) | {"task": name(each.task), "message": documents.text(each.message or "")}
-            for each in groups
-        )
+        if given := parameters(request, "since", "limit"):
+            groups = await self._source.errors(given.get("since"), limit(given.get("limit")))
+        else:
+            groups = await self._console.errors.get()
+        return listing(documents.error_group(each, is_reader(request)) for each in groups)
 
     async def stats(self, request: Request) -> Response:
-        known = [each for each in FILTERS if each != "search" or not is_reader(request)]
-        return Json(await self._source.stats(**filters(parameters(request, *known))))
+        given = filters(parameters(request, *FILTERS), is_reader(request))
+        return Json(await self._source.stats(**given))
 
-    async def _whole(self, id: str, for_reader: bool) -> Document:
-        info, details = await self._console.task(id, for_reader=for_reader)
-        declared = await self._console.declared(id, for_reader=for_reader) if info.edited else {}
+    async def actors(self, request: Request) -> Response:
+        parameters(request)
+        return listing(await self._source.actor_classes())
+
+    async def _whole(self, request: Request) -> Document:
+        info = _as_seen(await self._source.get(subject(request)), request)
         return {
             **documents.whole_task(info),
-            **fields(details),
-            "next_times": await self._source.next_times(id),
-            "last_error": await last_error(self._source, info, details),
-            "declared": documents.declared(declared),
+            "next_times": await self._source.next_times(info.id),
+            "last_error": await last_error(self._source, info),
             "schedule_keys": keys_of(info.schedule),
             "tz": zone_of(info.schedule),
         }
@@ -102,9 +107,17 @@ class TaskRoutes:
         return {"output": output and documents.text(output)}
 
     async def _jobs(self, request: Request, id: str) -> Document:
-        id, given = subject(request, "limit", "cursor", in_path=id), request.query_params
-        page = await self._source.jobs(id, limit(given.get("limit")), cursor=given.get("cursor"))
+        id, given = subject(request, "key", "limit", "cursor", in_path=id), request.query_params
+        page = await self._source.jobs(
+            id, limit(given.get("limit")), key=given.get("key"), cursor=given.get("cursor")
+        )
         return {"items": page, "next": page.next}
+
+    async def _steps(self, request: Request, id: str) -> Document:
+        id = subject(request, "key", in_path=id)
+        steps = await self._source.steps(id, request.query_params.get("key") or None)
+        shown = steps[-STEPS_SHOWN:]
+        return {"items": list(map(documents.step, shown)), "earlier": len(steps) - len(shown)}
 
     async def _mail(self, request: Request, id: str) -> Document:
         id = subject(request, "limit", in_path=id)
@@ -119,7 +132,11 @@ class TaskRoutes:
             attrs.evolve(step, error=step.error and documents.text(step.error))
             for step in pipeline.steps
         ]
-        return {"steps": steps, "more": pipeline.more}
+        return fields(pipeline) | {"steps": steps}
+
+
+def _as_seen(info: TaskInfo, request: Request) -> TaskInfo:
+    return without_commands(info) if is_reader(request) else info
 
 
 def _ends_escaped(request: Request, part: str) -> bool:

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 import attrs
 
 from actors import Outcome, Page, RunRecord, TaskInfo, UnknownTask
-from actors._console.console import Console
 from actors._formats.as_json import fields
+from actors.web._console import Console
 from actors.web._json import Document
 
 LANES = 10
@@ -28,12 +28,11 @@ class _Window:
 
 class Timeline:
     def __init__(self, console: Console) -> None:
-        self._console = console
         self._source = console.source
         self._shown: list[str] = []
 
     async def read(self, running: Sequence[TaskInfo], upcoming: Sequence[TaskInfo]) -> Document:
-        recent, now = await self._source.history(limit=RECENT_RUNS), self._console.now()
+        recent, now = await self._source.history(limit=RECENT_RUNS), self._source.now()
         span = _span(recent, upcoming, now)
         window = _Window(now - span, now, now + span / 2)
         candidates = self._by_interest(recent, running, upcoming, window)
@@ -68,9 +67,13 @@ class Timeline:
         with contextlib.suppress(UnknownTask):  # a removed task still has its runs
             if _known_since(recent, window) > window.start:
                 recent = await self._source.history(id, RUNS_A_LANE)
-            task, details = await self._console.task(id)
+            task = await self._source.get(id)
             running_since = task.started_at
-            if task.next_run and task.next_run <= window.end and not details.paused:
+            if (
+                task.next_run
+                and task.next_run <= window.end
+                and not (task.paused or task.group_paused)
+            ):
                 times = await self._source.next_times(id, TIMES_A_LANE + 1)
                 coming = sorted({task.next_run, *times[:TIMES_A_LANE]})
                 goes_on = len(times) > TIMES_A_LANE and times[-1] <= window.end

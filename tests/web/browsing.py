@@ -22,6 +22,13 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def click_at(page, target):
+    """At its middle, as a pointer would. A click by selector scrolls until nothing covers it."""
+    expect(target).to_be_in_viewport()
+    box = target.bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+
 def region(page, name):
     return page.get_by_role("region", name=name, exact=True)
 

@@ -35,10 +35,15 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def timezone():
+    return "UTC"
+
+
+@pytest.fixture
+def page(browser, timezone):
     """A test fails if the page throws, breaks its security policy or opens an alert."""
     faults = []
-    with contextlib.closing(browser.new_context(timezone_id="UTC", locale="en-US")) as context:
+    with contextlib.closing(browser.new_context(timezone_id=timezone, locale="en-US")) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog))

@@ -198,7 +198,7 @@ def test_what_needs_attention(site):
     site.scheduler.add(report, Every("1h"), id="sibling", group="pair")
     site.run(jobs.fail, "culprit", group="pair")
     overview = site.json("/api/overview")
-    assert overview["attention"] == {"count": 3, "more": False}
+    assert overview["attention"] == 3
     blamed = {task["id"]: task["suspended_by"] for task in overview["trouble"]}
     assert blamed == {"culprit": None, "sibling": "culprit", "late": None}
     assert site.json("/api/tasks", attention="true", limit=2)["next"] == "late"
@@ -247,4 +247,4 @@ def test_the_tree_has_restarts_first(site):
     site.run(jobs.fail, "crashing")
     groups = next(each for each in site.json("/api/tree")["children"] if each["name"] == "groups")
     group = next(each for each in groups["children"] if each["name"] == "default")
-    assert (group["restarts"], group["children"][0]["name"]) == (1, "crashing")
+    assert [group["children"][0][name] for name in ("restarts", "name")] == [1, "crashing"]

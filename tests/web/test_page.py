@@ -16,7 +16,7 @@ from tests.web.browsing import button, region, visit
 from tests.web.jobs import fail, hang, succeed
 from tests.web.site import AWKWARD_IDS, open_site
 
-VIEWS = ["overview", "tasks", "runs", "groups", "tree", "nodes"]
+VIEWS = ["overview", "tasks", "errors", "runs", "groups", "tree", "nodes"]
 
 
 def test_a_run_appears_without_a_reload(page, site):
@@ -77,6 +77,7 @@ def test_a_paused_group_is_resumed_from_its_task(page, site):
     button(page, "Pause group mail").click()
     expect(button(page, "Resume group mail")).to_be_visible()
     visit(page, site, "task?id=a")
+    button(page, "Pause a").click()
     button(page, "Resume a").click()
     expect(page.get_by_role("status")).to_contain_text("until its group mail is resumed")
     button(page, "Resume group mail").click()

@@ -81,9 +81,10 @@ def test_a_pipeline_is_run_for_other_dates(page, editable_site):
     scheduler.add(succeed, After("load", "nightly"), id="report")
     visit(page, editable_site, "task?id=nightly")
     button(page, "Backfill nightly").click()
-    field(page, "From").fill("2020-01-01T00:00")
-    field(page, "To").fill("2020-01-03T00:00")
+    field(page, "From").fill("2020-01-01")
+    field(page, "To").fill("2020-01-02")
     button(page, "Backfill").click()
+    button(page, "Queue").click()
     expect(toast(page)).to_have_text("Queued 2 runs of nightly")
 
     steps = region(page, "Pipeline").get_by_role("link")
@@ -132,7 +133,7 @@ def test_failed_tasks_are_counted_and_retried(page, site):
         scheduler.add(fail, Once(), id=f"mail-{n}", group="mail" if n else "other")
         site.wait_for(f"mail-{n}", "gave_up")
     visit(page, site, "overview")
-    page.get_by_role("link", name="All 9").click()
+    page.get_by_role("link", name="9", exact=True).click()
     button(page, "Interrupt patient").click()
     scheduler.retry_now("patient")
     site.wait_for("patient", "retried")
@@ -146,7 +147,7 @@ def test_failed_tasks_are_counted_and_retried(page, site):
     expect(page.locator("tbody tr")).to_have_count(7)
     button(page, "Retry all failed tasks").click()
     button(page, "Retry").click()
-    expect(toast(page)).to_have_text("Retrying 7 tasks")
+    expect(toast(page)).to_have_text("Retrying 7 jobs")
     until(lambda: len(scheduler.history("mail-7")) == 2)
     assert len(scheduler.history("mail-0")) == 1
 
@@ -211,7 +212,7 @@ def test_it_says_why_tasks_wait(page, site):
     page.get_by_label("Status").select_option("overdue")
     expect(page.locator("tbody tr")).to_have_count(1)
     visit(page, site, "limits")
-    expect(page.get_by_role("row", name="printer")).to_contain_text("held1 of 1")
+    expect(page.get_by_role("row", name="printer")).to_contain_text("heldsecond1 of 1first")
 
 
 def test_the_history_keeps_causes_lateness_and_dropped_occurrences(page, site):
@@ -235,7 +236,7 @@ def test_the_history_keeps_causes_lateness_and_dropped_occurrences(page, site):
     expect(page.get_by_role("listitem")).to_have_count(1)
     page.get_by_label("Day").fill("2020-01-01")
     expect(page.get_by_text("No attempt matches")).to_be_visible()
-    page.get_by_label("Day").fill(f"{site.scheduler.history('late')[0].finished_at:%F}")
+    page.get_by_label("Day").fill(f"{site.scheduler.history('late')[0].scheduled_for:%F}")
     expect(page.get_by_role("listitem")).to_have_count(1)
 
 

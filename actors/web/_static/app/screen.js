@@ -58,7 +58,8 @@ async function loadView(thisLoad) {
   const before = shown;
   const passing = answer.error?.status === 0 || answer.error?.status >= 500;
   const stale = passing && before.route.address === route.address ? before.data : undefined;
-  shown = { route, data: stale, ...answer };
+  // A server that is down must not take the sign-in form away.
+  shown = passing && before.error?.wantsToken ? before : { route, data: stale, ...answer };
   main.ariaBusy = false;
   draw();
   if (pageOf(before.route) !== pageOf(route)) {
@@ -107,4 +108,5 @@ function content(view, { route, data, error }) {
 }
 
 /** Filters and paging stay on a page, and leave the focus where it is. */
-const pageOf = (route) => `${route.name} ${route.filters.id ?? ""}`;
+const pageOf = (route) =>
+  `${route.name} ${route.filters.id ?? ""} ${route.name === "job" && route.filters.key}`;

@@ -1,9 +1,12 @@
 // The changes that take no more than a click and a confirmation. Each returns what to tell the
 // user, or nothing if they thought better of it.
 
+import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
-import { confirmed } from "../parts/dialog.js";
-import { get, post, postToTask, remove } from "./api.js";
+import { dayAndTime } from "../lib/time.js";
+import { confirmed, openForm } from "../parts/dialog.js";
+import { toast } from "../parts/toast.js";
+import { get, post, postToTask, remove, request } from "./api.js";
 import { currentRoute, go } from "./routes.js";
 
 export async function pause(task) {
@@ -28,13 +31,51 @@ export async function retryNow(task) {
   return retried ? `Retrying ${task.id} now` : `${task.id} has nothing to retry`;
 }
 
-export async function retryAll({ search, group, status }) {
+export async function retryJob({ task_id: id, key, scheduled_for }) {
+  const { retried } = await postToTask({ id }, "retry-now", { key });
+  const which = `${id} for ${dayAndTime(scheduled_for)}`;
+  return retried ? `Retrying ${which}` : `${which} has nothing to retry`;
+}
+
+export async function cancelJob({ task_id: id, key, scheduled_for, status, attempt }) {
+  const which = `${id} for ${dayAndTime(scheduled_for)}`;
   const consequence =
-    "Each task in this filter that has given up, or waits for a retry, gets an attempt now. " +
-    "That includes those on other pages. Paused ones wait until they are resumed.";
-  if (!(await confirmed("Retry", "all failed tasks", consequence))) return;
-  const { retried } = await post("retry-now", { search, group, status });
-  return `Retrying ${counted(retried, "job")}`;
+    status === "failed"
+      ? "It is dropped, and can no longer be retried."
+      : "This job ends, and is not retried. The task's other jobs go on.";
+  if (!(await confirmed(status === "failed" ? "Drop" : "End", which, consequence))) return;
+  const named = status === "running" ? { run: `${key}/${attempt}` } : { key };
+  const { stopped, found } = await postToTask({ id }, "interrupt", named);
+  if (found === false) return `${which} had ended already`;
+  return stopped === false ? `Asked ${which} to stop. It has not stopped yet` : `Ended ${which}`;
+}
+
+export async function retryAll({ filters, what }) {
+  const consequence = `Each job ${what} gets one more attempt now. Paused ones wait to be resumed.`;
+  const answer = await forAll("retry-all", filters, "Retry", consequence);
+  return answer && `Retrying ${counted(answer.retried, "job")}`;
+}
+
+export async function cancelAll({ filters, what }) {
+  const consequence =
+    `The jobs ${what} end, also those that run. One-shots are removed with their data and ` +
+    "results, and other tasks stay. This cannot be undone.";
+  const answer = await forAll("cancel-all", filters, "End", consequence);
+  return answer && `Ended ${counted(answer.cancelled, "job")}`;
+}
+
+async function forAll(route, filters, verb, consequence) {
+  // With no time limit, since very many jobs take a while.
+  const send = async (more) => (await request("POST", route, { ...filters, ...more }, {})).json();
+  const { count } = await send({ dry_run: true });
+  if (count === 0) return toast("There is no such job now");
+  return openForm({
+    title: `${verb} ${counted(count, "job")}?`,
+    verb,
+    danger: true,
+    content: () => h("p.muted", consequence),
+    submit: () => send(),
+  });
 }
 
 export async function interrupt(task) {
@@ -63,7 +104,11 @@ export async function reset(task) {
 
 export async function removeTask(task) {
   const mail = task.mail > 0 ? ` Its ${counted(task.mail, "letter")} will be dropped.` : "";
-  const consequence = `A run under way is cancelled.${mail} This cannot be undone.`;
+  const calls = task.calls > 0 ? ` Its ${counted(task.calls, "call")} will be cancelled.` : "";
+  const steps = task.in_pipeline ? (await get("tasks/-/pipeline", { name: task.id })).steps : [];
+  const names = steps.filter(({ after }) => after.includes(task.id)).map(({ id }) => id);
+  const followers = names.length > 0 ? ` These come after it: ${names.join(", ")}.` : "";
+  const consequence = `A run under way is cancelled.${mail}${calls}${followers} This cannot be undone.`;
   if (!(await confirmed("Remove", task.id, consequence))) return;
   await remove("tasks/-", { name: task.id });
   if (currentRoute().name === "task") go("tasks");

@@ -4,7 +4,8 @@ import { href } from "../app/routes.js";
 import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { plainText } from "../lib/text.js";
-import { dayAndMinute } from "../lib/time.js";
+import { dayAndMinute, inFull } from "../lib/time.js";
+import { retryButton } from "../parts/buttons.js";
 import { badge } from "../parts/labels.js";
 import { legend } from "./bars.js";
 
@@ -12,8 +13,10 @@ import { legend } from "./bars.js";
 const STEP = { width: 224, height: 62 };
 const GAP = { x: 52, y: 12 };
 
+const FITS = 22; // letters of an id
+
 /** The steps come upstream first. `id` is the task on whose page this is. */
-export function pipelineChart({ steps, more }, { id, date }) {
+export function pipelineChart({ steps, more, due }, { id, date }) {
   const columns = inColumns(steps);
   const rows = Math.max(...columns.map((column) => column.length));
   const size = {
@@ -27,8 +30,9 @@ export function pipelineChart({ steps, more }, { id, date }) {
     }),
   );
   const lines = slots.flatMap((slot) => slot.sources.map((source) => line(source, slot)));
-  const boxes = slots.filter((slot) => slot.step).map((slot) => box(slot, id, date));
-  const note = date ? "Each step's run for that day" : "Each step's latest run";
+  const boxes = slots.filter((slot) => slot.step).map((slot) => box(slot, steps, id, date));
+  const note = due ? `The jobs for ${inFull(due)}` : "Each step's job, if it has one";
+  revealFailure(`${location.hash} ${due}`);
   return [
     h(
       "div.pipeline",
@@ -76,7 +80,7 @@ function line(from, to) {
   return h("path", { d: `M${x0} ${y0}C${middle} ${y0} ${middle} ${y1} ${x1} ${y1}${end}` });
 }
 
-function box({ step, left, top }, current, date) {
+function box({ step, left, top }, steps, current, date) {
   const { id, after, state, scheduled_for, error } = step;
   const link = {
     href: href("task", { id, date }),
@@ -89,12 +93,34 @@ function box({ step, left, top }, current, date) {
     h(
       "a.step",
       link,
-      h("bdi.name", id),
+      h("bdi.name", distinctName(id, steps)),
       state ? badge(state) : h("span.badge", "no run"),
       scheduled_for && h("small", dayAndMinute(scheduled_for)),
       after.length > 0 && h("span.unseen", `after ${after.join(", ")}`),
     ),
+    h("div.compact", retryButton({ ...step, task_id: id })),
   );
+}
+
+/** A long id loses its end in its box, so a long start that it shares with another goes first. */
+function distinctName(id, steps) {
+  const letters = [...id];
+  if (letters.length <= FITS) return id;
+  const shared = ([...other]) => letters.findIndex((letter, at) => letter !== other[at]);
+  const most = Math.max(...steps.map((step) => shared(step.id)));
+  return most > FITS / 2 ? [...letters.slice(0, 4), "…", ...letters.slice(most - 6)].join("") : id;
+}
+
+let revealed;
+
+/** Once for each graph, so that it does not scroll away from under its reader. */
+function revealFailure(graph) {
+  if (graph === revealed) return;
+  revealed = graph;
+  requestAnimationFrame(() => {
+    const box = document.querySelector(".pipeline li:has(.failed)");
+    box?.closest(".pipeline").scrollTo(box.offsetLeft - GAP.x, box.offsetTop - GAP.y);
+  });
 }
 
 const inPixels = (lengths) =>

@@ -47,7 +47,9 @@ function track({ runs, running_since, coming, coming_until, known_since }, { sta
     "div.track",
     { role: "img", "aria-label": label },
     known_since !== start && mark("unknown", start, known_since),
-    runs.map((run) => mark(run.outcome, run.started_at, run.finished_at, inBrief(run))),
+    runs
+      .toReversed()
+      .map((run) => mark(run.outcome, run.started_at, run.finished_at, inBrief(run))),
     running_since &&
       mark("running", running_since, now, `Running since ${dayAndTime(running_since)}`),
     coming_until

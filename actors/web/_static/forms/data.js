@@ -1,10 +1,7 @@
-// A task's data, as JSON in a form.
+// A task's data, as JSON in a form. The server keeps each value that comes back as it was shown.
 
 import { indentedJson, parseJson } from "../lib/text.js";
 import { textArea } from "./fields.js";
-
-/** What the server puts in place of a secret, and of what is too long to send. */
-const PLACEHOLDERS = ["***", "[...]"];
 
 export const dataValues = (task) => ({ data: indentedJson(task.data) });
 
@@ -13,17 +10,20 @@ export function dataField(form, hint) {
   return textArea(form, "data", { label: "Data", hint, rows });
 }
 
-/** The whole of the data, if it has been changed. */
-export function replacedData(values, task) {
-  const data = parseData(values.data);
-  return isSame(data, task.data) ? undefined : withoutPlaceholders(data, task);
-}
-
 /** The keys that have been changed, if any. */
 export function overlaidData(values, task) {
   const entries = Object.entries(parseData(values.data));
   const changed = entries.filter(([key, value]) => !isSame(value, task.data[key]));
-  return changed.length > 0 ? withoutPlaceholders(Object.fromEntries(changed), task) : undefined;
+  return changed.length > 0 ? Object.fromEntries(changed) : undefined;
+}
+
+/** The changed keys, with what each was, so that nobody else's change is overwritten. */
+export function editedData(values, task) {
+  const data = parseData(values.data);
+  const differing = (one, other) =>
+    Object.fromEntries(Object.entries(one).filter(([key, value]) => !isSame(value, other[key])));
+  const edit = { data: differing(data, task.data), data_was: differing(task.data, data) };
+  return isSame(edit.data, edit.data_was) ? {} : edit;
 }
 
 const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
@@ -37,12 +37,4 @@ function parseData(text) {
   }
   if (!text.trim() || text.trim().startsWith("{")) return data;
   throw new Error('the data must be an object, such as {"name": "value"}');
-}
-
-function withoutPlaceholders(data, task) {
-  const isInBoth = (mark) => [data, task.data].every((each) => JSON.stringify(each).includes(mark));
-  const mark = PLACEHOLDERS.find(isInBoth);
-  if (mark)
-    throw new Error(`${mark} in the data stands for a hidden value: type that in its place`);
-  return data;
 }

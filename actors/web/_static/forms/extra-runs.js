@@ -4,8 +4,8 @@ import { postToTask } from "../app/api.js";
 import { runNow } from "../app/steering.js";
 import { h } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
-import { BROWSER_ZONE } from "../lib/time.js";
-import { openForm } from "../parts/dialog.js";
+import { BROWSER_ZONE, inZone } from "../lib/time.js";
+import { confirmed, openForm } from "../parts/dialog.js";
 import { dataField, dataValues, overlaidData } from "./data.js";
 import { fieldGroup, timeField } from "./fields.js";
 
@@ -31,9 +31,23 @@ export function runWith(task) {
 }
 
 export function backfill(task) {
+  const zone = task.tz ?? BROWSER_ZONE;
   const about =
-    `One run for each time of its schedule (${task.schedule}) in this span, oldest first. ` +
-    `Both ends count, and are in your zone, ${BROWSER_ZONE}.`;
+    `One run for each time of its schedule (${task.schedule}) on these days, oldest first. ` +
+    `They are whole days in ${zone}, and times that are still to come are left out.`;
+  const send = ({ start, end }, more) =>
+    postToTask(task, "backfill", { start, end, tz: zone, ...more });
+
+  async function submit(values) {
+    const { count, times } = await send(values, { dry_run: true });
+    if (count === 0) throw new Error("its schedule has no time on these days");
+    const span = `For ${times.map((time) => inZone(time, zone)).join(" to ")}.`;
+    const runs = `${counted(count, "run")} of ${task.id}`;
+    if (!(await confirmed("Queue", runs, span))) throw new Error("nothing was queued");
+    const { keys } = await send(values);
+    return `Queued ${counted(keys.length, "run")} of ${task.id}`;
+  }
+
   return openForm({
     title: ["Backfill ", h("bdi", task.id)],
     verb: "Backfill",
@@ -41,15 +55,10 @@ export function backfill(task) {
       h("p.muted", about),
       fieldGroup(
         null,
-        timeField(form, "start", { label: "From", required: true }),
-        timeField(form, "end", { label: "To", required: true }),
+        timeField(form, "start", { label: "From", type: "date", required: true }),
+        timeField(form, "end", { label: "To", type: "date", required: true }),
       ),
     ],
-    async submit({ start, end }) {
-      const span = { start: instant(start), end: instant(end) };
-      const { keys } = await postToTask(task, "backfill", span);
-      if (keys.length === 0) throw new Error("its schedule has no time in this span");
-      return `Queued ${counted(keys.length, "run")} of ${task.id}`;
-    },
+    submit,
   });
 }

@@ -26,7 +26,12 @@ const OPTIONS = {
   rerun: { label: "Rerun if cut off", ...FLAG },
   keep_result: { label: "Keep results", ...FLAG },
   fresh: { label: "New instance each run", ...FLAG },
-  process: { label: "Own process", ...FLAG },
+  process: {
+    label: "Process",
+    ...CHOICE,
+    read: (text) => (text === "pool" ? text : text === "true"),
+    choices: { false: "the node's", pool: "from the pool", true: "its own" },
+  },
   owner: { label: "Owner", ...TEXT },
   description: { label: "Description", wide: true, ...TEXT },
 };

@@ -4,7 +4,7 @@ import { patch, post } from "../app/api.js";
 import { go } from "../app/routes.js";
 import { h } from "../lib/dom.js";
 import { openForm } from "../parts/dialog.js";
-import { dataField, dataValues, replacedData } from "./data.js";
+import { dataField, dataValues, editedData } from "./data.js";
 import { fieldGroup, textField } from "./fields.js";
 import { changedOptions, optionFields, optionValues } from "./options.js";
 import { changedSchedule, scheduleEditor, scheduleValues } from "./schedule.js";
@@ -52,9 +52,8 @@ function openTaskForm(task, { introduction, save, ...labels }) {
       optionFields(form, task),
     ],
     submit(values) {
-      const data = replacedData(values, task);
       const changes = { ...changedSchedule(values, task), ...changedOptions(values, task) };
-      return save(data ? { ...changes, data } : changes, values);
+      return save({ ...changes, ...editedData(values, task) }, values);
     },
   });
 }

@@ -1,11 +1,11 @@
 // What is worked out from a task's document.
 
-import { duration, number } from "./format.js";
+import { capitalized, duration, number } from "./format.js";
 import { plainText } from "./text.js";
 
 export const isOneOf = (task, ...statuses) => statuses.includes(task.status);
 
-export const isHeld = (task) => task.paused || isOneOf(task, "paused", "suspended");
+export const isHeld = (task) => task.paused || isOneOf(task, "suspended");
 
 export const canBeRetried = (task) =>
   task.status === "retrying" || (task.gave_up && !isOneOf(task, "retired", "running"));
@@ -22,8 +22,9 @@ export function conditions(task) {
 
 function mainCondition(task) {
   if (task.stopping) return "stopping";
+  if (task.status === "running" && task.problem?.includes("its timeout")) return "hanging";
   if (task.status !== "waiting") return task.status;
-  if (task.failures > 0 || task.gave_up) return "failing";
+  if (task.failures > 0 || task.gave_up || task.problem) return "failing";
   return task.overdue ? "overdue" : "waiting";
 }
 
@@ -32,6 +33,7 @@ export function causeOf(task) {
   if (task.status === "missing") return `Its code cannot be imported: ${task.task}`;
   if (task.suspended_by) return `Suspended with its group, for failures of ${task.suspended_by}`;
   if (task.error) return plainText(task.error);
+  if (task.problem) return capitalized(plainText(task.problem));
   if (task.overdue) return `No success for over ${duration(task.overdue_after)}`;
   return task.last_outcome === "lost" ? "Its run was cut off, and given up" : null;
 }

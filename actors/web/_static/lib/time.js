@@ -37,6 +37,11 @@ export function inZone(instant, timeZone) {
   }
 }
 
+export function spanOfInstant(instant) {
+  const since = Date.parse(instant);
+  return { since: new Date(since).toISOString(), until: new Date(since + 1).toISOString() };
+}
+
 /** From one midnight to the next in the browser's zone, for a day such as "2030-01-31". */
 export function spanOfDay(day) {
   const start = new Date(`${day}T00:00`);

@@ -10,7 +10,7 @@ import { dayAndTime, inFull, spanOfDay } from "../lib/time.js";
 import { card, empty, facts, log } from "./cards.js";
 import { dayPicker, dropdown, pager, searchBox } from "./filters.js";
 import { icon } from "./icons.js";
-import { badge, taskLink } from "./labels.js";
+import { badge, jobLink, taskLink } from "./labels.js";
 
 /** Seconds. A start that is less late than this is not pointed out. */
 const NOTABLY_LATE = 1;
@@ -25,7 +25,8 @@ const keyOf = (run) =>
 
 export function loadAttempts(route, task_id, limit) {
   const { outcome, day } = route.filters;
-  return getPage("runs", { task_id, outcome, ...spanOfDay(day), dropped: true, limit }, route);
+  const { since: due_since, until: due_until } = spanOfDay(day);
+  return getPage("runs", { task_id, outcome, due_since, due_until, dropped: true, limit }, route);
 }
 
 export function attempts(latest, route, { withTask = false } = {}) {
@@ -36,7 +37,7 @@ export function attempts(latest, route, { withTask = false } = {}) {
     "div.buttons",
     held && h("span.muted", "Held while you read"),
     withTask && searchBox("task_id", "A task's whole id"),
-    dayPicker("day", "Day"),
+    dayPicker("day", "Day due"),
     dropdown("outcome", { label: "Outcome", all: "Any outcome", options }),
   );
   const rows = page.items.map((run) => attempt(run, page, withTask));
@@ -67,18 +68,22 @@ function attempt(run, page, withTask) {
       h("span.length", !wasDropped(run) && duration(lengthOf(run))),
       h("time", { datetime: time, title: inFull(time) }, dayAndTime(time)),
     ),
-    unfolded && details(run, withTask),
+    unfolded && attemptDetails(run, withTask),
   );
 }
 
-function gist({ late, error, attempt }) {
+function gist(run) {
+  const { late, error, attempt } = run;
   return h(
     "span.gist",
     late >= NOTABLY_LATE && h("span.remark.warn", `${duration(late)} late `),
     attempt > 1 && h("span.remark", `attempt ${attempt} `),
-    error && plainText(error),
+    error ? plainText(error) : whyCancelled(run),
   );
 }
+
+const whyCancelled = ({ outcome, reason }) =>
+  outcome === "cancelled" && `It ${reason ?? "was cut off by a shutdown or a restart"}`;
 
 function toggle(key, page) {
   held ??= { page, unfolded: new Set() };
@@ -87,8 +92,8 @@ function toggle(key, page) {
   redraw();
 }
 
-function details(run, withTask) {
-  const whose = { Task: withTask && taskLink(run.task_id), Due: inFull(run.scheduled_for) };
+export function attemptDetails(run, withTask) {
+  const whose = { Task: withTask && taskLink(run.task_id), Due: jobLink(run) };
   if (wasDropped(run)) {
     return h("div.details", facts({ ...whose, Dropped: inFull(run.finished_at), Why: run.error }));
   }
@@ -101,6 +106,7 @@ function details(run, withTask) {
       "Late by": run.late != null && duration(Math.max(run.late, 0)),
       Attempt: run.attempt,
       Node: run.node,
+      Why: whyCancelled(run),
     }),
     evidence(run),
   );

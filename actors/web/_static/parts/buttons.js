@@ -4,9 +4,11 @@ import { reload } from "../app/changes.js";
 import { HOW_TO_EDIT, mayEdit, maySteer } from "../app/session.js";
 import * as steering from "../app/steering.js";
 import { backfill, runWith } from "../forms/extra-runs.js";
+import { sendLetter } from "../forms/letter.js";
 import { copyTask, editTask } from "../forms/task.js";
 import { h } from "../lib/dom.js";
 import { canBeRetried, isHeld, isOneOf } from "../lib/tasks.js";
+import { dayAndTime } from "../lib/time.js";
 import { icon } from "./icons.js";
 import { toast } from "./toast.js";
 
@@ -29,7 +31,11 @@ const INTERRUPT = {
   label: "Interrupt",
   icon: "stop",
   act: steering.interrupt,
-  obstacle: (task) => !isOneOf(task, "running", "queued", "retrying") && "Nothing is under way",
+  obstacle(task) {
+    if (task.jobs.filter((job) => job.started_at).length > 1) return "Cancel one run on its page";
+    const isAtWork = isOneOf(task, "running", "queued", "retrying");
+    return !(isAtWork || task.jobs.some((job) => job.waiting_for)) && "Nothing is under way";
+  },
 };
 const REMOVE = {
   label: "Remove",
@@ -43,7 +49,16 @@ const COPY = { label: "New like this", icon: "plus", act: copyTask, obstacle: if
 const RUN_WITH = { label: "Run with…", icon: "sliders", act: runWith, obstacle: ifNoExtraRuns };
 const BACKFILL = { label: "Backfill", icon: "calendar", act: backfill, obstacle: ifNoExtraRuns };
 const RESET = { label: "Reset", icon: "again", act: steering.reset, obstacle: ifNotEditable };
-const RETRY_ALL = { label: "Retry all failed", icon: "again", act: steering.retryAll };
+const RETRY_JOB = { label: "Retry", icon: "again", act: steering.retryJob };
+const CANCEL_JOB = { label: "Cancel", icon: "stop", act: steering.cancelJob };
+const RETRY_ALL = { label: "Retry all", icon: "again", act: steering.retryAll };
+const CANCEL_ALL = { label: "Cancel all", icon: "stop", act: steering.cancelAll };
+const SEND_LETTER = {
+  label: "Send a letter",
+  icon: "plus",
+  act: sendLetter,
+  obstacle: ifNotEditable,
+};
 const PAUSE_GROUP = { label: "Pause group", icon: "pause", act: steering.pauseGroup };
 const RESUME_GROUP = { label: "Resume group", icon: "resume", act: steering.resumeGroup };
 
@@ -64,16 +79,36 @@ export function managingButtons(task) {
 /** The one that is most likely to put a task right. */
 export function remedyButton(task) {
   if (isHeld(task)) return taskButton(RESUME, task);
-  // With no time of its own, as in a pipeline, a new run would not stand for the one that failed.
-  const retry = canBeRetried(task) && (task.status === "retrying" || !task.next_run);
-  return taskButton(retry ? RETRY_NOW : RUN_NOW, task);
+  if (task.problem && !canBeRetried(task)) return null;
+  // In a pipeline, or with no time of its own, a new run would not stand for the one that failed.
+  const isOnlyRepair = task.status === "retrying" || task.in_pipeline || !task.next_run;
+  return taskButton(canBeRetried(task) && isOnlyRepair ? RETRY_NOW : RUN_NOW, task);
 }
 
-export const retryButton = (task) => canBeRetried(task) && taskButton(RETRY_NOW, task);
+const nameOf = (job) => `${job.task_id} for ${dayAndTime(job.scheduled_for)}`;
+
+export const retryButton = (job) => job?.can_retry && button(RETRY_JOB, job, nameOf(job));
+
+export function jobButtons(job) {
+  return h("div.buttons", retryButton(job), !job.stopping && button(CANCEL_JOB, job, nameOf(job)));
+}
+
+export const letterButton = (id, topic) => button(SEND_LETTER, { id, topic }, `to ${id}`);
 
 export const resetButton = (task) => taskButton(RESET, task);
 
-export const retryAllButton = (filters) => button(RETRY_ALL, filters, "tasks");
+/** `what` goes on from "the jobs". */
+export const retryAllButton = (filters, what) => button(RETRY_ALL, { filters, what }, what);
+
+export const cancelAllButton = (filters, what) => button(CANCEL_ALL, { filters, what }, what);
+
+export function retryFailedButton(filters) {
+  const subject = {
+    filters: { ...filters, failing: true },
+    what: "of these tasks that has failed",
+  };
+  return button({ ...RETRY_ALL, label: "Retry all failed" }, subject, "tasks");
+}
 
 export const groupButton = ({ name, paused }) =>
   button(paused ? RESUME_GROUP : PAUSE_GROUP, name, name);

@@ -12,10 +12,10 @@ export function heading(title, about, ...controls) {
   );
 }
 
-export function card({ title, aside, tone }, ...content) {
+export function card({ title, aside, tone, key }, ...content) {
   return h(
     "section.card",
-    { "aria-label": title, class: tone },
+    { "aria-label": title, class: tone, key },
     title && h("header", h("h2", title), aside),
     content,
   );
@@ -42,8 +42,22 @@ const scrollable = (label) => ({ tabindex: 0, role: "group", "aria-label": label
 
 export const verbatim = (label, text) => h("pre", scrollable(label), text);
 
-/** It opens at its end, and stays there as it grows. */
+/** It opens at its end. */
 export const log = (label, text) => h("pre.log", scrollable(label), h("span", plainText(text)));
+
+const beingRead = new Map(); // the text of each live log that is scrolled away from its end
+
+addEventListener("hashchange", () => beingRead.clear());
+
+/** It stands still for a reader who has scrolled up, until they are back at its end. */
+export function liveLog(label, text, key) {
+  const shown = beingRead.get(key) ?? text;
+  function onscroll({ target }) {
+    if (target.scrollTop < -1) beingRead.set(key, shown);
+    else beingRead.delete(key);
+  }
+  return h("pre.log", { ...scrollable(label), key, onscroll }, h("span", plainText(shown)));
+}
 
 export function meter(used, of) {
   return h("div.meter", { class: used >= of && "full", style: { "--share": used / of } });

@@ -14,11 +14,11 @@ export const searchBox = (name, label) =>
 export const dayPicker = (name, label) =>
   h("label.inline", label, typedFilter(name, { type: "date", max: "9999-12-31" }));
 
-/** Its first option, `all`, stands for no filter. */
+/** Its first option, `all`, stands for no filter, if it is given. */
 export function dropdown(name, { label, all, options, ...custom }) {
   const { value = chosenFilters()[name] ?? "", changesFor = (value) => ({ [name]: value }) } =
     custom;
-  const values = [...new Set(["", ...options, value])];
+  const values = [...new Set([...(all ? [""] : []), ...options, value])];
   return h(
     "select",
     { "aria-label": label, value, oninput: ({ target }) => filter(changesFor(target.value)) },

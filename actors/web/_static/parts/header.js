@@ -6,7 +6,7 @@ import { hasScheduler } from "../app/session.js";
 import { h } from "../lib/dom.js";
 import { capitalized } from "../lib/format.js";
 
-const TABS = ["overview", "tasks", "runs", "groups", "limits", "tree", "nodes"];
+const TABS = ["overview", "tasks", "errors", "runs", "actors", "groups", "limits", "tree", "nodes"];
 const CONNECTIONS = { connecting: "Connecting", live: "Live", lost: "Offline" };
 
 export function header({ route, connection, status, locked }) {
@@ -18,7 +18,7 @@ export function header({ route, connection, status, locked }) {
   );
   if (locked) return h("div.bar", brand);
   const tabs = TABS.filter((name) => name !== "tree" || hasScheduler());
-  const current = route.name === "task" ? "tasks" : route.name;
+  const current = ["task", "job"].includes(route.name) ? "tasks" : route.name;
   const tab = (name) =>
     h("a", { href: href(name), "aria-current": name === current && "page" }, capitalized(name));
   return h(

@@ -4,13 +4,19 @@ import { href } from "../app/routes.js";
 import { h } from "../lib/dom.js";
 import { roughly } from "../lib/format.js";
 import { conditions, progressInWords } from "../lib/tasks.js";
-import { inFull, secondsSince } from "../lib/time.js";
+import { dayAndTime, inFull, secondsSince } from "../lib/time.js";
 
 export const nothing = h("span.muted", "–");
 
 // bdi, so that a right-to-left id does not reorder the words around it.
 export const taskLink = (id) =>
   h("a.name", { href: href("task", { id }), title: id }, h("bdi", id));
+
+/** For a job or one of its runs, by its due time. */
+export function jobLink({ task_id: id, key, scheduled_for }) {
+  const text = time(scheduled_for, dayAndTime(scheduled_for));
+  return key ? h("a", { href: href("job", { id, key }) }, text) : text;
+}
 
 export const groupLink = (group) => h("a", { href: href("tasks", { group }) }, h("bdi", group));
 

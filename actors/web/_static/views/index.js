@@ -1,7 +1,10 @@
 // The views by their name in the address. Each has `title(route)`, `load(route)`, which fetches
 // its data, and `draw(data, route)`.
 
+import * as actors from "./actors.js";
+import * as errors from "./errors.js";
 import * as groups from "./groups.js";
+import * as job from "./job.js";
 import * as limits from "./limits.js";
 import * as nodes from "./nodes.js";
 import * as overview from "./overview.js";
@@ -11,5 +14,5 @@ import * as tasks from "./tasks.js";
 import * as tree from "./tree.js";
 
 export const VIEWS = new Map(
-  Object.entries({ overview, tasks, task, runs, groups, limits, tree, nodes }),
+  Object.entries({ overview, tasks, task, job, errors, runs, actors, groups, limits, tree, nodes }),
 );

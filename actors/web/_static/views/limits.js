@@ -4,13 +4,19 @@ import { get } from "../app/api.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { card, empty, heading, meter, usage } from "../parts/cards.js";
-import { badge, nothing } from "../parts/labels.js";
+import { badge, nothing, taskLink } from "../parts/labels.js";
 import { table } from "../parts/table.js";
 
 const COLUMNS = [
   { name: "Limit", kind: "lead", cell: name },
-  { name: "Waiting work", cell: (limit) => (limit.waiting ? badge("held") : "none") },
-  { name: "Running", cell: (limit) => usage(limit.running, limit.concurrency) },
+  {
+    name: "Waiting work",
+    cell: (limit) => (limit.waiting ? [badge("held"), links(limit.waiters)] : "none"),
+  },
+  {
+    name: "Running",
+    cell: (limit) => [usage(limit.running, limit.concurrency), links(limit.holders)],
+  },
   { name: "Started", cell: starts },
 ];
 
@@ -29,6 +35,8 @@ export function draw({ items }) {
     ),
   ];
 }
+
+const links = (ids) => ids.map((id) => h("small.gist", taskLink(id)));
 
 function name({ name, value }) {
   return [h("bdi.name", name), value != null && h("small", "for ", h("bdi", value))];

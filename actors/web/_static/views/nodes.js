@@ -4,13 +4,17 @@ import { get } from "../app/api.js";
 import { serverStatus } from "../app/session.js";
 import { h } from "../lib/dom.js";
 import { dayAndTime } from "../lib/time.js";
-import { card, empty, heading } from "../parts/cards.js";
-import { ago, badge } from "../parts/labels.js";
+import { card, empty, heading, usage } from "../parts/cards.js";
+import { ago, badge, nothing } from "../parts/labels.js";
 import { table } from "../parts/table.js";
 
 const COLUMNS = [
   { name: "Node", kind: "lead", cell: name },
   { name: "Status", cell: (node) => badge(node.state) },
+  {
+    name: "Pool",
+    cell: (node) => (node.pool_size ? usage(node.pool_in_use, node.pool_size) : nothing),
+  },
   { name: "Last check-in", cell: (node) => when(node.last_seen) },
   { name: "Started", cell: (node) => when(node.started_at) },
 ];

@@ -10,6 +10,7 @@ import { counted, number } from "../lib/format.js";
 import { causeOf } from "../lib/tasks.js";
 import { remedyButton } from "../parts/buttons.js";
 import { card, empty, meter } from "../parts/cards.js";
+import { errorList } from "../parts/errors.js";
 import { segments } from "../parts/filters.js";
 import { icon } from "../parts/icons.js";
 import { ago, due, elapsed, progress, statusBadges, taskLink } from "../parts/labels.js";
@@ -25,6 +26,7 @@ export function draw(overview) {
   return [
     h("h1.unseen", "Overview"),
     tiles(overview),
+    errors(overview),
     attention(overview),
     h(
       "div.split",
@@ -59,9 +61,9 @@ function tiles({ counts, failing }) {
     tile(
       "Failing",
       { failing: true },
-      atLeast(failing),
+      number(failing),
       note(`of ${counted(total, "task")}`),
-      failing.count > 0 && "bad",
+      failing > 0 && "bad",
     ),
     tile(
       "Suspended",
@@ -87,13 +89,17 @@ function tiles({ counts, failing }) {
   );
 }
 
-const atLeast = ({ count, more }) => `${number(count)}${more ? "+" : ""}`;
+function errors({ errors, kinds }) {
+  const aside = h("a", { href: href("errors") }, `All ${counted(kinds, "kind")}`);
+  return errors.length > 0 && card({ title: "Errors", aside }, errorList(errors));
+}
 
-function attention({ trouble, attention }) {
+function attention({ trouble, attention, errors }) {
   if (trouble.length === 0) {
+    if (errors.length > 0) return null;
     return h("p.all-clear", icon("tick"), "Nothing is failing, suspended or overdue.");
   }
-  const aside = h("a", { href: href("tasks", { attention: true }) }, `All ${atLeast(attention)}`);
+  const aside = h("a", { href: href("tasks", { attention: true }) }, `All ${number(attention)}`);
   return card({ title: "Needs attention", aside }, h("ul.trouble", trouble.map(troubled)));
 }
 
@@ -107,7 +113,8 @@ function troubled(task) {
     h("span.gist", { title: cause }, cause),
     h(
       "span.muted",
-      task.failures > 0 && [`${counted(task.failures, "failure")}, `, ago(task.last_run)],
+      task.failures > 0 &&
+        task.failed_at && [`${counted(task.failures, "failure")}, `, ago(task.failed_at)],
     ),
     remedyButton(task),
   );

@@ -14,7 +14,7 @@ export function problem(error, { name, filters }) {
     ];
   }
   const wayOut =
-    name === "task" && error.status === 404
+    ["task", "job"].includes(name) && error.status === 404
       ? link("Look for its past runs", "runs", { task_id: filters.id })
       : link("Go to the overview", "overview");
   return [

@@ -6,6 +6,7 @@ import { h } from "../lib/dom.js";
 
 let tries = 0;
 let checking = false;
+let failure; // why the token could not be checked
 
 export function signIn() {
   return h(
@@ -29,6 +30,7 @@ export function signIn() {
 }
 
 function refusal() {
+  if (failure) return `The token could not be checked: ${failure.message}.`;
   if (tries === 0) return "The token that this browser kept is no longer right.";
   return tries === 1 ? "The token is wrong." : `The token is wrong again (try ${tries}).`;
 }
@@ -43,8 +45,9 @@ async function onsubmit(event) {
     (error) => error,
   );
   tries = error?.wantsToken ? tries + 1 : 0;
-  if (tries > 0) field.select();
+  failure = error?.wantsToken ? null : error;
+  if (error) field.select();
   else location.reload(); // which starts the stream at once
-  checking = tries === 0;
+  checking = !error;
   redraw();
 }

@@ -6,8 +6,7 @@ import { chosenFilters, href } from "../app/routes.js";
 import { maySteer } from "../app/session.js";
 import { h } from "../lib/dom.js";
 import { capitalized, counted } from "../lib/format.js";
-import { canBeRetried } from "../lib/tasks.js";
-import { groupButton, retryAllButton, taskButtons } from "../parts/buttons.js";
+import { groupButton, retryFailedButton, taskButtons } from "../parts/buttons.js";
 import { card, empty, heading } from "../parts/cards.js";
 import { dropdown, pager, searchBox } from "../parts/filters.js";
 import {
@@ -28,6 +27,7 @@ const STATUSES = [
 ];
 /** Filters of their own in the API, which share the menu of statuses. */
 const FLAGS = { attention: "needs attention", failing: "failing", overdue: "overdue" };
+const KNOWN = ["search", "status", "group", "kind", "root", "actor", ...Object.keys(FLAGS)];
 
 const COLUMNS = [
   { name: "Task", kind: "lead", cell: (task) => [taskLink(task.id), h("small", about(task))] },
@@ -55,11 +55,14 @@ const ACTIONS = {
 export const title = () => "Tasks";
 
 export async function load(route) {
-  const { search, status, group, attention, failing, overdue } = route.filters;
-  const words = search?.replace(/\s+/g, " ").trim();
-  const filters = { search: words, status, group, attention, failing, overdue };
+  const given = KNOWN.map((name) => [name, route.filters[name]]).filter(([, value]) =>
+    value?.trim(),
+  );
+  const filters = Object.fromEntries(given);
+  // Addressed actors and their calls have a view of their own, and would bury the rest.
+  const addressed = given.length === 0 && "false";
   const [page, groups] = await Promise.all([
-    getPage("tasks", { ...filters, limit: PAGE_SIZE }, route),
+    getPage("tasks", { ...filters, addressed, limit: PAGE_SIZE }, route),
     get("groups"),
   ]);
   return { page, filters, groups: groups.items };
@@ -68,10 +71,11 @@ export async function load(route) {
 export function draw({ page, filters, groups }, route) {
   const group = groups.find(({ name }) => name === filters.group);
   const columns = maySteer() ? [...COLUMNS, ACTIONS] : COLUMNS;
+  const { attention, overdue, ...forAll } = filters;
   // The route that retries them all cannot leave out those that are not overdue.
-  const retriable = !filters.overdue && page.items.some(canBeRetried);
+  const retry = !overdue && page.items.length > 0 && retryFailedButton(forAll);
   return [
-    heading("Tasks", null, retriable && retryAllButton(filters), group && groupButton(group)),
+    heading("Tasks", narrowing(filters), retry, group && groupButton(group)),
     card(
       {},
       toolbar(groups.map(({ name }) => name)),
@@ -79,6 +83,15 @@ export function draw({ page, filters, groups }, route) {
       page.items.length > 0 ? table(columns, page.items, (task) => task.id) : noTasks(filters),
     ),
   ];
+}
+
+/** The filters that links from other views bring, and that have no control here. */
+function narrowing({ kind, root, actor }) {
+  const words =
+    (kind && "With one kind of error") ||
+    (root && ["The family of ", taskLink(root)]) ||
+    (actor && ["The calls of ", taskLink(actor)]);
+  return words && [words, ". ", h("a", { href: href("tasks") }, "Show all")];
 }
 
 function about({ group, mail, edited }) {

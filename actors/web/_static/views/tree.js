@@ -2,6 +2,7 @@
 
 import { get } from "../app/api.js";
 import { redraw } from "../app/changes.js";
+import { href } from "../app/routes.js";
 import { h } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
 import { card, heading } from "../parts/cards.js";
@@ -15,6 +16,7 @@ const ROLES = {
   store: "Claims due tasks by priority, and writes results",
   leases: "Checks in, and takes over from silent nodes",
   plugins: "Supervises the plug-ins",
+  pool: "Supervises the warm processes",
   limiter: "Offers free capacity to the store",
   groups: "Supervises the groups",
   timer: "Tells the limiter when something is due",
@@ -30,7 +32,7 @@ export function draw(root) {
   return [
     heading(
       "Supervision tree",
-      "The actors of this node. Of the idle tasks in a large store, it shows those due next.",
+      "The actors of this node. Those that have been restarted come first.",
     ),
     card(
       {},
@@ -70,7 +72,7 @@ function branch(actor, ancestors) {
     h(
       "div.actor",
       h("span.who", label, h("small", role(path, size))),
-      figure(actor.restarts, "restarts", "warn"),
+      figure(unfolded ? actor.restarts : allRestarts(actor), "restarts", "warn"),
       figure(actor.mailbox, "in its mailbox", "running"),
     ),
     size > 0 &&
@@ -78,9 +80,18 @@ function branch(actor, ancestors) {
       h(
         "ul",
         actor.children.map((child) => branch(child, path)),
-        actor.omitted > 0 && h("li", h("div.actor.muted", `and ${number(actor.omitted)} more`)),
+        actor.omitted > 0 && h("li", h("div.actor.muted", more(path, actor.omitted))),
       ),
   );
+}
+
+const allRestarts = ({ restarts, children }) =>
+  children.reduce((sum, child) => sum + allRestarts(child), restarts);
+
+function more([, part, group], count) {
+  const text = `and ${number(count)} more`;
+  if (part !== "groups") return text;
+  return h("a", { href: group ? href("tasks", { group }) : href("groups") }, text);
 }
 
 function role(path, size) {
