@@ -62,7 +62,7 @@ $(DJANGO): $(UV) pyproject.toml uv.lock
 	[ -x "$$(command -v $(DJANGO_PYTHON))" ] || micromamba create --yes --quiet \
 		--prefix $(abspath .tools/python) --override-channels --channel conda-forge python=3.13
 	UV_PROJECT_ENVIRONMENT=$(@D) $(UV) sync --quiet --frozen --python $(DJANGO_PYTHON) --no-dev \
-		--group django-tests --extra django --extra mysql --extra postgres
+		--group django-tests --extra django --extra mysql --extra postgres --extra web
 	@touch $@
 
 $(READY): $(UV) pyproject.toml uv.lock

@@ -4,9 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from asgiref.sync import sync_to_async
 from django.db import DEFAULT_DB_ALIAS, connections
 
-from actors._api.client import Client, _Direct, connect
+from actors._api.async_client import AsyncClient
+from actors._api.client import Client, _Direct, connect, without_waiting
 from actors._db.callers.link import Link
 from actors._db.callers.recognising import Caller
 from actors._db.urls import database_on
@@ -69,6 +71,25 @@ class _ProjectClient(Client):
 
 
 client: Client = _ProjectClient()
+
+
+class _InViewThread(AsyncClient):
+    """Under `async_to_sync` it goes back to the thread that waits, and so to its connection."""
+
+    def __init__(self, direct: _Direct) -> None:
+        super().__init__(direct._database, direct._caller, direct._intake.carry)
+        self._direct = direct
+
+    async def _run(self, work: Callable[[], T]) -> T:
+        return await sync_to_async(lambda: without_waiting(lambda: self._direct._run(work)))()
+
+
+_in_view_thread = functools.cache(_InViewThread)
+
+
+def async_client() -> AsyncClient:
+    """It is the same one for as long as the settings name the same store."""
+    return _in_view_thread(client._async)
 
 
 @functools.cache

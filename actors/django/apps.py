@@ -11,7 +11,7 @@ from django.db.backends.signals import connection_created
 from django.db.models.signals import pre_migrate
 
 from actors import _values as values
-from actors.django import _settings
+from actors.django import _links, _settings
 
 # This is set on import, since a module of models may make a schedule before any app is ready.
 values.project_time = lambda: (settings.TIME_ZONE, not settings.USE_TZ)
@@ -25,6 +25,7 @@ class ActorsConfig(AppConfig):
     def ready(self) -> None:
         _settings.note_real_store()
         checks.register(_settings.check)
+        checks.register(_links.check, checks.Tags.urls)
         # Before the migrations, so that they can enqueue, and `--run-syncdb` finds the tables.
         pre_migrate.connect(_prepare_store, sender=self)
         connection_created.connect(_share_sqlite_with_worker)

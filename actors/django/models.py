@@ -1,7 +1,7 @@
 """The store's tables, named here so that `flush` empties them with all the others.
 
 The store makes and upgrades them itself, so there are no migrations. To the ORM, and so to
-`dumpdata`, they look empty.
+`dumpdata`, they look empty. That of the tasks has the dashboard's two permissions.
 """
 
 from typing import Any
@@ -31,8 +31,12 @@ def _is_store(connection: Any) -> bool:
     return bool(connection.alias == _settings.database_alias())
 
 
+_OPTIONS: dict[str, dict[str, object]] = {
+    "actors_tasks": {"default_permissions": ("view", "change"), "verbose_name_plural": "tasks"}
+}
+
 for _table in CONTENT:
-    _meta = type("Meta", (_Table.Meta,), {"db_table": _table.name})
+    _meta = type("Meta", (_Table.Meta,), {"db_table": _table.name, **_OPTIONS.get(_table.name, {})})
     _model: Any = type(
         _table.name.removeprefix("actors_").title(),
         (_Table,),

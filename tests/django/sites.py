@@ -14,6 +14,54 @@ from tests.programs import ROOT, Program, environment
 
 LAB = Path(__file__).with_name("project")
 
+_CONTRIB = ("admin", "auth", "contenttypes", "messages", "sessions", "staticfiles")
+WITH_ADMIN = {
+    "ROOT_URLCONF": "lab.urls",
+    "DEBUG": True,
+    "STATIC_URL": "static/",
+    "INSTALLED_APPS": [*(f"django.contrib.{name}" for name in _CONTRIB), "lab", "actors.django"],
+    "MIDDLEWARE": [
+        "django.contrib.sessions.middleware.SessionMiddleware",
+        "django.middleware.common.CommonMiddleware",
+        "django.middleware.csrf.CsrfViewMiddleware",
+        "django.contrib.auth.middleware.AuthenticationMiddleware",
+        "django.contrib.messages.middleware.MessageMiddleware",
+    ],
+    "TEMPLATES": [
+        {
+            "BACKEND": "django.template.backends.django.DjangoTemplates",
+            "APP_DIRS": True,
+            "OPTIONS": {
+                "context_processors": [
+                    "django.template.context_processors.request",
+                    "django.contrib.auth.context_processors.auth",
+                    "django.contrib.messages.context_processors.messages",
+                ]
+            },
+        }
+    ],
+    "PASSWORD_HASHERS": ["django.contrib.auth.hashers.MD5PasswordHasher"],
+    "DATABASES": {
+        "default": {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": "db.sqlite3",
+            "ATOMIC_REQUESTS": True,
+        }
+    },
+}
+
+_FILL = """
+    from django.contrib.auth.models import User
+    from django.core.management import call_command
+    from actors import Every
+    from actors.django import client
+    from lab import tasks
+
+    call_command("migrate")
+    User.objects.create_superuser("ada", password="secret")
+    client.add(tasks.write, Every("1h"), id="a", data={"text": "x"})
+"""
+
 
 def python_with_django_6():
     python = ROOT / ".tools/django/bin/python"
@@ -48,6 +96,13 @@ class Site:
     @classmethod
     def on_this_python(cls, folder, **settings):
         return cls(folder, python=sys.executable, **settings)
+
+    @classmethod
+    def with_dashboard(cls, folder, **settings):
+        """It has the task "a", and the superuser "ada" with the password "secret"."""
+        site = cls(folder, **WITH_ADMIN | settings)
+        site.shell(_FILL)
+        return site
 
     @contextlib.contextmanager
     def running(self, *arguments, program=("manage.py",)):

@@ -5,6 +5,9 @@ import { parseJson } from "../lib/text.js";
 const PATIENCE = 20_000;
 const TOKEN_KEY = `actors token ${location.pathname}`;
 
+// Django's answers name the header and the token that its CSRF check wants with a change.
+let csrf = {};
+
 export const token = {
   get: () => localStorage.getItem(TOKEN_KEY),
   set: (value) => localStorage.setItem(TOKEN_KEY, value),
@@ -47,10 +50,13 @@ export async function request(method, path, parameters = {}, { body, signal }) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
   const headers = {
     ...(token.get() && { Authorization: `Bearer ${token.get()}` }),
+    ...(method !== "GET" && csrf),
     ...(body && { "Content-Type": "application/json" }),
   };
   const options = { method, headers, body: JSON.stringify(body), signal };
   const response = await fetch(`api/${path}?${query}`, options).catch(noAnswer);
+  const csrfHeader = response.headers.get("X-CSRF-Header");
+  if (csrfHeader) csrf = { [csrfHeader]: response.headers.get("X-CSRF-Token") };
   if (response.ok) return response;
   const { status } = response;
   const answer = await response.json().catch(() => ({})); // a proxy's error page is not JSON
