@@ -5,4 +5,5 @@ python manage.py actors run &
 python manage.py runserver &
 curl -L -d item=teapot localhost:8000/orders
 python manage.py actors list
+python manage.py createsuperuser  # for the dashboard, at localhost:8000/admin/tasks/
 """

@@ -3,7 +3,6 @@ from django.http import Http404, JsonResponse
 from django.shortcuts import redirect
 from django.tasks import TaskResultStatus
 from django.tasks.exceptions import TaskResultDoesNotExist
-from django.urls import path
 from django.views.decorators.http import require_POST
 
 from shop.models import Order
@@ -26,6 +25,3 @@ def receipt(request, id):
         raise Http404 from None
     written = result.status == TaskResultStatus.SUCCESSFUL
     return JsonResponse({"status": result.status, "text": result.return_value if written else None})
-
-
-urlpatterns = [path("orders", place_order), path("receipts/<id>", receipt)]
