@@ -144,7 +144,7 @@ class Describer:
             sql = f"SELECT count(*), min(scheduled_for) FROM {source}"
             [(count, first)] = self._session.fetch(sql, row.id)
             if count:
-                more = f", and so have {count - 1:,} more" * (count > 1)
+                more = f", and {count - 1:,} more after it" * (count > 1)
                 return f"its job for {date_and_time(moment(first))} has failed{more}"
         return None
 

@@ -67,6 +67,13 @@ def _part(text: object, name: str) -> str | None:
     return folded(storable(text.strip(), 2 * MAX_ERROR_LENGTH)) or None
 
 
+def _part_of_name(text: Any, name: str) -> str | None:
+    """A pasted one may have line breaks, which count as spaces."""
+    if part := _part(text, name):
+        values.name(" ".join(text.split()), name)
+    return part
+
+
 def _code_name(task: Any, name: str) -> str:
     if not isinstance(task, str):
         return code_of(task, imports=False).name
@@ -89,7 +96,8 @@ def _ids(ids: Any, name: str) -> list[str]:
 
 _CHECKS: dict[str, Callable[[Any, str], object]] = {
     **dict.fromkeys(("group", "root", "actor", "prefix"), values.name),
-    **dict.fromkeys(("search", "name", "error"), _part),
+    **dict.fromkeys(("search", "name"), _part_of_name),
+    "error": _part,
     **dict.fromkeys(("failing", "declared", "addressed"), values.flag),
     **dict.fromkeys(("since", "until"), lambda time, name: micros(values.instant(time, name))),
     "status": lambda status, name: values.choice(Status, status, name),

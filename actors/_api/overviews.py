@@ -55,7 +55,7 @@ class Overviews(Queries, ABC):
         def query(session: Session) -> list[QueueInfo]:
             now, groups = micros(self._store.now()), read_groups(session)
             queued, infos = queued_by_group(session, now), []
-            for name in sorted({"default", *queued, *all_groups(session, MAX_GROUPS)}):
+            for name in sorted({*queued, *all_groups(session, MAX_GROUPS)}):
                 count, since = queued.get(name, (0, now))
                 since = max(since, (name in groups and groups[name].resumed_at) or ALWAYS)
                 infos.append(QueueInfo(name, count, max(now - since, 0) * TICK))

@@ -135,7 +135,7 @@ def wait(tx: Transaction, task: TaskRow, job: JobRow, waits: Sequence[StepRow]) 
 
 def _in_words(step: StepRow) -> str:
     """It goes on from "waiting for"."""
-    until = step.due_at and date_and_time(moment(step.due_at))
+    until = step.due_at and date_and_time(moment(step.due_at).replace(microsecond=0))
     match step.kind:
         case StepKind.SLEEP:
             return f"the end of its sleep, at {until}"

@@ -30,6 +30,6 @@ def check(**_: object) -> list[Any]:
         checks.Error(
             f"the dashboard at {url} is hidden by the earlier pattern {found.route!r}",
             hint="Put include('actors.django.urls') before it, and so before admin.site.urls.",
-            id="actors.E002",
+            id="actors.E004",
         )
     ]

@@ -1,7 +1,7 @@
 """This node's figures for Prometheus. Most are labelled by group, as task ids have no bound."""
 
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -114,12 +114,12 @@ def _of_node(load: Load, tree: TreeNode) -> Iterator[Metric]:
     yield restarts
 
 
-def of_queues(queues: Iterable[QueueInfo]) -> Iterator[Metric]:
+def of_queues(queues: Sequence[QueueInfo]) -> Iterator[Metric]:
     jobs = GaugeMetricFamily("actors_queued_jobs", "Jobs that could start.", labels=["group"])
     ages = GaugeMetricFamily(
         "actors_queue_age_seconds", "How long the oldest of them has waited.", labels=["group"]
     )
-    for queue in queues:
+    for queue in queues or [QueueInfo("default", 0, timedelta())]:  # Rules alert on its absence.
         jobs.add_metric([queue.group], queue.jobs)
         ages.add_metric([queue.group], queue.age.total_seconds())
     yield from (jobs, ages)

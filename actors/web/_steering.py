@@ -107,7 +107,8 @@ class Steering:
             case "run-now":
                 return await self._run_now(id, given)
             case "interrupt" if given.get("run") is None:
-                return {"found": await self._source.interrupt(id, given.get("key"))}
+                found = await self._source.interrupt(id, given.get("key"))
+                return {"found": found} if given.get("key") else {}
             case "interrupt":
                 return {"stopped": await self._interrupt(id, required(given.copy(), "run"))}
             case "retry-now":

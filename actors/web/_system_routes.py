@@ -115,11 +115,11 @@ class SystemRoutes:
     async def metrics(self, request: Request) -> Response:
         source, of_store = self._console.source, list[Metric]()
         with anyio.move_on_after(STORE_TIMEOUT), contextlib.suppress(ActorsError):
-            of_store += of_queues(queues := await self._console.queues.get())
+            of_store += of_queues(await self._console.queues.get())
             of_store += of_statuses(await self._console.stats.get())
             of_store += of_tasks(await source.tasks(declared=True, limit=MAX_LABELLED_TASKS))
-            for queue in queues:
-                self._metrics.expect(queue.group)
+            for group in await self._console.groups.get():
+                self._metrics.expect(group.name)
         rendered = await self._metrics.render(
             self._scheduler, await self._console.load.get(), of_store
         )

@@ -49,10 +49,11 @@ class Timeline:
         window: _Window,
     ) -> list[str]:
         runs = [run for run in recent if run.finished_at >= window.start]
+        failed = (run.task_id for run in runs if run.outcome in (Outcome.FAILED, Outcome.LOST))
         long_ago = window.now - LONG_RUN
         coming = [task.id for task in upcoming if task.next_run and task.next_run <= window.end]
         ids = [
-            *(run.task_id for run in runs if run.outcome in (Outcome.FAILED, Outcome.LOST)),
+            *list(dict.fromkeys(failed))[: LANES // 3],  # The list of errors has the rest.
             *(task.id for task in running if task.started_at and task.started_at < long_ago),
             *self._shown,  # or a busy scheduler would have other lanes at every look
             *(task.id for task in running),

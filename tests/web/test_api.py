@@ -156,8 +156,9 @@ def test_the_overview_has_what_fails_runs_and_comes():
         site.start(hang, "busy")
         site.scheduler.add(succeed, Once(after="10m"), id="soon")
         overview = site.json("/api/overview", range="1h")
-    assert ids(overview["trouble"]) == ["stopped", "broken"]
-    assert overview["trouble"][1]["error"] == "RuntimeError: out of paper"
+    assert ids(overview["trouble"]) == ["stopped"]
+    [group] = overview["errors"]
+    assert (group["count"], group["message"]) == (2, "RuntimeError: out of paper")
     assert (ids(overview["running"]), overview["next"][0]["id"]) == (["busy"], "soon")
     assert sum(span["runs"]["failed"] for span in overview["activity"]["spans"]) == 2
     lanes = {lane["id"]: lane for lane in overview["timeline"]["lanes"]}

@@ -151,7 +151,8 @@ def test_run_now_retries_and_the_cause_outlasts_a_snooze(site):
 
 def test_failures_are_found_counted_retried_and_cancelled_together(site):
     for name in "ab":
-        site.run(jobs.fail, name)
+        site.scheduler.add(jobs.fail, Once(), id=name)
+        site.wait_for(name, "gave_up")
     [group] = site.json("/api/errors")["items"]
     assert (group["count"], group["example"]) == (2, "b")
     query = f"task={group['task']}&error={group['error']}"

@@ -207,8 +207,8 @@ class Cart(actors.Task):
 def test_actors_have_their_own_view_and_do_not_bury_other_tasks(page, site, monkeypatch):
     monkeypatch.setattr("actors._engine.queries.FEW", 10)
     scheduler = site.scheduler
-    for handle in [scheduler.submit(Cart.at(key).add) for key in range(30)]:
-        handle.result()
+    scheduler.add_many(TaskSpec(Cart.at(key).add, Once()) for key in range(30))
+    until(lambda: scheduler.stats().tasks["done"] == 30)
     scheduler.pause("Cart/7")
     scheduler.submit(Cart.at(7).add)
     scheduler.add_many(TaskSpec(succeed, Every("1h"), id=id) for id in ("Backup", "zip"))
@@ -261,6 +261,7 @@ def test_the_middle_of_next_is_next_and_a_search_finds_what_was_pasted(page, sit
     expect(page.get_by_text("Page 2")).to_be_visible()
     for typed, id in zip([*odd[:3], "istanbul"], odd, strict=True):
         page.get_by_role("searchbox").fill(typed)
+        expect(page.locator("tbody tr")).to_have_count(1)
         expect(page.locator("tbody a.name")).to_have_attribute("title", id)
 
 

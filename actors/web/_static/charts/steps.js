@@ -16,8 +16,12 @@ export function stepsCard(taskId, { items, earlier }, job) {
   const isOpen = job !== undefined && job.status !== "failed";
   const start = items[0].started_at;
   const offset = (instant) => secondsBetween(start, instant);
-  const endOf = ({ started_at, finished_at }) =>
-    finished_at ? offset(finished_at) : isOpen ? secondsSince(start) : offset(started_at);
+  const endOf = ({ kind, started_at, finished_at }) =>
+    finished_at
+      ? offset(finished_at)
+      : isOpen && kind !== "undo"
+        ? secondsSince(start)
+        : offset(started_at);
   const whole = Math.max(...items.map(endOf), 0.001);
 
   function row(step, index) {
@@ -39,11 +43,7 @@ export function stepsCard(taskId, { items, earlier }, job) {
     );
   }
 
-  const aside = h(
-    "span.muted",
-    job?.waiting_for && `It waits for ${job.waiting_for}. `,
-    earlier > 0 && `${counted(earlier, "earlier step")} left out.`,
-  );
+  const aside = earlier > 0 && h("span.muted", `${counted(earlier, "earlier step")} left out`);
   return card({ title: "Steps", aside }, h("ol.rows.steps", items.map(row)));
 }
 

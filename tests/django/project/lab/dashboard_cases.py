@@ -137,7 +137,7 @@ class Dashboard(TestCase):
     def test_a_check_finds_the_line_behind_the_admin(self):
         assert checks.run_checks(tags=["urls"]) == []
         with with_urls(*reversed(urls.urlpatterns)):
-            assert [error.id for error in checks.run_checks(tags=["urls"])] == ["actors.E002"]
+            assert [error.id for error in checks.run_checks(tags=["urls"])] == ["actors.E004"]
 
     def test_a_shared_answer_outlives_its_request(self):
         browser = signed_in("view_tasks")
