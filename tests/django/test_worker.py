@@ -56,6 +56,9 @@ def test_on_sqlite_tasks_and_the_worker_share_the_write_lock(tmp_path):
         site.shell(
             MANY.format(runs=40)
             + """
+    from lab.tasks import write
+    for text in "ab":
+        assert client.using(process="pool").submit(write, text).result(timeout=30) == text
     from lab.jobs import write_in_process
     assert client.result(write_in_process.enqueue("p").id, timeout=30) == "p"
     """

@@ -1,6 +1,6 @@
 """The morning after a bad deploy: finding, retrying and cancelling a tenth of a large store.
 
-Another tenth of that is one family. All the other jobs are due, and wait for a node.
+A hundredth is one family. All the other jobs are due, and wait for a node.
 """
 
 import contextlib
@@ -10,6 +10,8 @@ import sqlite3
 import statistics
 import time
 
+import anyio
+
 import actors
 from tests.benchmarks import tally
 from tests.benchmarks.contenders import OURS
@@ -18,6 +20,15 @@ from tests.benchmarks.server import EMPTY, SETTLE, durable_server, execute
 from tests.benchmarks.workload import Figure, Target, Workload
 
 ORIGINALS = 10_000
+PAGE_REQUESTS = (
+    *("status", "overview", "errors", "groups", "actors", "runs?dropped=true&limit=25"),
+    *(
+        "tasks?addressed=false&limit=25",
+        "tasks?kind={kind}&limit=25",
+        "tasks?failing=true&limit=25",
+    ),
+    *("tasks/{id}", "tasks/{id}/jobs", "tasks/{id}/steps", "stats?root=root"),
+)
 
 
 async def broken(number):
@@ -54,26 +65,36 @@ def milliseconds(query):
     return statistics.median(costs)
 
 
-def scrape(url):
-    """By an application of its own each time, since one that has answered shares its answers."""
-    import anyio
+async def served(url):
+    """The cost of a scrape, and of the slowest request of the page.
+
+    An application shares its slow answers for a while. So each first scrape has one of its own.
+    """
     import httpx
 
     from actors.web import create_app
 
-    async def get(client):
+    def visitor():
         transport = httpx.ASGITransport(create_app(client, token := "t" * 32))
-        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:
-            began = time.perf_counter()
-            answer = await http.get("/metrics", headers={"Authorization": f"Bearer {token}"})
-            tally.expect("the store's metrics", "actors_tasks{" in answer.text, True)
-            return 1000 * (time.perf_counter() - began)
+        headers = {"Authorization": f"Bearer {token}"}
+        return httpx.AsyncClient(transport=transport, base_url="http://localhost", headers=headers)
 
-    async def main():
-        async with actors.connect_async(url) as client:
-            return statistics.median([await get(client) for _ in range(3)])
+    async def cost(http, path):
+        began = time.perf_counter()
+        (await http.get(path)).raise_for_status()
+        return 1000 * (time.perf_counter() - began)
 
-    return anyio.run(main)
+    async def usual(path):
+        return statistics.median([await cost(http, path) for _ in range(7)])
+
+    async with actors.connect_async(url) as client, visitor() as http:
+        [group] = await client.errors()
+        paths = [each.format(id=group.example, kind=group.kind) for each in PAGE_REQUESTS]
+        return {
+            "first": statistics.median([await cost(visitor(), "/metrics") for _ in range(3)]),
+            "scrape": await usual("/metrics"),
+            "request": max([await usual(f"/api/{path}") for path in paths]),
+        }
 
 
 def rate_of(change, count, **filters):
@@ -90,7 +111,7 @@ def measure(url):
             "page": milliseconds(lambda: client.tasks(error="supplier", limit=100)),
             "rare": milliseconds(lambda: client.tasks(error="no such error", limit=100)),
             "family": milliseconds(lambda: client.stats(root="root")),
-            "scrape": scrape(url),
+            **anyio.run(served, url),
             "retry": rate_of(client.retry_all, group.count, error="supplier"),
             "cancel": rate_of(client.cancel_all, group.count, error="supplier"),
         }
@@ -115,7 +136,9 @@ FIGURES = [
     Figure("page", "A page of 100 by error", "ms", Target(100)),
     Figure("rare", "The same for an error that none has", "ms", Target(100)),
     Figure("family", "The counts of a family of a hundredth", "ms", Target(100)),
-    Figure("scrape", "A scrape of the metrics", "ms", Target(100)),
+    Figure("first", "A scrape of the metrics that has to count", "ms", Target(100)),
+    Figure("scrape", "A scrape that shares those counts", "ms", Target(100)),
+    Figure("request", "The slowest request of the dashboard's page", "ms", Target(50)),
     Figure("retry", "retry_all", "jobs/s", Target(10_000), higher_is_better=True),
     Figure("cancel", "cancel_all", "jobs/s", Target(10_000), higher_is_better=True),
 ]

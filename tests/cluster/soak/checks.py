@@ -11,6 +11,7 @@ from tests.cluster.soak.workload import (
     NARROW,
     RATE,
     STARTS_PER_SECOND,
+    TO_RETRY,
     A,
     B,
     Workload,
@@ -74,7 +75,8 @@ def check_starts(evidence):
     winners = {(task, due): number for task, due, number, _ in map(attempt_of, evidence.successes)}
     late = [start for start in starts if start.attempt > winners[start.task, start.due]]
     none(late, "started after its success")
-    none([run for run in evidence.runs if run.outcome == "failed"], "failed")
+    failed = [run for run in evidence.runs if run.outcome == "failed"]
+    none([run for run in failed if not run.task_id.startswith(TO_RETRY)], "failed")
 
 
 def check_limits(evidence):

@@ -17,7 +17,17 @@ from tests.cluster.soak import sender
 from tests.cluster.soak.checks import Evidence, attempt_of, check
 from tests.cluster.soak.faults import Faults, Victim
 from tests.cluster.soak.nodes import KEEP, Nodes
-from tests.cluster.soak.workload import BOUNCES, CONCURRENCY, LASTING, RECEIVERS, A, B, Workload
+from tests.cluster.soak.workload import (
+    BOUNCES,
+    CONCURRENCY,
+    LASTING,
+    RECEIVERS,
+    TO_CANCEL,
+    TO_RETRY,
+    A,
+    B,
+    Workload,
+)
 
 SENDERS = ["sender-0", "sender-1"]
 PATIENCE = 120
@@ -80,6 +90,7 @@ class Soak:
     def _strike(self, kind):
         for _ in range(MOST_TRIES):
             self._read_ledger()
+            self._change_in_bulk()
             self._add(self._workload.wave(next(self._numbers)))
             self._totals["waves"] += 1
             victim = until(self._next_victim, patience=PATIENCE)
@@ -109,11 +120,17 @@ class Soak:
 
         until(added, patience=PATIENCE)
 
+    def _change_in_bulk(self):
+        with contextlib.suppress(StoreError):  # The next call does the rest.
+            self._totals["retried"] += self._client.retry_all(prefix=TO_RETRY)
+            self._totals["cancelled"] += self._client.cancel_all(prefix=TO_CANCEL)
+
     # The calm after them
 
     def _wait_until_done(self):
         deadline = time.monotonic() + PATIENCE
         while not self._is_done():
+            self._change_in_bulk()
             if self._read_ledger():
                 deadline = time.monotonic() + PATIENCE
             assert time.monotonic() < deadline, f"these never ended: {self._unfinished()[:20]}"
@@ -180,7 +197,7 @@ class Soak:
         self._totals["letters"] = sum(letters.values())
         return Evidence(
             self._workload,
-            [run for run in history if not run.task_id.startswith((*RECEIVERS, "draw-", "Tally"))],
+            [run for run in history if not run.task_id.startswith((*RECEIVERS, "draw", "Tally"))],
             self._entries,
             {task_id: client.get(task_id).state for task_id in RECEIVERS},
             letters,

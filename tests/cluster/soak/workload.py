@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import anyio
 
-from actors import After, Every, Group, Limit, Once, OnMail, Task, TaskSpec, stored
+from actors import After, Every, Group, Limit, Once, OnMail, Task, TaskSpec, stored, task
 from tests.cluster import jobs
 
 CONCURRENCY = 5
@@ -19,6 +19,8 @@ LIMITS = [[A, B], [B, A], [A], [B], [B], [B, RATE], [RATE]]
 
 ONE_SHOTS, REPEATING, TIMES, INTERVAL, BOUNCES = 14, 2, 4, 0.25, 3
 ACCOUNTS, PAYMENTS = 3, 4
+TO_RETRY, TO_CANCEL = "retried-", "cancelled-"
+"""How the ids begin of the tasks that wait for a change in bulk."""
 LONG = {"seconds": 0.4, "label": "long"}
 """A fault comes when such a run has started, so that there is something to lose."""
 
@@ -79,12 +81,17 @@ async def draw(previous: str) -> str:
     return uuid.uuid4().hex
 
 
+@task(process="pool")
+def draw_in_pool(previous: str) -> str:
+    return uuid.uuid4().hex
+
+
 async def flow(ctx):
     """Each result is the next argument, so a saved step that ran again would be a mismatch."""
     token = await ctx.step(draw, await ctx.step(draw, ""))
     await ctx.sleep(0.2)
     token = await ctx.call(draw, await ctx.step(draw, token))
-    await ctx.step(draw, token)
+    await ctx.step(draw, await ctx.call(draw_in_pool, token))
     await jobs.work(ctx)
 
 
@@ -120,6 +127,8 @@ class Workload:
             self._join(f"after-every-{wave}", f"every-{wave}", REPEATING, runs=TIMES),
             self._spec(serve, Once(), f"serve-{wave}"),
             self._spec(flow, Once(), f"flow-{wave}"),
+            self._spec(jobs.fail_at_first, Once(), f"{TO_RETRY}{wave}"),
+            TaskSpec(jobs.work, Once(after="1h"), id=f"{TO_CANCEL}{wave}", if_exists="keep"),
             *(self._payment(f"pay-{wave}-{n}", n) for n in range(PAYMENTS)),
         ]
 
