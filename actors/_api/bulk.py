@@ -8,12 +8,22 @@ from actors._api.filters import Filters, checked_filters
 from actors._api.submitting import Calls
 from actors._db.session import Session
 from actors._engine import bulk
-from actors._engine.definitions import Definitions
 from actors._engine.queries import TaskFilter, TaskQueries, any_filter
 from actors._tasks.keys import JobId
 
 OnProgress: TypeAlias = Callable[[int, int], object]
-Listing: TypeAlias = Callable[[TaskQueries, TaskFilter, Definitions], list[JobId]]
+Listing: TypeAlias = Callable[[TaskQueries, TaskFilter], list[JobId]]
+
+
+def _checked(filters: Filters) -> TaskFilter:
+    for name, value in filters.items():
+        if (
+            isinstance(value, str) and not value.strip()
+        ):  # An unset variable of a script gives this.
+            raise ValueError(f"{name} is empty, and so would match every task: leave it out")
+    if not any_filter(wanted := checked_filters(filters)):
+        raise ValueError("a change to many jobs needs at least one filter, such as task=")
+    return wanted
 
 
 class BulkCommands(Calls, ABC):
@@ -29,7 +39,7 @@ class BulkCommands(Calls, ABC):
         Return how many that was or, with `dry_run`, would be. It goes in short transactions, after
         each of which `on_progress` gets the jobs done and all jobs. Cut off, it can be repeated.
         """
-        wanted = checked_filters(filters)
+        wanted = _checked(filters)
         return await self._for_all(bulk.to_retry, bulk.RetryBatch, wanted, dry_run, on_progress)
 
     async def cancel_all(
@@ -43,7 +53,7 @@ class BulkCommands(Calls, ABC):
 
         It returns and goes as `retry_all` does. With `root`, it follows a family that is growing.
         """
-        wanted = checked_filters(filters)
+        wanted = _checked(filters)
         count = await self._for_all(bulk.to_cancel, bulk.CancelBatch, wanted, dry_run, on_progress)
         if wanted.root is not None and not dry_run:
             lacking = list(await self._read(self._lacking))
@@ -60,12 +70,9 @@ class BulkCommands(Calls, ABC):
         dry_run: bool,
         on_progress: OnProgress | None,
     ) -> int:
-        if not any_filter(wanted):
-            raise ValueError("a change to many jobs needs at least one filter, such as task=")
-
         def query(session: Session) -> tuple[list[JobId], Collection[str]]:
             queries = self._queries(session)
-            return listing(queries, wanted, Definitions(self._store.packing, None)), queries.lacking
+            return listing(queries, wanted), queries.lacking
 
         jobs, lacking = await self._read(query)
         if dry_run:

@@ -11,11 +11,19 @@ from typing import Any
 import attrs
 
 from actors._db.session import Session
-from actors._db.tables import DEPENDENCIES, GroupRow, JobRow, NodeRow, Stage, State, TaskRow
+from actors._db.tables import (
+    DEPENDENCIES,
+    UNREPAIRED,
+    GroupRow,
+    JobRow,
+    NodeRow,
+    Stage,
+    State,
+    TaskRow,
+)
 from actors._engine import nodes
 from actors._engine.alerts import OVERRUN, is_overdue
 from actors._engine.definitions import Definitions
-from actors._engine.failures import UNREPAIRED
 from actors._engine.firing import timetable_of
 from actors._engine.holds import Hold
 from actors._engine.jobs import key_of_job
@@ -139,7 +147,7 @@ class Describer:
             return f"its run has not ended at its timeout of {length(timeout)}"
         if row.crash and (row.crashed_at or 0) >= (row.last_run or 0) and not task.finished:
             return f"its instance has crashed: {row.crash}"
-        if (row.followed or row.join_id is not None) and not (row.one_shot or row.holds):
+        if row.error_kind is not None and not row.one_shot:
             source = f"actors_jobs WHERE task_id = ? AND {UNREPAIRED}"
             sql = f"SELECT count(*), min(scheduled_for) FROM {source}"
             [(count, first)] = self._session.fetch(sql, row.id)

@@ -29,11 +29,13 @@ class Filters(TypedDict, total=False):
     ids: Iterable[str] | None
     failing: bool
     """It has failed since it last succeeded."""
+    has_error: bool
+    """It is failing, or has an earlier job left to repair: `errors` counts it."""
     declared: bool
     task: TaskLike | None
     """A function or a class, or its import name. A class stands for its methods too."""
     error: str | None
-    """A part of the last error of a task that is failing, in any case."""
+    """A part of the last error of a task that has one, in any case."""
     kind: str | None
     """That of an `ErrorGroup`."""
     root: str | None
@@ -98,7 +100,7 @@ _CHECKS: dict[str, Callable[[Any, str], object]] = {
     **dict.fromkeys(("group", "root", "actor", "prefix"), values.name),
     **dict.fromkeys(("search", "name"), _part_of_name),
     "error": _part,
-    **dict.fromkeys(("failing", "declared", "addressed"), values.flag),
+    **dict.fromkeys(("failing", "has_error", "declared", "addressed"), values.flag),
     **dict.fromkeys(("since", "until"), lambda time, name: micros(values.instant(time, name))),
     "status": lambda status, name: values.choice(Status, status, name),
     "task": _code_name,

@@ -25,7 +25,7 @@ MAX_STUCK = 1000
 
 class Overviews(Queries, ABC):
     async def errors(self, since: Instant | None = None, limit: int = 100) -> list[ErrorGroup]:
-        """What has failed, and has not succeeded since. The largest groups come first."""
+        """What has failed, and has not been made up for. The largest groups come first."""
         start, now = optional_time(since, "since") or ALWAYS, micros(self._store.now())
         values.integer(limit, "limit", 1)
         return await self._read(lambda session: failures.error_groups(session, start, now, limit))
@@ -39,7 +39,7 @@ class Overviews(Queries, ABC):
             ids = {
                 id for each in [*kinds, some._replace(watched=True)] for id in queries.find(each)
             }
-            ids.update(failures.with_problems(session, MAX_STUCK))
+            ids.update(failures.crashed_lately(session, MAX_STUCK))
             infos = self._describe(session, sorted(ids))
             return [each for each in infos if each.status in _STUCK or each.overdue or each.problem]
 

@@ -126,8 +126,10 @@ class TaskRow(Row):
     failing_since: int | None = None
     failed_at: int | None = None  # This and the next two are those of the last failure.
     error: str | None = None  # It is folded, to search by.
-    error_class: str | None = None
-    error_kind: int | None = None  # While it is failing, this stands for its code and that class.
+    error_class: str | None = None  # It is cleared when somebody drops the job that has failed.
+    error_kind: int | None = (
+        None  # While `errors` lists it, this stands for its code and that class.
+    )
     crash: str | None = None  # How its instance has failed between runs, and when.
     crashed_at: int | None = None
 
@@ -148,6 +150,7 @@ class TaskRow(Row):
     # Its family
     parent: str | None = None
     root: str | None = None
+    is_undo: bool = False  # It is an undo, or a child of one.
     calls_off_at: int | None = None  # Some of its children have yet to be told to end.
 
     # As an addressed actor, or a call of one
@@ -173,7 +176,7 @@ TASKS = Table(
     Index("phase", "phase, phase_at"),
     Index("wake", "queue, wake_at", "wake_at IS NOT NULL"),
     Index("checks", "check_at", "check_at IS NOT NULL"),
-    Index("failures", "id", "failures > 0", on_mysql="failures"),
+    Index("failures", "id", "error IS NOT NULL", on_mysql="failures"),
     Index("errors", "error_kind, failed_at, failing_since", "error_kind IS NOT NULL"),
     Index("crashes", "crashed_at", "crashed_at IS NOT NULL"),
     Index("family", "root, phase, phase_at", "root IS NOT NULL"),
@@ -203,6 +206,9 @@ class State:
     SKIPPED = "skipped"  # Failed, because another job did. Only that one's repair runs it again.
 
 
+UNREPAIRED = f"stage = {Stage.FAILED} AND needs_repair AND state <> '{State.SKIPPED}'"
+
+
 class JobRow(Row):
     """One due time or call of a task. The row is deleted when the job succeeds."""
 
@@ -215,6 +221,7 @@ class JobRow(Row):
     state: Word = State.BLOCKED
     keeps_result: bool = False
     extra: bool = False  # The clock did not make it, so no catch-up takes its place.
+    needs_repair: bool = False  # If it fails, a later job's success does not make up for that.
     headers: str | None = None  # The trace and the context variables that came with its add.
 
     # What a claim needs

@@ -4,19 +4,29 @@ The jobs are listed first, and then changed a batch at a time. So no transaction
 that fails again at once is not met a second time.
 """
 
+import json
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from actors._db.session import Session, TaskId
-from actors._db.tables import JOBS, Row, Stage, State
-from actors._engine import steering
-from actors._engine.definitions import Definitions
+from actors._db.tables import (
+    CHILDREN,
+    JOBS,
+    STEPS,
+    TASKS,
+    ChildState,
+    JobRow,
+    Row,
+    Stage,
+    State,
+    StepKind,
+)
+from actors._engine import steering, steps
 from actors._engine.queries import TaskFilter, TaskQueries
 from actors._engine.settling import REMOVED
 from actors._engine.transaction import Change, Transaction
-from actors._engine.views import read_views
 from actors._model.times import ALWAYS
 from actors._tasks.keys import JobId
-from actors._tasks.policies import CatchUp
 
 BATCH = 500
 
@@ -34,6 +44,8 @@ class _Match(Row):
     failures: int
     given_up: int | None
     app: str | None
+    parent: str | None
+    is_undo: bool
 
     @property
     def is_removable(self) -> bool:
@@ -49,9 +61,13 @@ class _Job(Row):
     state: str
     due_at: int
     attempt: int
-    extra: bool
+    retries: int
+    needs_repair: bool
     awaits: str | None
     stopping: str | None
+    undone: bool
+    parent: str | None
+    parent_step: str | None
 
 
 def _jobs_of(session: Session, ids: Sequence[str], stages: Sequence[int]) -> Iterator[_Job]:
@@ -64,39 +80,70 @@ def _id_of(job: _Job) -> JobId:
     return JobId(job.task_id, job.added, job.number)
 
 
-def to_retry(queries: TaskQueries, wanted: TaskFilter, definitions: Definitions) -> list[JobId]:
-    """Of a repeating task's own times, only the last is retried, unless it catches up on all."""
+def _is_left_undone(job: _Job, task: _Match, wanted: TaskFilter) -> bool:
+    """For a job that was given up. A later success has made up for most of a repeating task's."""
+    is_recent = job.due_at >= (wanted.since or ALWAYS)
+    counts = job.number == task.given_up or (job.needs_repair and is_recent)
+    return counts and job.state != State.SKIPPED
+
+
+def to_retry(queries: TaskQueries, wanted: TaskFilter) -> list[JobId]:
     session, found, others = queries.session, [], {}
     may_have_failed = "(failures > 0 OR phase = 'failed' OR NOT one_shot) AND phase <> 'retired'"
     for task in queries.rows(_Match, wanted, may_have_failed):
-        if task.one_shot and task.phase == "failed" and task.failures and task.given_up:
+        is_plain = task.one_shot and task.failures and task.parent is None
+        if is_plain and task.phase == "failed" and task.given_up:  # Its job need not be read.
             found.append(JobId(task.id, task.added, task.given_up))
         else:
             others[task.id] = task
-    jobs = list(_jobs_of(session, list(others), (Stage.OPEN, Stage.FAILED)))
-    views = read_views(session, {j.task_id for j in jobs if j.stage == Stage.FAILED}, definitions)
-    for job in jobs:
+    parents = _Parents(session)
+    for job in _jobs_of(session, list(others), (Stage.OPEN, Stage.FAILED)):
         if job.stage == Stage.OPEN:
             if steering.awaits_retry(job) and job.due_at > queries.now:
                 found.append(_id_of(job))
-        elif job.state != State.SKIPPED and (view := views.get(job.task_id)):
-            by_error = (
-                view.row.failing_since if wanted.error or wanted.kind or wanted.failing else None
-            )
-            is_recent = job.due_at >= max(wanted.since or ALWAYS, by_error or ALWAYS)
-            counts = job.extra or view.definition.options.catch_up is CatchUp.ALL
-            if job.number == view.row.given_up or (counts and is_recent):
-                found.append(_id_of(job))
+        elif _is_left_undone(job, others[job.task_id], wanted) and parents.still_want(job):
+            found.append(_id_of(job))
     return sorted(found, key=_in_order_of_adding)
 
 
-def to_cancel(queries: TaskQueries, wanted: TaskFilter, _: Definitions) -> list[JobId]:
-    tasks = queries.rows(_Match, wanted)
+class _Parents:
+    """Tells whether a failed child's work is still wanted. It reads each call of children once."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._known: dict[tuple[object, ...], bool] = {}
+
+    def still_want(self, child: _Job) -> bool:
+        """Not if its parent has caught the error, has been undone, or runs it again by itself."""
+        if child.parent is None or child.parent_step is None:
+            return True
+        added, number, position, item = json.loads(child.parent_step)
+        if (key := (child.parent, added, number, position)) not in self._known:
+            self._known[key] = self._is_awaited(key)
+        rows = self._session.get(CHILDREN, [(*key, item)]) if self._known[key] else []
+        return any(row.child_id == child.task_id for row in rows)
+
+    def _is_awaited(self, call: tuple[Any, ...]) -> bool:
+        found = self._session.get(STEPS, [call])
+        if not found or found[0].kind == StepKind.UNDO:
+            return bool(found)
+        parents = self._session.get_as(_Job, JOBS, [(call[0], Stage.FAILED, *call[1:3])])
+        return found[0].error is None and any(not p.undone and self.still_want(p) for p in parents)
+
+
+def to_cancel(queries: TaskQueries, wanted: TaskFilter) -> list[JobId]:
+    """An undo is spared unless it is asked for, since a cancel is what brings undos about."""
+    is_named = wanted.task or wanted.ids or wanted.kind
+    tasks = queries.rows(_Match, wanted, "TRUE" if is_named else "NOT is_undo")
     found = [JobId(task.id, task.added, WHOLE_TASK) for task in tasks if task.is_removable]
-    jobs = _jobs_of(
-        queries.session, [task.id for task in tasks if not task.is_removable], _UNFINISHED
-    )
-    found += (_id_of(job) for job in jobs if not job.stopping)
+    kept = {task.id: task for task in tasks if not task.is_removable}
+    stages = (Stage.OPEN, Stage.FAILED) if wanted.is_by_error else _UNFINISHED
+    for job in _jobs_of(queries.session, list(kept), stages):
+        if job.stage == Stage.FAILED:
+            is_meant = _is_left_undone(job, kept[job.task_id], wanted)
+        else:  # By an error, the jobs that have not failed are not meant.
+            is_meant = not job.stopping and bool(job.retries or not wanted.is_by_error)
+        found += [_id_of(job)] * is_meant
     # The newest go first, so that ending one job does not let the next one start.
     return sorted(found, key=_in_order_of_adding, reverse=True)
 
@@ -119,7 +166,19 @@ class Batch(Change, frozen=True):
 class RetryBatch(Batch, frozen=True):
     def apply(self, tx: Transaction) -> int:
         found = tx.read_jobs(self.jobs, [Stage.FAILED])
-        return sum(steering.retry(tx, task, job) for task, job in found)
+        ready = [(task, job) for task, job in found if not _has_undo_left(tx, job)]
+        return sum(steering.retry(tx, task, job) for task, job in ready)
+
+
+def _has_undo_left(tx: Transaction, job: JobRow) -> bool:
+    """If the job started afresh now, an undo that is repaired later would undo the new work."""
+    if not job.undone:
+        return False
+    where = f"{steps.OF_JOB} AND kind = '{StepKind.UNDO}' AND error IS NOT NULL"
+    failed = tx.session.select(STEPS, where, *steps.key_of(job))
+    undos = tx.session.get(CHILDREN, list(map(STEPS.key_of, failed)))
+    ids = [undo.child_id for undo in undos if undo.state != ChildState.SUCCEEDED]
+    return any(each.phase != REMOVED for each in tx.session.get(TASKS, [(id,) for id in ids]))
 
 
 class CancelBatch(Batch, frozen=True):
@@ -127,7 +186,9 @@ class CancelBatch(Batch, frozen=True):
         tx.write()
         whole = {job.task_id for job in self.jobs if job.number == WHOLE_TASK}
         ids = TaskQueries(tx.session, tx.now, self.lacking).among(whole, self.wanted)
-        found = tx.read_jobs([job for job in self.jobs if job.number != WHOLE_TASK], _UNFINISHED)
+        found = tx.read_jobs(
+            [job for job in self.jobs if job.number != WHOLE_TASK], (*_UNFINISHED, Stage.FAILED)
+        )
         return _remove(tx, ids) + sum(steering.interrupt(tx, task, job) for task, job in found)
 
 
@@ -138,7 +199,7 @@ class CancelNewcomers(Batch, frozen=True):
         tx.begin()
         tx.write()
         queries = TaskQueries(tx.session, tx.now, self.lacking)
-        found = queries.rows(TaskId, self.wanted, "one_shot = TRUE AND app IS NULL", BATCH)
+        found = queries.rows(TaskId, self.wanted, "one_shot AND app IS NULL AND NOT is_undo", BATCH)
         tx.lock(ids := [task.id for task in found])
         return _remove(tx, ids)
 

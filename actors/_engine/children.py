@@ -92,6 +92,10 @@ def start(
     tx: Transaction, task: TaskRow, job: JobRow, step: StepRow, additions: Sequence[Addition]
 ) -> None:
     """A child that has been tried before goes on as the job that it was, and so with its keys."""
+    # One that was retried by hand may have succeeded earlier in this transaction.
+    ended = [each for each in tx.ended_children if _step_of(each) == STEPS.key_of(step)]
+    _note(tx, STEPS.key_of(step), ended)
+    tx.ended_children = [each for each in tx.ended_children if each not in ended]
     earlier = {child.item: child for child in tx.session.get(CHILDREN, [STEPS.key_of(step)])}
     wanted = [
         (item, addition, earlier.get(item))
@@ -103,6 +107,7 @@ def start(
     for item, addition, old in wanted:
         child, own = (old and _revived(tx, old.child_id)) or _added(tx, addition, old)
         child.parent, child.root = task.id, task.root or task.id
+        child.is_undo = task.is_undo or step.kind == StepKind.UNDO
         own.parent, own.parent_step = task.id, to_json([job.added, job.number, step.position, item])
         own.held = to_json(held) if held else None
         rows.append(ChildRow(*key_of(job), step.position, item, child.id))

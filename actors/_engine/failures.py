@@ -4,7 +4,7 @@ import itertools
 import re
 
 from actors._db.session import Lock, Seek, Session, TaskId
-from actors._db.tables import TASKS, Stage, State, TaskRow
+from actors._db.tables import TASKS, TaskRow
 from actors._engine import history
 from actors._engine.settling import folded
 from actors._engine.transaction import TaskChange, Transaction
@@ -13,8 +13,6 @@ from actors._model.times import SECOND, moment
 
 HOUR = 3600 * SECOND
 TREND_HOURS = 12
-
-UNREPAIRED = f"stage = {Stage.FAILED} AND state <> '{State.SKIPPED}'"
 
 _CLASS = re.compile(r"\w+(?=$|:| \()|[^:]{0,100}")
 """An error begins with its class, unless it is in the scheduler's own words."""
@@ -37,17 +35,9 @@ class NoteCrash(TaskChange, frozen=True):
             task.crash, task.crashed_at = self.error, tx.now
 
 
-def with_problems(session: Session, limit: int) -> list[str]:
-    """Tasks whose instance has crashed lately, and steps of pipelines that have a failed job."""
-    crashed = f"actors_tasks WHERE crashed_at IS NOT NULL ORDER BY crashed_at DESC LIMIT {limit}"
-    links = session.fetch(
-        f"SELECT upstream, follower FROM actors_dependencies WHERE NOT once LIMIT {limit}"
-    )
-    steps = session.fetch(
-        f"SELECT DISTINCT task_id FROM actors_jobs WHERE task_id IN ? AND {UNREPAIRED}",
-        list({id for link in links for id in link}),
-    )
-    return [*(row.id for row in session.rows(TaskId, crashed)), *(id for (id,) in steps)]
+def crashed_lately(session: Session, limit: int) -> list[str]:
+    source = f"actors_tasks WHERE crashed_at IS NOT NULL ORDER BY crashed_at DESC LIMIT {limit}"
+    return [row.id for row in session.rows(TaskId, source)]
 
 
 def error_groups(session: Session, since: int, now: int, limit: int) -> list[ErrorGroup]:

@@ -17,7 +17,7 @@ from actors._model.times import moment
 from actors._tasks.definition import Definition
 from actors._tasks.keys import JobId, key_of
 from actors._tasks.packing import Packed
-from actors._tasks.policies import Overlap
+from actors._tasks.policies import CatchUp, Overlap
 
 CANCELLED = "was cancelled and removed"
 INTERRUPTED = "was interrupted"
@@ -148,6 +148,8 @@ def end(
         return
     if failed:
         task.given_up = job.number
+        each_time_counts = task.followed or tx.definition(task).options.catch_up is CatchUp.ALL
+        job.needs_repair |= each_time_counts and not job.extra
     result = record.result if record else None
     if not mismatched and (job.children > job.children_ended or (reason and job.has_undos)):
         wind_up(tx, task, job, reason, failed=failed)

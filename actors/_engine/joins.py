@@ -101,7 +101,8 @@ class Join:
             return False
         job = next(iter(self._waiting_near(due, 0)), None)
         job = job or jobs.make_job(tx, task, due, tx.now, stage=Stage.WAITING)
-        job.extra, job.matched = True, matched and json.dumps(matched)  # type: ignore[assignment]
+        job.extra = job.needs_repair = True
+        job.matched = matched and json.dumps(matched)  # type: ignore[assignment]
         self.to_release[job.number] = job
         return True
 

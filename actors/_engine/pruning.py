@@ -15,6 +15,7 @@ from actors._db.tables import (
     LETTER_KEYS,
     LETTERS,
     TASKS,
+    UNREPAIRED,
     Retention,
     Row,
     Stage,
@@ -168,6 +169,13 @@ class Pruning:
         locked = self._locked([job.task_id for job in old])
         session.delete(JOBS, [JOBS.key_of(job) for job in old if job.task_id in locked])  # type: ignore[arg-type]
         self._delete_steps([(j.task_id, j.added, j.number) for j in old if j.task_id in locked])
+        if locked:
+            left = f"SELECT 1 FROM actors_jobs WHERE task_id = actors_tasks.id AND {UNREPAIRED}"
+            session.execute(
+                "UPDATE actors_tasks SET error = NULL, error_class = NULL, error_kind = NULL "
+                f"WHERE id IN ? AND failures = 0 AND NOT EXISTS ({left})",
+                list(locked),
+            )
         self._has_more |= bool(locked) and len(old) == self._step
 
     def _delete_inputs(self, retention: int, cutoff: int) -> None:

@@ -36,6 +36,7 @@ class TaskFilter(NamedTuple):
     search: str | None = None  # It is folded already.
     name: str | None = None  # A search that leaves out the text of commands.
     failing: bool = False
+    has_error: bool = False
     declared: bool = False
     task: str | None = None
     error: str | None = None  # So is this.
@@ -50,6 +51,10 @@ class TaskFilter(NamedTuple):
     watched: bool = False  # Only the tasks that have `overdue_after`.
     after: str | None = None
     limit: int | None = None
+
+    @property
+    def is_by_error(self) -> bool:
+        return bool(self.failing or self.has_error or self.error or self.kind)
 
 
 def any_filter(wanted: TaskFilter) -> bool:
@@ -157,7 +162,9 @@ class TaskQueries:
             in_id = [f"%{_escaped(wanted.name)}%\ncommand:%", "command:%"]
             conditions.append(("(search LIKE ? ESCAPE '!' OR code NOT LIKE ?)", [*in_id]))
         flags = {
-            "failures > 0": wanted.failing or wanted.error or wanted.kind,
+            "failures > 0": wanted.failing,
+            "error IS NOT NULL": wanted.is_by_error,  # An index has just these.
+            "error_kind IS NOT NULL": wanted.has_error or wanted.error,
             "app IS NOT NULL": wanted.declared,
             "actor IS NULL": wanted.addressed is False,
             "actor = id": wanted.addressed,

@@ -7,7 +7,7 @@ it, or in none, so no rule can forget to wake the job that is next.
 import unicodedata
 
 from actors._codec.schedule import Unreadable
-from actors._db.tables import JobRow, Stage, State, TaskRow
+from actors._db.tables import UNREPAIRED, JobRow, Stage, State, TaskRow
 from actors._engine import jobs
 from actors._engine.holds import Hold, passes_holds
 from actors._engine.routes import ISOLATED, Mode, Route, digest, needs_of, parse, spell
@@ -85,8 +85,8 @@ def settle(tx: Transaction, task: TaskRow) -> None:
     _set_phase(tx, task, definition, due if task.wake_at is None else min(due, task.wake_at))
     if definition.options.overdue_after or task.check_at or task.alerted or _next_check(task):
         _set_deadline(tx, task, definition.options)
-    if task.failures or task.error is not None:
-        _set_error_kind(task)
+    if task.error is not None:
+        _set_error_kind(tx, task)
     for job in open_jobs:
         job.plain = len(open_jobs) == 1 and _is_plain(task, job, definition)
 
@@ -232,11 +232,13 @@ def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int)
             task.phase = "waiting"
 
 
-def _set_error_kind(task: TaskRow) -> None:
-    if not task.failures:
+def _set_error_kind(tx: Transaction, task: TaskRow) -> None:
+    """An error lasts until a success, and then for as long as a job is left to repair."""
+    is_over = task.one_shot or task.holds & Hold.REMOVED
+    if not task.failures and (is_over or not tx.find_jobs(task, Stage.FAILED, UNREPAIRED, limit=1)):
         task.error = task.error_class = task.failed_at = None
-    is_failing = task.failures and not task.holds & Hold.RETIRED
-    task.error_kind = digest(f"{task.code} {task.error_class}") if is_failing else None
+    is_listed = task.error_class is not None and not task.holds & Hold.RETIRED
+    task.error_kind = digest(f"{task.code} {task.error_class}") if is_listed else None
 
 
 def _set_deadline(tx: Transaction, task: TaskRow, options: Options) -> None:

@@ -6,7 +6,16 @@ from typing import Protocol
 from msgspec.structs import astuple
 
 from actors._db.session import Lock
-from actors._db.tables import GROUPS, AttemptRow, GroupRow, JobRow, Stage, State, TaskRow
+from actors._db.tables import (
+    GROUPS,
+    UNREPAIRED,
+    AttemptRow,
+    GroupRow,
+    JobRow,
+    Stage,
+    State,
+    TaskRow,
+)
 from actors._engine import firing, jobs, linking, mail
 from actors._engine.holds import Hold, add_hold, remove_holds
 from actors._engine.queries import UNFINISHED, all_groups
@@ -112,10 +121,7 @@ class Interrupt(TaskChange, frozen=True):
         if self.attempt is not None:
             chosen = [j for j in chosen if (j.state, j.attempt) == (State.RUNNING, self.attempt)]
         for job in chosen:
-            if job.stage == Stage.FAILED:
-                _forget(tx, task, job)
-            else:
-                interrupt(tx, task, job)
+            interrupt(tx, task, job)
         return bool(chosen)
 
 
@@ -128,8 +134,15 @@ def _forget(tx: Transaction, task: TaskRow, job: JobRow) -> None:
 
 
 def interrupt(tx: Transaction, task: TaskRow, job: JobRow) -> bool:
-    """Return whether the job had yet to end."""
-    if job.stopping or job.stage in (Stage.FAILED, Stage.ENDING):
+    """Return whether there was anything to do. A job that was given up is dropped."""
+    if job.stage == Stage.FAILED:
+        _forget(tx, task, job)
+        if not tx.find_jobs(
+            task, Stage.FAILED, f"({UNREPAIRED} OR number = ?)", task.given_up or 0, limit=1
+        ):
+            task.error_class = None
+        return True
+    if job.stopping or job.stage == Stage.ENDING:
         return False
     if job.state == State.RUNNING:
         job.stopping = jobs.INTERRUPTED
@@ -243,6 +256,7 @@ class RunNow(TaskChange, frozen=True):
             return None
         job = jobs.make_job(tx, task, due, tx.now, headers=self.headers)
         job.extra, job.pinned, job.data = True, data is not None, data
+        job.needs_repair = job.pinned or self.scheduled_for is not None
         jobs.ask_past_holds(tx, task, job)
         return jobs.key_of_job(job)
 
@@ -254,7 +268,7 @@ class Backfill(TaskChange, frozen=True):
         task, keys = _runnable(tx, self.task_id), []
         for due in self.times:
             job = jobs.make_job(tx, task, due, tx.now)
-            job.extra = True
+            job.extra = job.needs_repair = True
             jobs.ask_past_holds(tx, task, job)
             keys.append(jobs.key_of_job(job))
         return keys

@@ -142,9 +142,9 @@ class TaskInfo:
     """Whether its last job was given up."""
     failing_since: datetime | None = None
     error_kind: str | None = None
-    """The `kind` of its `ErrorGroup`, while it is failing."""
+    """The `kind` of its `ErrorGroup`, if it is in one."""
     problem: str | None = None
-    """A run past its timeout, a crash between runs, or a pipeline's job that is still to repair."""
+    """A run past its timeout, a crash between runs, or an earlier job that is still to repair."""
     in_pipeline: bool = False
     actor: str | None = None
     """The addressed actor that it is, or is a call of."""

@@ -74,7 +74,9 @@ class Console:
         alternatives = [filters]
         if attention or overdue:
             ids = [task.id for task in await self.stuck.get() if task.overdue or not overdue]
-            alternatives = [filters | {"ids": ids}] + [filters | {"failing": True}] * (not overdue)
+            alternatives = [filters | {"ids": ids}] + [filters | {"has_error": True}] * (
+                not overdue
+            )
         elif filters.get("status") == Status.PAUSED:
             running = await self.source.tasks(status=Status.RUNNING)
             ids = [task.id for task in running if task.paused or task.group_paused]

@@ -4,8 +4,7 @@ JSON has no dates, no decimals and no difference between 1 and 1.0, and password
 what comes back as it was sent stays as it is, and a changed value keeps the type of the old one.
 """
 
-import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -47,7 +46,7 @@ def changed_values(data: Mapping[str, Any], given: object) -> dict[str, Any]:
         raise ValueError('data must be an object, such as {"name": "value"}')
     shown = documents.bounded(data)
     return {
-        key: _restored(data[key], shown[key], new, f"data[{key!r}]") if key in shown else new
+        key: _restored(data.get(key), _at(shown, key), new, f"data[{key!r}]")
         for key, new in given.items()
         if not _same(_at(shown, key), new)
     }
@@ -67,45 +66,60 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _restored(old: Any, shown: Any, new: Any, place: str) -> Any:
-    if _same(shown, new) or new is None:
-        return None if new is None else old
+    """With `shown` absent, `old` is only an example of the type."""
+    if _same(shown, new):
+        return old
     if _is_cut(shown) and (_is_cut(new) or not isinstance(old, str)):
         raise ValueError(f"{place} is too large to be shown whole, and so to be edited here")
-    if isinstance(old, dict) and isinstance(new, dict):
-        keys = {documents.text(key): key for key in old}
+    if isinstance(new, dict) and isinstance(old, dict | None):
+        keys = {documents.text(key): key for key in old or ()}
         return {
-            keys.get(key, key): _restored(old[keys[key]], shown[key], each, f"{place}[{key!r}]")
-            if key in keys
-            else each
+            keys.get(key, key): _restored(
+                old[keys[key]] if old and key in keys else None,
+                _at(shown, key) if isinstance(shown, dict) else _ABSENT,
+                each,
+                f"{place}[{key!r}]",
+            )
             for key, each in new.items()
         }
-    if isinstance(old, list | tuple) and isinstance(new, list):
-        items = [_restored_item(old, shown, at, each, place) for at, each in enumerate(new)]
+    if isinstance(new, list) and isinstance(old, list | tuple | None):
+        items = _restored_items(old or [], shown if isinstance(shown, list) else [], new, place)
         return tuple(items) if isinstance(old, tuple) else items
-    return _as_type_of(old, shown, new, place)
+    if type(old) in (str, int, float, bool, dict, list, tuple) and isinstance(new, dict | list):
+        return _restored(None, _ABSENT, new, place)
+    return _as_type_of(old, new, place)
 
 
 def _is_cut(shown: Any) -> bool:
     return isinstance(shown, dict | list | str) and documents.MORE in shown
 
 
-def _restored_item(old: Any, shown: list[Any], at: int, new: Any, place: str) -> Any:
-    """An item that has only moved stays as it is. A new one gets the type of its neighbour."""
-    near = min(at, len(old) - 1)
-    same = (index for index in (near, *range(len(old))) if old and _same(shown[index], new))
-    index = next(same, near)
-    return _restored(old[index], shown[index], new, f"{place}[{at}]") if old else new
+def _restored_items(old: Sequence[Any], shown: list[Any], new: list[Any], place: str) -> list[Any]:
+    """Unless just one item has changed, nothing says which of the old ones a new one was."""
+    places = [f"{place}[{at}]" for at in range(len(new))]
+    if len(shown) == len(new) and sum(map(_same, shown, new)) >= len(new) - 1:
+        return list(map(_restored, old, shown, new, places))
+    items = []
+    for item, where in zip(new, places, strict=True):
+        twins = [each for each, seen in zip(old, shown, strict=False) if _same(seen, item)]
+        readings = twins or [_restored(each, _ABSENT, item, where) for each in old or [None]]
+        if any(each != readings[0] for each in readings):
+            raise ValueError(f"{where} could be read in several ways: change one item at a time")
+        items.append(readings[0])
+    return items
 
 
-def _as_type_of(old: Any, shown: Any, new: Any, place: str) -> Any:
-    if isinstance(old, str) and isinstance(new, str):
-        if shown != old and documents.MASK in new:
-            raise ValueError(f"{place} has a hidden password: type that in place of the ***")
-        return new
+def _as_type_of(old: Any, new: Any, place: str) -> Any:
+    if isinstance(new, str) and documents.has_mask(new):
+        raise ValueError(f"{place} has a hidden password: type that in place of the ***")
     if type(old) is float and type(new) is int:
         return float(new)
-    if type(old) in (str, int, float, bool, type(None), dict, list, tuple):
+    if new is None or type(old) in (str, int, float, bool, type(None), dict, list, tuple):
         return new
-    with contextlib.suppress(KeyError, ValueError, TypeError, AttributeError, ArithmeticError):
-        return _READERS[type(old)](new)
-    raise ValueError(f"{place} is a {type(old).__name__}, and {new!r} cannot be read as one")
+    try:
+        value: Any = _READERS[type(old)](new)
+    except (KeyError, ValueError, TypeError, AttributeError, ArithmeticError):
+        kind = type(old).__name__
+        raise ValueError(f"{place} is a {kind}, and {new!r} cannot be read as one") from None
+    keeps_zone = type(old) is datetime and value.utcoffset() in (None, old.utcoffset())
+    return value.replace(tzinfo=old.tzinfo) if keeps_zone else value

@@ -35,6 +35,10 @@ def text(value: object, convert: Callable[[object], str] = str) -> str:
     return whole if len(whole) <= LONGEST_TEXT else f"{whole[:LONGEST_TEXT]} {MORE}"
 
 
+def has_mask(shown: str) -> bool:
+    return any(found[0].endswith(MASK) for found in _PASSWORD.finditer(shown))
+
+
 def task(info: TaskInfo) -> Document:
     """Without `data` and `state`, which may be a mebibyte each."""
     document = fields(info)

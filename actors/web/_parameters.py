@@ -11,9 +11,9 @@ LARGEST_PAGE = 1000
 
 FILTERS = (
     *("search", "status", "group", "failing", "task", "error", "kind", "root", "since", "until"),
-    *("id", "prefix", "actor", "addressed"),
+    *("has_error", "id", "prefix", "actor", "addressed"),
 )
-_FLAGS = {"failing", "addressed", "attention", "overdue", "dry_run"}
+_FLAGS = {"failing", "has_error", "addressed", "attention", "overdue", "dry_run"}
 
 
 def parameters(request: Request, *known: str) -> dict[str, str]:

@@ -80,7 +80,7 @@ class Steering:
         return self._changes.made(request, f"remove {task.id!r}")
 
     async def retry_failing(self, request: Request) -> Response:
-        return await self._for_all(request, self._source.retry_all, "retried", failing=True)
+        return await self._for_all(request, self._source.retry_all, "retried", has_error=True)
 
     async def retry_all(self, request: Request) -> Response:
         return await self._for_all(request, self._source.retry_all, "retried")
@@ -91,7 +91,8 @@ class Steering:
     async def _for_all(
         self, request: Request, change: Callable[..., Awaitable[int]], done: str, **always: bool
     ) -> Response:
-        given = parameters(request, *FILTERS, "dry_run")
+        # An empty filter is passed on, to be refused.
+        given = parameters(request, *FILTERS, "dry_run") | dict(request.query_params)
         await body(request, ())
         count = await change(**(wanted := filters(given) | always))
         if wanted.get("dry_run"):

@@ -27,7 +27,7 @@ class Link:
         self.prepared.update(PARSE.findall(data))
         bound = BIND.search(data)
         statement = self.prepared.get(bound[1], b"") if bound else b""
-        if b"WITH ended" in statement:  # Its text is the same whatever it does.
+        if b"WITH given" in statement:  # Its text is the same whatever it does.
             data = b"" if NO_RESULTS.search(bound[2]) else b"succeeded"
             data += b"" if NO_CLAIM.search(bound[2]) else b"running"
         elif b"WITH task" in statement:

@@ -1,5 +1,7 @@
 """Finding many jobs by their error or their family, and retrying or cancelling them together."""
 
+import contextlib
+
 import anyio
 import pytest
 
@@ -10,6 +12,7 @@ from actors import (
     Limit,
     Once,
     OnDemand,
+    TaskFailed,
     TaskSpec,
     UnknownTask,
     connect,
@@ -166,11 +169,76 @@ async def test_a_repeating_task_s_failed_times_are_retried_as_it_catches_up(
     async with lab.open() as scheduler:
         await scheduler.add(work, Every(10), data={"fails": 1}, catch_up=catch_up)
         await lab.until(15)
-        await scheduler.run_now("work")
+        await scheduler.run_now("work", at(15))
         await lab.until(35)
         assert await scheduler.retry_all(failing=True) == len(repaired)
         await lab.until(36)
         assert lab.dues("succeeded") == repaired
+
+
+async def test_nights_that_are_left_to_repair_outlast_a_success(lab):
+    async with lab.open() as scheduler:
+        await scheduler.add(work, Cron("0 12 * * *"), data={"fails": 1, "seconds": 1})
+        first, *_ = await scheduler.backfill("work", at(-4 * DAY), at(0))
+        await lab.until(10)
+        await scheduler.retry_now("work", first)
+        await lab.until(20)
+        assert [each.example for each in await scheduler.errors()] == ["work"]
+        assert await scheduler.retry_all(error="attempt", dry_run=True) == 3
+        healthy = await scheduler.run_now("work", data={"fails": 0})
+        assert await scheduler.cancel_all(error="attempt") == 3
+        assert await scheduler.errors() == []
+        assert (await scheduler.wait("work", healthy)).outcome == "succeeded"
+
+
+async def step_of_order(ctx, name):
+    if name in ctx.shared["broken"]:
+        raise Boom(name)
+    ctx.shared["notes"].append(name)
+
+
+async def order(ctx, undoes=False, catches=False, waits=0):
+    await ctx.step(step_of_order, "reserve")
+    if undoes:
+        ctx.undo(step_of_order, "release")
+    await ctx.sleep(waits)
+    with contextlib.suppress(*[TaskFailed] * catches):
+        await ctx.call(step_of_order, "charge")
+
+
+@pytest.mark.parametrize(
+    ("data", "broken", "after_each_retry"),
+    [
+        ({}, ["charge"], [["charge"], []]),
+        ({"catches": True}, ["charge"], [[], []]),
+        ({"undoes": True}, ["charge"], [["reserve", "charge"], []]),
+        ({"undoes": True}, ["charge", "release"], [["release"], ["reserve", "charge"]]),
+    ],
+)
+async def test_a_child_is_retried_only_if_its_parent_wants_it(lab, data, broken, after_each_retry):
+    async with lab.open(shared=lab.shared | {"broken": (broken := broken.copy())}) as scheduler:
+        await scheduler.add(order, Once(), data=data)
+        await lab.until(1)
+        broken.clear()
+        for expected in after_each_retry:
+            lab.notes.clear()
+            await scheduler.retry_all(has_error=True)
+            await lab.until(lab.now + 1)
+            assert lab.notes == expected
+
+
+async def orders(ctx):
+    for _ in range(3):
+        ctx.then(order, data={"undoes": True, "waits": 100})
+
+
+async def test_cancelling_a_family_runs_its_undos(lab):
+    async with lab.open(shared=lab.shared | {"broken": []}) as scheduler:
+        await scheduler.add(orders, Once(), id="root")
+        await lab.until(1)
+        assert [await scheduler.cancel_all(root="root") for _ in range(2)] == [3, 0]
+        await lab.until(2)
+    assert lab.notes == ["reserve"] * 3 + ["release"] * 3
 
 
 async def test_a_missed_one_shot_is_retried_and_a_skipped_one_follows_its_repair(lab):
@@ -217,11 +285,13 @@ async def test_cancelling_removes_one_shots_and_keeps_other_tasks(lab):
         await scheduler.stop(0)
 
 
-@pytest.mark.parametrize("filters", [{}, {"failing": False}, {"error": " "}, {"task": None}])
+@pytest.mark.parametrize(
+    "filters", [{}, {"failing": False}, {"error": " ", "group": "a"}, {"task": None}]
+)
 async def test_a_change_to_many_needs_a_filter(memory_lab, filters):
     async with memory_lab.open() as scheduler:
         for change in scheduler.retry_all, scheduler.cancel_all:
-            with pytest.raises(ValueError, match="at least one filter"):
+            with pytest.raises(ValueError, match=r"at least one filter|error is empty"):
                 await change(**filters)
 
 

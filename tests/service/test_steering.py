@@ -59,7 +59,7 @@ def test_failures_are_listed_and_then_retried_or_cancelled_after_a_question(site
         command = [ACTORS, *arguments, "--store", url]
         return subprocess.run(command, input=text, text=True, capture_output=True).stdout
 
-    with connect(url := f"sqlite:///{site.folder}/actors.db") as client:
+    with connect(url := f"sqlite:///{site.path}/actors.db") as client:
         for text in "1%", "2%", "x":
             client.submit("ipaddress:ip_address", address=text)
         run_due(client)

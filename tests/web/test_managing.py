@@ -4,6 +4,8 @@ import logging
 import threading
 import unicodedata
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -160,13 +162,50 @@ def test_failures_are_found_counted_retried_and_cancelled_together(site):
     assert ids(site, error="100%") == []
     [job] = site.json("/api/tasks/a/jobs")["items"]
     assert len(site.json("/api/runs", task_id="a", key=job["key"])["items"]) == 1
-    assert site.http.post("/api/cancel-all").status_code == 400
+    for vague in ("", f"task={group['task']}&error="):
+        assert site.http.post(f"/api/cancel-all?{vague}").status_code == 400
     with client(site.url, headers={"Authorization": "Bearer reader"}) as reader:
         assert reader.post(f"/api/cancel-all?{query}").status_code == 403
     assert post(site, f"/api/retry-all?{query}&dry_run=true") == {"count": 2}
     assert post(site, f"/api/retry-all?{query}")["retried"] == 2
     assert post(site, f"/api/cancel-all?{query}")["cancelled"] == 2
     assert ids(site) == ["report"]
+
+
+BERLIN = ZoneInfo("Europe/Berlin")
+ONE, TWO = ({"url": f"pg://u:{n}@h", "price": Decimal(n)} for n in "12")
+MASKED = "pg://u:***@h"
+
+
+@pytest.mark.parametrize(
+    ("old", "sent", "new"),
+    [
+        ([ONE, TWO], [{"url": MASKED, "price": "2"}], [TWO]),
+        ([ONE], [{"url": MASKED, "price": "3"}], [ONE | {"price": Decimal(3)}]),
+        ([ONE, TWO], [{"url": MASKED, "price": "3"}], "hidden password"),
+        ([ONE["url"], TWO["url"]], [MASKED], "several ways"),
+        (ONE, {"address": MASKED}, "hidden password"),
+        ((Decimal(1), Decimal(2)), ["2", 3, "4"], (Decimal(2), Decimal(3), Decimal(4))),
+        (1.0, 2, 2.0),
+        (1, True, True),
+        (
+            datetime(2030, 1, 1, tzinfo=BERLIN),
+            "2030-07-01T00:00+01:00",
+            datetime(2030, 7, 1, tzinfo=BERLIN),
+        ),
+        (datetime(2030, 1, 1, tzinfo=UTC), "2030-02-01", datetime(2030, 2, 1, tzinfo=UTC)),
+        (Decimal(1), "much", "cannot be read"),
+    ],
+)
+@in_memory
+def test_an_edited_value_keeps_its_type_or_is_refused(site, old, sent, new):
+    site.scheduler.add(jobs.succeed, OnDemand(), id="a", data={"value": old, "other": ONE})
+    data = site.json("/api/tasks/a")["data"] | {"value": sent}
+    response = site.http.patch("/api/tasks/a", json={"data": data})
+    if isinstance(new, str):
+        assert (response.status_code, new in response.text) == (400, True)
+    expected = {"value": old if isinstance(new, str) else new, "other": ONE}
+    assert repr(site.scheduler.get("a").data) == repr(expected)
 
 
 @in_memory

@@ -108,7 +108,7 @@ def test_a_night_is_repaired_from_its_graph_and_run_now_repairs_nothing(page, tw
     expect(region(page, "Attempt 1")).to_contain_text("the warehouse is closed")
     button(page, "Retry load for Jan 2, 16:00:00").first.click()
     expect(title(page)).to_have_text("load succeeded")
-    until(lambda: scheduler.stuck() == [])
+    until(lambda: scheduler.errors() == [])
 
 
 def test_failures_of_one_kind_are_one_row_and_are_retried_with_a_count_first(page, two_nodes):

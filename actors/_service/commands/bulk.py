@@ -59,7 +59,7 @@ def cancel_all(client: Client, yes: bool, **filters: Any) -> None:
 def _for_all(
     change: Callable[..., int], filters: dict[str, Any], verb: str, past: str, *, ask: bool
 ) -> None:
-    if not any(filters.values()):
+    if all(each in (None, False) for each in filters.values()):
         raise click.UsageError("give at least one filter, such as --task or --error")
     if not (total := change(dry_run=True, **filters)):
         say("No job matches.")

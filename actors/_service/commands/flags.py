@@ -53,7 +53,7 @@ _FILTER_FLAGS = (
     click.option(
         "--failing", is_flag=True, help="Those that have failed since their last success."
     ),
-    click.option("--error", metavar="TEXT", help="Those of them with this in their last error."),
+    click.option("--error", metavar="TEXT", help="With this in their last error."),
     click.option("--root", metavar="ID", help="The descendants of this task."),
     since_flag,
     click.option("--until", metavar="TIME", type=_time, help="With --since, when they last ran."),

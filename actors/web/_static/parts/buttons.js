@@ -104,7 +104,7 @@ export const cancelAllButton = (filters, what) => button(CANCEL_ALL, { filters, 
 
 export function retryFailedButton(filters) {
   const subject = {
-    filters: { ...filters, failing: true },
+    filters: { ...filters, has_error: true },
     what: "of these tasks that has failed",
   };
   return button({ ...RETRY_ALL, label: "Retry all failed" }, subject, "tasks");

@@ -9,7 +9,7 @@ export const title = () => "Errors";
 export const load = () => get("errors");
 
 export function draw({ items }) {
-  const about = "Tasks that have failed and not succeeded since, by code and class of error.";
+  const about = "Tasks that are failing, or have a job left to repair, by code and class of error.";
   return [
     heading("Errors", about),
     card({}, items.length > 0 ? errorList(items) : empty("Nothing is failing")),

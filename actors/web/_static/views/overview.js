@@ -60,7 +60,7 @@ function tiles({ counts, failing }) {
     "div.tiles",
     tile(
       "Failing",
-      { failing: true },
+      { has_error: true },
       number(failing),
       note(`of ${counted(total, "task")}`),
       failing > 0 && "bad",

@@ -26,8 +26,8 @@ const STATUSES = [
   ...["suspended", "missing", "retired", "done", "failed"],
 ];
 /** Filters of their own in the API, which share the menu of statuses. */
-const FLAGS = { attention: "needs attention", failing: "failing", overdue: "overdue" };
-const KNOWN = ["search", "status", "group", "kind", "root", "actor", ...Object.keys(FLAGS)];
+const FLAGS = { attention: "needs attention", has_error: "failing", overdue: "overdue" };
+const KNOWN = ["search", "status", "group", "kind", "root", "actor", "failing", ...Object.keys(FLAGS)];
 
 const COLUMNS = [
   { name: "Task", kind: "lead", cell: (task) => [taskLink(task.id), h("small", about(task))] },
