@@ -58,7 +58,7 @@ PROCRASTINATE = Contender(
     "procrastinate", ("procrastinate==3.10.0", "psycopg", "psycopg-binary", "uvloop")
 )
 DBOS = Contender("DBOS", ("dbos==3.9.0", "psycopg", "psycopg-binary", "uvloop"))
-CELERY = Contender("Celery", ("celery==5.7.0", "redis==8.2.1"))
+CELERY = Contender("Celery", ("celery[redis]==5.7.0", "redis==8.2.1"))
 MULTIPROCESSING = Contender("multiprocessing.Pool")
 
 BEST_PEER = Contender("the best peer")
