@@ -83,20 +83,15 @@ class TaskQueries:
         if wanted.status is Status.MISSING and not self.lacking:
             return []
         where, values = _all_of(self._conditions(wanted))
-        selective = (
-            wanted.status
-            or wanted.declared
-            or wanted.watched
-            or wanted.root
-            or wanted.kind
-            or wanted.actor
-        )
+        indexed = wanted.status, wanted.declared, wanted.watched, wanted.root, wanted.actor
+        selective = any(indexed) or wanted.kind
         if wanted.limit is None or selective or wanted.group not in (None, "default"):
             limit = None if wanted.limit is None else max(FEW, wanted.limit)
             ids = self._ids(f"{where} {clauses('', limit)}", values)
             if limit is None or len(ids) < limit:
                 return sorted(ids)[: wanted.limit]
             where = where.replace("phase", self.session.unindexed("phase"), 1)
+            where = where.replace("error_kind =", "error_kind + 0 =")
         ids = []
         for span, bounds in self._spans(wanted):
             ids += self._ids(f"{where} AND {span} {clauses('id', wanted.limit)}", values + bounds)
