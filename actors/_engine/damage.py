@@ -1,7 +1,8 @@
 """Getting a damaged row of a SQLite file out of the way of the others.
 
-SQLite takes any value in any column. A row that cannot be found again by its key, or by its route,
-would stay at the head of its queue for ever. Only a pull that has got nowhere looks for one.
+SQLite takes any value in any column. A row that cannot be found again by its key, its route or its
+ranking would stay at the head of its queue for ever. Only a pull that has got nowhere looks for
+one.
 """
 
 import logging
@@ -9,7 +10,7 @@ import logging
 from actors._db.heads import READY, SCHEDULED, TIMED_TASKS
 from actors._db.session import Session
 from actors._db.tables import JOBS, TASKS, JobRow, Stage
-from actors._engine.routes import parse, spell
+from actors._engine.routes import Mode, parse, spell
 from actors._engine.transaction import Transaction
 
 _STARTED_WITHOUT_TASK = """
@@ -50,6 +51,10 @@ def _clear(session: Session, table: str, rowid: int) -> bool:
         logger.error("a row of the task %r is set aside for good: its id is damaged", task_id)
         session.execute(f"UPDATE {table} SET {_SET_ASIDE[table]} WHERE rowid = ?", rowid)
         return True
+    if table == JOBS.name and not parse(route).mode & Mode.RANKED:
+        sql = "UPDATE actors_jobs SET ranking = 0 WHERE rowid = ? AND ranking <> 0 RETURNING 1"
+        if session.fetch(sql, rowid):
+            return True
     text, queue = spell(parse(route))
     sql = f"UPDATE {table} SET route = ?, queue = ? WHERE rowid = ? AND queue <> ?"
     return bool(session.fetch(f"{sql} RETURNING 1", text, queue, rowid, queue))

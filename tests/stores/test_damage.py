@@ -96,6 +96,17 @@ async def test_rubbish_in_any_column_of_a_one_shot_harms_no_other(lab, path, tab
     assert lab.times("succeeded", "healthy") == [10]
 
 
+@pytest.mark.parametrize("bad", RUBBISH)
+@pytest.mark.parametrize("options", [{}, {"max_late": "1h"}], ids=str)
+async def test_a_job_with_no_priority_runs_though_its_ranking_is_damaged(lab, path, bad, options):
+    async with lab.open(standby=True) as scheduler:
+        await scheduler.add(noop, Once(after=1), id="damaged", **options)
+    sql(path, f"UPDATE actors_jobs SET ranking = {bad}")
+    async with lab.open():
+        await lab.until(5)
+    assert lab.ids("succeeded") == ["damaged"]
+
+
 @pytest.mark.parametrize("column", CONTENT)
 async def test_an_unreadable_task_is_missing_and_stays_so_when_steered(lab, path, column, caplog):
     await damage(lab, path, f"{column} = 'rubbish'")
