@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import functools
 import queue
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, Self, TypeVar, cast
 
@@ -50,9 +50,18 @@ class BlockingScheduler(BlockingCommands):
     def blocking(self) -> Self:
         return self
 
+    @property
+    def node(self) -> str:
+        """The name of this node."""
+        return self._async.node
+
     def tree(self, limit: int | None = None) -> TreeNode:
         """The supervision tree as it is now."""
         return self._call(functools.partial(self._async._tree, limit))
+
+    def listen(self, listener: Callable[[Event], object]) -> Callable[[], None]:
+        """Have it called on the scheduler's loop with each event. Return how to stop that."""
+        return self._async.listen(listener)
 
     def now(self) -> datetime:
         """The time by this scheduler's clock."""

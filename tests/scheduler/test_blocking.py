@@ -56,6 +56,18 @@ def test_a_background_scheduler_is_steered_from_a_plain_thread(lab):
         scheduler.add(noop, Once())
 
 
+def test_a_plain_thread_listens_until_it_removes_its_listener(lab):
+    heard = []
+    with lab.background() as scheduler:
+        stop_listening = scheduler.listen(heard.append)
+        with scheduler.events() as stream:
+            first = scheduler.submit(noop)
+            next(event for event in stream if event.kind == "succeeded")
+        stop_listening()
+        scheduler.submit(noop).result()
+    assert {event.task_id for event in heard} == {first.id}
+
+
 async def until_stopping(ctx):
     while not ctx.stopping:
         await anyio.sleep(0.001)
