@@ -12,11 +12,13 @@ MODULES = ["actors", "actors.core", "actors.otel", "actors.testing", "actors.web
 # Django finds these by their names. The app's own two names need a project: see tests/django.
 DJANGO = [
     "actors.django",
+    "actors.django.admin",
     "actors.django.apps",
     "actors.django.management",
     "actors.django.management.commands",
     "actors.django.management.commands.actors",
     "actors.django.models",
+    "actors.django.urls",
 ]
 
 

@@ -187,7 +187,9 @@ async def test_many_calls_that_fail_alike_make_a_few_alerts_with_counts(lab, hoo
         await lab.until(70)
         assert hook.titles[4:] == ["flaky gave up (1,197 times)"]
         assert "Boom: it broke" in hook.alerts[4]["message"]
-        assert "call 10, " in hook.alerts[4]["message"]
+        named = hook.alerts[4]["message"].partition("Among the tasks: ")[2].split(", ")
+        assert len(named) > 3
+        assert set(named) <= set(ids)
         lab.shared["broken"] = False
         for each in ids[:40]:
             await scheduler.retry_now(each)

@@ -17,7 +17,7 @@ import anyio
 import actors
 from actors.testing import crash
 from tests.cluster.ledger import Ledger
-from tests.cluster.soak.workload import CONCURRENCY, NARROW
+from tests.cluster.soak.workload import CONCURRENCY, NARROW, TO_RETRY
 
 orders = queue.SimpleQueue()
 
@@ -42,7 +42,8 @@ async def follow_orders(scheduler):
 
 def without_planned_tracebacks(record):
     """So that any traceback in the log is a finding."""
-    if "crashed by a test" in record.getMessage():
+    message = record.getMessage()
+    if "crashed by a test" in message or message.startswith(TO_RETRY):
         record.exc_info = None
     return True
 
