@@ -109,9 +109,13 @@ def _is_empty(tx: Transaction, actor: TaskRow) -> bool:
     return not (used or tx.definition(actor).given) and type(tx.schedule(actor)) is OnDemand
 
 
+def held_by_ancestors(job: JobRow) -> list[str]:
+    return json.loads(job.held) if job.held else []
+
+
 def held_by(job: JobRow) -> list[str]:
     """The actors that have to wait for a child of this job."""
-    return [*json.loads(job.held or "[]"), *([job.actor] if job.actor and job.actor_queue else [])]
+    return [*held_by_ancestors(job), *([job.actor] if job.actor and job.actor_queue else [])]
 
 
 def find_deadlock(

@@ -1,6 +1,5 @@
 """Giving a node's free tokens to the best jobs, where rules or limits have a say in that."""
 
-import json
 import operator
 from collections.abc import Mapping, Sequence, Set
 
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from actors._db.session import Claimed, Lock, Seek, Success
 from actors._db.tables import JOBS, STEPS, TASKS, JobRow, Row, State, StepRow, TaskRow
-from actors._engine import firing, jobs, mail
+from actors._engine import addressed, firing, jobs, mail
 from actors._engine.joins import join_of
 from actors._engine.limits import Admission
 from actors._engine.routes import Mode, Route, parse, spell
@@ -257,7 +256,7 @@ class Claiming:
                 schedule=tx.schedule(task) if definition.code.is_command else None,
                 pinned=job.pinned,
                 saved=saved,
-                held=json.loads(job.held or "[]"),
+                held=addressed.held_by_ancestors(job),
             )
         )
         return True
