@@ -1,4 +1,8 @@
-"""Converters for what users type. Past them there is one type for each idea."""
+"""Checks and converters for the values that users type.
+
+Each takes the value and the name of its option, for the error message. It returns the one type that
+the rest of the code uses, or raises `TypeError` or `ValueError`.
+"""
 
 import difflib
 import functools
@@ -19,7 +23,7 @@ Zone: TypeAlias = ZoneInfo | str
 
 ZERO = timedelta()
 TICK = timedelta(microseconds=1)
-LONGEST = timedelta(days=1000 * 365)
+_LONGEST_DURATION = timedelta(days=1000 * 365)
 EARLIEST = datetime.min.replace(tzinfo=UTC)
 FOREVER = datetime.max.replace(tzinfo=UTC)
 MAX_NAME_LENGTH = 500
@@ -33,16 +37,18 @@ _UNIT_WORDS = {
     **dict.fromkeys(["wk", "week"], "w"),
 }
 
-# Months come first or after years, and never just before seconds, so "1H30M" and "5M30S" are clear.
+# Matches an M that could mean months. Months come first or after years, and never just before
+# seconds, so the M in "1H30M" and "5M30S" is clearly minutes.
 _MONTHS_OR_MINUTES = re.compile(r"(^|[yY])[^a-zA-Z]+M(?![a-zA-Z]|[^a-zA-Z]+[sS])")
 
 E = TypeVar("E", bound=StrEnum)
 
 project_time: Callable[[], tuple[str | None, bool]] = lambda: (None, False)  # noqa: E731
-"""A framework sets this to give its project's zone, and whether naive times are meant in it."""
+"""Returns the project's zone, and whether naive times are in that zone. Django's app sets it."""
 
 
 def duration(value: Duration, option: str, *, zero: bool = False) -> timedelta:
+    """Convert seconds, a timedelta or text such as "1h30m". Zero is refused unless `zero`."""
     try:
         span = _as_timedelta(value)
     except (TypeError, ValueError, OverflowError) as error:
@@ -54,7 +60,7 @@ def duration(value: Duration, option: str, *, zero: bool = False) -> timedelta:
             f"{option} must be {'zero or more' if zero else 'positive'}, "
             f"such as 5 or '10m', not {value!r}"
         )
-    if span > LONGEST:
+    if span > _LONGEST_DURATION:
         raise ValueError(f"{option} must be at most 1000 years, not {value!r}")
     if isinstance(value, str) and _MONTHS_OR_MINUTES.search("".join(value.split())):
         raise ValueError(
@@ -76,15 +82,15 @@ def _as_timedelta(value: Duration) -> timedelta:
     except ValueError:
         # A comma or an "and" may follow a unit, as in "1 hour, 5 minutes and 3 seconds".
         text = re.sub(r"(?<=[a-z])(,?\s+and\s|,)(?=\s*\d)", "", value.lower())
-        return durationpy.from_str(re.sub("[a-z]+", _symbol, "".join(text.split())))
+        return durationpy.from_str(re.sub("[a-z]+", _unit_symbol, "".join(text.split())))
 
 
-def _symbol(unit: re.Match[str]) -> str:
+def _unit_symbol(unit: re.Match[str]) -> str:
     return _UNIT_WORDS.get(unit[0].removesuffix("s"), unit[0])
 
 
 def instant(value: Instant, option: str, tz: ZoneInfo | None = None) -> datetime:
-    """An aware UTC time. A naive value is a wall time in `tz`, and is refused without one."""
+    """Convert to UTC. A naive value is a wall time in `tz`, and is refused without a zone."""
     if type(value) is datetime and value.tzinfo is UTC:
         return value
     if isinstance(value, str):
@@ -96,7 +102,8 @@ def instant(value: Instant, option: str, tz: ZoneInfo | None = None) -> datetime
             ) from None
     elif type(value) is datetime:
         moment = value
-    elif isinstance(value, datetime):  # pendulum's or pandas', whose arithmetic is their own
+    elif isinstance(value, datetime):
+        # The subclasses of pendulum and pandas have their own arithmetic, so make a plain copy.
         moment = datetime.combine(value.date(), value.timetz())
     else:
         raise TypeError(f"{option} must be an aware datetime or ISO 8601 text, not {value!r}")
@@ -115,26 +122,31 @@ def instant(value: Instant, option: str, tz: ZoneInfo | None = None) -> datetime
 
 
 def unfrozen(kind: type) -> type:
-    """freezegun puts its own subclasses in the place of `datetime` and `date`, in every module."""
+    """Return the real `datetime` or `date` class for the subclass that freezegun swaps in."""
     return kind.__bases__[0] if kind.__module__ == "freezegun.api" else kind
 
 
 def wall_to_instant(wall: datetime, tz: ZoneInfo) -> datetime:
-    """The clock-change rule: a repeated time is its first pass, a skipped one the gap's end."""
+    """Convert a wall time in `tz` to UTC, also when the clocks change.
+
+    A time that the clock shows twice means the first time. A time that the clock skips means the
+    first instant after the gap.
+    """
     first = wall.replace(tzinfo=tz, fold=0).astimezone(UTC)
     before = wall.replace(tzinfo=tz, fold=1).astimezone(UTC)
     if first <= before:
         return first
-    # Only in a gap do the folds come out in reverse, and then the change lies between them.
-    before, after = before.replace(microsecond=0), first.replace(microsecond=0)
-    offset = after.astimezone(tz).utcoffset()
-    while (seconds := int((after - before).total_seconds())) > 1:
-        middle = before + timedelta(seconds=seconds // 2)
-        if middle.astimezone(tz).utcoffset() == offset:
-            after = middle
-        else:
-            before = middle
-    return after
+    # The two folds are in reverse order only for a skipped time. The clock changes between them.
+    offset = first.astimezone(tz).utcoffset()
+    return first_instant(lambda moment: moment.astimezone(tz).utcoffset() == offset, before, first)
+
+
+def first_instant(holds: Callable[[datetime], bool], low: datetime, high: datetime) -> datetime:
+    """Bisect for the instant at which `holds`, false at `low` and true at `high`, becomes true."""
+    while high - low > TICK:
+        middle = low + (high - low) // 2
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return high
 
 
 def wall_time(value: time | str, option: str) -> time:
@@ -161,7 +173,10 @@ def wall_time(value: time | str, option: str) -> time:
 
 
 def zone(value: Zone | None, option: str = "tz") -> ZoneInfo:
-    """A zone that has a name, so that it means the same on another machine."""
+    """Convert to a zone with an IANA name, which means the same on every machine.
+
+    `None` stands for the project's zone if there is one, and otherwise for the machine's.
+    """
     if value is None:
         key, _ = project_time()
         return _named_zone(key, option) if key else _machine_zone(os.environ.get("TZ"))
@@ -172,6 +187,11 @@ def zone(value: Zone | None, option: str = "tz") -> ZoneInfo:
     if value == UTC:
         return ZoneInfo("UTC")
     raise TypeError(f"{option} must be an IANA name such as 'Europe/Berlin', not {value!r}")
+
+
+def optional_zone(value: Zone | None) -> ZoneInfo | None:
+    """Like `zone`, but `None` stays `None` and does not become the machine's zone."""
+    return None if value is None else zone(value)
 
 
 def _named_zone(key: str, option: str) -> ZoneInfo:
@@ -189,6 +209,7 @@ def _named_zone(key: str, option: str) -> ZoneInfo:
 
 @functools.cache
 def _machine_zone(tz_variable: str | None) -> ZoneInfo:
+    """`tz_variable` is the key of the cache, so that a change of $TZ is noticed."""
     import tzlocal
 
     try:
@@ -209,7 +230,7 @@ def integer(value: int, option: str, least: int, most: int = 2**31 - 1) -> int:
 
 
 def size(value: int | str, option: str) -> int:
-    """A count of bytes, or text such as "500MB" or "2 GiB"."""
+    """Convert a count of bytes, or text such as "500MB" or "2 GiB"."""
     if not isinstance(value, str):
         return integer(value, option, 10**6, 2**60)
     if not (found := re.fullmatch(r"\s*(\d+\.?\d*)\s*([MGT])(I?)B?\s*", value.upper())):
@@ -225,7 +246,7 @@ def flag(value: bool, option: str) -> bool:
 
 
 def name(value: str, option: str) -> str:
-    """An id or a group's name: one line that is safe in a log, a terminal and a database."""
+    """Check an id or a name: one line that is safe in a log, a terminal and a database."""
     if not isinstance(value, str):
         raise TypeError(f"{option} must be text, not {value!r}")
     if not 0 < len(value) <= MAX_NAME_LENGTH:
@@ -255,6 +276,6 @@ def refuse_unknown(given: Iterable[str], known: Collection[str], owner: str) -> 
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest right word, or nothing."""
+    """Return " Did you mean ...?" with the nearest known word, or "" if none is near."""
     near = difflib.get_close_matches(wrong, list(known), n=1)
     return f" Did you mean {near[0]!r}?" if near else ""

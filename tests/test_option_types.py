@@ -71,6 +71,7 @@ async def flow(ctx: actors.Context) -> None:
     assert_type(await ctx.call(greet, name="Ada"), str)
     assert_type(await ctx.map(double, [1]), list[int])
     assert_type(ctx.blocking.step(greet), str)
+    assert_type(ctx.blocking.step(count, ["a"]), int)
     await ctx.step(double, "1")  # wrong
     await ctx.call(greet, nam="Ada")  # wrong
     await ctx.map(double, ["1"])  # wrong

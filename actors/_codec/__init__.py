@@ -1,1 +1,1 @@
-"""Rows, definitions, schedules and users' values as the text that stores keep."""
+"""Converting definitions, schedules and users' values to the text that stores keep, and back."""

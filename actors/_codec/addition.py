@@ -1,4 +1,4 @@
-"""An addition as text, for an undo that waits in the store and for a task's own process."""
+"""An `Addition` as text, for an undo that waits in the store and for a task's own process."""
 
 import json
 
@@ -8,17 +8,35 @@ from actors._tasks.policies import IfExists
 from actors._tasks.spec import Addition
 
 
-def dump_addition(each: Addition) -> str:
-    """Its data has to be packed for a durable store."""
-    texts = each.id, dump_definition(each.definition), dump_schedule(each.schedule), each.data
+def dump_addition(addition: Addition) -> str:
+    """The addition's data must already be packed as text."""
     return json.dumps(
-        [*texts, each.if_exists, each.default_id, each.moves, each.headers, each.actor]
+        [
+            addition.id,
+            dump_definition(addition.definition),
+            dump_schedule(addition.schedule),
+            addition.data,
+            addition.if_exists,
+            addition.default_id,
+            addition.moves,
+            addition.headers,
+            addition.actor,
+        ]
     )
 
 
 def load_addition(text: str, *, local: bool = True) -> Addition:
-    """Unless it is `local`, its code is only a name."""
+    """With `local`, import the code. Otherwise the definition has only the code's name."""
     task_id, stored, schedule, data, if_exists, default_id, moves, headers, actor = json.loads(text)
     definition = with_local_code(load_definition(stored)) if local else load_definition(stored)
-    what = task_id, definition, load_schedule(schedule), data
-    return Addition(*what, IfExists(if_exists), default_id, moves, headers=headers, actor=actor)
+    return Addition(
+        task_id,
+        definition,
+        load_schedule(schedule),
+        data,
+        IfExists(if_exists),
+        default_id,
+        moves,
+        headers=headers,
+        actor=actor,
+    )

@@ -1,4 +1,4 @@
-"""Definitions as text. Reading one imports nothing; `with_local_code` does."""
+"""Definitions as text. Reading one imports nothing, until `with_local_code` is called."""
 
 import builtins
 import contextlib
@@ -17,8 +17,8 @@ from actors._tasks.names import find, name_of, stored_name
 from actors._tasks.options import OPTION_NAMES, Options
 from actors._tasks.retry import Retry
 
-# What an option is where the text leaves it out. This is part of the format: it must not follow
-# the defaults of Task. A new option needs a line here, and no migration.
+# The value of each option that the text leaves out. This is part of the stored format, so it must
+# not follow the defaults of Task. A new option needs a line here, and no migration.
 STORED_DEFAULTS: dict[str, Any] = {
     "priority": 0,
     "timeout": None,
@@ -58,7 +58,7 @@ class _Unimported(Exception):
 
 @functools.lru_cache(maxsize=1024)
 def dump_definition(definition: Definition) -> str:
-    """What this version does not know of a stored definition is written back as it was read."""
+    """Parts of a stored definition that this version does not know are written back unchanged."""
     try:
         stored = dict(json.loads(definition.source or "{}"))
     except (TypeError, ValueError):
@@ -74,7 +74,7 @@ def dump_definition(definition: Definition) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def load_definition(text: str) -> Definition:
-    """It never raises: one that cannot be read in full has a `problem`."""
+    """This never raises. A definition that cannot be read in full has a `problem`."""
     try:
         stored = json.loads(text)
         code, given, app = _load_code(stored["code"]), frozenset(stored["given"]), stored["app"]
@@ -89,6 +89,7 @@ def load_definition(text: str) -> Definition:
 
 
 def dump_options(options: Options) -> dict[str, Any]:
+    """Return the options that differ from `STORED_DEFAULTS`, as JSON values."""
     plain = attrs.asdict(options, recurse=False) | {
         "timeout": options.timeout and options.timeout.total_seconds(),
         "max_late": options.max_late and options.max_late.total_seconds(),
@@ -103,7 +104,7 @@ def dump_options(options: Options) -> dict[str, Any]:
 
 
 def _load_options(stored: dict[str, Any]) -> tuple[Options, str | None]:
-    """Those that this version can read, and what is wrong with another."""
+    """Return the options that this version can read, and a problem if there are others."""
     with contextlib.suppress(Exception):
         return _options(stored), None
     problem = None
@@ -127,24 +128,24 @@ def _options(stored: dict[str, Any]) -> Options:
 
 
 def with_local_code(stored: Definition) -> Definition:
-    """The definition as this process's code has it: its class attributes, and what `add` gave."""
+    """Import the code, and lay the options that `add` was given over its present defaults."""
     given = {name: getattr(stored.options, name) for name in OPTION_NAMES if name in stored.given}
     if "retry" in given:
         on = given["retry"].on
         on = tuple(map(_imported, on)) if isinstance(on, tuple) else _imported(on)
         given["retry"] = attrs.evolve(given["retry"], on=on)
-    if alert := given.get("on_give_up"):
-        with contextlib.suppress(ValueError, TypeError):  # the alert is then missing, not the task
-            given["on_give_up"] = code_of(alert.target or alert.name)
+    if on_give_up := given.get("on_give_up"):
+        with contextlib.suppress(ValueError, TypeError):  # The task can run without it.
+            given["on_give_up"] = code_of(on_give_up.target or on_give_up.name)
     code = code_of(stored.code.target or stored.code.name)
     return _as_stored(define(code, given, schedule=False, data=False), stored)
 
 
 @functools.lru_cache(maxsize=1024)
 def _as_stored(local: Definition, stored: Definition) -> Definition:
-    # `enabled` acts when it changes from one `add` to the next, so the last one's has to stay.
+    # `enabled` acts when it changes from one `add` to the next, so its stored value has to stay.
     options = attrs.evolve(local.options, enabled=stored.options.enabled)
-    # So has the name, under which other processes know the code.
+    # The stored name has to stay too, since other processes know the code by that name.
     code = attrs.evolve(local.code, name=stored.code.name)
     return Definition(code, options, stored.given, stored.app, stored.source)
 
@@ -162,7 +163,7 @@ def check_names(definition: Definition) -> None:
 def _dump_code(code: Code) -> Any:
     if not code.is_command:
         return code.name
-    # Fields that have a default came later, and a command without them is written as it was.
+    # Defaults are left out, so that the text is the one that versions without those fields wrote.
     return attrs.asdict(code.target, filter=lambda field, value: value != field.default)
 
 
@@ -175,6 +176,7 @@ def retried_errors(retry: Retry) -> tuple[type[BaseException], ...]:
 
 
 def _stand_in(name: str) -> type[BaseException]:
+    """Return a class with this import name, without importing the real one."""
     module, _, qualname = name.partition(":")
     if module == "builtins":
         return getattr(builtins, qualname)  # type: ignore[no-any-return]

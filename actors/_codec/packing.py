@@ -1,4 +1,4 @@
-"""What a store in memory, and a durable one, ask of a task."""
+"""The two kinds of `Packing`: for the store in memory, and for durable stores."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, cast
@@ -12,26 +12,20 @@ from actors._codec.schedule import (
     read_schedule,
 )
 from actors._codec.typed import MARK, dump_data, merge_data, rebuild_arguments
-from actors._codec.values import Json
+from actors._codec.values import JSON
 from actors._schedules import After, Schedule
 from actors._tasks.code import ANY_CODE, Code
 from actors._tasks.definition import Definition
 from actors._tasks.packing import Packed, Packing
 
-_json = Json()
-
-
-def has_typed_values(packed: Packed) -> bool:
-    return type(packed) is str and MARK in packed
-
 
 class MemoryPacking(Packing):
-    """Values stay the objects that they are. It also holds what `DurablePacking` has packed."""
+    """Keeps values as the objects that they are, and also reads the text that `submit` packs."""
 
     is_in_memory = True
 
     def pack(self, values: Mapping[str, Any], what: str) -> Packed:
-        # Keys, then values: a third of the memory of a small dict.
+        # A tuple of the keys and then the values takes a third of the memory of a small dict.
         return (*values, *values.values()) or None
 
     def pack_data(self, data: Mapping[str, Any], code: Code) -> Packed:
@@ -42,7 +36,8 @@ class MemoryPacking(Packing):
             return {}
         if type(packed) is str:
             return DURABLE.unpack(packed)
-        return dict(zip(packed, packed[len(packed) // 2 :]))  # noqa: B905  # a keyword is slow
+        # Passing `strict=False` would slow down every run.
+        return dict(zip(packed, packed[len(packed) // 2 :]))  # noqa: B905
 
     def arguments(
         self,
@@ -83,17 +78,17 @@ class MemoryPacking(Packing):
 
 
 class DurablePacking(Packing):
-    """Values stay JSON text until a run needs them, so a claim or a finish never parses them."""
+    """Keeps values as JSON text until a run needs them, so that claims never parse them."""
 
     def pack(self, values: Mapping[str, Any], what: str) -> Packed:
-        return _json.dump(dict(values), what) if values else None
+        return JSON.dump(dict(values), what) if values else None
 
     def pack_data(self, data: Mapping[str, Any], code: Code) -> Packed:
         return dump_data(data, code) if data else None
 
     def unpack(self, packed: Packed) -> dict[str, Any]:
         try:
-            return {} if packed is None else dict(_json.load(packed))
+            return {} if packed is None else dict(JSON.load(packed))
         except Exception as error:
             raise ValueError(f"the task's stored data or state is damaged: {error!r}") from error
 
@@ -104,7 +99,9 @@ class DurablePacking(Packing):
         unpacked: Mapping[str, Any] | None = None,
     ) -> Mapping[str, Any]:
         plain = self.unpack(data) if unpacked is None else unpacked
-        return {**plain, **rebuild_arguments(data, function)} if has_typed_values(data) else plain
+        if type(data) is str and MARK in data:
+            return {**plain, **rebuild_arguments(data, function)}
+        return plain
 
     def overlay(self, packed: Packed, over: Packed, without: Collection[str] = ()) -> Packed:
         merged = merge_data(packed or "{}", over or "{}", without)

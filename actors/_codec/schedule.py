@@ -11,15 +11,14 @@ from zoneinfo import ZoneInfo
 import attrs
 
 from actors import _schedules
-from actors._codec.values import Json, compact, place, tagged
+from actors._codec.values import Json, ValuePath, compact, path_text, tagged
 from actors._model.failure import describe
 from actors._schedules import After, Calendar, Cron, DailyAt, Every, Once, Schedule
-from actors._schedules.filtered import Filtered
 from actors._schedules.once import AtBoot, AtStart
-from actors._schedules.union import AnyOf
+from actors._schedules.schedule import AnyOf, Filtered
 from actors._tasks.names import find, name_of, stored_name
 
-# By short name, so that stored schedules do not depend on where these classes live.
+# These are stored by short name, so that stored schedules do not depend on where they live.
 _BUILT_IN: dict[str, type] = {
     cls.__name__: cls
     for cls in (
@@ -32,7 +31,7 @@ _BUILT_IN: dict[str, type] = {
 }
 
 SIMPLE = (Once, Every)
-"""The commonest schedules. They hold nothing of a user's, so equal ones have one sound text."""
+"""The commonest schedules. They hold no user's object, so their text is safe to cache."""
 
 
 @attrs.frozen(repr=False)
@@ -65,19 +64,21 @@ class _ScheduleJson(Json):
         self._name_class = name_class
         self._readers["object"] = _rebuild
 
-    def _plain_other(self, value: object, path: tuple[object, ...], room: list[int]) -> object:
+    def _plain_other(self, value: object, path: ValuePath, bytes_left: list[int]) -> object:
         if not isinstance(value, Schedule | Calendar):
-            return super()._plain_other(value, path, room)
+            return super()._plain_other(value, path, bytes_left)
         cls = type(value)
         name = cls.__name__ if _BUILT_IN.get(cls.__name__) is cls else self._name_class(cls)
-        return tagged("object", [name, self.plain(_arguments(value, place(path)), path, room)])
+        return tagged(
+            "object", [name, self.plain(_arguments(value, path_text(path)), path, bytes_left)]
+        )
 
 
 def _arguments(value: Any, where: str) -> dict[str, object]:
     if attrs.has(cls := type(value)):
         arguments = {f.alias: getattr(value, f.name) for f in attrs.fields(cls) if f.init}
         if isinstance(value, Cron | DailyAt) and value.spread is None:
-            del arguments["spread"]  # so it has the text that versions without `spread` stored
+            del arguments["spread"]  # This keeps the text that versions without `spread` stored.
         return arguments
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
@@ -91,20 +92,16 @@ def _arguments(value: Any, where: str) -> dict[str, object]:
 
 def _rebuild(stored: Any) -> object:
     name, arguments = stored
-    cls = _find_class(name)
+    cls = _BUILT_IN.get(name) or find(name)
     if not (isinstance(cls, type) and issubclass(cls, Schedule | Calendar)):
         raise TypeError(f"{name} is neither a schedule nor a calendar")
     return cls(*arguments.pop("ids"), **arguments) if cls is After else cls(**arguments)
 
 
-def _find_class(name: str) -> Any:
-    return _BUILT_IN.get(name) or find(name)
-
-
 # Writing a schedule back imports nothing: its module may have gone since it was read.
 _json = _ScheduleJson(name_of)
 dump_new_schedule = functools.partial(_ScheduleJson(stored_name).dump, path="schedule")
-"""It raises unless another process can find each class by name."""
+"""Like `dump_schedule`, but raises unless another process can find each class by name."""
 
 _CLASS_NAME = re.compile(r'"object","value":\["([^"]+)"')
 
@@ -112,7 +109,7 @@ _CLASS_NAME = re.compile(r'"object","value":\["([^"]+)"')
 def dump_schedule(schedule: Schedule) -> str:
     if type(schedule) is Unreadable:
         return schedule.text
-    if type(schedule) is After:  # it may be far larger than any other stored value
+    if type(schedule) is After:  # Its list of ids may exceed the size limit of other values.
         within = schedule.within.total_seconds()
         arguments = {"ids": schedule.ids, "within": within, "always": schedule.always}
         return compact(tagged("object", ["After", arguments]))
@@ -133,7 +130,7 @@ def load_schedule(text: str) -> Schedule:
 
 
 def read_schedule(text: str) -> Schedule:
-    """Like `load_schedule`, but it never raises."""
+    """Like `load_schedule`, but return an `Unreadable` in place of raising."""
     try:
         return load_schedule(text)
     except Exception as error:
@@ -141,7 +138,7 @@ def read_schedule(text: str) -> Schedule:
 
 
 def class_names(schedule: Schedule) -> list[str]:
-    """The import names of the user's own classes that it takes to rebuild the schedule."""
+    """Return the import names of the user's own classes that the schedule is made of."""
     if type(schedule) in SIMPLE or type(schedule) is After:
         return []
     return sorted({name for name in _CLASS_NAME.findall(dump_schedule(schedule)) if ":" in name})

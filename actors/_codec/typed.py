@@ -1,9 +1,10 @@
 """Arguments and results, which may have an application's own types.
 
-One that `Json` can store is stored so, and no annotation touches it. Any other is flattened and
-marked, as `{"$": "typed", "value": ...}`, to be rebuilt by the function's annotation. The mark
-has `"optional": true` if the value only has subclasses of stored types, and so can do without.
-Its `"unset"` lists the fields of pydantic's models that have only their defaults.
+A value that `Json` can store is stored that way, and its annotation is ignored. Any other value is
+flattened and marked as `{"$": "typed", "value": ...}`, to be rebuilt by the function's annotation.
+
+The mark has `"optional": true` if the value holds only subclasses of stored types, and so can do
+without an annotation. Its `"unset"` lists the fields of pydantic models that were not set.
 """
 
 import json
@@ -11,16 +12,16 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from actors._codec import models
-from actors._codec.flattening import Flattener, fields_of
-from actors._codec.rebuilding import mismatch, rebuild
-from actors._codec.values import MAX_BYTES, Json, ValuePath, encode, place, tagged
+from actors._codec.flattening import Flattener
+from actors._codec.rebuilding import check_same, rebuild
+from actors._codec.values import JSON, MAX_BYTES, Json, ValuePath, encode, path_text, tagged
 from actors._tasks.code import Code
 from actors._tasks.signatures import RETURN, annotation_of
 
-Function: TypeAlias = Callable[..., object]
+_Function: TypeAlias = Callable[..., object]
 
 MARK = '{"$":"typed"'
-"""Text without it has nothing to rebuild."""
+"""Text that does not contain this has nothing to rebuild."""
 
 
 class _Typed(NamedTuple):
@@ -36,44 +37,54 @@ class _MarkedJson(Json):
         return super()._untag(plain)
 
 
-_json, _marked_json = Json(), _MarkedJson()
+_marked_json = _MarkedJson()
 
 
 def dump_data(data: Mapping[str, Any], code: Code) -> str:
-    """Raise, naming the path, unless `code` would get back what it is given here."""
+    """Return the data as text. Raise, naming the path, unless `code` would get it back as it is."""
     try:
-        return _json.dump(dict(data), "data")
+        return JSON.dump(dict(data), "data")
     except TypeError:
         pass
-    room = [MAX_BYTES]
+    bytes_left = [MAX_BYTES]
     stored = {}
     for name, value in data.items():
-        # Of an import name nothing is known here. The node that runs it has the annotations.
-        check = None if code.target is None else _Parameter(_function_of(code), name)
-        stored[name] = _stored(value, ("data", name), room, check)
-    return encode(tagged("dict", list(stored.items())) if "$" in stored else stored, "data")
+        # An import name shows no annotations here. Only the node that runs the task can check them.
+        parameter = None if code.target is None else _Parameter(_function_of(code), name)
+        stored[name] = _to_stored(value, ("data", name), bytes_left, parameter)
+    return _encode_data(stored)
 
 
 def merge_data(text: str, over: str, without: Collection[str]) -> str:
-    """Each value stays as it is stored. A plain one that replaces a marked one gets its mark."""
-    old, new = (
-        dict(each.get("value") if "$" in each else each) for each in map(json.loads, (text, over))
-    )
+    """Remove the keys `without` from stored data, and lay the stored data `over` over the rest.
+
+    No value is rebuilt. A plain value that replaces a marked one is given the mark.
+    """
+    old, new = _decode_data(text), _decode_data(over)
     merged = {name: value for name, value in old.items() if name not in without} | new
     for name in filter(lambda name: _is_marked(old.get(name)), new):
         if new[name] is not None and not _is_marked(new[name]):
-            merged[name] = tagged("typed", new[name]) | {
-                "optional": old[name].get("optional", False)
-            }
-    return encode(tagged("dict", list(merged.items())) if "$" in merged else merged, "data")
+            optional = old[name].get("optional", False)
+            merged[name] = tagged("typed", new[name]) | {"optional": optional}
+    return _encode_data(merged)
+
+
+def _encode_data(stored: dict[str, object]) -> str:
+    return encode(tagged("dict", list(stored.items())) if "$" in stored else stored, "data")
+
+
+def _decode_data(text: str) -> dict[str, Any]:
+    """Split stored data into its arguments, and leave each of them in its stored form."""
+    stored = json.loads(text)
+    return dict(stored.get("value") if "$" in stored else stored)
 
 
 def _is_marked(stored: object) -> bool:
     return isinstance(stored, dict) and stored.get("$") == "typed"
 
 
-def rebuild_arguments(text: str, function: Function) -> dict[str, Any]:
-    """Those of the arguments in `text` that are marked."""
+def rebuild_arguments(text: str, function: _Function) -> dict[str, Any]:
+    """Return the marked arguments in `text`, rebuilt by the function's annotations."""
     return {
         name: _Parameter(function, name).rebuild(value, ("data", name))
         for name, value in _marked_json.load(text).items()
@@ -81,43 +92,43 @@ def rebuild_arguments(text: str, function: Function) -> dict[str, Any]:
     }
 
 
-def dump_result(value: object, function: Function | None = None) -> str:
-    """Given the function, it also raises unless its return annotation would rebuild the value."""
-    check = None if function is None else _Parameter(function, RETURN)
-    return encode(_stored(value, ("result",), [MAX_BYTES], check), "result")
+def dump_result(value: object, function: _Function | None = None) -> str:
+    """Return a result as text. Raise if the annotation of `function` would not rebuild it."""
+    parameter = None if function is None else _Parameter(function, RETURN)
+    return encode(_to_stored(value, ("result",), [MAX_BYTES], parameter), "result")
 
 
 def dump_message(value: object) -> str:
-    """A letter has no annotation to go by. `load_result` reads it."""
-    return encode(_stored(value, ("message",), [MAX_BYTES], _Parameter(None, RETURN)), "message")
+    """Return a letter's message as text, for `load_result`. It has no annotation to go by."""
+    return encode(_to_stored(value, ("message",), [MAX_BYTES], _Parameter(None, RETURN)), "message")
 
 
 def load_result(text: str) -> Any:
-    """As plain values."""
-    return _json.load(text)
+    """Read a result as plain values."""
+    return JSON.load(text)
 
 
-def rebuild_result(text: str, function: Function) -> Any:
-    """By the function's return annotation, and as plain values if it has none."""
+def rebuild_result(text: str, function: _Function) -> Any:
+    """Read a result by the function's return annotation, or as plain values if it has none."""
     value = _marked_json.load(text)
     if type(value) is not _Typed:
         return value
     returned = _Parameter(function, RETURN)
-    return value.plain if returned.is_bare else returned.rebuild(value, ("result",))
+    return value.plain if returned.is_unannotated else returned.rebuild(value, ("result",))
 
 
-def _function_of(code: Code) -> Function | None:
+def _function_of(code: Code) -> _Function | None:
     return None if code.is_class or code.is_command else code.target
 
 
 class _Parameter:
     """The annotation of one parameter, or of the result."""
 
-    def __init__(self, function: Function | None, name: str) -> None:
+    def __init__(self, function: _Function | None, name: str) -> None:
         self._function, self._name = function, name
 
     @property
-    def is_bare(self) -> bool:
+    def is_unannotated(self) -> bool:
         try:
             return self._annotation() in (Any, object)
         except Exception:
@@ -126,61 +137,46 @@ class _Parameter:
     def rebuild(self, value: _Typed, path: ValuePath) -> object:
         try:
             annotation = self._annotation()
-        except Exception as error:  # evaluating it runs the user's code
+        except Exception as error:  # Evaluating an annotation runs the user's code.
             if value.optional:
                 return value.plain
             raise TypeError(
-                f"{place(path)} is rebuilt by its annotation, which cannot be evaluated: {error}. "
-                "Define or import the type at the top level of the module, not under TYPE_CHECKING"
+                f"{path_text(path)} is rebuilt by its annotation, which cannot be evaluated: "
+                f"{error}. Define or import the type at the top level of the module, not under "
+                "TYPE_CHECKING"
             ) from None
         if annotation not in (Any, object):
-            rebuilt = rebuild(value.plain, annotation, path, changed=True)
+            rebuilt = rebuild(value.plain, annotation, path, was_flattened=True)
             models.mark_unset(rebuilt, value.unset)
             return rebuilt
         if value.optional:
             return value.plain
-        raise TypeError(f"{place(path)} was added as an object, but has no annotation to go by")
+        raise TypeError(f"{path_text(path)} was added as an object, but has no annotation to go by")
 
     def _annotation(self) -> Any:
         return Any if self._function is None else annotation_of(self._function, self._name)
 
 
-def _stored(
-    value: object, path: ValuePath, room: list[int], parameter: _Parameter | None
+def _to_stored(
+    value: object, path: ValuePath, bytes_left: list[int], parameter: _Parameter | None
 ) -> object:
-    before = room[0]
+    """Convert one argument or result. With a `parameter`, check that it would be rebuilt."""
+    before = bytes_left[0]
     try:
-        return _json.plain(value, path, room)
+        return JSON.plain(value, path, bytes_left)
     except TypeError as error:
-        room[0], refusal = before, error
+        bytes_left[0], refusal = before, error
     flattener = Flattener()
-    flat = flattener.plain(value, path, room)
+    flat = flattener.plain(value, path, bytes_left)
     optional = flattener.needs_annotation is None
     unset = models.unset_fields(value, path) if flattener.has_models else {}
     if parameter is not None:
-        if not optional and parameter.is_bare:
+        if not optional and parameter.is_unannotated:
             raise TypeError(
                 f"{flattener.needs_annotation}, which can be neither stored nor sent to a process "
                 "without a function's annotation to rebuild it by"
             ) from refusal
-        plain = _json.load(encode(flat, str(path[0])))
+        plain = JSON.load(encode(flat, str(path[0])))
         check_same(value, parameter.rebuild(_Typed(plain, optional, unset), path), path)
     notes = {"optional": optional, "unset": unset}
     return tagged("typed", flat) | {name: note for name, note in notes.items() if note}
-
-
-def check_same(given: Any, rebuilt: Any, path: ValuePath) -> None:
-    """Not `==`, which names no place, and which a class may lack or loosen."""
-    if isinstance(given, list | tuple) and isinstance(rebuilt, list | tuple):
-        given, rebuilt = dict(enumerate(given)), dict(enumerate(rebuilt))
-    elif type(given) is type(rebuilt) and (fields := fields_of(given)) is not None:
-        given, rebuilt = fields, fields_of(rebuilt)
-    if isinstance(given, dict) and isinstance(rebuilt, dict):
-        if odd := [key for key in (*given, *rebuilt) if (key in given) != (key in rebuilt)]:
-            raise mismatch(place(path), f"the key {odd[0]!r} would not come back as it is")
-        for key, item in dict(given).items():
-            check_same(item, rebuilt[key], (*path, key))
-    elif given != rebuilt:
-        kind, other = type(given), type(rebuilt)
-        how = "changed" if kind is other else f"as a {other.__name__}"
-        raise mismatch(place(path), f"this {kind.__name__} would come back {how}")

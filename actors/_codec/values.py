@@ -1,6 +1,6 @@
-"""Python values as JSON that gives them back equal and of the same type.
+"""Python values as JSON, from which they come back equal and with the same types.
 
-What JSON lacks is written as `{"$": tag, "value": ...}`. Nothing is pickled.
+A type that JSON lacks is written as `{"$": tag, "value": ...}`. Nothing is pickled.
 """
 
 import base64
@@ -37,7 +37,7 @@ def _to_datetime(value: Any) -> datetime:
 
 
 class Json:
-    """For `data` and `state`. A subclass can add types."""
+    """The codec for `data` and `state`. A subclass can add types."""
 
     SCALARS: ClassVar[Mapping[type, tuple[Callable[[Any], object], Callable[[Any], object]]]] = {
         unfrozen(datetime): (_from_datetime, _to_datetime),
@@ -53,60 +53,62 @@ class Json:
         self._readers: dict[str, Callable[[Any], object]] = {
             **{kind.__name__: read for kind, (_, read) in self.SCALARS.items()},
             **{kind.__name__: kind for kind in (*self.COLLECTIONS, dict)},
-            "typed": lambda plain: plain,  # see typed.py
+            "typed": lambda plain: plain,  # This tag is explained in typed.py.
         }
         self._decode = json.JSONDecoder(object_hook=self._untag).decode
 
     def dump(self, value: object, path: str) -> str:
-        """Raise, naming the place below `path`, if any of `value` cannot be stored."""
+        """Return the value as text. If a part cannot be stored, the error names it below `path`."""
         return encode(self.plain(value, (path,), [MAX_BYTES]), path)
 
     def load(self, text: str) -> Any:
         return self._decode(text)
 
-    def plain(self, value: Any, path: ValuePath, room: list[int]) -> object:
-        """`value` in JSON's own types. It takes its size from the one number in `room`."""
+    def plain(self, value: Any, path: ValuePath, bytes_left: list[int]) -> object:
+        """Convert `value` to JSON's own types, and subtract its size from `bytes_left[0]`."""
         kind = type(value)
-        # Counting as it goes refuses a huge value quickly, and a cyclic one at all.
-        room[0] -= len(value) + 1 if kind is str or kind is bytes else 1
-        if room[0] < 0:
+        # Counting along the way refuses a huge value early, before all of it is converted.
+        bytes_left[0] -= len(value) + 1 if kind is str or kind is bytes else 1
+        if bytes_left[0] < 0:
             raise _too_large(path[0])
         if kind is str or kind is int or kind is bool or value is None:
             return value
         if len(path) > MAX_DEPTH:
             raise ValueError(
-                f"{place(path[:4])}... is nested over {MAX_DEPTH} deep, or holds itself"
+                f"{path_text(path[:4])}... is nested over {MAX_DEPTH} deep, or holds itself"
             )
         if kind is float:
             if not math.isfinite(value):
-                raise ValueError(f"{place(path)} is {value}, which JSON has no number for")
+                raise ValueError(f"{path_text(path)} is {value}, which JSON has no number for")
             return value
         if kind is dict:
-            return self._plain_dict(value, path, room)
+            return self._plain_dict(value, path, bytes_left)
         if kind is list or kind in self.COLLECTIONS:
-            items = [self.plain(item, (*path, at), room) for at, item in enumerate(value)]
+            items = [self.plain(item, (*path, at), bytes_left) for at, item in enumerate(value)]
             if kind is set or kind is frozenset:
-                items.sort(key=compact)  # or equal sets could read differently
+                items.sort(key=compact)  # Otherwise equal sets could have different texts.
             return items if kind is list else tagged(kind.__name__, items)
         if (kind := unfrozen(kind)) in self.SCALARS:
             return self._plain_scalar(value, kind)
-        return self._plain_other(value, path, room)
+        return self._plain_other(value, path, bytes_left)
 
     def _plain_scalar(self, value: object, kind: type) -> object:
         return tagged(kind.__name__, self.SCALARS[kind][0](value))
 
-    def _plain_dict(self, value: dict[Any, Any], path: ValuePath, room: list[int]) -> object:
+    def _plain_dict(self, value: dict[Any, Any], path: ValuePath, bytes_left: list[int]) -> object:
         for key in value:
             if type(key) is not str:
-                raise TypeError(f"{place(path)} has the key {key!r}, but stored keys must be text")
-            room[0] -= len(key)
-        plain = {key: self.plain(item, (*path, key), room) for key, item in value.items()}
+                raise TypeError(
+                    f"{path_text(path)} has the key {key!r}, but stored keys must be text"
+                )
+            bytes_left[0] -= len(key)
+        plain = {key: self.plain(item, (*path, key), bytes_left) for key, item in value.items()}
         return tagged("dict", list(plain.items())) if "$" in plain else plain
 
-    def _plain_other(self, value: object, path: ValuePath, room: list[int]) -> object:
+    def _plain_other(self, value: object, path: ValuePath, bytes_left: list[int]) -> object:
         raise TypeError(
-            f"{place(path)} is a {type(value).__name__}, which can be neither stored nor sent to "
-            "a process. Use JSON values, tuples, datetime, date, timedelta, Decimal, UUID and "
+            f"{path_text(path)} is a {type(value).__name__}, which can be neither stored nor sent "
+            "to a process. Use JSON values, tuples, datetime, date, timedelta, Decimal, UUID and "
             "bytes; for anything else, pass a key to look it up by, or use shared="
         )
 
@@ -114,8 +116,12 @@ class Json:
         return self._readers[plain["$"]](plain["value"]) if "$" in plain else plain
 
 
+JSON = Json()
+
+
 def encode(plain: object, name: str) -> str:
-    # The escape for a lone surrogate is JSON's too, and no database takes one as it is.
+    """Write what `Json.plain` returned as text. `name` is for the error if that is too large."""
+    # No database takes a lone surrogate. Python's escape for one is also valid JSON.
     encoded = compact(plain).encode(errors="backslashreplace")
     if len(encoded) > MAX_BYTES:
         raise _too_large(name)
@@ -126,7 +132,8 @@ def tagged(tag: str, value: object) -> dict[str, object]:
     return {"$": tag, "value": value}
 
 
-def place(path: ValuePath) -> str:
+def path_text(path: ValuePath) -> str:
+    """Write a path as Python would index it, such as "data['items'][0]"."""
     return str(path[0]) + "".join(f"[{step!r}]" for step in path[1:])
 
 

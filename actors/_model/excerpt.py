@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, Self
 
 HEAD_LENGTH = 4 * 1024
-"""In characters. It is fixed, so that a reader can tell the gap from output that looks like one."""
+"""In characters. It is fixed, so that output cannot be mistaken for the marker of the gap."""
 
 MAX_TAIL_BYTES = 16 * 1024
 
@@ -12,15 +12,18 @@ _GAP = re.compile(r"\n?\[\.\.\.\] ([0-9]{1,18}) characters are left out\n")
 
 
 class Excerpt(NamedTuple):
-    """Its text says how long the gap is, so a reader can tell what is new and what it missed."""
+    """The head and the tail of some output, and the length of the gap between them.
+
+    The length is part of the stored text, so a reader can tell what is new and what it has missed.
+    """
 
     head: str = ""
-    gap: int = 0  # how many characters are left out
+    gap: int = 0  # The number of characters that are left out.
     tail: str = ""
 
     @classmethod
     def read(cls, stored: str) -> Self:
-        # The output that an earlier release has stored has no head.
+        # Output that an earlier release stored has no head, and begins with the gap.
         if gap := _GAP.match(stored, HEAD_LENGTH) or _GAP.match(stored):
             return cls(stored[: gap.start()], int(gap[1]), stored[gap.end() :])
         return cls(stored[:HEAD_LENGTH], 0, stored[HEAD_LENGTH:])
@@ -31,6 +34,7 @@ class Excerpt(NamedTuple):
 
     @property
     def end(self) -> int:
+        """The length of the whole output."""
         return len(self.head) + self.gap + len(self.tail)
 
     def extended(self, piece: str) -> "Excerpt":
@@ -40,7 +44,7 @@ class Excerpt(NamedTuple):
         return Excerpt(self.head + piece[:room], self.gap + len(rest) - len(tail), tail)
 
     def after(self, seen: int) -> "Excerpt":
-        """What is new to a reader who has `seen` so many characters."""
+        """Return the part that is new to a reader who has seen the first `seen` characters."""
         past_head = max(0, seen - len(self.head))
         past_gap = max(0, past_head - self.gap)
         return Excerpt(self.head[seen:], max(0, self.gap - past_head), self.tail[past_gap:])

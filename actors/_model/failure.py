@@ -14,7 +14,8 @@ _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def describe(error: BaseException) -> str:
-    if type(error).__name__ in ("ExceptionGroup", "BaseExceptionGroup"):  # Its text names no cause.
+    """Return a line such as "ValueError: bad input". For a group, name the errors in it."""
+    if type(error).__name__ in ("ExceptionGroup", "BaseExceptionGroup"):
         first, *others = map(describe, leaves(error))
         distinct = [each for each in dict.fromkeys(others) if each != first][:3]
         more = f" (and {len(others)} more{': ' * bool(distinct)}{'; '.join(distinct)})"
@@ -28,26 +29,26 @@ def describe(error: BaseException) -> str:
 
 
 def trace(error: BaseException) -> str:
-    """The traceback from the task's own first frame on, if it has one."""
+    """Format the traceback, without the frames of this package that lead to the task's code."""
     first = error.__traceback__
     while first is not None and first.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         first = first.tb_next
     try:
         lines = traceback.format_exception(None, error, first)
-    except (Exception, SystemExit):  # it reads attributes of the error, which may be anything
+    except (Exception, SystemExit):  # Formatting reads the error's attributes, which may raise.
         lines = [*traceback.format_tb(first), describe(error)]
     return storable("".join(lines), MAX_TRACEBACK_LENGTH)
 
 
 def storable(text: str, longest: int) -> str:
-    """Text without its middle if it is too long, and without what databases refuse."""
+    """Cut the middle out of text that is too long, and escape what databases refuse."""
     if len(text) > longest:
         text = f"{text[: longest // 2]} [...] {text[-longest // 2 :]}"
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
 def release_locals(error: BaseException) -> None:
-    """Let go of the failed run's variables, however long a listener or a log keeps `error`."""
+    """Free the failed run's local variables, however long a listener or a log keeps `error`."""
     for current in chain_of(error):
         for frame, _ in traceback.walk_tb(current.__traceback__):
             # Only a frame that has ended owns its contents. Clearing that of a suspended

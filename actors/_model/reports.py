@@ -1,4 +1,4 @@
-"""What the scheduler tells its users."""
+"""The values that the scheduler's queries and events give to users."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
@@ -26,13 +26,13 @@ class Event:
     attempt: int | None = None
     error: BaseException | None = None
     delay: float | None = None
-    """Seconds until the next attempt, for `retried` and `snoozed`."""
+    """The seconds until the next attempt, in `retried` and `snoozed` events."""
     group: str = "default"
 
 
 @attrs.frozen
 class RunRecord:
-    """One attempt that has ended, or with `attempt` 0 a job that was dropped."""
+    """An attempt that has ended. If `attempt` is 0, it records a job that was dropped instead."""
 
     task_id: str
     scheduled_for: datetime
@@ -45,9 +45,9 @@ class RunRecord:
     traceback: str | None = None
     output: str | None = None
     key: str | None = attrs.field(default=None, eq=False)
-    """That of its job, as `ctx.key`. `None` for a run that an earlier version recorded."""
+    """The job's key, as in `ctx.key`. It is `None` for a run that an earlier version recorded."""
     reason: str | None = attrs.field(default=None, eq=False, kw_only=True)
-    """Why a cancelled run's job has ended, such as "was interrupted"."""
+    """Why the job of a cancelled run has ended, such as "was interrupted"."""
 
 
 @attrs.frozen
@@ -55,23 +55,23 @@ class StepRecord:
     """One durable call of a job."""
 
     name: str
-    """That of its function, the topic that it receives, or "sleep"."""
+    """The name of the function, the topic of a `receive`, or "sleep"."""
     kind: str
     """One of "step", "sleep", "receive", "call", "map" and "undo"."""
     started_at: datetime
     finished_at: datetime | None
     result: Any = None
-    """As plain values."""
+    """The saved result, as plain values."""
     error: str | None = None
     due_at: datetime | None = None
     """The end of a sleep or a timeout that is under way, or the time of the next try."""
     children: tuple[str, ...] = ()
-    """The ids of the first ten."""
+    """The ids of the first ten child tasks of a `call` or a `map`."""
 
 
 @attrs.frozen
 class Progress:
-    """What a run has last given to `ctx.progress`."""
+    """The latest arguments that a run gave to `ctx.progress`."""
 
     done: float
     total: float | None = None
@@ -80,22 +80,25 @@ class Progress:
 
 @attrs.frozen(kw_only=True)
 class TaskInfo:
-    """A task as it was when asked for."""
+    """A snapshot of a task. The fields from `priority` to `idle` are its options: see `Task`."""
 
     id: str
     task: str
-    """The import name of its code."""
+    """The import name of the task's code."""
     status: Status
     schedule: Schedule
     next_run: datetime | None
     last_run: datetime | None
-    """When the last attempt that has ended began."""
+    """When the last finished attempt began."""
     last_outcome: Outcome | None
     failures: int
+    """How many attempts have failed in a row."""
     node: str | None
+    """The node on which the task is running, if it is."""
     started_at: datetime | None
+    """When the current run began, if there is one."""
     app: str | None
-    """The app that declared it, or `None` for a task from `add`."""
+    """The app that declared the task, or `None` for a task from `add`."""
     data: Mapping[str, Any]
     state: Mapping[str, Any]
     priority: int
@@ -117,48 +120,50 @@ class TaskInfo:
     overdue_after: timedelta | None = None
     idle: timedelta | None = None
     last_success: datetime | None = None
-    """When its last successful run ended."""
+    """When the last successful run ended."""
     overdue: bool = False
+    """Whether the task has gone without a success for longer than `overdue_after`."""
     edited: tuple[str, ...] = ()
-    """What `edit` has changed of a declared task: options' names, `schedule` and `data`."""
+    """What `edit` has changed in a declared task: names of options, "schedule" or "data"."""
     progress: Progress | None = None
-    """Of the run under way, or of the children that the job waits for."""
+    """The progress of the current run, or of the children that the job waits for."""
     parent: str | None = None
-    """The task whose run has added it, by `then`, `call` or `map`."""
+    """The id of the task whose run added this one, by `then`, `call` or `map`."""
     root: str | None = None
-    """The first task of that line."""
+    """The id of the first task in the chain of parents."""
     mail: int = 0
-    """How many letters wait in its stored mailbox."""
+    """How many letters wait in the task's stored mailbox."""
     waiting_for: str | None = None
-    """Why it has not started, in words, if that is anything but its next time."""
+    """What the task waits for, in words, unless that is only its next time."""
     jobs: tuple["JobInfo", ...] = ()
-    """Those that run or are next in line. The method `jobs` has all."""
+    """The jobs that are running or next in line. The scheduler's `jobs` method lists them all."""
     paused: bool = False
-    """Whether `pause` or `enabled=False` holds it, also while a run goes on."""
+    """Whether `pause` or `enabled=False` holds the task, even if a run is still going on."""
     group_paused: bool = False
     suspended_by: str | None = None
-    """The task whose failures have suspended it, if that is another."""
+    """The id of another task whose failures have suspended this one."""
     gave_up: bool = False
-    """Whether its last job was given up."""
+    """Whether the last job was given up."""
     failing_since: datetime | None = None
     error_kind: str | None = None
-    """The `kind` of its `ErrorGroup`, if it is in one."""
+    """The `kind` of the `ErrorGroup` that the task is in, if any."""
     problem: str | None = None
-    """A run past its timeout, a crash between runs, or an earlier job that is still to repair."""
+    """Describes a run past its timeout, a crash between runs, or a failed job to repair."""
     in_pipeline: bool = False
+    """Whether the task comes `After` another, or another comes after it."""
     actor: str | None = None
-    """The addressed actor that it is, or is a call of."""
+    """The id of the addressed actor that the task is, or is a call of."""
     calls: int = 0
-    """How many unfinished calls it has, if it is an addressed actor."""
+    """The number of unfinished calls, if the task is an addressed actor."""
     declared: Mapping[str, Any] = attrs.Factory(dict)
-    """What the declaration says of each thing that is `edited`."""
+    """The declared value for each name in `edited`."""
     command: str | None = None
-    """The first line of its command, if it has one."""
+    """The first line of the command, if the task is a `Command`."""
 
 
 @attrs.frozen(kw_only=True)
 class JobInfo:
-    """A job that has yet to end, or that was given up and is kept."""
+    """A job that is unfinished, or that was given up and can still be retried."""
 
     task_id: str
     key: str
@@ -166,38 +171,38 @@ class JobInfo:
     """One of `waiting`, `queued`, `running`, `retrying` and `failed`."""
     scheduled_for: datetime
     attempt: int
-    """How many have begun."""
+    """How many attempts have begun."""
     next_run: datetime | None
     node: str | None
     started_at: datetime | None
     stopping: bool
-    """Whether its run has been told to end."""
+    """Whether the job's run has been told to end."""
     progress: Progress | None
     waiting_for: str | None
     """What a durable function waits for, in words."""
     can_retry: bool
-    """Whether `retry_now` has anything to do for it."""
+    """Whether `retry_now` would do anything for this job."""
 
 
 @attrs.frozen
 class ErrorGroup:
-    """The failing tasks that have the same code, and a last error of the same class."""
+    """The failing tasks that have the same code, and whose last errors have the same class."""
 
     task: str
-    """The import name of that code."""
+    """The import name of the code."""
     error: str
-    """The name of that class."""
+    """The name of the error's class."""
     count: int
     first: datetime
     last: datetime
     example: str
-    """The id of the task that has failed last."""
+    """The id of the task that failed most recently."""
     message: str | None
-    """The whole error of that task."""
+    """The full error of the `example` task."""
     kind: str
-    """The filter `kind` with this leaves just these tasks."""
+    """Pass this as the filter `kind` to select just these tasks."""
     trend: tuple[int, ...]
-    """How many of them failed last in each of the past twelve hours, oldest first."""
+    """How many of the tasks had their last failure in each of the past 12 hours, oldest first."""
 
 
 @attrs.frozen
@@ -206,36 +211,40 @@ class WaitingLetter:
 
     number: int
     message: Any
-    """As plain values."""
+    """The message, as plain values."""
     topic: str | None
     posted_at: datetime | None
-    """`None` for a letter that an earlier version has stored."""
+    """When the letter was posted, or `None` if an earlier version stored it."""
 
 
 @attrs.frozen
 class QueueInfo:
-    """A group's jobs that are due, and wait only for a node with a free token."""
+    """The jobs of one group that are due, and wait only for a node with free capacity."""
 
     group: str
     jobs: int
     age: timedelta
-    """How long the oldest has waited."""
+    """How long the oldest job has waited."""
 
 
 @attrs.frozen
 class LimitUse:
+    """How much of a `Limit` is in use. A limit with `per` has one of these for each value."""
+
     name: str
     value: str | None
-    """That of its `per`."""
+    """The value of the `per` key in the tasks' data, if the limit has one."""
     running: int
     concurrency: int | None
     rate: str | None
     started: int | None
     """How many runs have started within the span of the rate."""
     waiting: bool
+    """Whether the limit is holding jobs back."""
     holders: tuple[str, ...]
-    """With `waiters`, the ids of the first few tasks."""
+    """The ids of the first few tasks that are running under the limit."""
     waiters: tuple[str, ...]
+    """The ids of the first few tasks that wait for the limit."""
 
 
 @attrs.frozen
@@ -244,8 +253,9 @@ class PipelineStep:
 
     id: str
     after: list[str]
+    """The ids of the tasks that this one comes after."""
     status: Status
-    """That of the task."""
+    """The status of the task."""
     state: str | None = None
     """The outcome or the status of the job, if there is one."""
     scheduled_for: datetime | None = None
@@ -256,17 +266,19 @@ class PipelineStep:
 
 @attrs.frozen
 class Pipeline:
+    """The tasks that `After` connects, and how far they have come for one due time."""
+
     steps: list[PipelineStep]
-    """Each is behind those that it comes after."""
+    """The tasks, each of them later in the list than those that it comes after."""
     more: bool
-    """Whether some are left out, past the first 100."""
+    """Whether there are more than the 100 tasks in `steps`."""
     due: datetime | None
-    """The due time that is shown. One-shots belong to any."""
+    """The due time that is shown. One-shots are shown for every due time."""
 
 
 @attrs.frozen
 class Stats:
-    """Tasks by status, and the runs in the history by outcome. No key is left out."""
+    """Counts of tasks by status, and of the history's runs by outcome. Zeros are included."""
 
     tasks: Mapping[Status, int]
     runs: Mapping[Outcome, int]
@@ -274,7 +286,7 @@ class Stats:
 
 @attrs.frozen
 class Activity:
-    """The runs that ended in one span of time, by outcome."""
+    """Counts of the runs that ended in one span of time, by outcome."""
 
     start: datetime
     runs: Mapping[Outcome, int]
@@ -282,24 +294,26 @@ class Activity:
 
 @attrs.frozen
 class Load:
-    """The capacity of one node."""
+    """The capacity of one node, and how much of it is in use."""
 
     node: str
     concurrency: int
     in_use: int
     waiting: int
-    """The due jobs that this node could start if it had the capacity."""
+    """How many due jobs this node could start if it had the capacity."""
     in_use_by_group: Mapping[str, int]
     active: bool
-    """`False` in standby and once shutdown has begun."""
+    """Whether the node starts runs. It does not in standby, or once shutdown has begun."""
 
 
 @attrs.frozen
 class GroupInfo:
+    """A group of tasks, which have one supervisor."""
+
     name: str
     paused: bool
     concurrency: int | None = None
-    """Its limit on the node that was asked."""
+    """The most runs that the group may have at once on the node that was asked."""
 
 
 @attrs.frozen
@@ -309,16 +323,16 @@ class NodeInfo:
     name: str
     started_at: datetime
     last_seen: datetime
-    """Its last check-in."""
+    """When the node last checked in."""
     expires_at: datetime
-    """When the others take over its runs, unless it checks in again."""
+    """When other nodes take over this node's runs, unless it checks in again."""
     state: NodeState = NodeState.ALIVE
     problems: tuple[str, ...] = ()
-    """The mistakes in a service's files."""
+    """The mistakes in the node's files, if the node is a service."""
     pool_size: int = 0
-    """It is 0 until a task has used the pool."""
+    """The size of the node's pool of warm processes. It is 0 until a task has used the pool."""
     pool_in_use: int = 0
-    """As of its last check-in."""
+    """How many of those processes were busy at the last check-in."""
 
 
 @attrs.frozen
@@ -328,13 +342,14 @@ class TreeNode:
     name: str
     restarts: int
     mailbox: int
+    """How many messages wait for the actor."""
     children: tuple["TreeNode", ...]
     omitted: int = 0
-    """Children left out because of `limit`."""
+    """How many children are left out because of `limit`."""
 
 
 class Page(list[T]):
-    """A list of results. If there are more, `next` is the `cursor` that gets them."""
+    """A list of results. If there are more, pass `next` as the `cursor` to get them."""
 
     def __init__(self, items: Iterable[T] = (), next: str | None = None) -> None:
         super().__init__(items)

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 
 class Routing(Struct, frozen=True):
+    """The groups in `only`, or all groups if that is `None`, without those in `excepted`."""
+
     only: Set[str] | None = None
     excepted: Set[str] = frozenset()
 

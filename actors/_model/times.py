@@ -9,10 +9,12 @@ SECOND = 1_000_000
 
 
 def micros(instant: datetime) -> int:
+    """Convert an instant to a stored time."""
     return (instant - EPOCH) // TICK
 
 
 def moment(time: int) -> datetime:
+    """Convert a stored time to an instant."""
     return EPOCH + timedelta(0, 0, time)
 
 
@@ -25,8 +27,9 @@ def optional_moment(time: int | None) -> datetime | None:
 
 
 def span(length: timedelta) -> int:
+    """Convert a duration to microseconds."""
     return length // TICK
 
 
 ALWAYS, NEVER = micros(EARLIEST), micros(FOREVER)
-"""Earlier and later than any other time."""
+"""The stored times that are earlier, and later, than any other."""

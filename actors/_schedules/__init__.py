@@ -1,12 +1,9 @@
-"""When tasks are due. Pure: no trio, no I/O."""
+"""Schedules and calendars, which say when tasks are due. They use neither trio nor I/O."""
 
-from actors._schedules.calendar import Calendar
-from actors._schedules.calendars import Dates, DaysOfWeek, Hours
+from actors._schedules.calendars import Calendar, Dates, DaysOfWeek, Holidays, Hours
 from actors._schedules.cron import Cron
-from actors._schedules.daily import DailyAt
-from actors._schedules.every import Every
 from actors._schedules.once import Once, OnDemand
-from actors._schedules.public_holidays import Holidays
+from actors._schedules.repeating import DailyAt, Every
 from actors._schedules.schedule import Schedule
 from actors._schedules.triggers import After, OnMail
 

@@ -1,7 +1,6 @@
-"""Whether a schedule has code of the user's in it."""
+"""Telling built-in schedules from those that run a user's code, which may be slow or raise."""
 
-from actors._schedules.filtered import Filtered
-from actors._schedules.union import AnyOf
+from actors._schedules.schedule import AnyOf, Filtered
 
 
 def is_built_in(schedule: object) -> bool:

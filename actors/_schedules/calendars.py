@@ -1,21 +1,61 @@
-"""Calendars of weekdays, dates and hours."""
+"""Calendars: the sets of wall times that `Schedule.excluding` and `Schedule.only` take."""
 
+import functools
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Iterable
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
+from typing import ClassVar
 from zoneinfo import ZoneInfo
 
 import attrs
 
-from actors._schedules.calendar import Calendar
-from actors._schedules.schedule import own_zone
-from actors._schedules.wording import call, listed, time_of_day
-from actors._values import Zone, wall_time
+from actors._schedules.wording import call, default_str, listed, time_of_day
+from actors._values import FOREVER, TICK, Zone, optional_zone, wall_time, zone
 
 DAY = timedelta(days=1)
 DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 SHORT_NAMES = tuple(name[:3].lower() for name in DAY_NAMES)
 MAX_DATES_SHOWN = 5
+
+
+class Calendar(ABC):
+    """A set of wall times, for `Schedule.excluding` and `Schedule.only`.
+
+    To write your own, define `contains`, and optionally `next_change`. A calendar is read in the
+    first zone that is set of these: its own `tz`, the `tz` that was passed to `excluding` or
+    `only`, the schedule's, and the machine's.
+    """
+
+    __slots__ = ()
+    tz: Zone | None = None
+    # The calendar has no data after this instant, so a schedule that uses it ends there.
+    _known_until: ClassVar[datetime] = FOREVER
+
+    def __init__(self, tz: Zone | None = None) -> None:
+        if tz is not None:
+            object.__setattr__(self, "tz", zone(tz))
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        # An inherited `next_change` would be wrong for a subclass with its own `contains`.
+        if "contains" in vars(cls) and "next_change" not in vars(cls):
+            cls.next_change = Calendar.next_change  # type: ignore[method-assign]
+
+    @abstractmethod
+    def contains(self, local_datetime: datetime) -> bool:
+        """Return whether the calendar contains this time, which is given in the calendar's zone."""
+
+    def next_change(self, local_datetime: datetime) -> datetime | None:
+        """Return a later wall time before which `contains` keeps its answer, or `None` for never.
+
+        Define this to let a schedule skip a long stretch in one step. Without it, a long stretch is
+        sampled, and a short opening in it can be missed.
+        """
+        return local_datetime + TICK
+
+    def __str__(self) -> str:
+        return f"in {default_str(self)}"
 
 
 @attrs.frozen(init=False)
@@ -31,7 +71,7 @@ class DaysOfWeek(Calendar):
         numbers = {day for name in _flattened(*names, days) for day in _weekdays(name)}
         if not numbers:
             raise ValueError("DaysOfWeek needs at least one day, such as 'sat'")
-        self.__attrs_init__(tuple(SHORT_NAMES[day] for day in sorted(numbers)), own_zone(tz))
+        self.__attrs_init__(tuple(SHORT_NAMES[day] for day in sorted(numbers)), optional_zone(tz))
 
     def contains(self, local_datetime: datetime) -> bool:
         return SHORT_NAMES[local_datetime.weekday()] in self.days
@@ -40,7 +80,7 @@ class DaysOfWeek(Calendar):
         inside, today = self.contains(local_datetime), local_datetime.weekday()
         for ahead in range(1, 7):
             if (SHORT_NAMES[(today + ahead) % 7] in self.days) != inside:
-                return midnight(local_datetime.date() + ahead * DAY)
+                return _midnight(local_datetime.date() + ahead * DAY)
         return None
 
     def __str__(self) -> str:
@@ -52,7 +92,7 @@ class DaysOfWeek(Calendar):
 
 @attrs.frozen(init=False)
 class Dates(Calendar):
-    """Whole days by date: `Dates("2030-12-24", date(2030, 12, 31))`, or a list of such."""
+    """Whole days by date: `Dates("2030-12-24", date(2030, 12, 31))`. A list works too."""
 
     dates: tuple[date, ...]
     tz: ZoneInfo | None
@@ -63,7 +103,9 @@ class Dates(Calendar):
         dates: Iterable[date | str] = (),
         tz: Zone | None = None,
     ) -> None:
-        self.__attrs_init__(tuple(sorted(set(map(_date, _flattened(*days, dates))))), own_zone(tz))
+        self.__attrs_init__(
+            tuple(sorted(set(map(_date, _flattened(*days, dates))))), optional_zone(tz)
+        )
 
     def contains(self, local_datetime: datetime) -> bool:
         day = local_datetime.date()
@@ -71,7 +113,7 @@ class Dates(Calendar):
         return index > 0 and self.dates[index - 1] == day
 
     def next_change(self, local_datetime: datetime) -> datetime | None:
-        return next_change_of(self.dates, local_datetime.date())
+        return _next_change_of(self.dates, local_datetime.date())
 
     def __str__(self) -> str:
         if len(self.dates) > MAX_DATES_SHOWN:
@@ -84,7 +126,10 @@ class Dates(Calendar):
 
 @attrs.frozen(init=False)
 class Hours(Calendar):
-    """Every day from `start` up to but not including `end`, which may be on the next day."""
+    """The hours of every day from `start` up to, but not including, `end`.
+
+    `Hours("22:00", "06:00")` crosses midnight. Equal times mean the whole day.
+    """
 
     start: time
     end: time
@@ -92,7 +137,7 @@ class Hours(Calendar):
 
     def __init__(self, start: time | str, end: time | str, tz: Zone | None = None) -> None:
         until = time() if end == "24:00" else wall_time(end, "end")
-        self.__attrs_init__(wall_time(start, "start"), until, own_zone(tz))
+        self.__attrs_init__(wall_time(start, "start"), until, optional_zone(tz))
 
     def contains(self, local_datetime: datetime) -> bool:
         now = local_datetime.time()
@@ -114,18 +159,54 @@ class Hours(Calendar):
         return call("Hours", self.start, self.end, tz=self.tz)
 
 
-def next_change_of(dates: tuple[date, ...], day: date) -> datetime | None:
-    """The first midnight after `day` at which a streak of the sorted `dates` begins or ends."""
+@attrs.frozen(init=False)
+class Holidays(Calendar):
+    """A country's public holidays, such as `Holidays("DE", subdiv="BY")`.
+
+    `country` is an ISO 3166 code, and `subdiv` adds the holidays of one state or province. They
+    come from the holidays library, which knows none after 2100, so a schedule that uses them ends
+    there.
+    """
+
+    country: str
+    subdiv: str | None
+    tz: ZoneInfo | None
+    # The library has no holidays after 2100, so from then on `excluding` would exclude nothing.
+    _known_until: ClassVar[datetime] = datetime(2100, 12, 31, tzinfo=UTC)
+
+    def __init__(self, country: str, subdiv: str | None = None, tz: Zone | None = None) -> None:
+        code = _country(country)
+        self.__attrs_init__(
+            code, None if subdiv is None else _subdiv(code, subdiv), optional_zone(tz)
+        )
+
+    def contains(self, local_datetime: datetime) -> bool:
+        return local_datetime.date() in _days_off(self.country, self.subdiv, local_datetime.year)
+
+    def next_change(self, local_datetime: datetime) -> datetime | None:
+        year = local_datetime.year
+        change = _next_change_of(_days_off(self.country, self.subdiv, year), local_datetime.date())
+        return change or datetime(year + 1, 1, 1)
+
+    def __str__(self) -> str:
+        return f"on public holidays in {self.country}" + (f"-{self.subdiv}" if self.subdiv else "")
+
+    def __repr__(self) -> str:
+        return call("Holidays", self.country, subdiv=self.subdiv, tz=self.tz)
+
+
+def _next_change_of(dates: tuple[date, ...], day: date) -> datetime | None:
+    """Return the first midnight after `day` that begins or ends a streak of the sorted `dates`."""
     index = bisect_right(dates, day)
     if index == 0 or dates[index - 1] != day:
-        return midnight(dates[index]) if index < len(dates) else None
+        return _midnight(dates[index]) if index < len(dates) else None
     day += DAY
     while index < len(dates) and dates[index] == day:
         index, day = index + 1, day + DAY
-    return midnight(day)
+    return _midnight(day)
 
 
-def midnight(day: date) -> datetime:
+def _midnight(day: date) -> datetime:
     return datetime.combine(day, time())
 
 
@@ -138,6 +219,7 @@ def _flattened(*arguments: object) -> Iterable[object]:
 
 
 def _weekdays(value: object) -> list[int]:
+    """Return the days of a name or of a range such as "fri-mon", where Monday is 0."""
     advice = f"a day of the week must be a name from 'mon' to 'sun' or a range, not {value!r}"
     # A number would be ambiguous: Monday is 0 in Python, 1 in cron and 2 in Quartz.
     if not isinstance(value, str):
@@ -161,3 +243,43 @@ def _date(value: object) -> date:
     if not isinstance(value, date) or isinstance(value, datetime):
         raise TypeError(advice)
     return value
+
+
+@functools.lru_cache(maxsize=1024)
+def _days_off(country: str, subdiv: str | None, year: int) -> tuple[date, ...]:
+    import holidays  # The library is slow to import, and few programs need it.
+
+    # The library's objects change as they are read, so threads share only a copy of one year.
+    days = holidays.country_holidays(country, subdiv, years=year)
+    return tuple(sorted(day for day in days if day.year == year))
+
+
+def _country(value: str) -> str:
+    from holidays.registry import EntityLoader
+
+    advice = f"country must be an ISO 3166 code such as 'DE' or 'US', not {value!r}"
+    if not isinstance(value, str):
+        raise TypeError(advice)
+    if (code := value.strip().upper()) not in EntityLoader.get_country_codes():
+        raise ValueError(advice)
+    return code
+
+
+def _subdiv(country: str, value: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"subdiv must be text such as 'BY', not {value!r}")
+    codes = _subdivisions(country)
+    if code := codes.get(value.strip().lower()):
+        return code
+    allowed = f"one of {', '.join(dict.fromkeys(codes.values()))}" if codes else "left out"
+    raise ValueError(f"subdiv for {country} must be {allowed}, not {value!r}")
+
+
+@functools.cache
+def _subdivisions(country: str) -> dict[str, str]:
+    """Map each subdivision's code and name, in lower case, to its code."""
+    import holidays
+
+    known = holidays.country_holidays(country)
+    spellings = {code: code for code in known.subdivisions} | known.subdivisions_aliases
+    return {spelling.lower(): code for spelling, code in spellings.items()}

@@ -9,8 +9,8 @@ import attrs
 
 from actors._schedules.clock_changes import next_showing, turning_back, wall_clock
 from actors._schedules.cron_syntax import Dialect, Pattern, parse
-from actors._schedules.schedule import bounds
-from actors._schedules.spread import Spreadable, in_words, span
+from actors._schedules.repeating import Repeating, bounds
+from actors._schedules.spread import span, spread_clause
 from actors._schedules.wording import between, call
 from actors._values import TICK, Duration, Instant, Zone, choice, wall_to_instant, zone
 
@@ -20,13 +20,19 @@ MAX_GAPS = 400
 
 
 @attrs.frozen(init=False)
-class Cron(Spreadable):
-    """Unix cron: five fields, or six with seconds first. Sunday is 0 or 7.
+class Cron(Repeating):
+    """Fire by a Unix cron expression, such as `Cron("30 2 * * MON-FRI", "Europe/Berlin")`.
 
-    When clocks change, fixed hours fire once, like `DailyAt`. If the hour field begins with `*` or
-    `?`, it fires whenever the wall clock matches: in both passes, and never in a gap.
+    The expression has five fields, or six with seconds first, or is a macro such as `@daily`.
+    Sunday is 0 or 7. If both day fields are restricted, a day has to match only one of them. `tz`
+    defaults to the machine's zone.
 
-    `spread` delays each start by one share of that span, which follows from the task's id.
+    When the clocks change, fixed hours fire once, as with `DailyAt`. If the hour field begins with
+    `*` or `?`, the schedule fires whenever the wall clock matches: twice in a repeated hour, and
+    never in a skipped one.
+
+    `start` and `end` are inclusive. `spread` delays each start by a share of that duration, which
+    follows from the task's id.
     """
 
     expression: str
@@ -48,6 +54,7 @@ class Cron(Spreadable):
         dialect: Literal["unix", "quartz"] = "unix",
         spread: Duration | None = None,
     ) -> None:
+        # The cron libraries are imported on first use, to keep other programs' start-up short.
         from actors._schedules.cron_matcher import matcher
 
         if not isinstance(expression, str):
@@ -70,14 +77,14 @@ class Cron(Spreadable):
         end: Instant | None = None,
         spread: Duration | None = None,
     ) -> Self:
-        """Quartz cron: six fields, or seven with a year. Sunday is 1."""
+        """Read a Quartz expression: six fields, or seven with a year. Sunday is 1."""
         return cls(expression, tz, start=start, end=end, dialect="quartz", spread=spread)
 
     def __str__(self) -> str:
         from actors._schedules.cron_english import describe
 
         when = f"{describe(self._pattern)} ({self.tz.key})"
-        return f"{when}{in_words(self.spread)}{between(self.start, self.end)}"
+        return f"{when}{spread_clause(self.spread)}{between(self.start, self.end)}"
 
     def __repr__(self) -> str:
         name = "Cron.quartz" if self.dialect == Dialect.QUARTZ else "Cron"
@@ -101,7 +108,7 @@ class Cron(Spreadable):
         return found
 
     def _next_shown(self, wall: datetime, moment: datetime) -> datetime | None:
-        """The first match after `wall` that the clock really shows, after `moment`."""
+        """Return the first match after `wall` that no gap skips, as an instant after `moment`."""
         for _ in range(MAX_GAPS):
             if (match := self._match_after(wall)) is None:
                 break

@@ -1,4 +1,4 @@
-"""A cron pattern in words, by cron-descriptor."""
+"""Describing a cron pattern in English, with the cron-descriptor library."""
 
 import functools
 import re
@@ -9,20 +9,19 @@ from cron_descriptor import (  # type: ignore[import-untyped]
     ExpressionDescriptor,
 )
 
-from actors._schedules import cron_fields as fields
-from actors._schedules.cron_fields import Field, MonthDay
-from actors._schedules.cron_syntax import Pattern
+from actors._schedules import cron_syntax as syntax
+from actors._schedules.cron_syntax import Field, MonthDay, Pattern
 from actors._schedules.wording import counted, listed
 
 
 @functools.lru_cache(maxsize=4096)
 def describe(pattern: Pattern) -> str:
-    """Describe each field alone: cron-descriptor lacks `L-3W`, and joins the day fields wrongly."""
+    """Each field is described apart, since the library lacks `L-3W` and misjoins the day fields."""
     second, minute, hour, day, month, _, year = pattern.words
     times = (
-        _plain(fields.SECOND, second),
-        _plain(fields.MINUTE, minute),
-        _plain(fields.HOUR, hour),
+        _normalized(syntax.SECOND, second),
+        _normalized(syntax.MINUTE, minute),
+        _normalized(syntax.HOUR, hour),
     )
     days = [_day_of_month(day, pattern), _day_of_week(pattern.weekdays)]
     if pattern.either_day:
@@ -30,14 +29,14 @@ def describe(pattern: Pattern) -> str:
     clauses = [
         _time_of_day(*times),
         *days,
-        _words("MONTH", f"0 0 0 * {_plain(fields.MONTH, month)} *"),
-        _words("YEAR", f"0 0 0 * * * {_plain(fields.YEAR, year)}"),
+        _describe_part("MONTH", f"0 0 0 * {_normalized(syntax.MONTH, month)} *"),
+        _describe_part("YEAR", f"0 0 0 * * * {_normalized(syntax.YEAR, year)}"),
     ]
     text = ", ".join(filter(None, clauses))
     return f"every day {text}" if re.fullmatch(r"at \d\d:[\d:, and]+", text) else text
 
 
-def _words(part: str, expression: str) -> str:
+def _describe_part(part: str, expression: str) -> str:
     descriptor = ExpressionDescriptor(
         expression,
         casing_type=CasingTypeEnum.Sentence,
@@ -46,16 +45,16 @@ def _words(part: str, expression: str) -> str:
         six_field_expression_has_seconds=True,
     )
     text: str = descriptor.get_description(DescriptionTypeEnum[part]).strip(", ")
-    return text if text.upper().startswith(fields.WEEKDAYS) else text[:1].lower() + text[1:]
+    return text if text.upper().startswith(syntax.WEEKDAYS) else text[:1].lower() + text[1:]
 
 
 def _time_of_day(second: str, minute: str, hour: str) -> str:
-    text = _words("TIMEOFDAY", f"{second} {minute} {hour} * * *")
+    text = _describe_part("TIMEOFDAY", f"{second} {minute} {hour} * * *")
     # "every 5 seconds, every minute, every hour" says no more than its first clause.
     return text.removesuffix(", every hour").removesuffix(", every minute")
 
 
-def _plain(field: Field, word: str) -> str:
+def _normalized(field: Field, word: str) -> str:
     """Rewrite a field in numbers, using only forms that cron-descriptor describes correctly."""
     terms = word.split(",")
     values = sorted({value for term in terms for value in field.values(term)})
@@ -69,11 +68,11 @@ def _plain(field: Field, word: str) -> str:
             whole &= len(values) == field.size // step
             if whole or len(values) > 2:
                 return f"*/{step}" if whole else f"{values[0]}-{values[-1]}/{step}"
-    return _runs(values)
+    return _as_list(values)
 
 
-def _runs(values: list[int]) -> str:
-    """Rising numbers as a cron list, with three or more in a row as a range."""
+def _as_list(values: list[int]) -> str:
+    """Write ascending numbers as a cron list, with three or more in a row as a range."""
     runs: list[list[int]] = []
     for value in values:
         if runs and runs[-1][-1] == value - 1:
@@ -86,12 +85,12 @@ def _runs(values: list[int]) -> str:
 
 
 def _day_of_month(word: str, pattern: Pattern) -> str:
-    if len(pattern.days) == fields.DAY.size:
+    if len(pattern.days) == syntax.DAY.size:
         return ""
     phrases = [_month_day(each) for each in pattern.month_days]
     if pattern.days:
-        days = _runs(sorted(pattern.days)) if phrases else _plain(fields.DAY, word)
-        phrases.insert(0, _words("DAYOFMONTH", f"0 0 0 {days} * *"))
+        days = _as_list(sorted(pattern.days)) if phrases else _normalized(syntax.DAY, word)
+        phrases.insert(0, _describe_part("DAYOFMONTH", f"0 0 0 {days} * *"))
     return listed(phrases)
 
 
@@ -103,9 +102,9 @@ def _month_day(each: MonthDay) -> str:
 
 
 def _day_of_week(weekdays: tuple[str, ...]) -> str:
-    # From Monday, so that a weekend reads as Saturday and Sunday.
+    # Count from Monday, so that a weekend reads as Saturday and Sunday.
     plain = sorted(int(day) or 7 for day in weekdays if day.isdigit())
     if len(plain) == 7:
         return ""
-    terms = [_runs(plain), *(day for day in weekdays if not day.isdigit())]
-    return listed(_words("DAYOFWEEK", f"0 0 0 * * {term}") for term in terms if term)
+    terms = [_as_list(plain), *(day for day in weekdays if not day.isdigit())]
+    return listed(_describe_part("DAYOFWEEK", f"0 0 0 * * {term}") for term in terms if term)

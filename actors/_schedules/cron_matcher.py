@@ -1,4 +1,4 @@
-"""Finds the next wall time that a pattern matches, on cronsim. It knows no zones."""
+"""Finding the next wall time that a cron pattern matches. Time zones are left to `cron.py`."""
 
 import functools
 from bisect import bisect_left, bisect_right
@@ -7,14 +7,13 @@ from datetime import date, datetime, time, timedelta
 
 from cronsim import CronSim
 
-from actors._schedules.cron_fields import MonthDay
-from actors._schedules.cron_syntax import Pattern
+from actors._schedules.cron_syntax import MonthDay, Pattern
 
 DAY = timedelta(days=1)
 
 
 class Matcher:
-    """cronsim finds the day. The time is found by bisection, since cronsim steps there slowly."""
+    """cronsim finds the day. The time of day is found by bisection, which is much faster."""
 
     def __init__(self, pattern: Pattern) -> None:
         self.days = _Days(pattern)
@@ -73,12 +72,12 @@ class _Days(CronSim):
     def first_from(self, day: date) -> date | None:
         if day.month in self.months and self.match_day(day):
             return day
-        # A copy, since cronsim keeps its place in itself and threads share this object.
+        # Walk on a copy, since cronsim keeps its position in the object, which threads share.
         walker = object.__new__(_Days)
         walker.__dict__ = {**self.__dict__, "dt": datetime.combine(day, time())}
         try:
             walker.advance()
-        except StopIteration:  # cronsim gives up after 50 years, and any date recurs within 40
+        except StopIteration:  # cronsim gives up after 50 years, and any date recurs within 40.
             return None
         return walker.dt.date()
 

@@ -1,14 +1,23 @@
-"""Reads an expression of either dialect into one form."""
+"""Parsing a cron expression of either dialect into a `Pattern`."""
 
 import functools
 import re
 from enum import StrEnum
+from typing import NamedTuple
 
 import attrs
 
-from actors._schedules import cron_fields as fields
-from actors._schedules.cron_fields import Field, MonthDay
 from actors._values import suggestion
+
+MONTHS = (
+    *("JANUARY", "FEBRUARY", "MARCH", "APRIL", "MAY", "JUNE"),
+    *("JULY", "AUGUST", "SEPTEMBER", "OCTOBER", "NOVEMBER", "DECEMBER"),
+)
+WEEKDAYS = ("SUNDAY", "MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY")
+
+RANGE = re.compile(r"(?:[*?]|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d{1,99}))?", re.ASCII)
+MONTH_DAY = re.compile(r"(?:L(?:-(?P<back>\d{1,9}))?|(?P<day>\d+)(?=W))(?P<near>W)?", re.ASCII)
+NTH_WEEKDAY = re.compile(r"(?P<day>\w+)(?:L|#(?P<nth>[1-5]))", re.ASCII)
 
 MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -20,9 +29,9 @@ MACROS = {
     "@hourly": "0 * * * *",
 }
 WILDCARDS = ("*", "?")
-DAY_NAMES = "|".join(name + "|" + name[:3] for name in fields.WEEKDAYS)
-# What a sixth or later word looks like if it is a field and not the start of a command. It accepts
-# more than is valid, so that a mistake in a field is not reported as a command.
+DAY_NAMES = "|".join(name + "|" + name[:3] for name in WEEKDAYS)
+# Matches a sixth or later word that is a field and not the start of a command. It accepts more than
+# is valid, so that a mistake in a field is not reported as a command.
 LAST_FIELDS = re.compile(rf"[\d*?].*|(?:[-\d*?,/#LW]|{DAY_NAMES})+", re.IGNORECASE)
 
 
@@ -31,11 +40,78 @@ class Dialect(StrEnum):
     QUARTZ = "quartz"
 
 
+@attrs.frozen
+class Field:
+    """A field of a cron expression, and the values that it takes."""
+
+    name: str
+    low: int
+    high: int
+    # The number of distinct values. Unix has eight numbers for seven weekdays.
+    size: int
+    allowed: str  # What the field takes, in the words of an error message.
+    names: tuple[str, ...] = ()
+
+    def values(self, term: str) -> list[int]:
+        """Expand one term of a list: `*`, `5`, `1-5` or `22-2`, perhaps with a step."""
+        if not (match := RANGE.fullmatch(term)):
+            raise self.refusal(term)
+        step = self._step(match["step"], term)
+        first = self.number(match["first"], term) if match["first"] else self.low
+        if match["last"]:
+            last = self.number(match["last"], term)
+        else:
+            last = first if match["first"] and not match["step"] else self.high
+        if last < first:
+            if self is YEAR:
+                raise ValueError(f"a range of years must rise, not {term!r}")
+            last += self.size
+        return [self.low + (value - self.low) % self.size for value in range(first, last + 1, step)]
+
+    def number(self, word: str, term: str) -> int:
+        for number, name in enumerate(self.names, self.low):
+            if word in (name, name[:3]):
+                return number
+        if word.isdigit() and len(word) < 10 and self.low <= int(word) <= self.high:
+            return int(word)
+        raise self.refusal(term)
+
+    def _step(self, digits: str | None, term: str) -> int:
+        step = int(digits or 1)
+        if not 1 <= step <= self.size:
+            advice = "; for a longer interval use Every, as in Every('90m')" if step else ""
+            raise ValueError(
+                f"a step in the {self.name} field must be 1-{self.size}, not {term!r}{advice}"
+            )
+        return step
+
+    def refusal(self, term: str) -> ValueError:
+        return ValueError(f"the {self.name} field takes {self.allowed}, not {term!r}")
+
+
+SECOND = Field("second", 0, 59, 60, "0-59")
+MINUTE = Field("minute", 0, 59, 60, "0-59")
+HOUR = Field("hour", 0, 23, 24, "0-23")
+DAY = Field("day of month", 1, 31, 31, "1-31, L, L-0 to L-30, or one of these with W")
+MONTH = Field("month", 1, 12, 12, "1-12 or JAN-DEC", MONTHS)
+UNIX_WEEKDAY = Field("day of week", 0, 7, 7, "0-7 or SUN-SAT, or one with L or #1 to #5", WEEKDAYS)
+QUARTZ_WEEKDAY = attrs.evolve(UNIX_WEEKDAY, low=1, allowed="1" + UNIX_WEEKDAY.allowed[1:])
+YEAR = Field("year", 1970, 9999, 8030, "1970-9999")
+
+
+class MonthDay(NamedTuple):
+    """A day that depends on the month: `L`, `L-3`, `15W`, `LW` or `L-3W`."""
+
+    # A positive number is a day of the month. 0 is the last day, and -3 is three days before that.
+    day: int
+    nearest_weekday: bool
+
+
 @attrs.frozen(eq=False)
 class Pattern:
     """The wall times that an expression matches."""
 
-    # Seven fields, from second to year, with `*` for `?`.
+    # The text of the seven fields, from second to year, with `*` in place of `?`.
     words: tuple[str, ...]
     seconds: frozenset[int]
     minutes: frozenset[int]
@@ -44,11 +120,11 @@ class Pattern:
     month_days: tuple[MonthDay, ...]
     months: frozenset[int]
     weekdays: tuple[str, ...]
-    # Sorted, and empty if every year matches.
+    # The years in order, or none if every year matches.
     years: tuple[int, ...]
-    # Both day fields are restricted, so as in Unix cron a day has to match only one of them.
+    # Whether both day fields are restricted. As in Unix cron, a day then has to match only one.
     either_day: bool
-    # The hour field is no wildcard, so the times fire once each when the clock changes.
+    # Whether the hour field is not a wildcard. Each time then fires once when the clocks change.
     fixed_hours: bool
 
 
@@ -58,8 +134,8 @@ def parse(expression: str, dialect: Dialect) -> Pattern:
     try:
         _refuse_command(words, dialect)
         if dialect is Dialect.QUARTZ:
-            return _pattern(_quartz_words(words), fields.QUARTZ_WEEKDAY)
-        return _pattern(_unix_words(words), fields.UNIX_WEEKDAY)
+            return _pattern(_quartz_words(words), QUARTZ_WEEKDAY)
+        return _pattern(_unix_words(words), UNIX_WEEKDAY)
     except ValueError as error:
         raise ValueError(f"bad cron expression {expression!r}: {error}") from None
 
@@ -77,12 +153,13 @@ def _refuse_command(words: list[str], dialect: Dialect) -> None:
         f"leave out {' '.join(words[field_count:])!r}"
     )
     if field_count == 5 and re.fullmatch(r"[A-Za-z][-\w,#]*(/\d+)?", words[5]):
-        weekday = fields.QUARTZ_WEEKDAY if dialect is Dialect.QUARTZ else fields.UNIX_WEEKDAY
+        weekday = QUARTZ_WEEKDAY if dialect is Dialect.QUARTZ else UNIX_WEEKDAY
         message += f". If that is a misspelt day: {weekday.refusal(words[5])}"
     raise ValueError(message)
 
 
 def _unix_words(words: list[str]) -> list[str]:
+    """Expand a Unix expression or macro to seven fields."""
     if words and words[0].startswith("@"):
         words = _macro(words[0].lower()).split()
     if len(words) == 5:
@@ -110,6 +187,7 @@ def _macro(name: str) -> str:
 
 
 def _quartz_words(words: list[str]) -> list[str]:
+    """Expand a Quartz expression to seven fields."""
     if len(words) not in (6, 7):
         raise ValueError(
             "expected 6 fields (second, minute, hour, day of month, month, day of week), or 7 "
@@ -122,9 +200,9 @@ def _quartz_words(words: list[str]) -> list[str]:
             "Quartz needs '?' in either the day of month or the day of week field, "
             f"not {day!r} and {weekday!r}"
         )
-    # Quartz's own shorthands: a lone L is the week's last day, and /5 starts at the lowest value.
+    # In Quartz, a lone L is the last day of the week, and /5 starts at the field's lowest value.
     words = [*words[:5], "SAT" if weekday.upper() == "L" else weekday, *words[6:], "*"]
-    lowest = (0, 0, 0, 1, 1, 1, fields.YEAR.low)
+    lowest = (0, 0, 0, 1, 1, 1, YEAR.low)
     return [
         f"{low}{word}" if re.fullmatch(r"/\d+", word) else word
         for low, word in zip(lowest, words, strict=False)
@@ -134,21 +212,19 @@ def _quartz_words(words: list[str]) -> list[str]:
 def _pattern(words: list[str], weekday_field: Field) -> Pattern:
     words = [word.upper() for word in words]
     second, minute, hour, day, month, weekday, year = words
-    day_terms = {term: fields.month_day(term) for term in day.split(",")}
+    day_terms = {term: _month_day(term) for term in day.split(",")}
     plain_days = [term for term, special in day_terms.items() if not special]
-    weekdays = (
-        each for term in weekday.split(",") for each in fields.weekdays(term, weekday_field)
-    )
+    weekdays = (each for term in weekday.split(",") for each in _weekdays(term, weekday_field))
     return Pattern(
         words=tuple(word.replace("?", "*") for word in words),
-        seconds=_values(fields.SECOND, second.split(",")),
-        minutes=_values(fields.MINUTE, minute.split(",")),
-        hours=_values(fields.HOUR, hour.split(",")),
-        days=_values(fields.DAY, plain_days),
+        seconds=_values(SECOND, second.split(",")),
+        minutes=_values(MINUTE, minute.split(",")),
+        hours=_values(HOUR, hour.split(",")),
+        days=_values(DAY, plain_days),
         month_days=tuple(filter(None, day_terms.values())),
-        months=_values(fields.MONTH, month.split(",")),
+        months=_values(MONTH, month.split(",")),
         weekdays=tuple(dict.fromkeys(weekdays)),
-        years=() if year in WILDCARDS else tuple(sorted(_values(fields.YEAR, year.split(",")))),
+        years=() if year in WILDCARDS else tuple(sorted(_values(YEAR, year.split(",")))),
         either_day=not day.startswith(WILDCARDS) and not weekday.startswith(WILDCARDS),
         fixed_hours=not hour.startswith(WILDCARDS),
     )
@@ -156,3 +232,20 @@ def _pattern(words: list[str], weekday_field: Field) -> Pattern:
 
 def _values(field: Field, terms: list[str]) -> frozenset[int]:
     return frozenset(value for term in terms for value in field.values(term))
+
+
+def _month_day(term: str) -> MonthDay | None:
+    if not (match := MONTH_DAY.fullmatch(term)):
+        return None
+    day = DAY.number(match["day"], term) if match["day"] else -int(match["back"] or 0)
+    if day < -30:
+        raise DAY.refusal(term)
+    return MonthDay(day, bool(match["near"]))
+
+
+def _weekdays(term: str, field: Field) -> list[str]:
+    """Expand a day of week term to Unix numbers: `FRI-SAT` gives 5 and 6, and `FRIL` gives 5L."""
+    if match := NTH_WEEKDAY.fullmatch(term):
+        day = (field.number(match["day"], term) - field.low) % 7
+        return [f"{day}#{match['nth']}" if match["nth"] else f"{day}L"]
+    return [str(day - field.low) for day in field.values(term)]

@@ -1,23 +1,29 @@
 """The search for the next time that a schedule's calendars admit.
 
-It has three moves. A *leap* skips to where a calendar's `next_change` says that its answer changes.
-For a calendar without that method, a *step* tries the schedule's next time, and after many
-steps a *sample* asks the calendar about a later time, to find where the refused stretch ends.
+The search has three moves. A *leap* skips to where a calendar's `next_change` says that its answer
+changes. If a calendar lacks that method, a *step* tries the schedule's next time. After many steps,
+a *sample* asks the calendar about a later time, to find where the refused stretch ends.
 """
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import TypeAlias
+from zoneinfo import ZoneInfo
 
-from actors._schedules.clock_changes import first_instant
-from actors._schedules.rule import Rule
-from actors._schedules.schedule import Schedule, Trial
-from actors._schedules.search import following
-from actors._values import FOREVER, TICK
+from actors._schedules.calendars import Calendar
+from actors._schedules.clock_changes import next_showing, turning_back, wall_clock
+from actors._schedules.search import Times, following
+from actors._values import FOREVER, TICK, first_instant
 
-EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+Candidate: TypeAlias = tuple[datetime, bool]
+"""A time that a search has looked at, and whether the schedule fires then."""
 
-# The budget ends a search in which no time is ever admitted. Each move costs about as much as it
-# takes to compute. A daily schedule can search 40 years, which 29 February on a Monday may need.
+# Samples are taken at whole strides from this instant, so that they fall on round times.
+SAMPLE_ORIGIN = datetime(2000, 1, 1, tzinfo=UTC)
+
+# The budget ends a search in which no time is ever admitted. The cost of a move is in proportion to
+# the time that it takes to compute. The budget lets a daily schedule search 40 years, which is the
+# longest wait for a 29 February that is a Monday.
 BUDGET = 60_000
 SAMPLE_COST, STEP_COST, LEAP_COST = 1, 4, 30
 # Cron finds a distant day by walking there, so the distance of a move has a cost too.
@@ -35,17 +41,59 @@ STRIDES = (
 )
 
 
-class FilterSearch:
-    """One search, from the time `first` of an anchored schedule."""
+class Rule:
+    """A condition on an instant: to be inside one of some calendars, or outside all of them."""
 
-    def __init__(self, schedule: Schedule, rules: Sequence[Rule], first: datetime) -> None:
+    __slots__ = ("calendars", "inside", "known_until", "sampled", "with_next_change")
+
+    def __init__(self, calendars: list[tuple[Calendar, ZoneInfo]], inside: bool) -> None:
+        self.calendars = calendars
+        self.inside = inside
+        self.known_until = min(calendar._known_until for calendar, _ in calendars)
+        self.with_next_change = [
+            each for each in calendars if type(each[0]).next_change is not Calendar.next_change
+        ]
+        # A calendar without `next_change` may change at any time, so the search has to sample.
+        self.sampled = len(self.with_next_change) < len(calendars)
+
+    def admits(self, moment: datetime) -> bool:
+        for calendar, tz in self.calendars:
+            if calendar.contains(moment.astimezone(tz)):
+                return self.inside
+        return not self.inside
+
+    def next_change(self, moment: datetime) -> datetime:
+        """Return the earliest change that any calendar's `next_change` reports, or `FOREVER`."""
+        return min((_next_change(*each, moment) for each in self.with_next_change), default=FOREVER)
+
+
+def _next_change(calendar: Calendar, tz: ZoneInfo, moment: datetime) -> datetime:
+    wall = wall_clock(moment, tz)
+    found = FOREVER
+    if (change := calendar.next_change(moment.astimezone(tz))) is not None:
+        if not isinstance(change, datetime):
+            raise TypeError(f"next_change must give a datetime or None, not {change!r}")
+        change = change if change.tzinfo is None else wall_clock(change, tz)
+        if change <= wall:
+            raise ValueError(f"next_change must move forward, but gave {change} for {wall}")
+        found = next_showing(change, tz, moment)
+    # `next_change` speaks only of later wall times, so ask again if the clock is set back first.
+    turn = None if wall.fold else turning_back(wall, tz)
+    return min(found, turn or FOREVER)
+
+
+class FilterSearch:
+    """One search through an anchored schedule, which begins at its time `first`."""
+
+    def __init__(self, schedule: Times, rules: Sequence[Rule], first: datetime) -> None:
         self.schedule = schedule
         self.rules = rules
         self.first = first
         self.budget = BUDGET
         self.steps = 0
 
-    def trials(self) -> Iterator[Trial]:
+    def candidates(self) -> Iterator[Candidate]:
+        """Yield each time that is tried, up to the first one that all the rules admit."""
         found: datetime | None = self.first
         last = min(rule.known_until for rule in self.rules)
         while found is not None and found <= last and self.budget > 0:
@@ -58,7 +106,7 @@ class FilterSearch:
                 self.budget -= min((found - refused).days // DAYS_PER_COST, MAX_DISTANCE_COST)
 
     def _next_candidate(self, rule: Rule, refused: datetime) -> datetime | None:
-        """The next time that `rule` may admit."""
+        """Return the schedule's next time that `rule` may admit."""
         if rule.sampled:
             self.budget -= STEP_COST
             self.steps += 1
@@ -74,7 +122,7 @@ class FilterSearch:
         return None if opening == FOREVER else following(self.schedule, opening - TICK)
 
     def _sampled_opening(self, rule: Rule, closed: datetime) -> datetime:
-        """The first instant after `closed` that `rule` is found to admit, or `FOREVER`."""
+        """Return the first instant after `closed` that `rule` is found to admit, or `FOREVER`."""
 
         def admits(moment: datetime) -> bool:
             self.budget -= SAMPLE_COST
@@ -94,4 +142,4 @@ class FilterSearch:
     def _next_sample(self, moment: datetime) -> datetime:
         ahead = moment - self.first
         stride = next(stride for stride, reach in STRIDES if ahead < reach)
-        return moment + (stride - (moment - EPOCH) % stride)
+        return moment + (stride - (moment - SAMPLE_ORIGIN) % stride)

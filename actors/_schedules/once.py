@@ -4,14 +4,17 @@ from datetime import datetime, timedelta
 
 import attrs
 
-from actors._schedules.schedule import Schedule, own_zone, utc
+from actors._schedules.schedule import Schedule, utc
 from actors._schedules.wording import call, date_and_time, length
-from actors._values import ZERO, Duration, Instant, Zone, duration, instant
+from actors._values import ZERO, Duration, Instant, Zone, duration, instant, optional_zone
 
 
 @attrs.frozen(init=False)
 class Once(Schedule):
-    """One time: now, at an instant, or after a delay. An instant in the past means now."""
+    """Fire one time: now with `Once()`, at an instant, or after a delay with `Once(after="10m")`.
+
+    An instant in the past means now. `tz` is the zone of an `at` that has none.
+    """
 
     at: datetime | None
     after: timedelta | None
@@ -23,7 +26,7 @@ class Once(Schedule):
             raise ValueError(f"Once takes at or after, not both: at={at!r}, after={after!r}")
         if isinstance(at, int | float | timedelta):
             raise TypeError(f"at must be an instant; for a delay write Once(after={at!r})")
-        local = own_zone(tz)
+        local = optional_zone(tz)
         self.__attrs_init__(
             None if at is None else instant(at, "at", local),
             None if after is None else duration(after, "after", zero=True),
@@ -51,7 +54,7 @@ class Once(Schedule):
 
 @attrs.frozen
 class OnDemand(Schedule):
-    """Never by itself: the task runs when `run_now` asks."""
+    """Never fire. The task runs only when `run_now` asks for it."""
 
     def __str__(self) -> str:
         return "on demand"
@@ -62,7 +65,7 @@ class OnDemand(Schedule):
 
 @attrs.frozen
 class AtStart(OnDemand):
-    """For `at_start`. The service that declares it asks for the run."""
+    """The schedule of a task with `at_start`. The service asks for a run when it starts."""
 
     def __str__(self) -> str:
         return "at each start"
@@ -70,7 +73,7 @@ class AtStart(OnDemand):
 
 @attrs.frozen
 class AtBoot(AtStart):
-    """For `@reboot` and `at_boot`."""
+    """The schedule of a crontab's `@reboot` job, and of a task with `at_boot`."""
 
     def __str__(self) -> str:
         return "at each boot"

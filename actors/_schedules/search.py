@@ -1,12 +1,18 @@
-"""Questions that the scheduler asks of any schedule, a user's own included."""
+"""Finding the times of any schedule, including one that a user has written."""
 
 from datetime import datetime
+from typing import Protocol
 
-from actors._schedules.schedule import Schedule
 from actors._values import instant
 
 
-def following(schedule: Schedule, moment: datetime) -> datetime | None:
+class Times(Protocol):
+    """The part of a `Schedule` that a search needs."""
+
+    def next_after(self, instant: datetime, /) -> datetime | None: ...
+
+
+def following(schedule: Times, moment: datetime) -> datetime | None:
     """Call `next_after`, and check that its result is an instant later than `moment`."""
     found = schedule.next_after(moment)
     if found is None:
@@ -19,10 +25,10 @@ def following(schedule: Schedule, moment: datetime) -> datetime | None:
     return found
 
 
-def latest(schedule: Schedule, after: datetime, until: datetime, count: int) -> list[datetime]:
-    """The last `count` times in (`after`, `until`], oldest first.
+def latest(schedule: Times, after: datetime, until: datetime, count: int) -> list[datetime]:
+    """Return the last `count` times after `after` and up to `until`, oldest first.
 
-    It halves the span, so years of downtime cost a few dozen calls, not one per time.
+    The span is bisected, so years of downtime cost a few dozen calls and not one for each time.
     """
     first = following(schedule, after)
     if first is None or first > until:

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import attrs
 
-from actors._schedules.calendar import Calendar
+from actors._schedules.calendars import Calendar
 from actors._schedules.schedule import Schedule
 from actors._schedules.wording import call, length, listed
 from actors._values import Duration, Instant, duration, flag, name
@@ -28,9 +28,9 @@ class _Trigger(Schedule):
 
 @attrs.frozen(init=False)
 class After(_Trigger):
-    """When all the tasks with these ids have succeeded; with `always`, however they ended.
+    """Fire when all the tasks with these ids have succeeded; with `always`, however they ended.
 
-    Runs of repeating tasks belong together if they were due at most `within` apart.
+    If those tasks repeat, their runs belong together when they were due at most `within` apart.
     """
 
     ids: tuple[str, ...]
@@ -63,7 +63,11 @@ class After(_Trigger):
 
 @attrs.frozen(init=False)
 class OnMail(_Trigger):
-    """While mail waits: once none has come for `quiet`, or the oldest has waited `max_wait`."""
+    """Fire when stored mail is waiting for the task.
+
+    To handle letters in batches, wait until none has come for `quiet`, but at most until the oldest
+    has waited `max_wait`.
+    """
 
     quiet: timedelta
     max_wait: timedelta | None
@@ -84,16 +88,19 @@ class OnMail(_Trigger):
         return call("OnMail", quiet=self.quiet or None, max_wait=self.max_wait)
 
     def _fires_at(self, oldest: datetime, newest: datetime) -> datetime:
+        """Return when to fire, given when the oldest and the newest waiting letter were posted."""
         settled = newest + self.quiet
         return settled if self.max_wait is None else min(settled, oldest + self.max_wait)
 
 
 def mail_triggers(schedule: Schedule) -> list[OnMail]:
+    """Return the `OnMail` parts of a schedule."""
     parts = () if type(schedule) is After else schedule._parts()
     return [part for part in parts if type(part) is OnMail]
 
 
 def listing(ids: tuple[str, ...] | list[str]) -> str:
+    """Name the first few task ids, and count the rest."""
     words = [repr(each) for each in ids[:IDS_SHOWN]]
     if len(ids) > IDS_SHOWN:
         words.append(f"{len(ids) - IDS_SHOWN:,} more")

@@ -15,7 +15,7 @@ UNITS = (
 
 
 def call(name: str, *arguments: object, **options: object) -> str:
-    """Source text for a call that needs no other import. Options that are not set are left out."""
+    """Write a call as source text that needs no imports. Options that are not set are left out."""
     written = [repr(_literal(argument)) for argument in arguments]
     written += [
         f"{option}={_literal(value)!r}"
@@ -46,6 +46,7 @@ def _in_units(span: timedelta) -> Iterable[tuple[int, str, str]]:
 
 
 def length(span: timedelta) -> str:
+    """Write a duration in words, such as "1 hour and 30 minutes"."""
     return listed(counted(count, noun) for count, _, noun in _in_units(span))
 
 
@@ -67,11 +68,11 @@ def date_and_time(moment: datetime) -> str:
 
 
 def between(start: datetime | None, end: datetime | None) -> str:
-    """A clause for each bound that is set."""
+    """Write ", from ..." and ", until ..." for the bounds that are set."""
     bounds = (("from", start), ("until", end))
     return "".join(f", {word} {date_and_time(bound)}" for word, bound in bounds if bound)
 
 
 def default_str(value: object) -> str:
-    """The object's `repr`, or its class's name if the `repr` would show a memory address."""
+    """Return the object's `repr`, or its class's name if that would show a memory address."""
     return type(value).__name__ if type(value).__repr__ is object.__repr__ else repr(value)

@@ -8,20 +8,22 @@ from typing import Any, NoReturn, Self, cast
 from actors import _values as values
 from actors._tasks.signatures import signature_of
 
-_NOT_CALLS = ("commit", "rollback", "receive", "lifespan")
+HOOKS = ("commit", "rollback", "receive", "lifespan")
+"""The optional methods of a `Task`. Only the scheduler calls them, never an address."""
 
 
 class Addressable:
-    """The part of `Task` by which import names and addresses recognise it."""
+    """The base of `Task`, by which this module recognises a task class without importing it."""
 
     key: str
-    """The key of an addressed actor, as text. Other tasks have none."""
+    """The key of an addressed actor, as text. Other tasks do not have this attribute."""
 
     @classmethod
     def at(cls, key: str | int) -> Self:
-        """The address of this class's actor for the key. The first call to it makes the actor.
+        """Return the address of this class's actor for `key`. The first call creates the actor.
 
-        Give one of its methods to `submit`, `add`, `ctx.then`, `ctx.call` or `ctx.undo`.
+        Pass one of the address's methods to `submit`, `add`, `ctx.then`, `ctx.call` or `ctx.undo`,
+        as in `submit(Account.at(7).deposit, 100)`. The calls of one actor run one at a time.
         """
         if not isinstance(key, str | int) or isinstance(key, bool):
             raise TypeError(f"an actor's key is text or an int, not {key!r}")
@@ -30,11 +32,15 @@ class Addressable:
 
 
 def key_in(actor: str) -> str:
+    """Return the key in an actor's id, such as "7" for "Account/7"."""
     return actor.partition("/")[2]
 
 
 class Address:
-    """Its own attributes are mangled, so that none hides a method of the class."""
+    """A stand-in for one actor, whose attributes are the `Method`s of the actor's class.
+
+    The names of its own attributes are mangled, so that they hide none of those methods.
+    """
 
     __slots__ = ("__actor", "__owner")
 
@@ -57,13 +63,14 @@ class Address:
 
 
 def is_method(owner: object, name: str) -> bool:
+    """Return whether `owner` is a task class with a method `name` that an address can call."""
     if not (issubclass(type(owner), type) and issubclass(cast(type, owner), Addressable)):
         return False
-    return name not in _NOT_CALLS and type(inspect.getattr_static(owner, name, 0)) is FunctionType
+    return name not in HOOKS and type(inspect.getattr_static(owner, name, 0)) is FunctionType
 
 
 class Method:
-    """A method as a task's code. It has the name of the class, even where that has inherited it."""
+    """A method as a task's code. It is named for `owner`, even if a base class defines it."""
 
     def __init__(self, owner: Any, name: str, actor: str | None = None) -> None:
         self.owner, self.name, self.actor = owner, name, actor
@@ -76,7 +83,7 @@ class Method:
         return signature_of(MethodType(self.__wrapped__, self))
 
     def __eq__(self, other: object) -> bool:
-        """All actors of a class have the same code."""
+        """The actor is not compared, since all actors of a class have the same code."""
         return type(other) is Method and (other.owner, other.name) == (self.owner, self.name)
 
     def __hash__(self) -> int:
@@ -94,4 +101,5 @@ class Method:
 
 
 def actor_of(task: object) -> str | None:
+    """Return the id of the actor that `task` is a call of, if it is a method of an address."""
     return task.actor if type(task) is Method else None

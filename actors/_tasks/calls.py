@@ -1,4 +1,4 @@
-"""A call, as `submit` receives it, turned into a task's data, and back."""
+"""Converting the arguments of a call to a task's data, and back."""
 
 import functools
 import inspect
@@ -6,12 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from actors._tasks.code import Code
-from actors._tasks.signatures import key_of, signature_of
-from actors._tasks.wrappers import MAYBE_SUPPLIED
+from actors._tasks.signatures import MAYBE_SUPPLIED, data_key, signature_of
 
 
 def bind(code: Code, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, Any]:
-    """The arguments by name, without `ctx`. It raises `TypeError` unless the call fits."""
+    """Return the arguments by name, without `ctx`. Raise `TypeError` if the call does not fit."""
     if not args:
         data = dict(kwargs)
     elif code.target is None or code.is_class or code.is_command:
@@ -40,15 +39,10 @@ def bind(code: Code, args: Sequence[object], kwargs: Mapping[str, object]) -> di
     return data
 
 
-@functools.lru_cache(maxsize=1024)
-def _maybe_supplied(function: Callable[..., object]) -> frozenset[str]:
-    return frozenset(p.name for p in _parameters(function) if p.default is MAYBE_SUPPLIED)
-
-
 def call_of(
     code: Code, arguments: Mapping[str, Any], instance: object = None
 ) -> "functools.partial[Any]":
-    """The function with its arguments, those by position that have to be."""
+    """Bind the function to its arguments. Those that cannot be passed by name go by position."""
     function = code.target if instance is None else getattr(instance, code.target.name)
     if not code.by_position:
         return functools.partial(function, **arguments)
@@ -58,9 +52,9 @@ def call_of(
             args.append(kwargs.pop(parameter.name, parameter.default))
         elif parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             leading.append(parameter)
-        elif parameter.kind is parameter.VAR_POSITIONAL and key_of(parameter) in kwargs:
+        elif parameter.kind is parameter.VAR_POSITIONAL and data_key(parameter) in kwargs:
             args += [kwargs.pop(each.name, each.default) for each in leading]
-            args += kwargs.pop(key_of(parameter))
+            args += kwargs.pop(data_key(parameter))
     return functools.partial(function, *args, **kwargs)
 
 
@@ -74,8 +68,13 @@ def _parameters(function: Callable[..., object]) -> tuple[inspect.Parameter, ...
 
 @functools.lru_cache(maxsize=1024)
 def _positional_names(function: Callable[..., object]) -> tuple[tuple[str, ...], str | None]:
-    """The names that arguments by position get, and the key for any further ones."""
+    """Return the keys that positional arguments get, and the key for any further ones."""
     parameters = _parameters(function)
     kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     names = tuple(p.name for p in parameters if p.kind in kinds and p.name != "ctx")
-    return names, next((key_of(p) for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+    return names, next((data_key(p) for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _maybe_supplied(function: Callable[..., object]) -> frozenset[str]:
+    return frozenset(p.name for p in _parameters(function) if p.default is MAYBE_SUPPLIED)

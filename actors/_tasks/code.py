@@ -1,4 +1,4 @@
-"""What a task runs: a class or a function, checked once, and its import name."""
+"""What a task runs: a class, a function or a command, inspected and checked once."""
 
 import difflib
 import functools
@@ -9,36 +9,40 @@ from typing import Any
 
 import attrs
 
-from actors._tasks.addresses import Address, Method
+from actors._tasks.addresses import HOOKS, Address, Method
 from actors._tasks.command import Command, program_of
 from actors._tasks.limit import Limit
-from actors._tasks.names import adapted, find, name_of
+from actors._tasks.names import adapted, checked_name, find, name_of
 from actors._tasks.retry import Retry
-from actors._tasks.signatures import defaults_of_parameters, key_of, signature_of
+from actors._tasks.signatures import data_key, defaults_of_parameters, signature_of
 from actors._tasks.stored import Stored
 from actors._tasks.task import Task
 from actors._values import suggestion
 
-HOOKS = ("commit", "rollback", "receive", "lifespan")
 DEFAULTS_ATTRIBUTE = "__actors_defaults__"
-"""Where `@task` leaves a function's options, as the attributes of a `Task` subclass."""
+"""The attribute in which `@task` leaves a function's options, in the form of a `Task` subclass."""
 
-_SPELLCHECKED_OPTIONS = tuple(name for name in Task.__annotations__ if name != "shared")
+_CLASS_OPTIONS = tuple(name for name in Task.__annotations__ if name != "shared")
+_ACTOR_OPTIONS = ("id", "data", "schedule", "enabled", "overlap", "catch_up", "overdue_after")
+"""The options of a class that apply to the actor's own runs, and not to calls of its methods."""
 
 
 @attrs.frozen
 class Code:
+    """The import name of a task's code, and what inspecting the code has shown."""
+
     name: str
-    target: Any = None  # None where this process has not imported it
+    # The class, function or command, or None if this process has not imported it.
+    target: Any = None
     is_class: bool = False
     is_async: bool = False
-    hooks: frozenset[str] = frozenset()  # those of HOOKS that the class defines
+    hooks: frozenset[str] = frozenset()  # The ones of HOOKS that the class defines.
     takes_ctx: bool = False
-    required: frozenset[str] = frozenset()
-    accepted: frozenset[str] | None = None  # the keys that data may have; None allows any
-    by_position: bool = False  # It has parameters that cannot be passed by name.
-    owner: type[Task] | None = None  # The class of a method.
-    stored: tuple[Stored, ...] = ()  # The stored attributes of the class, or of the method's.
+    required: frozenset[str] = frozenset()  # The keys that the data must have.
+    accepted: frozenset[str] | None = None  # The keys that the data may have. None allows any.
+    by_position: bool = False  # Whether some parameters cannot be passed by name.
+    owner: type[Task] | None = None  # The class, if the code is a method.
+    stored: tuple[Stored, ...] = ()  # The stored attributes of the class or of `owner`.
 
     @functools.cached_property
     def short_name(self) -> str:
@@ -53,11 +57,12 @@ class Code:
 
     @property
     def defaults(self) -> type[Task] | None:
-        """The class whose attributes are the options that `add` does not give."""
+        """The class whose attributes give the options that `add` leaves out."""
         return self.target if self.is_class else defaults_of(self.target)
 
     @property
     def summary(self) -> str | None:
+        """The first line of the docstring, or of the command."""
         if self.is_command:
             return str(self.target).strip().partition("\n")[0]
         described = self.target.func if isinstance(self.target, functools.partial) else self.target
@@ -78,7 +83,7 @@ class Code:
         return self.name == other.name and (not unnamed or self.target == other.target)
 
     def check_runs(self, actor: str | None) -> None:
-        """Raise unless this can be the code of a job, for that actor or for none."""
+        """Raise unless this code can run as a job of the addressed actor `actor`, or of none."""
         if self.is_class and self.target.run is Task.run:
             raise TypeError(
                 f"{self.short_name} has no run method: add `async def run(self, ctx): ...`"
@@ -107,14 +112,14 @@ class Code:
 
 
 ANY_CODE = Code("any:function")
-"""For checking options and data apart from the code that they are for."""
+"""Code that takes any data, for checking options and data on their own."""
 
 UNREADABLE = Code("unreadable:unreadable")
 """The code of a row whose stored definition is damaged."""
 
 
 def defaults_of(task: object) -> type[Task] | None:
-    """A `Task` class itself, or what `@task` gave a function."""
+    """Return the class that holds a task's default options: its own, or the one from `@task`."""
     if type(task) is functools.partial and not hasattr(task, DEFAULTS_ATTRIBUTE):
         task = task.func
     elif isinstance(task, type):
@@ -124,24 +129,20 @@ def defaults_of(task: object) -> type[Task] | None:
     return getattr(task, DEFAULTS_ATTRIBUTE, None)
 
 
-_NOT_FOR_CALLS = ("id", "data", "schedule", "enabled", "overlap", "catch_up", "overdue_after")
-"""These options of a class are about the actor itself, and its own runs."""
-
-
 @functools.lru_cache(maxsize=1024)
 def _defaults_of_method(method: Method) -> type[Task]:
-    """The options of its class, and over those the method's own from `@task`."""
+    """Lay the method's own options from `@task` over those of its class."""
     own = vars(defaults_of(method.__wrapped__) or object)
-    names = (name for name in _SPELLCHECKED_OPTIONS if name not in _NOT_FOR_CALLS)
+    names = (name for name in _CLASS_OPTIONS if name not in _ACTOR_OPTIONS)
     return type("Defaults", (Task,), {n: own.get(n, getattr(method.owner, n)) for n in names})
 
 
 def code_of(task: object, *, imports: bool = True) -> Code:
-    """Check a task as a user gave it. An import name is left as it is unless `imports`."""
+    """Check a task as a user gave it. An import name is imported only if `imports`."""
     if type(task) is FunctionType:
         return _inspect(task)
     if isinstance(task, str):
-        return code_of(find(task)) if imports else Code(_import_name(task))
+        return code_of(find(task)) if imports else Code(checked_name(task))
     if isinstance(task, type | functools.partial) or inspect.isroutine(task):
         return _inspect(task)
     if type(task) is Method:
@@ -159,7 +160,7 @@ def code_of(task: object, *, imports: bool = True) -> Code:
     if (function := adapted(task)) is not task:
         return _inspect(function)
     if inspect.iscoroutine(task):
-        task.close()  # or Python adds a warning that it was never awaited
+        task.close()  # Otherwise Python adds a warning that it was never awaited.
         raise TypeError(
             f"a task is a function, not a coroutine object: pass {task.__name__}, not "
             f"{task.__name__}(...), and its arguments as data={{...}}"
@@ -170,20 +171,11 @@ def code_of(task: object, *, imports: bool = True) -> Code:
     )
 
 
-def _import_name(text: str) -> str:
-    module, _, attribute = (part.strip() for part in text.partition(":"))
-    if not all(word.isidentifier() for word in f"{module}.{attribute}".split(".")):
-        raise ValueError(f"an import name looks like 'billing.jobs:Invoice', not {text!r}")
-    return f"{module}:{attribute}"
-
-
 @functools.lru_cache(maxsize=1024)
 def _inspect(task: Any) -> Code:
     if type(task) is Method:
-        is_async, stored = (
-            inspect.iscoroutinefunction(task.__wrapped__),
-            _inspect(task.owner).stored,
-        )
+        is_async = inspect.iscoroutinefunction(task.__wrapped__)
+        stored = _inspect(task.owner).stored
         _refuse_generator(task.__wrapped__, task.__qualname__)
         code = _inspect_function(task)
         return attrs.evolve(code, is_async=is_async, owner=task.owner, stored=stored)
@@ -229,9 +221,9 @@ def _inspect_function(function: Any) -> Code:
     _refuse_generator(function, name)
     try:
         parameters = signature_of(function).parameters.values()
-    except ValueError:  # some built-in functions have no signature
+    except ValueError:  # Some built-in functions have no signature.
         return Code(name, function, by_position=True)
-    named = {key_of(p): p for p in parameters if p.kind is not p.VAR_KEYWORD}
+    named = {data_key(p): p for p in parameters if p.kind is not p.VAR_KEYWORD}
     takes_ctx = named.pop("ctx", None) is not None
     return Code(
         name,
@@ -260,11 +252,11 @@ def _check_call(function: Any, arguments: tuple[str, ...], advice: str) -> None:
 
 def _refuse_misspelt_options(cls: type[Task]) -> None:
     """Catch `priorty = 5`, but leave `timeouts = 0` and other attributes of the task's own."""
-    for attribute in set(dir(cls)) - set(dir(Task)) - set(_SPELLCHECKED_OPTIONS):
+    for attribute in set(dir(cls)) - set(dir(Task)) - set(_CLASS_OPTIONS):
         value = inspect.getattr_static(cls, attribute)
         if attribute.startswith("_") or hasattr(value, "__get__"):
             continue
-        near = difflib.get_close_matches(attribute.lower(), _SPELLCHECKED_OPTIONS, n=1, cutoff=0.85)
+        near = difflib.get_close_matches(attribute.lower(), _CLASS_OPTIONS, n=1, cutoff=0.85)
         near = [option for option in near if option not in attribute or "_" in option]
         first = value[0] if isinstance(value, list | tuple) and value else value
         if isinstance(first, Limit) and cls.limit is None:

@@ -14,19 +14,23 @@ StrPath = str | os.PathLike[str]
 
 @attrs.frozen(init=False)
 class Command:
-    """Text is run by the shell; a list is a program and its arguments.
+    """A program as a task. Text is run by a shell, and a list is a program with its arguments.
 
-    `env_file` is read at each run, from `cwd`, and laid over the scheduler's environment, and `env`
-    over both. `shell` may have options, as `"bash -o pipefail"` has; by default it is the `SHELL`
-    of those two, or else `/bin/sh`. An exit status that is not in `ok_codes` fails the attempt, and
-    so does work that is left in the background, unless `leave_running`. `stdin` is the text that
-    the program reads. With `alert_on_output`, a success that has printed something raises an alert.
-    A scheduler that runs as root can run it as another `user`.
+    The program runs in `cwd`, and reads the text `stdin`. Its environment is the scheduler's, with
+    `env_file` laid over that and `env` over both. `env_file` is read at each run, relative to
+    `cwd`. A scheduler that runs as root can run the program as another `user`.
+
+    `shell` may have options, as in `"bash -o pipefail"`. It defaults to the `SHELL` in `env` or
+    `env_file`, and otherwise to `/bin/sh`.
+
+    An exit status that is not in `ok_codes` fails the attempt. So does leaving a process in the
+    background, unless `leave_running`. With `alert_on_output`, a run that succeeds but prints
+    something raises an alert.
     """
 
     command: str | tuple[str, ...]
     cwd: str | None
-    env: Mapping[str, str] | None = attrs.field(hash=False, repr=False)  # it may hold secrets
+    env: Mapping[str, str] | None = attrs.field(hash=False, repr=False)  # It may hold secrets.
     shell: str | None = None
     env_file: str | None = None
     ok_codes: tuple[int, ...] = (0,)
@@ -79,16 +83,16 @@ class Command:
 
 
 def arguments_of(command: Command, of_env_file: Mapping[str, str] | None = None) -> Sequence[str]:
-    """The program to start, which for text is the shell, and its arguments."""
+    """Return the program to start and its arguments. For text, the program is the shell."""
     if not isinstance(command.command, str):
         return command.command
-    # The scheduler's own SHELL is only the login shell of whoever has started it.
+    # The scheduler's own SHELL is ignored, since that is the login shell of whoever started it.
     named = {**(of_env_file or {}), **(command.env or {})}.get("SHELL") or "/bin/sh"
     return [*(shlex.split(command.shell) if command.shell else [named]), "-c", command.command]
 
 
 def shell_advice(command: Command) -> str | None:
-    """A hint, if the command seems to be written for another shell than the one that runs it."""
+    """Return a hint if the command seems to be written for another shell than its own."""
     text = command.command
     if isinstance(text, str) and arguments_of(command)[0] == "/bin/sh" and "&>" in unquoted(text):
         return '/bin/sh may read &> as "in the background": set shell = "bash"'
@@ -96,7 +100,7 @@ def shell_advice(command: Command) -> str | None:
 
 
 def program_of(command: Command) -> str:
-    """The name of the program that it begins with."""
+    """Return the name of the first program in the command, which is its task's default id."""
     parts = words(command.command) if isinstance(command.command, str) else command.command
     first = next(filter(names_program, parts), "command")
     return "".join(filter(str.isprintable, os.path.basename(first)))[:100] or "command"
@@ -123,7 +127,7 @@ def _shell(value: object) -> str:
         parts = [text] if isinstance(value, os.PathLike) else shlex.split(text)
     except ValueError as error:
         raise ValueError(f"shell {text!r} cannot be split into words: {error}") from None
-    if len(parts) > 1 and parts[-1] == "-c":  # `arguments_of` adds that
+    if len(parts) > 1 and parts[-1] == "-c":  # `arguments_of` adds the -c.
         parts.pop()
     return shlex.join(parts)
 

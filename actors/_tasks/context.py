@@ -1,4 +1,4 @@
-"""What a run knows about itself."""
+"""The context of a run: what the run knows about itself, and what it asks of the scheduler."""
 
 import copy
 import logging
@@ -12,6 +12,7 @@ from typing import (
     NoReturn,
     ParamSpec,
     Protocol,
+    Self,
     Unpack,
     overload,
 )
@@ -28,7 +29,7 @@ from actors._tasks.task import TaskLike
 from actors._values import name
 
 if TYPE_CHECKING:
-    import actors  # by its public name, since the scheduler is built on this module
+    import actors  # Only for the annotation of `Context.scheduler`. The scheduler is layers above.
 
 MAX_FOLLOW_UPS = 100_000
 MAX_LETTERS = 100_000
@@ -41,7 +42,7 @@ _SKIPPED_BY_REPLAYS = "a replay skips a step, and would lose its {}: make that i
 
 
 class ContextHost(Protocol):
-    """What a context needs of the scheduler, or of the task's own process."""
+    """What a context needs from the node, or from the task's own process."""
 
     packing: Packing
     shared: Mapping[str, Any]
@@ -58,11 +59,11 @@ class ContextHost(Protocol):
     def load_value(self, text: str) -> Any: ...
 
     def watch_progress(self, ctx: "Context") -> None:
-        """Begin to pass on what `ctx` reports. Any thread may call it."""
+        """Begin to pass on the progress that `ctx` reports. Any thread may call this."""
 
 
 class Runner(Protocol):
-    """What makes the durable calls of a context."""
+    """The object that carries out a context's durable calls."""
 
     def call(self, name: str, *arguments: object, blocking: bool) -> Any: ...
 
@@ -70,6 +71,8 @@ class Runner(Protocol):
 
 
 class Letter(NamedTuple):
+    """A message for a task's stored mailbox."""
+
     task_id: str
     body: str  # The message as JSON.
     topic: str
@@ -81,7 +84,7 @@ class Letter(NamedTuple):
 
 
 class Inputs(Struct, frozen=True):
-    """The results of earlier tasks and the mail, as JSON. They are read when a run is claimed."""
+    """The results of the tasks that a job comes after, and its mail, as JSON."""
 
     results: Mapping[str, str | None] = {}
     inbox: Sequence[str] = ()
@@ -91,13 +94,13 @@ NO_INPUTS = Inputs()
 
 
 class Job(Struct, frozen=True):
-    """What one attempt is told of its task and its job."""
+    """What one attempt is told about its task and its job."""
 
     task_id: str
     scheduled_for: datetime
     attempt: int
-    added: int  # of the task
-    number: int  # of the job
+    added: int  # With `task_id` and `number`, this makes up the job's `JobId`.
+    number: int
     failures: int
     data: Packed
     state: Packed
@@ -106,7 +109,11 @@ class Job(Struct, frozen=True):
 
 
 class Context(DurableCalls):
-    """Given to each attempt as `ctx`."""
+    """What a run knows about itself, and its way to the scheduler.
+
+    A task's `run` method gets it as `ctx`, and so does a function with a parameter of that name.
+    Other code can call `actors.current()`.
+    """
 
     __slots__ = (
         "_cancel_seen",
@@ -148,39 +155,40 @@ class Context(DurableCalls):
 
     @property
     def scheduled_for(self) -> datetime:
-        """When this job was due."""
+        """When this job was due, in UTC."""
         return self._job.scheduled_for
 
     @property
     def attempt(self) -> int:
-        """The count of starts of this job, from 1."""
+        """The number of this attempt at the job, counting from 1."""
         return self._job.attempt
 
     @property
     def last_attempt(self) -> bool:
-        """Whether its retries are spent, so that a failure would give the job up."""
+        """Whether the job has no retries left, so that a failure would give it up."""
         return self._job.last_attempt
 
     @property
     def failures(self) -> int:
-        """The count of failed attempts in a row before this one, across jobs."""
+        """How many attempts of this task have failed in a row before this one, across jobs."""
         return self._job.failures
 
     @property
     def key(self) -> str:
-        """The same on every attempt of this job, and on no other: an idempotency key."""
+        """An idempotency key: the same on every attempt of this job, and on no other job."""
         job = self._job
         return key_of(job.task_id, job.scheduled_for, job.added, job.number)
 
     @property
     def data(self) -> Mapping[str, Any]:
+        """The task's arguments."""
         if self._data is None:
             self._data = self._host.packing.unpack(self._job.data)
         return self._data
 
     @property
     def state(self) -> dict[str, Any]:
-        """What the last run that succeeded left here. It is saved if this one succeeds."""
+        """A dict that is saved when a run succeeds, and that the next run starts with."""
         if self._state is None:
             packing = self._host.packing
             state = packing.unpack(self._job.state)
@@ -189,13 +197,13 @@ class Context(DurableCalls):
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
-        new = dict(state)  # The stored attributes have the old dict, so it is refilled.
+        new = dict(state)  # Refill the dict, since the stored attributes refer to it.
         self.state.clear()
         self.state.update(new)
 
     @property
     def results(self) -> Mapping[str, Any]:
-        """For each task that this one comes `After`, its kept result or `None`."""
+        """The kept result, or `None`, of each task that this one comes `After`, by id."""
         if self._results is None:
             load, texts = self._host.load_value, self._job.inputs.results
             self._results = {task_id: text and load(text) for task_id, text in texts.items()}
@@ -212,11 +220,15 @@ class Context(DurableCalls):
 
     @property
     def shared(self) -> Mapping[str, Any]:
+        """The objects that the scheduler was given as `shared`."""
         return self._host.shared
 
     @property
     def scheduler(self) -> "actors.Scheduler":
-        """The scheduler, or in a thread its blocking handle. Add `.blocking` for type checkers."""
+        """The scheduler, or in a thread its blocking handle.
+
+        In a thread, write `ctx.scheduler.blocking` to tell a type checker so.
+        """
         scheduler: actors.Scheduler = self._host.scheduler()
         return scheduler
 
@@ -238,7 +250,7 @@ class Context(DurableCalls):
         return self._cancel_seen
 
     def progress(self, done: float, total: float | None = None, text: str | None = None) -> None:
-        """Say how far this run has come, for `TaskInfo.progress`. It is cheap enough for a loop."""
+        """Report how far this run has come, for `TaskInfo.progress`. A loop may call it often."""
         try:
             fits = -MAX_AMOUNT <= done <= MAX_AMOUNT and (
                 total is None or -MAX_AMOUNT <= total <= MAX_AMOUNT
@@ -260,9 +272,9 @@ class Context(DurableCalls):
     def then(
         self, task: TaskLike, schedule: Schedule | None = None, **options: Unpack[TaskOptions]
     ) -> str:
-        """Add a task together with this run's success, or not at all, and return its id.
+        """Add a task if this run succeeds, in the same transaction, and return the task's id.
 
-        Without a schedule it runs once, straight away.
+        Without a schedule the task runs once, straight away.
         """
         if self._ended:
             raise RuntimeError(f"this run of {self.task_id!r} has ended: use scheduler.add")
@@ -275,7 +287,7 @@ class Context(DurableCalls):
     def post(
         self, id: str, message: object, topic: str | None = None, key: str | None = None
     ) -> None:
-        """Send a task stored mail together with this run's success, or not at all."""
+        """Send stored mail to the task `id`. It is sent only if this run succeeds."""
         if self._ended:
             raise RuntimeError(f"this run of {self.task_id!r} has ended: use scheduler.post")
         if len(self._letters) >= MAX_LETTERS:
@@ -285,8 +297,8 @@ class Context(DurableCalls):
         )
 
     @property
-    def blocking(self) -> BlockingContext:
-        """The durable calls, typed as they are in a plain `def`."""
+    def blocking(self) -> BlockingContext[Self]:
+        """The durable calls, typed as blocking, which they are in a plain `def`."""
         return BlockingContext(self._durable)
 
     @overload
@@ -302,7 +314,7 @@ class Context(DurableCalls):
     @overload
     def undo(self, function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None: ...
     def undo(self, function: Any, /, *args: Any, **kwargs: Any) -> None:
-        """Note what to run if this job is given up, cancelled or interrupted."""
+        """Register a call to make if this job is given up, cancelled or interrupted."""
         self._runner().undo(function, args, kwargs)
 
     def _durable(self, name: str, *arguments: object, blocking: bool = False) -> Any:
@@ -319,21 +331,25 @@ class Context(DurableCalls):
 
 
 class StepContext(Context):
-    """The job's context as one of its steps sees it: with a key, and a timeout, of its own."""
+    """The job's context as one of its steps sees it, with its own key and its own timeout.
 
-    __slots__ = ("_is_ended_by_itself", "_key", "_of_job", "_step_saw_cancel", "_watched")
+    A replay skips a step, so a step is refused any change that the replay would lose.
+    """
 
-    def __init__(self, of_job: Context, key: str) -> None:
-        self._of_job, self._key = of_job, key
-        self._is_ended_by_itself = self._step_saw_cancel = False
+    __slots__ = ("_is_ended_by_itself", "_job_context", "_key", "_step_saw_cancel", "_watched")
+
+    def __init__(self, job_context: Context, key: str) -> None:
+        self._job_context, self._key = job_context, key
+        self._is_ended_by_itself = False  # Whether this step alone has been told to end.
+        self._step_saw_cancel = False
         self._watched: dict[str, tuple[Callable[[], object], object]] = {}
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._of_job, name)
+        return getattr(self._job_context, name)
 
     def __setattr__(self, name: str, value: object) -> None:
         own = name in StepContext.__slots__ or name == "state"
-        object.__setattr__(self if own else self._of_job, name, value)
+        object.__setattr__(self if own else self._job_context, name, value)
 
     @property
     def key(self) -> str:
@@ -341,13 +357,13 @@ class StepContext(Context):
 
     @property
     def cancelled(self) -> bool:
-        self._step_saw_cancel = self._of_job.cancelled or self._is_ended_by_itself
+        self._step_saw_cancel = self._job_context.cancelled or self._is_ended_by_itself
         return self._step_saw_cancel
 
     @property
     def state(self) -> dict[str, Any]:
         self._watch("ctx.state", self._state_as_text)
-        return self._of_job.state
+        return self._job_context.state
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
@@ -355,12 +371,12 @@ class StepContext(Context):
 
     def _state_as_text(self) -> str | None:
         try:
-            return self._host.dump_message(self._of_job.state)
-        except (TypeError, ValueError):  # In memory it may have any objects.
+            return self._host.dump_message(self._job_context.state)
+        except (TypeError, ValueError):  # With the store in memory, the state may hold any object.
             return None
 
     def _watch(self, what: str, snapshot: Callable[[], object]) -> None:
-        """Note that the step uses something which it must not change."""
+        """Take a snapshot of something that the step reads and must not change."""
         if what not in self._watched:
             self._watched[what] = snapshot, snapshot()
 
@@ -370,7 +386,7 @@ class StepContext(Context):
                 raise RuntimeError(_SKIPPED_BY_REPLAYS.format(f"change to {what}"))
 
     def _ask_for_report(self) -> None:
-        self._of_job._ask_for_report()
+        self._job_context._ask_for_report()
 
     def then(self, *_: Any, **__: Any) -> NoReturn:
         raise RuntimeError(_SKIPPED_BY_REPLAYS.format("call of ctx.then"))
@@ -380,6 +396,8 @@ class StepContext(Context):
 
 
 class _TaskLog(logging.LoggerAdapter[logging.Logger]):
+    """Merges a call's `extra` with its own, which `LoggerAdapter` does only from Python 3.13."""
+
     def process(
         self, msg: object, kwargs: MutableMapping[str, Any]
     ) -> tuple[object, MutableMapping[str, Any]]:

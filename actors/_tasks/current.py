@@ -1,4 +1,4 @@
-"""The attempt or the delivery of a message that the calling code is a part of."""
+"""Finding the attempt, or the delivery of a message, that the calling code is a part of."""
 
 from collections.abc import Collection
 from contextvars import ContextVar
@@ -18,7 +18,7 @@ class Activity(Protocol):
 
     @property
     def actors(self) -> Collection[str]:
-        """The addressed actors whose calls have to wait for it."""
+        """The addressed actors whose calls have to wait until this activity ends."""
 
     def context(self) -> Context | None: ...
 
@@ -27,5 +27,5 @@ activity: ContextVar[Activity | None] = ContextVar("activity", default=None)
 
 
 def current() -> Context | None:
-    """The context of the attempt that the calling code is a part of, if there is one."""
+    """Return the `Context` of the attempt that calls this function, or `None` outside of one."""
     return None if (running := activity.get()) is None else running.context()

@@ -15,16 +15,20 @@ from actors._tasks.task import Task
 F = TypeVar("F", bound=Callable[..., object])
 
 
-class DecoratorOptions(CommonOptions, total=False):
+class _DecoratorOptions(CommonOptions, total=False):
     schedule: Schedule | None
 
 
 @overload
-def task(function: F, /, **options: Unpack[DecoratorOptions]) -> F: ...
+def task(function: F, /, **options: Unpack[_DecoratorOptions]) -> F: ...
 @overload
-def task(**options: Unpack[DecoratorOptions]) -> Callable[[F], F]: ...
+def task(**options: Unpack[_DecoratorOptions]) -> Callable[[F], F]: ...
 def task(*function: Any, **options: Any) -> Any:
-    """Give a function the options that a `Task` class has as attributes, and return it as it is."""
+    """Give a function the options that a `Task` class has as attributes.
+
+    Write `@actors.task(schedule=Every("1h"), retry=3)` right above the `def`. The function is not
+    wrapped, so you can still call it. The keywords of `add` override these options.
+    """
     _check(options)
     attributes = {
         name: value for name, value in options.items() if value is not None or name != "data"
@@ -48,7 +52,7 @@ def task(*function: Any, **options: Any) -> Any:
 
 def _check(options: dict[str, Any]) -> None:
     """Check the options now, so that a mistake is reported at the decorator and not by `add`."""
-    values.refuse_unknown(options, DecoratorOptions.__annotations__, "@task")
+    values.refuse_unknown(options, _DecoratorOptions.__annotations__, "@task")
     given = {name: options[name] for name in OPTION_NAMES if name in options}
     define(ANY_CODE, given, schedule=False, data=False, imports=False)
     if options.get("id") is not None:

@@ -13,7 +13,7 @@ from actors._tasks.command import Command
 from actors._tasks.options import MAX_TEXT_LENGTH, OPTION_NAMES, Options, TaskOptions
 from actors._tasks.task import Task
 
-ALERTS = "alerts"
+ALERTS_GROUP = "alerts"
 """Alerts run in this group, so that they are not paused or suspended with the failing task."""
 
 _class_options = operator.attrgetter(*OPTION_NAMES)
@@ -23,13 +23,14 @@ _class_options = operator.attrgetter(*OPTION_NAMES)
 class Definition:
     code: Code
     options: Options
-    given: frozenset[str]  # what was passed to `add`: names of options, "schedule" and "data"
-    app: str | None = None  # the app that declared it
-    source: str | None = None  # the stored text, if it has parts that this version does not know
-    problem: str | None = None  # why this version cannot run it
+    given: frozenset[str]  # What was passed to `add`: the options' names, "schedule" and "data".
+    app: str | None = None  # The app that declared the task.
+    source: str | None = None  # The stored text, if this version does not know all its parts.
+    problem: str | None = None  # Why this version cannot run the task.
 
     @functools.cached_property
     def runs_outside(self) -> bool:
+        """Whether a run takes place in another process."""
         return bool(self.options.process) or type(self.code.target) is Command
 
     @functools.cached_property
@@ -38,6 +39,7 @@ class Definition:
 
     @functools.cached_property
     def has_instance(self) -> bool:
+        """Whether the node keeps an instance of the task's class."""
         return bool(self.code.is_class or self.code.owner) and not self.options.process
 
     @functools.cached_property
@@ -48,14 +50,17 @@ class Definition:
 
     @functools.cached_property
     def lasting(self) -> bool:
-        """Whether its finished row has to stay, so that the next start-up does not run it again."""
+        """Whether the finished task must be kept, so that the next start does not run it again."""
         return self.app is not None or "schedule" not in self.given
 
 
 def define(
     code: Code, given: Mapping[str, Any], *, schedule: bool, data: bool, imports: bool = True
 ) -> Definition:
-    """Lay the options `given` over the code's own. The flags say what else `add` was given."""
+    """Lay the options `given` over the code's defaults, and check the result.
+
+    `schedule` and `data` say whether `add` was given those too.
+    """
     defaults = tuple(map(_hashable, _class_options(own))) if (own := code.defaults) else ()
     if "limit" in given:
         given = {**given, "limit": _hashable(given["limit"])}
@@ -68,10 +73,10 @@ def define(
 
 
 def define_on_give_up(code: Code) -> Definition:
-    """The definition with which an `on_give_up` runs."""
-    options: dict[str, object] = {"on_give_up": None}  # alerts never set off alerts
+    """Return the definition with which `code` runs as another task's `on_give_up`."""
+    options: dict[str, object] = {"on_give_up": None}  # An alert never sets off another.
     if (code.defaults or Task).group == Task.group:
-        options["group"] = ALERTS
+        options["group"] = ALERTS_GROUP
     return define(code, options, schedule=True, data=True)
 
 
@@ -83,11 +88,12 @@ def _hashable(value: object) -> object:
 def _define(
     task: object, schedule: bool, data: bool, imports: bool, /, *defaults: object, **given: Any
 ) -> Definition:
+    """`defaults` is an argument so that the cache notices a class attribute that has changed."""
     values.refuse_unknown(given, ("schedule", *TaskOptions.__annotations__), "a task")
     code = task if isinstance(task, Code) else code_of(task)
     merged: dict[str, Any] = dict(zip(OPTION_NAMES, defaults or _class_options(Task), strict=True))
     if code.is_command:
-        merged["rerun"] = False  # few commands are safe to run twice
+        merged["rerun"] = False  # Few commands are safe to run twice.
     merged |= given
     if merged["description"] is None and code.summary:
         merged["description"] = code.summary[:MAX_TEXT_LENGTH]

@@ -6,7 +6,9 @@ from typing import (
     TYPE_CHECKING,
     Any,
     Concatenate,
+    Generic,
     ParamSpec,
+    Self,
     TypeAlias,
     TypeVar,
     overload,
@@ -19,52 +21,48 @@ from actors._tasks.command import Command
 from actors._tasks.task import Task
 from actors._values import Duration, Instant
 
-if TYPE_CHECKING:
-    import actors  # by its public name, since the context is built on this module
-
+Ctx = TypeVar("Ctx")
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 Async: TypeAlias = Coroutine[Any, Any, R]
-Ctx: TypeAlias = "actors.Context"
 ByName: TypeAlias = type[Task] | str | Command
+"""The tasks whose arguments a type checker cannot see, and which take them only by name."""
 
 
 @attrs.define(eq=False)
 class Origin:
     """Where a durable call comes from."""
 
-    in_body: bool  # From the body's own task, and not from a branch.
-    thread: Any  # The thread that waits for it, if it is not awaited.
+    in_body: bool  # Whether the task's body made the call itself, and not in a nursery's branch.
+    thread: Any  # The thread that is blocked in the call, or None if the call is awaited.
     has_outcome: bool = False
 
 
-class _Calls(ABC):
+class DurableCalls(ABC):
+    """The calls whose outcomes are saved, so that a job can go on from where it was cut off.
+
+    When a job runs again, its body starts from the top, and the calls that it has already made
+    return at once. In a plain `def` the calls block. Write `ctx.blocking.step(...)` to tell a type
+    checker so.
+    """
+
     __slots__ = ()
 
     @abstractmethod
     def _durable(self, name: str, *arguments: object) -> Any: ...
 
-
-class DurableCalls(_Calls):
-    """When a job runs again its body starts from the top, and the calls it has made return at once.
-
-    In a plain `def` they block. Write `ctx.blocking.step(...)` to tell a type checker so.
-    """
-
-    __slots__ = ()
-
     @overload
     def step(
         self,
-        function: Callable[Concatenate[Ctx, P], Async[R]],
+        function: Callable[Concatenate[Self, P], Async[R]],
         /,
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> Async[R]: ...
     @overload
     def step(
-        self, function: Callable[Concatenate[Ctx, P], R], /, *args: P.args, **kwargs: P.kwargs
+        self, function: Callable[Concatenate[Self, P], R], /, *args: P.args, **kwargs: P.kwargs
     ) -> Async[R]: ...
     @overload
     def step(
@@ -73,9 +71,10 @@ class DurableCalls(_Calls):
     @overload
     def step(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Async[R]: ...
     def step(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Call the function here, save its result, and return that.
+        """Call the function on this node, save its result, and return that.
 
-        Its `retry` and `timeout` come from its `@actors.task`.
+        Once the result is saved, the job never makes this call again. The step's `retry` and
+        `timeout` come from the function's `@actors.task`.
         """
         return self._durable("step", function, args, kwargs)
 
@@ -84,14 +83,14 @@ class DurableCalls(_Calls):
     @overload
     def call(
         self,
-        function: Callable[Concatenate[Ctx, P], Async[R]],
+        function: Callable[Concatenate[Self, P], Async[R]],
         /,
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> Async[R]: ...
     @overload
     def call(
-        self, function: Callable[Concatenate[Ctx, P], R], /, *args: P.args, **kwargs: P.kwargs
+        self, function: Callable[Concatenate[Self, P], R], /, *args: P.args, **kwargs: P.kwargs
     ) -> Async[R]: ...
     @overload
     def call(
@@ -100,29 +99,35 @@ class DurableCalls(_Calls):
     @overload
     def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Async[R]: ...
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Run it as a child job, and wait for its result. It raises `TaskFailed` if that fails."""
+        """Run the function as a child job, on any node, and return its result.
+
+        Raise `TaskFailed` if the child is given up.
+        """
         return self._durable("call", function, args, kwargs)
 
     @overload
-    def map(self, function: Callable[[Ctx, T], Async[R]], items: Iterable[T]) -> Async[list[R]]: ...
+    def map(
+        self, function: Callable[[Self, T], Async[R]], items: Iterable[T]
+    ) -> Async[list[R]]: ...
     @overload
-    def map(self, function: Callable[[Ctx, T], R], items: Iterable[T]) -> Async[list[R]]: ...
+    def map(self, function: Callable[[Self, T], R], items: Iterable[T]) -> Async[list[R]]: ...
     @overload
     def map(self, function: Callable[[T], Async[R]], items: Iterable[T]) -> Async[list[R]]: ...
     @overload
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Async[list[R]]: ...
     def map(self, function: Any, items: Iterable[Any]) -> Any:
-        """Run a child for each item, and return their results in order.
+        """Run a child job for each item, and return their results in the order of the items.
 
-        The first that is given up cancels the rest, and raises `TaskFailed`.
+        If one child is given up, cancel the others and raise `TaskFailed`.
         """
         return self._durable("map", function, items)
 
     def sleep(self, duration: Duration) -> Async[None]:
-        """Wait, by a deadline that is saved the first time."""
+        """Wait without holding capacity. The deadline is saved, so a restart does not move it."""
         return self._durable("sleep", values.duration(duration, "duration", zero=True))  # type: ignore[no-any-return]
 
     def sleep_until(self, instant: Instant) -> Async[None]:
+        """Wait until the instant, without holding capacity."""
         return self._durable("sleep", values.instant(instant, "instant"))  # type: ignore[no-any-return]
 
     def receive(self, topic: str | None = None, timeout: Duration | None = None) -> Async[Any]:
@@ -131,8 +136,8 @@ class DurableCalls(_Calls):
         return self._durable("receive", checked_topic(topic), limit)  # type: ignore[no-any-return]
 
 
-class BlockingContext(_Calls):
-    """The durable calls as a plain `def` makes them."""
+class BlockingContext(Generic[Ctx]):
+    """The durable calls, typed as blocking, for a plain `def`. `Ctx` is the context's class."""
 
     def __init__(self, durable: Callable[..., Any]) -> None:
         self._block = durable
@@ -205,5 +210,5 @@ class BlockingContext(_Calls):
 
 
 def checked_topic(topic: str | None) -> str:
-    """No topic is the empty one."""
+    """Check a topic. A letter without one is stored with the empty topic."""
     return "" if topic is None else values.name(topic, "topic")

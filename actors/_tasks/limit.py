@@ -13,10 +13,11 @@ MAX_LIMITS = 20
 
 @attrs.frozen(init=False)
 class Limit:
-    """At most `concurrency` runs at once, and `rate` starts, such as `"100/m"` or `"5/10s"`.
+    """A limit on how many runs are under way, or on how often they start, over all nodes.
 
-    Tasks that use one `name` share one count. With `per`, each value of that key of their `data`
-    has a count of its own.
+    `concurrency` is the most runs at once. `rate` is the most starts in a span of time, such as
+    `"100/m"` or `"5/10s"`. Tasks whose limits have the same `name` share one count. `per` names a
+    key of the tasks' `data`, and gives each value of that key a count of its own.
     """
 
     name: str
@@ -48,11 +49,12 @@ class Limit:
 
 @functools.lru_cache(maxsize=256)
 def parse_rate(rate: str) -> tuple[int, timedelta]:
+    """Return the count and the span of a rate such as "5/10s"."""
     count, _, span = "".join(rate.lower().split()).partition("/")
     if span.isalpha():
         span = f"1{span}"
     try:
-        if not span[-1:].isalpha() or rate.rstrip().endswith("M"):  # "M" may mean a month
+        if not span[-1:].isalpha() or rate.rstrip().endswith("M"):  # "M" may mean a month.
             raise ValueError
         return values.integer(int(count), "rate", 1), values.duration(span, "rate")
     except ValueError:
@@ -62,17 +64,12 @@ def parse_rate(rate: str) -> tuple[int, timedelta]:
         ) from None
 
 
-def are_limits(value: object) -> bool:
-    several = isinstance(value, list | tuple) and all(isinstance(each, Limit) for each in value)
-    return several or isinstance(value, Limit)
-
-
 def checked_limits(value: object, option: str) -> tuple[Limit, ...]:
     if value is None:
         return ()
     if isinstance(value, Limit):
         return (value,)
-    if not (isinstance(value, list | tuple) and are_limits(value)):
+    if not (isinstance(value, list | tuple) and all(isinstance(each, Limit) for each in value)):
         raise TypeError(f"{option} must be a Limit(...) or a list of them, not {value!r}")
     if len(value) > MAX_LIMITS:
         raise ValueError(f"a task can have at most {MAX_LIMITS} limits, not {len(value)}")

@@ -18,7 +18,7 @@ T = TypeVar("T")
 importer: ContextVar[Callable[[str], ModuleType]] = ContextVar(
     "importer", default=importlib.import_module
 )
-"""What `find` imports a module with. Code that must not wait for an import sets another."""
+"""The function with which `find` imports. Code that must not wait for an import sets another."""
 
 
 @functools.singledispatch
@@ -28,19 +28,19 @@ def adapters(thing: Any) -> Any:
 
 
 def adapted(thing: Any) -> Any:
-    """The function that a framework's task object stands for. Anything else is left as it is."""
+    """Return the function behind a framework's task object, and anything else unchanged."""
     # Calling `adapters` would read `__class__`, which makes a lazy object load itself.
     return adapters.dispatch(type(thing))(thing)
 
 
 def name_of(thing: Any) -> str:
-    """The name of a class or function. One in a script is named for it: `nightly.py:backup`."""
+    """Return the import name of a class or function. In a script it is like "nightly.py:backup"."""
     module = getattr(thing, "__module__", None) or "builtins"
     return f"{_main_name() if module == '__main__' else module}:{thing.__qualname__}"
 
 
 def stored_name(thing: Any) -> str:
-    """The name by which another process finds `thing`, or `ValueError` if there is none."""
+    """Return the name by which another process finds `thing`, or raise `ValueError`."""
     name = name_of(thing) if hasattr(thing, "__qualname__") else None
     with contextlib.suppress(ValueError):
         if name is not None and (find(name) == thing or _was_reloaded(thing, find(name))):
@@ -53,14 +53,22 @@ def stored_name(thing: Any) -> str:
 
 
 def find(name: str) -> Any:
-    """Import what `name` names, or raise `ValueError` with the reason."""
+    """Import the object with this import name, or raise `ValueError` with the reason."""
     module, _, path = (part.strip() for part in name.partition(":"))
     if not (module and path):
         raise ValueError(f"an import name looks like 'billing.jobs:Invoice', not {name!r}")
     try:
         return adapted(functools.reduce(_attribute, path.split("."), _module(module)))
-    except (Exception, SystemExit) as error:  # importing runs the module, which may raise anything
+    except (Exception, SystemExit) as error:  # Importing runs the module, which may raise anything.
         raise ValueError(f"cannot import {name!r}: {type(error).__name__}: {error}") from error
+
+
+def checked_name(text: str) -> str:
+    """Check the form of an import name, without importing anything."""
+    module, _, attribute = (part.strip() for part in text.partition(":"))
+    if not all(word.isidentifier() for word in f"{module}.{attribute}".split(".")):
+        raise ValueError(f"an import name looks like 'billing.jobs:Invoice', not {text!r}")
+    return f"{module}:{attribute}"
 
 
 def _attribute(owner: object, name: str) -> Any:
@@ -68,7 +76,7 @@ def _attribute(owner: object, name: str) -> Any:
 
 
 def loaded_module(name: str) -> ModuleType | None:
-    """The module, if importing it would take no time: it is there, and has run to its end."""
+    """Return the module if its import has finished, so that importing it again cannot block."""
     module = sys.modules.get(name)
     return None if getattr(getattr(module, "__spec__", None), "_initializing", False) else module
 
@@ -89,7 +97,10 @@ def _if_loaded(name: str) -> ModuleType:
 
 
 def _was_reloaded(old: Any, new: Any) -> bool:
-    """A run that outlasts a reload of its file still holds the file's old classes and functions."""
+    """Return whether `new` has replaced `old` in a reload of their module.
+
+    A run that outlasts the reload still holds the module's old classes and functions.
+    """
     if type(old) is Method:
         return type(new) is Method
     if isinstance(old, type):
@@ -111,7 +122,7 @@ def _module(name: str) -> ModuleType:
 
 def _main_name() -> str:
     main = sys.modules["__main__"]
-    if spec := getattr(main, "__spec__", None):  # python -m
+    if spec := getattr(main, "__spec__", None):  # The program was started with `python -m`.
         return str(spec.name)
     path = Path(getattr(main, "__file__", ""))
     return path.name if path.suffix == ".py" else "__main__"

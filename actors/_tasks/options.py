@@ -1,4 +1,4 @@
-"""The options of a task, checked."""
+"""The options of a task: as keywords that users pass, and as checked values."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +18,7 @@ from actors._values import Duration
 MAX_TEXT_LENGTH = 10_000
 
 IDLE_OF_ACTORS = timedelta(minutes=5)
+"""The default of `idle` for an addressed actor."""
 
 
 class Edits(TypedDict, total=False):
@@ -25,8 +26,9 @@ class Edits(TypedDict, total=False):
 
     data: Mapping[str, Any] | None
     update_data: Mapping[str, Any]
-    """With `remove_data`, it changes some keys of the data, and leaves the others as they are."""
+    """Sets these keys of the data, and leaves the others as they are."""
     remove_data: Sequence[str]
+    """Removes these keys from the data."""
     priority: int | None
     timeout: Duration | None
     retry: int | Retry | None
@@ -81,7 +83,7 @@ class TaskOptions(CommonOptions, total=False):
 def checked(
     check: Callable[[Any, str], Any], *, optional: bool = False, default: Any = attrs.NOTHING
 ) -> Any:
-    """A field that `check` converts. It gets the field's name, for its error messages."""
+    """Return an attrs field that is converted by `check(value, field_name)`."""
 
     def convert(value: object, field: "attrs.Attribute[Any]") -> object:
         return None if optional and value is None else check(value, field.name)
@@ -97,7 +99,7 @@ def _retry(value: int | Retry, option: str) -> Retry:
     return Retry(values.integer(value, option, 0))
 
 
-def _alert(value: object, option: str) -> Code:
+def _on_give_up(value: object, option: str) -> Code:
     try:
         code = value if isinstance(value, Code) else code_of(value, imports=False)
         code.check_runs(None)
@@ -130,10 +132,12 @@ def _text(value: str, option: str) -> str:
 
 @attrs.frozen(kw_only=True)
 class Options:
+    """The options of a task, checked and converted. `Task` describes each of them."""
+
     priority: int = checked(lambda value, option: values.integer(value, option, -(2**31) + 1))
     timeout: timedelta | None = checked(values.duration, optional=True)
     retry: Retry = checked(_retry)
-    on_give_up: Code | None = checked(_alert, optional=True)
+    on_give_up: Code | None = checked(_on_give_up, optional=True)
     overlap: Overlap = checked(functools.partial(values.choice, Overlap))
     catch_up: CatchUp = checked(functools.partial(values.choice, CatchUp))
     max_late: timedelta | None = checked(values.duration, optional=True)

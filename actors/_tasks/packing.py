@@ -12,17 +12,18 @@ Packed: TypeAlias = Any
 
 
 class Packing(Protocol):
-    """Converts values for a store. The one in memory keeps any object; a durable one keeps text."""
+    """Converts values for a store. The store in memory keeps objects, and a durable one text."""
 
     is_in_memory: bool = False
 
-    def pack(self, values: Mapping[str, Any], what: str) -> Packed: ...
+    def pack(self, values: Mapping[str, Any], what: str) -> Packed:
+        """Pack a task's state or data. `what` names it in error messages."""
 
     def pack_data(self, data: Mapping[str, Any], code: Code) -> Packed:
-        """Like `pack`, but it also takes what the annotations of `code` can rebuild."""
+        """Like `pack`, but also take the types that the annotations of `code` can rebuild."""
 
     def unpack(self, packed: Packed) -> dict[str, Any]:
-        """The values as they were stored. Only `arguments` rebuilds them from annotations."""
+        """Return the values as they were stored. Only `arguments` rebuilds their types."""
 
     def arguments(
         self,
@@ -30,25 +31,26 @@ class Packing(Protocol):
         function: Callable[..., object],
         unpacked: Mapping[str, Any] | None = None,
     ) -> Mapping[str, Any]:
-        """The function's keyword arguments, without `ctx`. Pass `unpacked` if it is at hand."""
+        """Return the function's keyword arguments, without `ctx`. Pass `unpacked` if at hand."""
 
     def overlay(self, packed: Packed, over: Packed, without: Collection[str] = ()) -> Packed:
-        """The data with other data laid over it, key by key, and `without` some keys."""
+        """Remove the keys `without` from packed data, and lay `over` over the rest."""
 
     def check(self, definition: Definition | None, schedule: Schedule) -> None:
-        """Raise if these cannot be stored."""
+        """Raise if the definition or the schedule cannot be stored."""
 
     def same(self, one: Schedule, other: Schedule) -> bool:
-        """Whether two schedules read the same."""
+        """Return whether two schedules are the same once they are stored."""
 
-    def same_option(self, one: Definition, other: Definition, name: str) -> bool: ...
+    def same_option(self, one: Definition, other: Definition, name: str) -> bool:
+        """Return whether two definitions agree on an option once they are stored."""
 
     def pack_definition(self, definition: Definition) -> Packed: ...
 
     def unpack_definition(self, packed: Packed) -> Definition:
-        """It imports nothing, and never raises: one that cannot be read has a `problem`."""
+        """Import nothing, and never raise. A definition that cannot be read has a `problem`."""
 
     def pack_schedule(self, schedule: Schedule) -> Packed: ...
 
     def unpack_schedule(self, packed: Packed) -> Schedule:
-        """It never raises: one that cannot be rebuilt comes back as `Unreadable`."""
+        """Never raise. A schedule that cannot be rebuilt comes back as `Unreadable`."""

@@ -12,10 +12,11 @@ ErrorTypes = type[BaseException] | tuple[type[BaseException], ...]
 
 @attrs.frozen(init=False)
 class Retry:
-    """Up to `retries` more attempts, after errors of the types `on`.
+    """Allow up to `retries` more attempts after errors of the types `on`.
 
-    Retry n waits `delay * factor**(n-1)` seconds, at most `max_delay`, give or take the `jitter`
-    share of that.
+    Retry n waits `delay * factor**(n-1)` seconds, but at most `max_delay`. The wait is then made
+    longer or shorter by a random share of up to `jitter`. An exception group is retried if `on`
+    covers all its errors.
     """
 
     retries: int
@@ -50,7 +51,10 @@ class Retry:
 def retry_delay(
     retry: Retry, spent: int, error: BaseException, jitter_sample: float
 ) -> timedelta | None:
-    """The wait before the next attempt, or `None` to give up. `jitter_sample` is from -1 to 1."""
+    """Return the wait before the next attempt, or `None` to give up.
+
+    `spent` is the number of retries so far, and `jitter_sample` a random number from -1 to 1.
+    """
     if spent >= retry.retries or not _is_covered(error, retry.on):
         return None
     try:

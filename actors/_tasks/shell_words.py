@@ -1,4 +1,4 @@
-"""Enough of the shell's syntax to tell which programs a text names. Nothing is run by it."""
+"""Enough of the shell's syntax to tell which programs a command line names."""
 
 import re
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def words(text: str) -> Iterator[str]:
 
 
 def programs(text: str) -> Iterator[str]:
-    """The first word of each command in a line, past its assignments."""
+    """Yield the first word of each command in a line, after any assignments."""
     begins = True
     for word in words(text):
         if begins and names_program(word):
@@ -50,5 +50,5 @@ def names_program(word: str) -> bool:
 
 
 def unquoted(text: str) -> str:
-    """The text without what is quoted or escaped, so that only the shell's operators remain."""
+    """Remove what is quoted or escaped, so that any operators that remain are the shell's."""
     return re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "", text)

@@ -20,12 +20,15 @@ from actors._tasks.packing import Packed
 from actors._tasks.policies import IfExists, Overlap
 from actors._tasks.task import Task, TaskLike
 
-_REPLACE = IfExists.REPLACE
+_REPLACE = IfExists.REPLACE  # Looking a member up on its enum is slow, and every `add` needs it.
 
 
 @attrs.frozen(init=False)
 class TaskSpec:
-    """The arguments of one `add`, for `add_many` and for declared tasks."""
+    """The arguments of one `add`, for `add_many` and for declared tasks.
+
+    They are checked at once, so a mistake raises here. An import name is not imported yet.
+    """
 
     task: TaskLike
     schedule: Schedule | None
@@ -35,31 +38,33 @@ class TaskSpec:
         self, task: TaskLike, schedule: Schedule | None = None, **options: Unpack[TaskOptions]
     ) -> None:
         # An import name is not imported yet, so its code may still bring a schedule.
-        unseen = isinstance(task, str) and schedule is None
-        prepare(task, Once() if unseen else schedule, options.copy(), imports=False)
+        is_unimported = isinstance(task, str) and schedule is None
+        prepare(task, Once() if is_unimported else schedule, options.copy(), imports=False)
         self.__attrs_init__(task, schedule, options)
 
 
 @attrs.define
 class Addition:
-    """One checked `add`."""
+    """The checked arguments of one `add`, as the store takes them."""
 
     id: str
     definition: Definition
     schedule: Schedule
     data: Packed
     if_exists: IfExists = IfExists.REPLACE
-    default_id: bool = False  # the caller gave no id, so this must not replace a different task
-    moves: bool = False  # its schedule counts from this call, even if it reads the same
-    repeated: bool = False  # this scheduler has added the same default id before
-    headers: dict[str, str] | None = attrs.field(default=None, kw_only=True)  # As a job has them.
-    actor: str | None = attrs.field(default=None, kw_only=True)  # The one that it is, or calls.
+    default_id: bool = False  # The caller gave no id, so this must not replace a different task.
+    moves: bool = False  # The schedule counts from this call, even if it equals the stored one.
+    repeated: bool = False  # This scheduler has added the same default id before.
+    # The headers that the task's jobs get, such as a trace context.
+    headers: dict[str, str] | None = attrs.field(default=None, kw_only=True)
+    # The id of the addressed actor that the task is, or is a call of.
+    actor: str | None = attrs.field(default=None, kw_only=True)
     # These two are set once, so that repeating the addition after a lost answer is harmless.
     added: int = attrs.field(default=0, kw_only=True)
     start: tuple[datetime, datetime | None] | Exception | None = attrs.field(
         default=None, kw_only=True
     )
-    """When a user's own schedule was set and first fires, found before any transaction."""
+    """When a user's own schedule was anchored and first fires. No transaction waits for it."""
 
 
 def prepare(
@@ -72,7 +77,11 @@ def prepare(
     submitted: bool = False,
     follow_up: bool = False,
 ) -> Addition:
-    """Check one `add`. This removes keys from `options`, and leaves the data to be packed."""
+    """Check one `add`. This removes keys from `options`, and leaves the data unpacked.
+
+    `declared`, `submitted` and `follow_up` say that the task comes from `tasks=[...]`, from
+    `submit` or from `ctx.then`, which affects its default id.
+    """
     if submitted and schedule is None:
         schedule = Once()
     code = code_of(task, imports=imports or schedule is None)
@@ -82,7 +91,7 @@ def prepare(
     definition = define(
         code, options, schedule=schedule is not None, data=data is not None, imports=imports
     )
-    one_off = isinstance(schedule, Once) and not declared
+    is_one_shot = isinstance(schedule, Once) and not declared
     default_id = task_id is None
     if defaults := code.defaults:
         schedule = defaults.schedule if schedule is None else schedule
@@ -91,7 +100,7 @@ def prepare(
             task_id, default_id = named, "id" not in vars(defaults)
     if task_id is None:
         task_id = default_id_of(code, actor)
-        if one_off or submitted or (follow_up and type(schedule) is After):
+        if is_one_shot or submitted or (follow_up and type(schedule) is After):
             task_id, default_id = unique_id(task_id), False
     if schedule is None:
         raise ValueError(
@@ -111,7 +120,7 @@ def prepare(
         data,
         _REPLACE if if_exists is None else values.choice(IfExists, if_exists, "if_exists"),
         default_id,
-        one_off and counts_from_call(schedule),
+        is_one_shot and counts_from_call(schedule),
         actor=actor,
     )
 
@@ -121,7 +130,7 @@ def default_id_of(code: Code, actor: str | None) -> str:
 
 
 def prepare_actor(actor: str, method: Code) -> Addition:
-    """The task of an actor, as a call of this method makes it. Its data is left to be packed."""
+    """Return the task that the first call of an actor creates, with its data still unpacked."""
     if (owner := method.owner) is None:
         code, schedule, data = Code(method.name.rpartition(".")[0]), None, Task.data
     else:
@@ -133,6 +142,7 @@ def prepare_actor(actor: str, method: Code) -> Addition:
 
 
 def check_limit_keys(definition: Definition, data: Mapping[str, Any]) -> None:
+    """Raise if a limit is counted `per` a key that has no value for this task."""
     code = definition.code
     for limit in definition.options.limit if code.target is not None else ():
         if limit.per and limit.per not in data and limit.per not in code.parameter_defaults:
@@ -144,28 +154,25 @@ def check_limit_keys(definition: Definition, data: Mapping[str, Any]) -> None:
 
 @functools.lru_cache(maxsize=256)
 def _shared(schedule: Every) -> Every:
-    """One object for equal intervals, which thousands of tasks tend to have."""
+    """Return one object for all equal intervals, since thousands of tasks tend to have the same."""
     return schedule
 
 
 def unimported_names(task: object, options: Mapping[str, object]) -> list[str]:
-    """The import names in one `add` whose modules are still to be loaded."""
-    alert = options.get("on_give_up", getattr(defaults_of(task), "on_give_up", None))
-    if type(task) is not str and type(alert) is not str:
+    """Return the import names in one `add` whose modules have not been loaded yet."""
+    on_give_up = options.get("on_give_up", getattr(defaults_of(task), "on_give_up", None))
+    if type(task) is not str and type(on_give_up) is not str:
         return []
-    names = (name for name in (task, alert) if isinstance(name, str))
+    names = (name for name in (task, on_give_up) if isinstance(name, str))
     return [name for name in names if not loaded_module(name.partition(":")[0].strip())]
 
 
 def unique_id(stem: str, suffix: str | None = None) -> str:
-    return f"{stem[: values.MAX_NAME_LENGTH - 17]}-{suffix or random_suffix()}"
-
-
-def random_suffix() -> str:
-    return os.urandom(8).hex()
+    return f"{stem[: values.MAX_NAME_LENGTH - 17]}-{suffix or os.urandom(8).hex()}"
 
 
 def counts_from_call(schedule: Schedule) -> bool:
+    """Return whether adding a task again with this schedule moves its time."""
     return isinstance(schedule, Once) and schedule.at is None
 
 

@@ -10,12 +10,14 @@ import attrs
 T = TypeVar("T")
 
 VALUES = "_stored_values"
-"""The attribute of an instance that has the values of its stored attributes, as a mapping."""
+"""The attribute in which a task's instance keeps the values of its stored attributes."""
 
 
 class Stored:
+    """The descriptor that `stored` returns."""
+
     name: str
-    owner: type  # The class that has its annotation.
+    owner: type  # The class that declares the attribute, and so has its annotation.
 
     def __init__(self, factory: Callable[[], object]) -> None:
         self.factory = factory
@@ -38,7 +40,7 @@ class Stored:
 
 
 def _values_of(task: object) -> Any:
-    """An instance that no scheduler has made, as in a unit test, keeps them in a plain dict."""
+    """An instance that no scheduler has made, as in a unit test, keeps its values in a dict."""
     return vars(task).setdefault(VALUES, {})
 
 
@@ -47,7 +49,11 @@ def stored(default: T) -> T: ...
 @overload
 def stored(*, factory: Callable[[], T]) -> T: ...
 def stored(default: Any = attrs.NOTHING, *, factory: Any = None) -> Any:
-    """An attribute of a `Task` that is saved with each success, and rebuilt by its annotation."""
+    """Declare an attribute of a `Task` that is saved whenever a run succeeds.
+
+    Write `count: int = stored(0)` or `seen: set[str] = stored(factory=set)`. The value outlasts the
+    instance, is the same on every node, and is rebuilt by the attribute's annotation.
+    """
     if (default is attrs.NOTHING) == (factory is None):
         raise TypeError("stored takes one of default and factory, as in stored(factory=list)")
     if factory is not None and not callable(factory):

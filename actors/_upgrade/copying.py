@@ -1,4 +1,4 @@
-"""Filling an empty store in one transaction, so that a copy that is killed leaves it empty."""
+"""Copying a store into an empty one. It takes one transaction, so a killed copy leaves nothing."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -13,18 +13,18 @@ from actors._model.times import SECOND, micros
 from actors._tasks.packing import Packed
 
 Progress = Callable[[int, int], object]
+"""Called with the number of rows that are done, and the number of all rows."""
 
 PAGE = 500
 PAGE_SIZE = 4 * 2**20
-"""Characters of text in a page, past which it takes no further row."""
+"""A page takes no further row once its text has this many characters."""
 
 LONG_TRANSACTION = 600_000
-"""The copy has the time limits of a transaction of this many more rows, since it waits to read."""
+"""The copy waits for its source, so it gets the time limits of this many more rows."""
 
 
-def pages(read: Callable[[Work[Any]], Any], table: Table[R]) -> Iterator[list[R]]:
-    """All the rows of a table, in the order of their keys."""
-
+def _pages_of(read: Callable[[Work[Any]], Any], table: Table[R]) -> Iterator[list[R]]:
+    """Yield all the rows of a table, a page at a time, in the order of their keys."""
     order = ", ".join(table.key)
     texts = [each.name for each in table.columns.values() if each.kind in (str, Packed)]
     size = " + ".join(f"coalesce(length({name}), 0)" for name in texts) or "0"
@@ -55,7 +55,7 @@ def pages(read: Callable[[Work[Any]], Any], table: Table[R]) -> Iterator[list[R]
 
 
 class Copying:
-    """It reads the source twice: to write it, and to compare it with what has been written."""
+    """One copy. The source is read twice: to write the target, and to compare the two."""
 
     def __init__(self, source: Database, target: Database, progress: Progress) -> None:
         self._source = source
@@ -69,7 +69,7 @@ class Copying:
             raise StoreError(f"{source.name} is a database, but holds no tasks yet")
         source.check_format(found)
         source.read(lambda session: _require_no_node(source, session, "source"))
-        self._total = 2 * source.read(_size)
+        self._total = 2 * source.read(_count_rows)
         try:
             target.open()
         except Outdated:
@@ -81,30 +81,30 @@ class Copying:
         self._done = 0  # The database may have rolled a first try back.
         into.begin()
         _require_no_node(self._target, into, "target")
-        if _size(into):
+        if _count_rows(into):
             raise _occupied(self._target)
         for table in CONTENT:
             for page in self._pages(table):
                 into.insert(table, page)
         into.continue_numbering()
         for table in CONTENT:
-            # The pages may differ, since MySQL measures text in bytes.
-            ours = itertools.chain.from_iterable(self._pages(table))
-            theirs = itertools.chain.from_iterable(pages(lambda work: work(into), table))
-            for one, other in itertools.zip_longest(ours, theirs):
+            # Compare row by row. The pages may differ, since MySQL measures text in bytes.
+            originals = itertools.chain.from_iterable(self._pages(table))
+            copies = itertools.chain.from_iterable(_pages_of(lambda work: work(into), table))
+            for one, other in itertools.zip_longest(originals, copies):
                 if one != other:
                     raise _difference(f"the row {table.key_of(one or other)!r} of {table.name}")
         self._source.read(lambda session: _require_no_node(self._source, session, "source"))
         _require_no_node(self._target, into, "target")
 
     def _pages(self, table: Table[R]) -> Iterator[list[R]]:
-        for page in pages(self._source.read, table):
+        for page in _pages_of(self._source.read, table):
             yield page
             self._done += len(page)
             self._progress(min(self._done, self._total), self._total)
 
 
-def _size(session: Session) -> int:
+def _count_rows(session: Session) -> int:
     return sum(session.fetch(f"SELECT count(*) FROM {table.name}")[0][0] for table in CONTENT)
 
 

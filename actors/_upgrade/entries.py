@@ -1,4 +1,4 @@
-"""Converting the history, and the entries of format 2 that no task's row leads to."""
+"""Converting the history, and the entries of format 2 that do not belong to one task's row."""
 
 import contextlib
 import math
@@ -31,58 +31,59 @@ from actors._upgrade.tasks import join_number
 
 _RUN_COLUMNS = "task_id, scheduled_for, attempt, started_at, finished_at, outcome, node"
 
-# An entry whose id is damaged could not be found, and is left behind.
+# An entry with a damaged id is left behind, since nothing could have found it.
 _RESULT_ID = re.compile(r"\x01result ([0-9a-f]{1,15})\.(\d{1,18}) (.+)", re.DOTALL)
 _MARK_ID = re.compile(r"\x01mark (\S+) \d+ (.+)", re.DOTALL)
 _INPUT_ID = re.compile(r"\x01input (\S+) (\d{1,18}) (.+)", re.DOTALL)
 _LIMIT_ID = re.compile(r"\x01limit (\w+)")
 
 
-def _named(page: list[old.Record], pattern: re.Pattern[str]) -> Iterator[tuple[Any, ...]]:
-    """Each entry, followed by the parts of its id."""
+def _with_id_parts(page: list[old.Record], pattern: re.Pattern[str]) -> Iterator[tuple[Any, ...]]:
+    """Yield each entry whose id matches, followed by the parts of that id."""
     return ((entry, *found.groups()) for entry in page if (found := pattern.fullmatch(entry.id)))
 
 
 def _job_of(task_id: str, key: object) -> tuple[int | None, int | None]:
-    """The `added` and the number in a run's key. Format 1 recorded no keys."""
+    """Return the task's serial number and the job's number from a key. Format 1 had no keys."""
     if isinstance(key, str):
         with contextlib.suppress(ValueError):
-            if max(which := parse_key(task_id, key)[1:]) < 2**63:
-                return which
+            if max(job := parse_key(task_id, key)[1:]) < 2**63:
+                return job
     return None, None
 
 
 def convert_history(session: Session, tables: OldTables, found: int) -> Iterator[int]:
-    """Each run keeps its number, so cursors keep their meaning. It yields the size of each page."""
+    """Yield the size of each page. Runs keep their numbers, so that cursors stay valid."""
     columns = f"{_RUN_COLUMNS}, error, traceback, output, {'run_key' if found > 1 else 'NULL'}"
     for page in tables.runs(columns):
         rows = []
         for number, task_id, *numbers, outcome, node, error, trace, output, key in page:
-            if not all(type(each) is int for each in numbers):  # It was damaged, and never shown.
+            # The old versions never showed such a damaged run.
+            if not all(type(each) is int for each in numbers):
                 continue
-            which = _job_of(str(task_id), key)
+            job = _job_of(str(task_id), key)
             texts = (None if each is None else str(each) for each in (error, trace, output))
-            run = (str(task_id), *which, *numbers, str(outcome), str(node))
+            run = (str(task_id), *job, *numbers, str(outcome), str(node))
             rows.append(AttemptRow(number, *run, None, None, *texts))  # type: ignore[arg-type, call-arg]
         session.insert(ATTEMPTS, rows)
         yield len(page)
     session.continue_numbering()
 
 
-def convert_results(session: Session, page: list[old.Record], now: int) -> None:
-    """An entry has the result as its data, or else the reason why there is none as its state."""
+def _convert_results(session: Session, page: list[old.Record], now: int) -> None:
+    """The entry's `data` is the result. If there is no result, its `state` says why."""
     rows = []
-    for entry, added, number, task_id in _named(page, _RESULT_ID):
+    for entry, added, number, task_id in _with_id_parts(page, _RESULT_ID):
         job, at = (task_id, int(added, 16), int(number)), entry.prunable_at or now
         ending = "" if entry.data is not None else decoded(entry.state, str) or "has no result"
         rows.append(AttemptRow(None, *job, at, 0, at, at, ENDED, "", ending, entry.data))
     session.insert(ATTEMPTS, rows)
 
 
-def convert_marks(session: Session, page: list[old.Record], now: int) -> None:
-    """A mark says how the runs of one task have ended, in one round of a join."""
+def _convert_marks(session: Session, page: list[old.Record], now: int) -> None:
+    """A mark records how the runs of one upstream task have ended, for one follower."""
     rows = []
-    for entry, join, upstream in _named(page, _MARK_ID):
+    for entry, join, upstream in _with_id_parts(page, _MARK_ID):
         for due, cause in (decoded(entry.data, dict[old.Time, str | None]) or {}).items():
             row = InputRow(
                 join_number(join), micros(due), upstream, entry.prunable_at or now, cause
@@ -93,10 +94,10 @@ def convert_marks(session: Session, page: list[old.Record], now: int) -> None:
     session.insert(INPUTS, rows)
 
 
-def convert_inputs(session: Session, page: list[old.Record], now: int) -> None:
-    """An input is a copy of a run's result. A one-shot's is kept with its dependency instead."""
+def _convert_inputs(session: Session, page: list[old.Record], now: int) -> None:
+    """An input is a follower's copy of a result. `tasks.py` converts those of one-shots."""
     rows = {}
-    for entry, join, due, upstream in _named(page, _INPUT_ID):
+    for entry, join, due, upstream in _with_id_parts(page, _INPUT_ID):
         row = InputRow(join_number(join), ALWAYS + int(due), upstream, entry.prunable_at or now)
         row.result, row.unmatched = entry.data, False
         row.retention = Retention.NEEDED if entry.prunable_at is None else Retention.KEEP
@@ -107,10 +108,10 @@ def convert_inputs(session: Session, page: list[old.Record], now: int) -> None:
     session.insert(INPUTS, list(rows.values()))
 
 
-def convert_limits(session: Session, page: list[old.Record], now: int) -> None:
-    """Only the starts matter. No run of an older node is still under way, and parking is redone."""
+def _convert_limits(session: Session, page: list[old.Record], now: int) -> None:
+    """Only the recent starts are kept: no old run is under way, and jobs are parked afresh."""
     rows = []
-    for entry, limit_id in _named(page, _LIMIT_ID):
+    for entry, limit_id in _with_id_parts(page, _LIMIT_ID):
         if (count := decoded(entry.data, old.Count)) and count.starts:
             counts = Counts(
                 0, [Starts(*each) for each in count.starts], count.shortest, count.longest
@@ -120,7 +121,7 @@ def convert_limits(session: Session, page: list[old.Record], now: int) -> None:
     session.insert(LIMITS, rows)
 
 
-def convert_alerts(session: Session, page: list[old.Record], now: int) -> None:
+def _convert_alerts(session: Session, page: list[old.Record], now: int) -> None:
     rows = [
         AlertRow(
             *(outbox.task_id, alert.number, alert.kind, micros(alert.at), alert.node),
@@ -136,7 +137,7 @@ def convert_alerts(session: Session, page: list[old.Record], now: int) -> None:
     session.insert(ALERTS, rows)
 
 
-def convert_deaths(session: Session, page: list[old.Record], now: int) -> None:
+def _convert_deaths(session: Session, page: list[old.Record], now: int) -> None:
     notes = (entry.data for entry in page if entry.id == old.entry_id("nodes", "dead"))
     deaths = [death for each in notes for death in decoded(each, list[old.Death]) or ()]
     rows = []
@@ -147,11 +148,11 @@ def convert_deaths(session: Session, page: list[old.Record], now: int) -> None:
 
 
 CONVERTERS = {
-    "result": convert_results,
-    "mark": convert_marks,
-    "input": convert_inputs,
-    "limit": convert_limits,
-    "alerts": convert_alerts,
-    "nodes": convert_deaths,
+    "result": _convert_results,
+    "mark": _convert_marks,
+    "input": _convert_inputs,
+    "limit": _convert_limits,
+    "alerts": _convert_alerts,
+    "nodes": _convert_deaths,
 }
-"""By the kind of entry, in the order in which they are to be converted."""
+"""The converter for each kind of entry, in the order in which they have to run."""

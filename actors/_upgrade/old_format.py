@@ -14,7 +14,7 @@ OLD_TABLES = {
 }
 
 FOLLOWED = "followed"
-"""Among the `given` of a definition, it kept a finished task from being pruned."""
+"""In the `given` of a definition, this kept a finished task from being pruned."""
 
 # With these bounds, a damaged value fails to decode, and so never reaches the database.
 Time = Annotated[datetime, Meta(tz=True)]
@@ -51,6 +51,8 @@ class Pinned(Struct):
 
 
 class Occurrence(Struct):
+    """A job."""
+
     scheduled_for: Time
     number: Number
     available_at: Time
@@ -63,9 +65,9 @@ class Occurrence(Struct):
     superseded: bool = False
     pinned: Pinned | None = None
     keeps_result: bool = False
-    order: Number = 0  # That of its task, if that was removed and another has taken the id.
+    order: Number = 0  # The task's `added`, if the task was removed and another has taken its id.
     extra: bool = False
-    inbox: Number | None = None  # A count of the oldest letters.
+    inbox: Number | None = None  # How many of the oldest letters belong to this job.
     matched: dict[str, Time] | None = None
     trace: dict[str, str] | None = None
     output: str | None = None
@@ -84,12 +86,13 @@ class Mail(Struct):
 
 
 class Link(Struct):
-    """Kept by a task for each task that comes after it."""
+    """A task kept one of these for each task that comes after it."""
 
     join: str
     once: bool
-    lasting: bool  # The follower repeats.
-    state: str | None = None  # `None` while it is to come, empty after a success, or else a cause.
+    lasting: bool  # Whether the follower repeats.
+    # None until the task has ended, then empty for a success or the cause of a failure.
+    state: str | None = None
 
 
 class Declared(Struct):
@@ -99,15 +102,15 @@ class Declared(Struct):
 
 
 class Extras(Struct):
-    own: Number = 0
+    own: Number = 0  # The number of a one-shot's own job, as opposed to one from `run_now`.
     given_up: Occurrence | None = None
     backlog: Backlog | None = None
     mail: Mail | None = None
     links: list[Link] = []
     trace: dict[str, str] | None = None
     join: str | None = None
-    once: bool = False  # It comes after one-shots alone.
-    waits: bool = False  # Some of those have not ended.
+    once: bool = False  # Whether the task comes after one-shots only.
+    waits: bool = False  # Whether some of those one-shots have not ended.
     declared: Declared | None = None
     watched_since: Time | None = None
     alerted: list[str] = []
@@ -139,7 +142,9 @@ class Firing(Struct, array_like=True):
 
 
 class Join(Struct):
-    failed: Number = 0  # How many of the one-shots that it comes after have ended badly.
+    """The state of a task that comes after others."""
+
+    failed: Number = 0  # How many of the one-shots that the follower comes after have failed.
     cause: str | None = None
     absent: dict[str, tuple[Time, Time, str]] = {}
     held: list[Firing] = []

@@ -12,7 +12,7 @@ from actors._upgrade.old_format import Record, entry_id
 T = TypeVar("T")
 
 PAGE = 200
-"""Rows in memory at once. A row may hold 2 MiB."""
+"""How many rows are in memory at once. A row may hold 2 MiB."""
 
 _COLUMNS = ", ".join(Record._fields)
 
@@ -27,7 +27,7 @@ class OldTables:
         return sum(self._session.fetch(each)[0][0] for each in counts)
 
     def tasks(self) -> Iterator[list[Record]]:
-        """In the order of their ids, so that the new tables' keys are written from end to end."""
+        """Yield pages in the order of the ids, so that the new tables are filled in key order."""
         return self._records(" ", "TRUE")
 
     def entries(self, kind: str) -> Iterator[list[Record]]:
@@ -35,10 +35,10 @@ class OldTables:
         return self._records(prefix, "id < ?", f"{prefix.rstrip()}!")
 
     def _records(self, first: str, where: str, *values: object) -> Iterator[list[Record]]:
-        # On SQLite an id may have been damaged into a value that does not survive being read.
-        place = "rowid" if self._has_rowid else "id"
+        # On SQLite a damaged id may not survive being read, so the position is kept by rowid.
+        position = "rowid" if self._has_rowid else "id"
         last_id = "(SELECT id FROM actors_old_tasks WHERE rowid = ?)" if self._has_rowid else "?"
-        sql = f"SELECT {place}, {_COLUMNS} FROM actors_old_tasks WHERE {where}"
+        sql = f"SELECT {position}, {_COLUMNS} FROM actors_old_tasks WHERE {where}"
         ending = f"ORDER BY id LIMIT {PAGE}"
         page = self._session.fetch(f"{sql} AND id >= ? {ending}", *values, first)
         while page:
@@ -49,7 +49,7 @@ class OldTables:
             page = [row for row in found if row[0] != last]
 
     def runs(self, columns: str) -> Iterator[list[Any]]:
-        """Each row is a run's number, followed by these columns."""
+        """Yield pages of runs. Each row is a run's number, followed by these columns."""
         sql = f"SELECT number, {columns} FROM actors_old_runs"
         ending = f"ORDER BY number LIMIT {PAGE}"
         page = self._session.fetch(f"{sql} {ending}")
@@ -58,7 +58,7 @@ class OldTables:
             page = self._session.fetch(f"{sql} WHERE number > ? {ending}", page[-1][0])
 
     def get(self, ids: Iterable[str]) -> Iterator[tuple[str, Record | None]]:
-        """Each id with its row, in the order asked for."""
+        """Yield each id with its row or `None`, in the order asked for."""
         wanted = list(ids)
         for first in range(0, len(wanted), PAGE):
             part, sql = wanted[first : first + PAGE], f"SELECT {_COLUMNS} FROM actors_old_tasks"
@@ -77,7 +77,7 @@ def _record(row: Sequence[Any]) -> Record:
 
 
 def decoded(text: str | None, kind: type[T]) -> T | None:
-    """`None` if it is absent or damaged."""
+    """Decode JSON text as `kind`. Return `None` if the text is absent or damaged."""
     try:
         found: T = _decoder(kind).decode(text or "")  # type: ignore[arg-type]
     except (msgspec.DecodeError, RecursionError):

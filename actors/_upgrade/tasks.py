@@ -41,11 +41,12 @@ _HOLDS = {
 
 
 def join_number(name: str) -> int:
+    """Convert the name of a join in format 2 to its id in format 3."""
     return digest(f"join {name}")
 
 
 def _progress_of(record: old.Record) -> old.Progress | None:
-    """`None` if it is damaged."""
+    """Decode a task's progress. Return `None` if it is damaged."""
     progress = decoded(record.progress, old.Progress)
     # Format 1 wrote the earliest instant in place of progress that it could not read.
     if progress is None or progress.anchor == EARLIEST:
@@ -59,8 +60,8 @@ def _progress_of(record: old.Record) -> old.Progress | None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _unmarked(definition: str) -> str:
-    """The definition without the mark of a followed task, for which format 3 has a column."""
+def _without_followed(definition: str) -> str:
+    """Remove the mark of a followed task from a definition. Format 3 has a column for it."""
     if f'"{old.FOLLOWED}"' in definition:
         with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
             stored = json.loads(definition)
@@ -70,12 +71,14 @@ def _unmarked(definition: str) -> str:
 
 
 def convert(tx: Transaction, tables: OldTables, record: old.Record) -> None:
-    task = TaskRow(record.id, record.added, _unmarked(record.definition), record.schedule, tx.now)
+    task = TaskRow(
+        record.id, record.added, _without_followed(record.definition), record.schedule, tx.now
+    )
     task.data, task.state = record.data, record.state
     if (progress := _progress_of(record)) is None:
-        # With a schedule that cannot be read, it is `missing` until it is added again.
+        # An unreadable schedule makes the task `missing` until it is added again.
         task.schedule = f"the times of this task were damaged: {record.schedule}"
-        task.next_at, task.followed = tx.now, True  # Its list of followers is lost too.
+        task.next_at, task.followed = tx.now, True  # Its followers are unknown, so assume some.
     tx.assume_absent(task.id)
     tx.create(task)
     describe(tx, task, tx.definition(task), tx.schedule(task))
@@ -117,13 +120,11 @@ class _Conversion:
         # Format 1 knows only when the last run began.
         began = task.last_run if task.last_outcome == "succeeded" else None
         task.last_success = optional_micros(progress.succeeded_at) or began
-        task.failing_since, task.suspended_by = (
-            optional_micros(extras.failing_since),
-            extras.suspended_by,
-        )
+        task.failing_since = optional_micros(extras.failing_since)
+        task.suspended_by = extras.suspended_by
         if task.failures:
             run = history.last_failure(self._tx.session, task.id)
-            task.failures -= 1  # The next line counts the last one again.
+            task.failures -= 1  # `note_failure` counts the last failure again.
             at = run.finished_at if run else task.last_run or self._tx.now
             note_failure(task, (run and run.error) or "its run has failed", at)
         task.watched_since = optional_micros(extras.watched_since)
@@ -136,18 +137,19 @@ class _Conversion:
         if (declared := extras.declared) is not None:
             task.edited, task.declared_data = " ".join(declared.edited), declared.data
             definition, task.declared_schedule = declared.task
-            task.declared_definition = _unmarked(definition)
+            task.declared_definition = _without_followed(definition)
 
     def _convert_jobs(self) -> None:
         task, progress, extras = self._task, self._progress, self._extras
-        is_to_come = task.one_shot and (progress.next_at is not None or extras.waits)
+        is_pending = task.one_shot and (progress.next_at is not None or extras.waits)
         for each in progress.occurrences:
-            # Format 1 did not mark the run of an earlier task with this id, or of an earlier time.
+            # Format 1 did not mark a run that belongs to a removed task with the same id, or to the
+            # time that a one-shot had before it was moved.
             if each.ending == "removed" and not task.holds & Hold.REMOVED:
                 each.order = each.order or task.added - 1
-            elif is_to_come and each.attempt and not each.manual:
+            elif is_pending and each.attempt and not each.manual:
                 each.superseded = True
-            self._add(each, Stage.OPEN)
+            self._add_job(each, Stage.OPEN)
             if task.one_shot and not (task.own or each.manual or each.superseded or each.order):
                 task.own = each.number
         if (backlog := extras.backlog) is not None:
@@ -155,56 +157,72 @@ class _Conversion:
             ids = (old.entry_id("backlog", f"{task.added:x}.{page}", task.id) for page in numbers)
             for _, page in self._tables.get(ids):
                 for each in decoded(page and page.data, list[old.Occurrence]) or ():
-                    self._add(each, Stage.BACKLOG)
+                    self._add_job(each, Stage.BACKLOG)
         if extras.given_up is not None:
-            self._add(extras.given_up, Stage.FAILED).due_at = task.last_run or self._tx.now
+            self._add_job(extras.given_up, Stage.FAILED).due_at = task.last_run or self._tx.now
         if progress.gave_up:
             task.given_up = extras.given_up.number if extras.given_up else 0
-        if is_to_come:
-            self._add_own_time()
+        if is_pending:
+            self._add_own_job()
 
-    def _add_own_time(self) -> None:
-        """A one-shot's time had yet to become a job. It gets the number that it would have had."""
+    def _add_own_job(self) -> None:
+        """Create the job of a one-shot that was not due yet, with the number it would have had."""
         tx, task, progress, extras = self._tx, self._task, self._progress, self._extras
         due, task.next_at = progress.next_at or progress.anchor, None
         task.own = extras.own or task.numbered + 1
         task.numbered = max(task.numbered, task.own)
         options = tx.definition(task).options
         own = old.Occurrence(due, task.own, due, keeps_result=bool(extras.own))
-        job = self._add(own, Stage.WAITING if extras.waits else Stage.OPEN)
+        job = self._add_job(own, Stage.WAITING if extras.waits else Stage.OPEN)
         if options.catch_up is CatchUp.SKIP and due >= progress.anchor and not extras.waits:
-            # If its time has passed while no node ran, `settle` would take it for one that was
-            # added late, and let it run.
+            # If the job's time has passed while no node ran, `settle` would take the job for one
+            # that was added late, and let it run.
             jobs.route(tx, task, job)
             route = parse(job.route)
             job.route, job.queue = spell(route._replace(mode=route.mode | Mode.EXPIRES))
             job.state = State.SCHEDULED
 
-    def _add(self, occurrence: old.Occurrence, stage: int) -> JobRow:
-        tx, task, o = self._tx, self._task, occurrence
-        times = micros(o.scheduled_for), micros(o.available_at)
-        job = JobRow(task.id, stage, o.order or task.added, o.number, *times)
-        job.attempt, job.retries, job.keeps_result = o.attempt, o.retries, o.keeps_result
-        job.extra, job.superseded, job.inbox = o.extra or o.manual, o.superseded, o.inbox
-        if trace := o.trace or (self._extras.trace if task.one_shot else None):
+    def _add_job(self, old_job: old.Occurrence, stage: int) -> JobRow:
+        tx, task = self._tx, self._task
+        times = micros(old_job.scheduled_for), micros(old_job.available_at)
+        job = JobRow(task.id, stage, old_job.order or task.added, old_job.number, *times)
+        job.attempt, job.retries, job.keeps_result = (
+            old_job.attempt,
+            old_job.retries,
+            old_job.keeps_result,
+        )
+        job.extra, job.superseded, job.inbox = (
+            old_job.extra or old_job.manual,
+            old_job.superseded,
+            old_job.inbox,
+        )
+        if trace := old_job.trace or (self._extras.trace if task.one_shot else None):
             job.headers = json.dumps(trace)
-        if o.matched:
-            job.matched = json.dumps({each: micros(due) for each, due in o.matched.items()})
-        if o.pinned is not None:
-            job.pinned, job.data, job.definition = True, o.pinned.data, o.pinned.definition
-        if o.manual:
+        if old_job.matched:
+            job.matched = json.dumps({each: micros(due) for each, due in old_job.matched.items()})
+        if old_job.pinned is not None:
+            job.pinned, job.data, job.definition = (
+                True,
+                old_job.pinned.data,
+                old_job.pinned.definition,
+            )
+        if old_job.manual:
             jobs.ask_past_holds(tx, task, job)
-        if o.lease is not None:  # A node records the run as lost, as after any crash.
-            job.state, job.output = State.RUNNING, o.output
-            job.started_at = micros(o.started_at or o.available_at)
-            job.holder, job.claim, job.node = o.lease.holder, o.lease.token, o.lease.node
-            job.stopping = o.ending and _ENDINGS[o.ending]
+        if old_job.lease is not None:  # A node records the run as lost, as after any crash.
+            job.state, job.output = State.RUNNING, old_job.output
+            job.started_at = micros(old_job.started_at or old_job.available_at)
+            job.holder, job.claim, job.node = (
+                old_job.lease.holder,
+                old_job.lease.token,
+                old_job.lease.node,
+            )
+            job.stopping = old_job.ending and _ENDINGS[old_job.ending]
         self._failed += stage == Stage.FAILED
         tx.add_job(task, job)
         return job
 
     def _convert_mail(self, mail: old.Mail) -> None:
-        """The letters are numbered from 1, so that a count of the oldest is a letter's number."""
+        """Number the letters from 1, so that a job's count of letters is its last one's number."""
         task, letters = self._task, list[LetterRow]()
         numbers = (number for start, end in mail.spans for number in range(start, end))
         ids = (old.entry_id("letter", f"{task.added:x}.{number}", task.id) for number in numbers)
@@ -229,7 +247,8 @@ class _Conversion:
             progress = record and _progress_of(record)
             links = progress.extras.links if progress else ()
             link = next((each for each in links if each.join == name), None)
-            if record and not progress:  # It is damaged, and is waited for until it is added again.
+            # The follower waits for a damaged task until that is added again.
+            if record and not progress:
                 once = task.one_shot or type(tx.packing.unpack_schedule(record.schedule)) is Once
                 link = old.Link(name, once, lasting=not task.one_shot)
             row = DependencyRow(task.join_id, upstream, task.id, link is None or link.once, "")
@@ -237,7 +256,8 @@ class _Conversion:
             row.reach = span(schedule.within) if type(schedule := tx.schedule(task)) is After else 0
             row.result = result and result.data
             dependencies.append(row)
-            pruned += [] if link else [row]
+            if link is None:
+                pruned.append(row)
         # Of the one-shots that have been pruned, the join knows only how many had failed.
         unknown = join.failed - sum(row.state == Upstream.FAILED for row in dependencies)
         for row in [each for each in pruned if each.result is None][: max(0, unknown)]:
@@ -246,15 +266,20 @@ class _Conversion:
         self._convert_held(join)
 
     def _convert_held(self, join: old.Join) -> None:
-        """Complete sets of runs waited for the one-shots. A failed one had them skipped for now."""
+        """Create a job for each complete set of runs that was waiting for the follower's one-shots.
+
+        If one of those one-shots has failed, the jobs are skipped until it is retried.
+        """
         tx, task = self._tx, self._task
         schedule = tx.schedule(task)
         skipped = join.failed and not (type(schedule) is After and schedule.always)
-        for due, matched in ((each.due, each.matched) for each in join.held):
+        for firing in join.held:
             task.numbered += 1
-            held = old.Occurrence(due, task.numbered, due, extra=True, matched=matched)
+            held = old.Occurrence(
+                firing.due, task.numbered, firing.due, extra=True, matched=firing.matched
+            )
             held.keeps_result = tx.definition(task).options.keep_result
-            job = self._add(held, Stage.FAILED if skipped else Stage.WAITING)
+            job = self._add_job(held, Stage.FAILED if skipped else Stage.WAITING)
             if skipped:
                 job.state, job.due_at = State.SKIPPED, tx.now
 
@@ -268,7 +293,5 @@ def _set_state(row: DependencyRow, link: old.Link | None, join: old.Join) -> Non
     elif link is None or link.state == "":
         row.state = Upstream.SUCCEEDED
     else:
-        row.state, row.cause = (
-            Upstream.PENDING if link.state is None else Upstream.FAILED,
-            link.state,
-        )
+        row.state = Upstream.PENDING if link.state is None else Upstream.FAILED
+        row.cause = link.state

@@ -1,4 +1,4 @@
-"""Bringing a store of format 1 or 2 to today's format.
+"""Bringing a store of format 1 or 2 to the current format.
 
 The old tables are renamed, which shuts older processes out, and their rows are converted in one
 transaction. On MySQL the renaming commits, so an upgrade that is killed is finished by the next.
@@ -6,7 +6,7 @@ transaction. On MySQL the renaming commits, so an upgrade that is killed is fini
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from actors._db.database import META, Database
 from actors._db.session import Session, index_statements
@@ -28,41 +28,40 @@ from actors._errors import StoreError
 from actors._model.times import SECOND, micros
 from actors._tasks.names import without_imports
 from actors._upgrade import entries, tasks
+from actors._upgrade.copying import Progress
 from actors._upgrade.old_format import OLD_TABLES
 from actors._upgrade.old_tables import OldTables
 
-Progress = Callable[[int, int], object]
-
 WORTH_A_WARNING = 20_000
-"""An upgrade of this many rows takes long enough for people to wonder."""
+"""An upgrade of this many rows takes so long that its progress is logged as a warning."""
 
 logger = logging.getLogger("actors")
 
 
 class OldNodeAlive(StoreError):
-    """The store cannot be upgraded yet."""
+    """The store cannot be upgraded while a node of an older version runs on it."""
 
 
 def upgrade(database: Database, progress: Progress | None = None) -> bool:
-    """Return whether there was anything to do. `progress` gets the rows done, and all rows."""
+    """Upgrade the store, and return whether there was anything to do."""
 
     def work(session: Session) -> bool:
         if (found := database.stored_format(session)) in (0, FORMAT):
             return False
-        is_copied = False
+        is_backed_up = False
         if not session.has_table(OLD_TABLES["actors_tasks"]):
             _require_no_node(database, session, found, "actors_nodes")
-            is_copied = database.back_up(found)
+            is_backed_up = database.back_up(found)
             session.rename_tables(OLD_TABLES)
         # On a server, a node may have checked in just before the renaming.
         _require_no_node(database, session, found, OLD_TABLES["actors_nodes"])
-        _give_meta_its_key(database, session, found)
+        _add_meta_primary_key(database, session, found)
         session.create_tables(TABLES)
         session.begin()
         with contextlib.nullcontext() if database.on_server else _without_indexes(session):
-            _convert(database, session, found, progress or _Log(database))
+            _convert(database, session, found, progress or _ProgressLog(database))
         session.execute(f"UPDATE actors_meta SET format = {FORMAT}")
-        if is_copied:
+        if is_backed_up:
             _drop_old(session)
         return True
 
@@ -70,7 +69,7 @@ def upgrade(database: Database, progress: Progress | None = None) -> bool:
 
 
 def drop_old_tables(database: Database) -> bool:
-    """Give up the way back that an upgrade has left on a server. Return whether there was one."""
+    """Drop the tables that an upgrade leaves on a server. Return whether there were any."""
     return database.change_schema(_drop_old)
 
 
@@ -81,7 +80,7 @@ def _drop_old(session: Session) -> bool:
     return bool(names)
 
 
-def _give_meta_its_key(database: Database, session: Session, found: int) -> None:
+def _add_meta_primary_key(database: Database, session: Session, found: int) -> None:
     """PostgreSQL changes a table that is published for replication only if it has a key."""
     if not database.on_server:  # SQLite cannot add a key to a table.
         session.execute("DROP TABLE actors_meta")
@@ -148,8 +147,8 @@ def _convert_nodes(session: Session) -> None:
     session.insert(NODES, [NodeRow(str(row[0]), str(row[1]), *row[2:]) for row in sound])
 
 
-class _Log:
-    """Shows the progress of an upgrade that nobody has asked for, in tenths."""
+class _ProgressLog:
+    """Logs every tenth of an upgrade whose caller does not show the progress itself."""
 
     def __init__(self, database: Database) -> None:
         self._name = database.name
