@@ -11,12 +11,12 @@ from actors._db.session import Session
 class ServerClock:
     """The server's time, from this machine's monotonic clock and samples of the server's.
 
-    A test that freezes or moves this process's time means the store's too, so that time wins.
+    If a test freezes or moves this process's time, the store follows that time instead.
     """
 
     def __init__(self, select_seconds: str) -> None:
-        self._select_seconds = select_seconds  # since 1970
-        self._origin: datetime | None = None  # the server's time when the monotonic clock read 0
+        self._select_seconds = select_seconds  # A query for the server's seconds since 1970.
+        self._origin: datetime | None = None  # The server's time when the monotonic clock read 0.
 
     @property
     def is_set(self) -> bool:
@@ -37,7 +37,8 @@ class ServerClock:
             return
         earliest = datetime.fromtimestamp(seconds - time.monotonic(), UTC)
         latest = datetime.fromtimestamp(seconds - sent, UTC)
-        # It errs on the late side, so nothing fires early, and moves only if a sample rules it out.
+        # Run slightly behind the server, so nothing fires early. Adjust only if a sample requires
+        # it.
         if self._origin is None or not earliest <= self._origin <= latest:
             self._origin = earliest
 

@@ -16,7 +16,10 @@ META = "actors_meta (format INTEGER NOT NULL PRIMARY KEY, revision BIGINT NOT NU
 
 
 class Database(ABC):
-    """Its methods block, are safe in threads, and fail with `StoreError`."""
+    """The base of every kind of store.
+
+    Its methods block, are thread-safe, and raise `StoreError`.
+    """
 
     durable: ClassVar[bool] = True
 
@@ -24,7 +27,7 @@ class Database(ABC):
     """Whether transactions run side by side, so that a row can be locked."""
 
     watch_poll: ClassVar[float] = 0.1
-    """How many seconds apart a client that waits looks for changes."""
+    """Seconds between a waiting client's checks for changes."""
 
     def __init__(self, name: str, *, create: bool) -> None:
         self.name = name
@@ -51,17 +54,17 @@ class Database(ABC):
         """Check that the database is fit for use, and return its format. It changes nothing."""
 
     def close(self) -> None:
-        """Let go of the connections. It can be opened again."""
+        """Close the connections. The database can be opened again."""
         return
 
     @abstractmethod
     def read(self, work: Work[T]) -> T: ...
 
     @abstractmethod
-    def write(self, work: Work[T], *, size: int = 0, patient: bool = True) -> T:
+    def write(self, work: Work[T], *, size: int = 0, wait_for_locks: bool = True) -> T:
         """Do the work, and commit the transaction if it began one. After a conflict, do it again.
 
-        The work changes about `size` rows. Unless it is `patient`, it raises `Busy` rather than
+        The work changes about `size` rows. Without `wait_for_locks`, it raises `Busy` rather than
         wait long for a lock.
         """
 
@@ -74,7 +77,7 @@ class Database(ABC):
         raise NotImplementedError
 
     def stop_listening(self) -> None:
-        """End a call of `changes` that is under way, where that has a connection of its own."""
+        """Interrupt a call of `changes`, if this database listens on a connection of its own."""
         return
 
     def wait_for_claims(self) -> None:
@@ -86,7 +89,7 @@ class Database(ABC):
         return
 
     def why_frozen(self, task_id: str) -> str | None:
-        """Why a caller's connection will not see the task change, in its present transaction."""
+        """Say why the caller's open transaction cannot see the task change, or return `None`."""
         return None
 
     def back_up(self, found: int) -> bool:

@@ -6,7 +6,7 @@ Each recursive step is one seek in an index, to the first row of the next queue.
 from typing import NamedTuple
 
 
-class Queues(NamedTuple):
+class _QueueIndex(NamedTuple):
     """The rows of one index that begins with `queue`."""
 
     kind: str
@@ -27,16 +27,16 @@ class Queues(NamedTuple):
         )"""
 
 
-TIMED_TASKS = Queues("tasks", "actors_tasks", "wake_at IS NOT NULL", "wake_at", "wake_at")
-SCHEDULED = Queues("scheduled", "actors_jobs", "state = 'scheduled'", "wake_at", "wake_at")
-READY = Queues("ready", "actors_jobs", "state = 'ready'", "ranking, due_at", "due_at")
-WAITLISTS = Queues("waitlists", "actors_waitlists", "gate = 0", "ranking, turn_at", "turn_at")
+TIMED_TASKS = _QueueIndex("tasks", "actors_tasks", "wake_at IS NOT NULL", "wake_at", "wake_at")
+SCHEDULED = _QueueIndex("scheduled", "actors_jobs", "state = 'scheduled'", "wake_at", "wake_at")
+READY = _QueueIndex("ready", "actors_jobs", "state = 'ready'", "ranking, due_at", "due_at")
+_WAITLISTS = _QueueIndex("waitlists", "actors_waitlists", "gate = 0", "ranking, turn_at", "turn_at")
 
 _NEXT_READY = """(
     SELECT due_at FROM actors_jobs WHERE state = 'ready' AND queue = found.queue AND ranking = 0
     AND due_at > ? ORDER BY due_at LIMIT 1)"""
 
-SINGLES = """
+OTHER_HEADS = """
     SELECT 'limits', NULL, min(wake_at), NULL FROM actors_limits WHERE wake_at IS NOT NULL
     UNION ALL SELECT 'checks', NULL, min(check_at), NULL FROM actors_tasks
         WHERE check_at IS NOT NULL
@@ -47,7 +47,7 @@ SINGLES = """
 
 
 def heads_query(address: str) -> str:
-    kinds = (TIMED_TASKS, SCHEDULED, READY, WAITLISTS)
+    kinds = (TIMED_TASKS, SCHEDULED, READY, _WAITLISTS)
     heads = (
         f"""SELECT '{each.kind}' AS kind, route, {each.time} AS at,
             CAST({_NEXT_READY if each is READY else "NULL"} AS BIGINT) AS later
@@ -55,4 +55,4 @@ def heads_query(address: str) -> str:
         for each in kinds
     )
     tables = ", ".join(each.first_rows(address) for each in kinds)
-    return f"(WITH RECURSIVE {tables} {' UNION ALL '.join(heads)} UNION ALL {SINGLES}) AS heads"
+    return f"(WITH RECURSIVE {tables} {' UNION ALL '.join(heads)} UNION ALL {OTHER_HEADS}) AS heads"

@@ -14,15 +14,15 @@ FORK_TIMEOUT = 5
 """Seconds that a fork waits for calls under way in other threads."""
 
 
-class Closable(Protocol):
+class _Closable(Protocol):
     def close(self) -> None: ...
 
 
-C = TypeVar("C", bound=Closable)
+C = TypeVar("C", bound=_Closable)
 
 
 class Pool(Generic[C]):
-    """Connections are closed before a fork.
+    """A pool of connections, all of which are closed before a fork.
 
     Forgetting them in the child would not do: SQLite's record of the file locks that the process
     holds is inherited too, and a child that trusts it can corrupt the database.
@@ -41,7 +41,10 @@ class Pool(Generic[C]):
 
     @contextlib.contextmanager
     def connection(self) -> Iterator[C]:
-        """After an error it is closed, unless `recover` makes it fit for another use."""
+        """Lend a connection.
+
+        After an error it is closed, unless `recover` makes it usable again.
+        """
         with self._lock:
             while self._forking:
                 self._changed.wait()
@@ -82,7 +85,7 @@ class Pool(Generic[C]):
         self._changed = threading.Condition(self._lock)
         self._in_use = self._forking = 0
         self.write_lock = threading.Lock()
-        """For a database that takes one writer at a time, whose own waiting is by polling."""
+        """Threads queue on this to write to SQLite, whose own waiting is by polling."""
 
     def _before_fork(self) -> None:
         with self._changed:

@@ -58,12 +58,12 @@ class Lock(Enum):
 
 
 class Head(Row):
-    """What waits first in one queue, or else when something outside the queues is due."""
+    """The first row of one queue, or else the next due time of something outside the queues."""
 
-    kind: str
+    kind: str  # The kinds are listed in `heads.py`.
     route: str | None
     at: int | None
-    later: int | None  # When the next ready job that is not yet due will be.
+    later: int | None  # The due time of the queue's first ready job that is not yet due.
 
 
 Position = tuple[int, int, int]
@@ -115,11 +115,13 @@ class Success(NamedTuple):
     claim: int
     finished_at: int
     result: str | None
-    actor: str | None = None  # Only for a session that `exchanges_calls`.
-    state: Packed = None  # That of the actor, after this call.
+    actor: str | None = None  # This is set only for a session that `exchanges_calls`.
+    state: Packed = None  # The actor's state after this call.
 
 
 class Exchanged(NamedTuple):
+    """The outcome of `Session.exchange`."""
+
     missed: Collection[int]  # The indexes of the successes that are left to the rules.
     claimed: list[Claimed]
     has_ready: bool = False  # An actor's next call is ready now.
@@ -155,7 +157,7 @@ class Seek(NamedTuple, Generic[R]):
 
 
 class Session(ABC):
-    """A statement outside a transaction commits by itself."""
+    """One connection to a store. A statement outside a transaction commits by itself."""
 
     claims_in_sql: ClassVar[bool] = True
     """Whether `exchange` takes a `Demand`."""
@@ -170,11 +172,11 @@ class Session(ABC):
     """Whether `add_new` commits by itself, so that a lost answer leaves its outcome unknown."""
 
     latest = ""
-    """Ends a query that has to see the latest rows, where a plain one would see a snapshot."""
+    """A suffix that makes a query see the latest rows, where it would otherwise see a snapshot."""
 
     @abstractmethod
     def begin(self) -> None:
-        """Start a transaction, unless one is open. The database ends it."""
+        """Start a transaction, unless one is open. `Database.write` commits it."""
 
     @abstractmethod
     def fetch(self, sql: str, *parameters: object) -> list[Any]: ...
@@ -250,25 +252,25 @@ class Session(ABC):
     def delete_where(self, table: Table[Any], where: str, *parameters: object) -> None:
         self.execute(f"DELETE FROM {table.name} WHERE {where}", *parameters)
 
-    # Locks and news
+    # Locks and notifications
 
     def lock_tasks(self, ids: Collection[str], lock: Lock) -> tuple[list[TaskRow], Collection[str]]:
-        """The rows, and the ids of those that another transaction has."""
+        """Return the locked rows, and the ids of the tasks that another transaction has locked."""
         rows = self.get(TASKS, [(each,) for each in ids], lock)
         if lock is Lock.WAIT or len(rows) == len(ids):
             return rows, ()
         return rows, self.busy_tasks(list(set(ids).difference(row.id for row in rows)))
 
     def busy_tasks(self, missed: list[str]) -> Collection[str]:
-        """Which of the tasks that a skipping lock has not found exist all the same."""
+        """Of the tasks that SKIP LOCKED did not return, find those that exist and so are locked."""
         return [id for (id,) in self.fetch("SELECT id FROM actors_tasks WHERE id IN ?", missed)]
 
     def lock_open_jobs(self, tasks: Sequence[TaskRow]) -> list[JobRow]:
-        """The tasks are locked, so this waits at most for a claim that is under way."""
+        """Lock the open jobs of locked tasks. This waits at most for a claim that is under way."""
         return self.get(JOBS, [(task.id, Stage.OPEN) for task in tasks], Lock.WAIT)
 
     def lock_group(self, name: str) -> GroupRow | None:
-        """A group has a row only once it has been paused."""
+        """Lock and return the group's row. A group that has never been paused has none."""
         return next(iter(self.get(GROUPS, [(name,)], Lock.WAIT)), None)
 
     def lock_limits(self) -> bool:
@@ -287,7 +289,7 @@ class Session(ABC):
 
     @abstractmethod
     def heads(self, now: int) -> list[Head]:
-        """One seek for each queue, however long the queues are."""
+        """Return the head of every queue, with one index seek each however long the queue is."""
 
     @abstractmethod
     def exchange(self, successes: Sequence[Success], demand: Demand) -> Exchanged:
@@ -306,7 +308,7 @@ class Session(ABC):
         self.replace(STEPS, [step for at, (_, step) in enumerate(steps) if at not in missed])
         return missed
 
-    # Spelling
+    # SQL that differs between databases
 
     def unindexed(self, column: str) -> str:
         """A text column, in a form for which the database uses no index."""
@@ -357,7 +359,7 @@ def column_definitions(table: Table[Any], types: dict[object, str], numbered: st
 
 
 def index_statements(table: Table[Any]) -> list[str]:
-    """For the databases that have partial indexes, whose names are unique in the schema."""
+    """Return CREATE INDEX statements for SQLite and PostgreSQL, which have partial indexes."""
     return [
         f"CREATE INDEX {table.name}_{index.name} ON {table.name} ({index.columns}) "
         f"{index.where and f'WHERE {index.where}'}"

@@ -29,13 +29,13 @@ R = TypeVar("R", bound=Row)
 
 class Column(NamedTuple):
     name: str
-    kind: Any  # int, bool, str, Word or Packed
+    kind: Any  # One of int, bool, str, Word and Packed.
     nullable: bool
     default: object
 
 
 class Index(NamedTuple):
-    """`where` keeps the common rows out of the index, on the databases that allow that."""
+    """An index. `where` keeps the common rows out of it, on databases with partial indexes."""
 
     name: str
     columns: str
@@ -54,7 +54,10 @@ def columns_of(row: type[Row]) -> tuple[Column, ...]:
 
 
 class Table(Generic[R]):
-    """The first `key_length` columns are the primary key."""
+    """A table, whose columns are the fields of `row`.
+
+    The first `key_length` are the primary key.
+    """
 
     def __init__(self, name: str, row: type[R], key_length: int, *indexes: Index) -> None:
         self.name = f"actors_{name}"
@@ -87,62 +90,61 @@ class TaskRow(Row):
     # These follow from the definition and the schedule, and are there to search by.
     one_shot: bool = False
     open_ended: bool = False  # Something other than the clock can give it more jobs.
-    code: str = ""
-    needs: str = ""
+    code: str = ""  # The import name of the task's code.
+    needs: str = ""  # The import names that a node must have to run the task.
     task_group: str = "default"
     app: str | None = None
     search: str = ""
 
     # `settle` derives these from the rest of the row, and from the task's jobs.
     phase: Word = "waiting"  # The status, as far as neither the time nor a claim changes it.
-    phase_at: int | None = None  # When it is next due or, once it may be pruned, when it ended.
+    # When the task is next due or, once it may be pruned, when it ended.
+    phase_at: int | None = None
     route: str | None = None
     queue: int | None = None
     wake_at: int | None = None  # When the schedule or the mail next makes a job.
 
     # What holds the task back
-    holds: int = 0
-    hold_count: int = 0
+    holds: int = 0  # The bits of `Hold`.
+    hold_count: int = 0  # How many holds have ever been added. See `JobRow.past_hold`.
     resumed_at: int | None = None
     paused_until: int | None = None
     suspended_by: str | None = None  # The task whose failures suspended it, if that is another.
 
     # Its jobs
-    numbered: int = 0
-    ended: int = 0
+    numbered: int = 0  # How many jobs the task has ever had, and so the last job's number.
+    ended: int = 0  # How many of those jobs have ended.
     own: int | None = None  # The number of the job that a one-shot's schedule has made.
-    backlog: int = 0
+    backlog: int = 0  # This and the next two count the jobs in the stages of those names.
     waiting: int = 0
     ending: int = 0
     given_up: int | None = None  # The number of the last job, if that was given up.
 
     # Its runs
-    failures: int = 0
-    losses: int = 0
+    failures: int = 0  # Failed runs since the last success.
+    losses: int = 0  # How many nodes in a row have died while running the task.
     lost_node: str | None = None
     last_run: int | None = None
     last_outcome: Word | None = None
     last_success: int | None = None
     failing_since: int | None = None
-    failed_at: int | None = None  # This and the next two are those of the last failure.
-    error: str | None = None  # It is folded, to search by.
-    error_class: str | None = None  # It is cleared when somebody drops the job that has failed.
-    error_kind: int | None = (
-        None  # While `errors` lists it, this stands for its code and that class.
-    )
-    crash: str | None = None  # How its instance has failed between runs, and when.
+    failed_at: int | None = None  # This and the next two describe the last failure.
+    error: str | None = None  # The text is normalised by `folded`, for searching.
+    error_class: str | None = None  # This is cleared when somebody drops the failed job.
+    error_kind: int | None = None  # A hash of `code` and `error_class`, while `errors` lists it.
+    crash: str | None = None  # The error with which the task's instance last failed between runs.
     crashed_at: int | None = None
 
     # Its alerts
-    alerted: int = 0
+    alerted: int = 0  # The bits of `alerts.FLAGS` that have been raised since the last success.
     watched_since: int | None = None  # `overdue_after` counts from here until the first success.
     remind_at: int | None = None
-    check_at: int | None = None  # When a node next looks at it, as to see whether it is overdue.
+    check_at: int | None = None  # When a node next checks the task, as for being overdue.
 
     # Its stored mail
-    mail: int = 0
+    mail: int = 0  # How many letters are waiting.
     topical_mail: int = 0  # How many of those letters have a topic.
-    posted: int = 0
+    posted: int = 0  # How many letters were ever posted, and so the last letter's number.
     mail_oldest: int | None = None  # Set while the waiting mail is a reason for `OnMail` to fire.
     mail_newest: int | None = None
     mail_unread: bool = False
@@ -151,19 +153,19 @@ class TaskRow(Row):
     parent: str | None = None
     root: str | None = None
     is_undo: bool = False  # It is an undo, or a child of one.
-    calls_off_at: int | None = None  # Some of its children have yet to be told to end.
+    calls_off_at: int | None = None  # When a node continues calling off the task's children.
 
     # As an addressed actor, or a call of one
     actor: str | None = None  # For the actor itself, this is its own id.
-    last_arrival: int = 0
+    last_arrival: int = 0  # This rises whenever the actor's queue changes, and orders its calls.
 
     # Its pipeline
     join_id: int | None = None  # Names the dependencies and inputs of a task with `After`.
-    followed: bool = False
+    followed: bool = False  # Some task comes after this one, or once did.
     repeating_followers: int = 0
 
     # What its app declared, kept while `edit` has changed the task
-    edited: str | None = None
+    edited: str | None = None  # The names of the edited fields, separated by spaces.
     declared_definition: Packed = None
     declared_schedule: Packed = None
     declared_data: Packed = None
@@ -187,23 +189,28 @@ TASKS = Table(
 
 
 class Stage:
-    """A part of a job's key, so that a task's few open jobs are one seek away from any number."""
+    """Where a job is in its life.
 
-    OPEN = 0
-    BACKLOG = 1  # Behind so many of its task's jobs that the rules need not see it yet.
-    WAITING = 2  # For the tasks that its task comes after.
-    FAILED = 3  # Given up, and kept for `retry_now`.
-    ENDING = 4  # It is over, but its children or its undos are not.
+    It is part of the job's key, so a task's few open jobs take one seek however many others it has.
+    """
+
+    OPEN = 0  # The job is running or soon to start, and is locked with its task.
+    BACKLOG = 1  # The job is behind so many others of its task that the rules need not see it yet.
+    WAITING = 2  # The job waits for upstream tasks.
+    FAILED = 3  # The job was given up, and is kept for `retry_now`.
+    ENDING = 4  # The job is over, but its children or its undos are not.
 
 
 class State:
+    """What a job is waiting for, which decides the index in which nodes find it."""
+
     BLOCKED = "blocked"  # Held, or behind another job. Only a change to its task frees it.
     BEHIND = "behind"  # Its actor is held, or has an earlier job.
     SCHEDULED = "scheduled"  # A node moves it on at `wake_at`.
     PARKED = "parked"  # On a waitlist of its limits.
     READY = "ready"  # Any node may claim it from `due_at` on.
     RUNNING = "running"
-    SKIPPED = "skipped"  # Failed, because another job did. Only that one's repair runs it again.
+    SKIPPED = "skipped"  # It failed because another job did, and reruns when that one is repaired.
 
 
 UNREPAIRED = f"stage = {Stage.FAILED} AND needs_repair AND state <> '{State.SKIPPED}'"
@@ -220,7 +227,7 @@ class JobRow(Row):
     due_at: int  # When its next attempt may start or, for a failed job, when it failed.
     state: Word = State.BLOCKED
     keeps_result: bool = False
-    extra: bool = False  # The clock did not make it, so no catch-up takes its place.
+    extra: bool = False  # The schedule did not make this job, so no catch-up replaces it.
     needs_repair: bool = False  # If it fails, a later job's success does not make up for that.
     headers: str | None = None  # The trace and the context variables that came with its add.
 
@@ -233,7 +240,7 @@ class JobRow(Row):
     wake_at: int | None = None
     plain: bool = False  # No rule has to see its success.
 
-    # The holds under which it was asked for, which therefore let it pass
+    # The `hold_count` and group pause at the time a user asked for the job, which it may pass
     past_hold: int | None = None
     past_pause: int | None = None
 
@@ -248,26 +255,27 @@ class JobRow(Row):
     progress: str | None = None
     output: str | None = None
 
-    # What it keeps in place of its task's, once that has changed
+    # The job's own data and definition, for when its task has changed since it started
     superseded: bool = False  # Its one-shot has been moved to another time since it started.
-    pinned: bool = False
+    pinned: bool = False  # The job uses its own `data`.
     data: Packed = None
     definition: Packed = None
 
     # What its runs are given
     inbox: int | None = None  # The number of the newest letter that belongs to it.
     matched: str | None = None  # The due times of the runs that it follows, if they differ.
-    waits_for: str | None = None  # A task further up its pipeline, and that task's job.
+    # An upstream task, and its job, that must end before this job starts.
+    waits_for: str | None = None
     waits_for_job: int | None = None
 
     # As a durable function
-    has_steps: bool = False  # It is set at the latest when the run that saved the first has ended.
+    has_steps: bool = False  # This is set by the end of the run that saved the first step.
     has_undos: bool = False
     awaits: str | None = None  # What it waits for, in words. Its next run is no new attempt.
-    topics: str | None = None  # Those of the letters that wake it.
+    topics: str | None = None  # The topics of the letters that wake the job, as JSON.
     children: int = 0
     children_ended: int = 0
-    replays: int = 0  # While this is set, it cannot end before a replay has found all its undos.
+    replays: int = 0  # Replays left for collecting undos. While above 0, the job needs one to end.
     ending: str | None = None  # In the stage `ENDING`: the reason, or empty after a success.
     undone: bool = False
     generation: int = 0  # How often it has started afresh after its undos.
@@ -275,11 +283,11 @@ class JobRow(Row):
     # As a child
     parent: str | None = None
     parent_step: str | None = None  # The rest of the key of its row in `CHILDREN`.
-    held: str | None = None  # The actors that its ancestors hold.
+    held: str | None = None  # The addressed actors that the job's ancestors hold, as JSON.
 
     # In the queue of an addressed actor
     actor: str | None = None
-    actor_queue: int | None = None  # Stands for the actor in the index, while the job is open.
+    actor_queue: int | None = None  # A hash of `actor` for the index, set while the job is open.
     is_behind: bool = False
     arrives_at: int | None = None
 
@@ -315,7 +323,7 @@ class Retention:
 
     KEEP = 0
     KEEP_FAILED = 1
-    NEEDED = 2
+    NEEDED = 2  # The row is still in use, and is not pruned by age.
 
 
 ENDED = "ended"
@@ -341,7 +349,7 @@ class AttemptRow(Row):
     traceback: str | None = None
     output: str | None = None
     retention: int = Retention.KEEP
-    due_until: int | None = None  # It stands for all the dropped times up to this one.
+    due_until: int | None = None  # If set, the record covers every dropped time up to this one.
 
 
 ATTEMPTS = Table(
@@ -368,7 +376,7 @@ LIMITS = Table("limits", LimitRow, 1, Index("wake", "wake_at", "wake_at IS NOT N
 
 
 class WaitlistRow(Row):
-    """The parked jobs that share a route, a priority and their limits, and so fit alike."""
+    """The parked jobs that share a route, a priority and limits, so that all fit or none does."""
 
     id: int
     route: str
@@ -386,7 +394,7 @@ WAITLISTS = Table(
 
 
 class DependencyRow(Row):
-    """A task that another comes after."""
+    """One edge of a pipeline: `follower` comes after `upstream`."""
 
     join_id: int
     upstream: str
@@ -437,7 +445,7 @@ class LetterRow(Row):
     size: int
     body: str
     topic: str = ""
-    channel: int = 0  # Stands for the topic in the index.
+    channel: int = 0  # A hash of the topic for the index, or 0 without a topic.
     posted_at: int = 0
 
 
@@ -467,9 +475,9 @@ class StepRow(Row):
     position: int
     kind: Word
     name: str  # The import name of its function, or the topic that it receives.
-    digest: int  # Stands for the kind, the name and the arguments.
+    digest: int  # A hash of the kind, the name and the arguments.
     count: int  # How many equal calls came before it.
-    in_body: bool  # The body's own task has made it, and not a branch.
+    in_body: bool  # The function's own async task made the call, and not one that it spawned.
     shown: str  # The start of its arguments, for a message.
     started_at: int
     due_at: int | None = None  # The end of a sleep or a timeout, or the time of the next try.
@@ -486,13 +494,13 @@ STEPS = Table("steps", StepRow, 4)
 
 
 class ChildState:
-    """In the order in which a child passes through them."""
+    """The states of a child, in the order in which it passes through them."""
 
     UNDER_WAY, TO_SET_ASIDE, TO_REMOVE, TOLD, FAILED, SUCCEEDED = range(6)
 
 
 class ChildRow(Row):
-    """The job that a call has started, or one of those of a `map`."""
+    """A child job that a durable call has started. A `map` has one row for each item."""
 
     task_id: str
     added: int
@@ -528,11 +536,12 @@ class AlertRow(Row):
     stage: int = AlertStage.NEW
     release_at: int = 0
     code: str = ""
-    source: int = 0  # Stands for the function or the command.
-    topic: int = 0  # Stands for that, the kind, and the class of the error.
+    source: int = 0  # A hash of the function's name or the command.
+    topic: int = 0  # A hash of the source, the kind and the class of the error.
     is_call: bool = False
     count: int = 1
-    names: str | None = None  # The ids of the first tasks among those gathered, a line each.
+    # The ids of the first tasks whose alerts were merged, one on each line.
+    names: str | None = None
 
 
 ALERTS = Table("alerts", AlertRow, 2, Index("stage", "stage, raised_at, number"))
@@ -553,7 +562,7 @@ class GroupRow(Row):
     """A group that is paused, or has been."""
 
     name: str
-    pause: int | None = None  # Differs for each pause.
+    pause: int | None = None  # A number that identifies the current pause, or `None` if not paused.
     resumed_at: int | None = None
     paused_until: int | None = None
 

@@ -87,7 +87,7 @@ def _unsupported(database: str) -> ValueError:
 
 
 def _for_libpq(rest: str, *, from_sqlalchemy: bool) -> str:
-    """The URL without what only SQLAlchemy or asyncpg would understand."""
+    """Return a URL for libpq, without the parameters that only SQLAlchemy or asyncpg knows."""
     address, _, query = rest.partition("?")
     if from_sqlalchemy:
         query = query.replace("+", "%20")
@@ -105,7 +105,7 @@ def _for_libpq(rest: str, *, from_sqlalchemy: bool) -> str:
 
 
 def _host_lists(hosts: list[str]) -> list[str]:
-    """SQLAlchemy repeats `host=name:port`, of which libpq would take the last for a name."""
+    """Join SQLAlchemy's repeated `host=name:port` into the lists of hosts and ports for libpq."""
     parts = [re.fullmatch(r"([\w.-]+)(?::|%3[Aa])(\d+)", each) for each in hosts]
     names = [found[1] if found else each for each, found in zip(hosts, parts, strict=True)]
     ports = [found[2] if found else "" for found in parts]

@@ -33,7 +33,7 @@ Start = tuple[datetime, datetime | None]
 
 
 class Add(Change, frozen=True):
-    """All of these tasks, or none."""
+    """Add or replace tasks. If one of them is refused, none is added."""
 
     additions: Sequence[Addition]
 
@@ -49,12 +49,12 @@ class Add(Change, frozen=True):
 
 
 class Submit(Add, frozen=True):
-    """One call. It returns the job that the call's handle follows, and whether that is new."""
+    """Add one call. Returns the job that the call's handle follows, and whether that job is new."""
 
     def apply(self, tx: Transaction) -> tuple[JobId, bool]:
         [call] = self.additions
         old = _existing(tx, call.id)
-        added = old is None or old.added == call.added or not is_dropped(tx, old, call)
+        added = old is None or old.added == call.added or not keeps_existing(tx, old, call)
         add(tx, self.additions)
         task = tx.require(call.id)
         if not task.one_shot:
@@ -66,18 +66,19 @@ def add(tx: Transaction, additions: Sequence[Addition]) -> None:
     if calls := {each.actor: each for each in additions if each.actor}:
         _lock_actors(tx, calls)
     for addition in additions:
-        _check(tx, addition)
-        _put(tx, addition)
+        _check_replaceable(tx, addition)
+        _put_task(tx, addition)
     _link_followers(tx, additions)
 
 
 def _lock_actors(tx: Transaction, calls: Mapping[str, Addition]) -> None:
-    """A client of a server leaves an actor that is there unlocked.
+    """Lock the addressed actors that are being called.
 
-    Otherwise steady callers would hand its row from one to the next, and no node would get it.
+    A client of a database server leaves an existing actor unlocked. Otherwise steady callers would
+    pass the lock from one to the next, and no node would ever get it.
     """
     ids = [actor for actor in calls if not tx.has_locked(actor)]
-    if ids and tx.node.patient and tx.store.database.on_server:
+    if ids and tx.node.wait_for_locks and tx.store.database.on_server:
         for row in tx.session.rows(TaskRow, "actors_tasks WHERE id IN ?", ids):
             wanted = prepare_actor(row.id, calls[row.id].definition.code)
             if not (row.holds & Hold.REMOVED or _is_outdated(tx, row, wanted)):
@@ -85,19 +86,19 @@ def _lock_actors(tx: Transaction, calls: Mapping[str, Addition]) -> None:
     tx.lock(calls.keys() - tx.unlocked_actors.keys())
 
 
-def add_quietly(tx: Transaction, additions: Iterable[Addition]) -> list[TaskRow]:
-    """Add what a run has asked for, and return the new tasks.
+def add_from_run(tx: Transaction, additions: Iterable[Addition]) -> list[TaskRow]:
+    """Add the tasks that a run has asked for, and return those that are new.
 
-    No caller can be refused, so a taken id gets a suffix.
+    No caller is waiting who could be given an error, so an id that is taken gets a suffix.
     """
-    made = []
+    placed = []
     for addition in additions:
         if (existing := _existing(tx, addition.id)) and _conflict(tx, existing, addition):
             addition = attrs.evolve(addition, id=unique_id(addition.id))
-        _put(tx, addition, may_be_over=True)  # It was checked when it was asked for.
-        made.append(addition)
-    _link_followers(tx, made)
-    return [task for each in made if (task := tx.require(each.id)).added == each.added]
+        _put_task(tx, addition, allow_expired=True)  # The schedule was checked when the run asked.
+        placed.append(addition)
+    _link_followers(tx, placed)
+    return [task for each in placed if (task := tx.require(each.id)).added == each.added]
 
 
 def _link_followers(tx: Transaction, additions: Iterable[Addition]) -> None:
@@ -117,7 +118,10 @@ def check_fires(schedule: Schedule, task_id: str, start: Start) -> None:
 
 
 def start_ahead(schedule: Schedule, task_id: str, now: datetime) -> Start | Exception:
-    """Ask a user's own schedule before the transaction. An error counts only if it is needed."""
+    """Compute a schedule's first time, which may run a user's code, before the transaction.
+
+    An error is returned and not raised, because it matters only if the schedule is then used.
+    """
     try:
         return now, first_time(schedule, task_id, now)
     except Exception as error:
@@ -129,13 +133,14 @@ def _existing(tx: Transaction, task_id: str) -> TaskRow | None:
     return None if task is None or task.holds & Hold.REMOVED else task
 
 
-def is_dropped(tx: Transaction, existing: TaskRow, addition: Addition) -> bool:
+def keeps_existing(tx: Transaction, existing: TaskRow, addition: Addition) -> bool:
+    """Whether `if_exists` says to keep the existing task and ignore the addition."""
     if addition.if_exists is IfExists.KEEP_UNFINISHED:
-        return not jobs.is_spent(tx, existing)
+        return not jobs.is_exhausted(tx, existing)
     return addition.if_exists is IfExists.KEEP
 
 
-def _check(tx: Transaction, addition: Addition) -> None:
+def _check_replaceable(tx: Transaction, addition: Addition) -> None:
     if (existing := _existing(tx, addition.id)) is None or existing.added == addition.added:
         return
     if conflict := _conflict(tx, existing, addition):
@@ -144,11 +149,12 @@ def _check(tx: Transaction, addition: Addition) -> None:
             f"or id={addition.id!r} to replace that one"
         )
     allows = addition.definition.options.overlap is Overlap.ALLOW
-    if allows and existing.mail and not is_dropped(tx, existing, addition):
+    if allows and existing.mail and not keeps_existing(tx, existing, addition):
         raise ValueError(f"{addition.id!r} has mail waiting, so it cannot get overlap='allow'")
 
 
 def _conflict(tx: Transaction, existing: TaskRow, addition: Addition) -> str | None:
+    """Return any reason why an addition with a default id must not replace the existing task."""
     old, new = tx.definition(existing), addition.definition
     if not addition.default_id or (new.app is not None and new.app == old.app):
         return None
@@ -163,16 +169,17 @@ def _conflict(tx: Transaction, existing: TaskRow, addition: Addition) -> str | N
     return None
 
 
-def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> None:
+def _put_task(tx: Transaction, addition: Addition, *, allow_expired: bool = False) -> None:
+    """Create or replace one task. With `allow_expired`, a schedule that never fires is no error."""
     if addition.actor not in (None, addition.id) and addition.actor not in tx.unlocked_actors:
         put_actor(tx, addition.actor, addition.definition.code)
     definition, task = addition.definition, _existing(tx, addition.id)
     if task is None:
         task, was_enabled, reschedules = _create(tx, addition), True, True
         missed = None
-    elif task.added == addition.added:  # It has been made already, and the answer was lost.
+    elif task.added == addition.added:  # This add has committed before, but its answer was lost.
         return
-    elif is_dropped(tx, task, addition):
+    elif keeps_existing(tx, task, addition):
         remove_holds(tx.require(task.id), Hold.RETIRED, tx.now)
         return
     else:
@@ -183,21 +190,22 @@ def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> N
         missed = missed_time(tx, task, definition) if reschedules else None
         if reschedules:
             leave_schedule(tx, task)
-        _hand_jobs_over(tx, task, addition)
+        _update_open_jobs(tx, task, addition)
         _readdress(tx, task, addition.actor)
         task.definition, task.data = tx.definitions.pack(definition), addition.data
         task.edited = task.declared_definition = task.declared_schedule = task.declared_data = None
         task.check_at = None
         remove_holds(task, Hold.RETIRED, tx.now)
-    is_once = type(addition.schedule) is Once  # Its job gets the headers themselves.
+    # A one-shot's job keeps the headers, so its task need not.
+    is_once = type(addition.schedule) is Once
     task.carried = None if is_once or not addition.headers else addition.headers.get(CARRIED)
-    # Also a schedule that reads the same is stored, since the old one may be unreadable here.
+    # Store the schedule even if it compares equal, since the old one may be unreadable here.
     task.schedule = tx.packing.pack_schedule(addition.schedule)
     describe(tx, task, definition, addition.schedule)
     if reschedules:
         # A declared task whose end has passed must not keep its app from starting.
-        may_be_over |= definition.app is not None and bool(getattr(addition.schedule, "end", 0))
-        enter_schedule(tx, task, addition, missed, may_be_over=may_be_over)
+        allow_expired |= definition.app is not None and bool(getattr(addition.schedule, "end", 0))
+        enter_schedule(tx, task, addition, missed, allow_expired=allow_expired)
     # Only a change of `enabled` counts, so that a restart does not undo a `resume`.
     if was_enabled and not definition.options.enabled:
         add_hold(task, Hold.DISABLED)
@@ -206,16 +214,21 @@ def _put(tx: Transaction, addition: Addition, *, may_be_over: bool = False) -> N
 
 
 def put_actor(tx: Transaction, actor: str, method: Code) -> TaskRow:
-    """Make the actor unless it is there. It follows a class that has moved or got a schedule."""
+    """Return an addressed actor's row.
+
+    Create the row if it is absent, and update it if the actor's class has moved or gained a
+    schedule.
+    """
     addition = prepare_actor(actor, method)
     if (old := _existing(tx, actor)) is None or _is_outdated(tx, old, addition):
         addition.data = tx.packing.pack_data(addition.data, addition.definition.code)
-        _put(tx, addition, may_be_over=True)
+        _put_task(tx, addition, allow_expired=True)
         _link_followers(tx, [addition])
     return tx.require(actor)
 
 
 def _is_outdated(tx: Transaction, actor: TaskRow, new: Addition) -> bool:
+    """Whether the actor's row must be rewritten. Raises if its id belongs to another task."""
     code, old = new.definition.code, tx.definition(actor)
     if actor.actor != actor.id:
         raise ValueError(f"the id {actor.id!r} names a task that is no addressed actor")
@@ -234,7 +247,10 @@ def _is_outdated(tx: Transaction, actor: TaskRow, new: Addition) -> bool:
 
 
 def _readdress(tx: Transaction, task: TaskRow, actor: str | None) -> None:
-    """An actor stays one. A call's jobs that have not started follow it to another actor."""
+    """Point a call, and its jobs that have not started, at another actor.
+
+    An actor's own row is left unchanged.
+    """
     if task.actor not in (actor, task.id):
         task.actor = actor
         for job in tx.jobs(task):
@@ -260,7 +276,10 @@ def has_schedule(tx: Transaction, task: TaskRow, schedule: Schedule) -> bool:
 
 
 def leave_schedule(tx: Transaction, task: TaskRow) -> None:
-    """A one-shot's job goes with its schedule, unless that job is running."""
+    """Detach the task from its schedule.
+
+    A one-shot's job ends, unless it is running or waiting in a durable call.
+    """
     if (job := jobs.own_job(tx, task)) is not None:
         if job.state == State.RUNNING or job.awaits:
             job.superseded = True
@@ -277,9 +296,10 @@ def enter_schedule(
     addition: Addition,
     missed: int | None = None,
     *,
-    may_be_over: bool = False,
+    allow_expired: bool = False,
 ) -> None:
-    anchor, first = start_of(tx, addition, may_be_over=may_be_over)
+    """Start the task on a new schedule. `missed` is a time of the old one to make up for."""
+    anchor, first = start_of(tx, addition, allow_expired=allow_expired)
     task.anchor, task.next_at, task.resumed_at = anchor, first, None
     if type(addition.schedule) is Once and first is not None:
         task.next_at = None
@@ -290,16 +310,16 @@ def enter_schedule(
         jobs.make_job(tx, task, missed, missed)
 
 
-def start_of(tx: Transaction, addition: Addition, *, may_be_over: bool) -> tuple[int, int | None]:
+def start_of(tx: Transaction, addition: Addition, *, allow_expired: bool) -> tuple[int, int | None]:
     schedule = addition.schedule
     if type(schedule) is Once and schedule.at is None and not schedule.after:
         return tx.now, tx.now
     start = addition.start or start_ahead(schedule, addition.id, moment(tx.now))
     if isinstance(start, Exception):
-        if not may_be_over:
+        if not allow_expired:
             raise start
         return tx.now, None
-    if not may_be_over:
+    if not allow_expired:
         check_fires(schedule, addition.id, start)
     return micros(start[0]), optional_micros(start[1])
 
@@ -321,32 +341,37 @@ def missed_time(tx: Transaction, task: TaskRow, new: Definition) -> int | None:
     return without_spread(task, schedule, first)
 
 
-def _hand_jobs_over(tx: Transaction, task: TaskRow, addition: Addition) -> None:
-    """Jobs that have started keep what `addition` is about to replace. The others follow it."""
+def _update_open_jobs(tx: Transaction, task: TaskRow, addition: Addition) -> None:
+    """Let started jobs keep the code and data that `addition` replaces.
+
+    Jobs that have not started will use the new ones.
+    """
     for job in tx.jobs(task):
         if not job.attempt:
             job.route = ""
             job.keeps_result |= addition.definition.options.keep_result
         elif not job.stopping:
-            _pin(tx, task, job, addition)
+            _pin_job(tx, task, job, addition)
 
 
-def _pin(tx: Transaction, task: TaskRow, job: JobRow, addition: Addition) -> None:
+def _pin_job(tx: Transaction, task: TaskRow, job: JobRow, addition: Addition) -> None:
+    """Copy the task's old data and definition into a started job, if the job can still use them."""
     code, data = addition.definition.code, job.data if job.pinned else tx.definitions.data_of(task)
     same_code = code.is_same(tx.definition(task).code)
     job.pinned, job.data = True, data
     if job.superseded:
         if job.definition is None and not same_code:
             job.definition = task.definition
-    elif not (same_code and takes(tx, code, data)):
+    elif not (same_code and accepts_data(tx, code, data)):
         # The task's code has been replaced, as by a deploy, and the job's data goes with it.
         job.pinned, job.data, job.definition, job.route = False, None, None, ""
-    with contextlib.suppress(Exception):  # In memory data is any objects, whose == may raise.
+    # In memory, data holds arbitrary objects, whose `==` may raise.
+    with contextlib.suppress(Exception):
         if job.definition is None and data == addition.data:
             job.pinned, job.data = False, None
 
 
-def takes(tx: Transaction, code: Code, data: Packed) -> bool:
+def accepts_data(tx: Transaction, code: Code, data: Packed) -> bool:
     try:
         code.check_data(tx.packing.unpack(data))
     except (TypeError, ValueError):

@@ -24,7 +24,7 @@ TIMES_LISTED = 10
 
 
 class AlertKind(StrEnum):
-    """Each goes on from a task's id."""
+    """Each value completes a sentence that begins with a task's id."""
 
     GAVE_UP = "gave up"
     SUSPENDED = "is suspended"
@@ -42,7 +42,7 @@ class AlertKind(StrEnum):
 
 
 FLAGS = {kind: 1 << at for at, kind in enumerate(list(AlertKind)[:6])}
-"""The kinds that last until a success, as `TaskRow.alerted` notes them."""
+"""The bit in `TaskRow.alerted` for each kind of alert that stays raised until a success."""
 
 
 def raise_alert(
@@ -63,13 +63,13 @@ def raise_alert(
 
 
 def recover(tx: Transaction, task: TaskRow, job: JobRow) -> None:
-    reason = f"It has succeeded again.{_undone(tx, task, job.scheduled_for)}"
+    reason = f"It has succeeded again.{_describe_given_up(tx, task, job.scheduled_for)}"
     raise_alert(tx, task, AlertKind.RECOVERED, reason)
     task.alerted, task.remind_at = 0, None
 
 
-def _undone(tx: Transaction, task: TaskRow, repaired: int = 0) -> str:
-    """A sentence on the jobs that have been given up since the task last succeeded."""
+def _describe_given_up(tx: Transaction, task: TaskRow, repaired: int = 0) -> str:
+    """Return a sentence that lists the jobs given up since the task last succeeded."""
     if task.one_shot or task.failing_since is None:
         return ""
     where = f"task_id = ? AND stage = {Stage.FAILED} AND due_at >= ? AND scheduled_for <> ?"
@@ -84,11 +84,12 @@ def _undone(tx: Transaction, task: TaskRow, repaired: int = 0) -> str:
 
 
 class Alarm(TaskChange, frozen=True):
-    """Trouble that no rule sees, because it consists in nothing happening."""
+    """Raise an alert that the monitor has found. No rule sees it, since nothing has happened."""
 
     kind: AlertKind
     reason: str
-    job: tuple[int, int] | None = None  # Its `added` and number. It may have ended since.
+    # The job's `added` and `number`. If it has ended, no alert is raised.
+    job: tuple[int, int] | None = None
 
     def apply(self, tx: Transaction) -> None:
         if (task := tx.task(self.task_id)) and (self.job is None or tx.job(task, *self.job)):
@@ -96,7 +97,7 @@ class Alarm(TaskChange, frozen=True):
 
 
 class ReportMistakes(Change, frozen=True):
-    """What is wrong in a service's files. With no text, all of it has been mended."""
+    """Raise an alert for the mistakes in a service's files. Empty text means all are mended."""
 
     app: str
     text: str
@@ -110,28 +111,31 @@ class ReportMistakes(Change, frozen=True):
         tx.alerts.append(alert)
 
 
-# What only the passing of time shows
+# Overdue tasks and reminders
 
 
 def is_overdue(task: TaskRow, options: Options, now: int, *, group_paused: bool) -> bool:
     succeeded = task.phase in FINISHED and task.last_outcome == "succeeded"
-    return now > deadline(task, options) and not (succeeded or group_paused or _is_off(task))
+    return now > deadline(task, options) and not (succeeded or group_paused or _is_stopped(task))
 
 
-def _is_off(task: TaskRow) -> bool:
+def _is_stopped(task: TaskRow) -> bool:
     """Whether somebody has stopped the task on purpose."""
     return bool(task.holds & ~Hold.SUSPENDED)
 
 
 def check(tx: Transaction, task: TaskRow, status: str) -> None:
-    """Any node does this at `check_at`, since nobody else looks at a task that has no code."""
+    """Send a reminder or an overdue alert if one is due, and set the next `check_at`.
+
+    Any node does this, so that a task whose code no node has is checked too.
+    """
     options, group_paused = tx.definition(task).options, tx.pause_of(task.task_group) is not None
     since = f"since {date_and_time(moment(task.last_success))}" if task.last_success else "yet"
     if task.remind_at is not None and task.remind_at <= tx.now:
         task.remind_at = tx.now + DAY
-        if not (group_paused or _is_off(task)):
+        if not (group_paused or _is_stopped(task)):
             trouble = " and ".join(kind for kind, flag in FLAGS.items() if task.alerted & flag)
-            reason = f"It {trouble}, and has not succeeded {since}.{_undone(tx, task)}"
+            reason = f"It {trouble}, and has not succeeded {since}.{_describe_given_up(tx, task)}"
             raise_alert(tx, task, AlertKind.REMINDER, reason)
     if options.overdue_after is None:
         task.check_at = task.watched_since = None
@@ -140,7 +144,8 @@ def check(tx: Transaction, task: TaskRow, status: str) -> None:
         why = f"It should succeed within {length(options.overdue_after)}, and has not {since}."
         raise_alert(tx, task, AlertKind.OVERDUE, f"{why} It is {status}.")
     task.check_at, longest = deadline(task, options) + 1, span(options.overdue_after)
-    if task.check_at <= tx.now:  # It may be resumed, or succeed and then be overdue again.
+    # Check again, since the task may be resumed, or succeed and be overdue anew.
+    if task.check_at <= tx.now:
         alerted = task.alerted & FLAGS[AlertKind.OVERDUE]
         task.check_at = tx.now + (
             longest if alerted else min(longest, max(longest // 10, MIN_RECHECK))

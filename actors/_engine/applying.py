@@ -1,4 +1,4 @@
-"""Applying changes in a transaction, and drawing the conclusions that are the same for all."""
+"""Applying changes in a transaction, followed by the steps that every change needs."""
 
 from collections.abc import Mapping
 
@@ -20,12 +20,15 @@ class Rejected(Exception):
 
 
 def apply(tx: Transaction, changes: Mapping[int, Change]) -> dict[int, object]:
-    """Return each change's result, or `Busy` where another transaction has one of its tasks."""
+    """Apply the changes, and return their results by index.
+
+    The result is `Busy` for a change whose task another transaction has locked.
+    """
     if not changes:
         return {}
     results: dict[int, object] = {}
     needs = {
-        index: change.ids() if tx.node.patient else [*change.ids(), *change.called_actors()]
+        index: change.ids() if tx.node.wait_for_locks else [*change.ids(), *change.called_actors()]
         for index, change in changes.items()
     }
     tx.lock(task_id for ids in needs.values() for task_id in ids)
@@ -45,8 +48,14 @@ def apply(tx: Transaction, changes: Mapping[int, Change]) -> dict[int, object]:
 
 
 def write_back(tx: Transaction) -> None:
-    """Pass on what has happened to the tasks that rules have seen, settle them, and write them."""
-    while tx.ended_children or tx.ending_jobs or tx.followed or tx.to_review or tx.ended_jobs:
+    """Pass endings on to parents and followers, then settle and write every visited task."""
+    while (
+        tx.ended_children
+        or tx.ending_jobs
+        or tx.followed
+        or tx.followers_to_review
+        or tx.ended_jobs
+    ):
         children.pass_on(tx)
         Propagation(tx).run()
     has_actors = tx.vacated_actors or any(task.actor for task in tx.visited.values())
@@ -65,7 +74,7 @@ def write_back(tx: Transaction) -> None:
 
 
 def conclude(tx: Transaction, limits: Limits | None = None) -> bool:
-    """Free the places of the runs that have ended. Return whether that has opened a waitlist."""
+    """Release the limits of the runs that have ended. Return whether that opened a waitlist."""
     if tx.released:
         if not tx.lock_limits():
             raise Busy("another node has locked the limits")

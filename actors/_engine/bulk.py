@@ -1,7 +1,7 @@
 """Retrying and cancelling all that matches a filter.
 
 The jobs are listed first, and then changed a batch at a time. So no transaction is long, and a job
-that fails again at once is not met a second time.
+that fails again at once is not retried a second time.
 """
 
 import json
@@ -31,12 +31,12 @@ from actors._tasks.keys import JobId
 BATCH = 500
 
 WHOLE_TASK = 0
-"""No job has this number. It stands for a one-shot that is to be removed."""
+"""A job number that no job has. It stands for a one-shot that is to be removed entirely."""
 
 _UNFINISHED = (Stage.OPEN, Stage.BACKLOG, Stage.WAITING)
 
 
-class _Match(Row):
+class _MatchedTask(Row):
     id: str
     added: int
     one_shot: bool
@@ -49,7 +49,7 @@ class _Match(Row):
 
     @property
     def is_removable(self) -> bool:
-        """A declared one-shot would come back at the next start, and run again."""
+        """Declared one-shots are not removed: they would return at the next start, and rerun."""
         return self.one_shot and self.app is None
 
 
@@ -80,19 +80,23 @@ def _id_of(job: _Job) -> JobId:
     return JobId(job.task_id, job.added, job.number)
 
 
-def _is_left_undone(job: _Job, task: _Match, wanted: TaskFilter) -> bool:
-    """For a job that was given up. A later success has made up for most of a repeating task's."""
+def _needs_repair(job: _Job, task: _MatchedTask, wanted: TaskFilter) -> bool:
+    """Whether a job that was given up still matters.
+
+    For a repeating task, a later success makes up for most such jobs.
+    """
     is_recent = job.due_at >= (wanted.since or ALWAYS)
     counts = job.number == task.given_up or (job.needs_repair and is_recent)
     return counts and job.state != State.SKIPPED
 
 
 def to_retry(queries: TaskQueries, wanted: TaskFilter) -> list[JobId]:
+    """List the jobs that a bulk retry applies to, oldest first."""
     session, found, others = queries.session, [], {}
     may_have_failed = "(failures > 0 OR phase = 'failed' OR NOT one_shot) AND phase <> 'retired'"
-    for task in queries.rows(_Match, wanted, may_have_failed):
+    for task in queries.rows(_MatchedTask, wanted, may_have_failed):
         is_plain = task.one_shot and task.failures and task.parent is None
-        if is_plain and task.phase == "failed" and task.given_up:  # Its job need not be read.
+        if is_plain and task.phase == "failed" and task.given_up:  # The task's row names the job.
             found.append(JobId(task.id, task.added, task.given_up))
         else:
             others[task.id] = task
@@ -101,20 +105,22 @@ def to_retry(queries: TaskQueries, wanted: TaskFilter) -> list[JobId]:
         if job.stage == Stage.OPEN:
             if steering.awaits_retry(job) and job.due_at > queries.now:
                 found.append(_id_of(job))
-        elif _is_left_undone(job, others[job.task_id], wanted) and parents.still_want(job):
+        elif _needs_repair(job, others[job.task_id], wanted) and parents.still_want(job):
             found.append(_id_of(job))
     return sorted(found, key=_in_order_of_adding)
 
 
 class _Parents:
-    """Tells whether a failed child's work is still wanted. It reads each call of children once."""
+    """Finds out whether a parent still wants a failed child. Each durable call is read once."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._known: dict[tuple[object, ...], bool] = {}
 
     def still_want(self, child: _Job) -> bool:
-        """Not if its parent has caught the error, has been undone, or runs it again by itself."""
+        """Return `False` if the parent has caught the error, has been undone, or will rerun the
+        child by itself.
+        """
         if child.parent is None or child.parent_step is None:
             return True
         added, number, position, item = json.loads(child.parent_step)
@@ -132,18 +138,21 @@ class _Parents:
 
 
 def to_cancel(queries: TaskQueries, wanted: TaskFilter) -> list[JobId]:
-    """An undo is spared unless it is asked for, since a cancel is what brings undos about."""
+    """List the jobs that a bulk cancel applies to.
+
+    Undos are spared unless the filter names them, since cancelling is what starts undos.
+    """
     is_named = wanted.task or wanted.ids or wanted.kind
-    tasks = queries.rows(_Match, wanted, "TRUE" if is_named else "NOT is_undo")
+    tasks = queries.rows(_MatchedTask, wanted, "TRUE" if is_named else "NOT is_undo")
     found = [JobId(task.id, task.added, WHOLE_TASK) for task in tasks if task.is_removable]
-    kept = {task.id: task for task in tasks if not task.is_removable}
+    remaining = {task.id: task for task in tasks if not task.is_removable}
     stages = (Stage.OPEN, Stage.FAILED) if wanted.is_by_error else _UNFINISHED
-    for job in _jobs_of(queries.session, list(kept), stages):
+    for job in _jobs_of(queries.session, list(remaining), stages):
         if job.stage == Stage.FAILED:
-            is_meant = _is_left_undone(job, kept[job.task_id], wanted)
-        else:  # By an error, the jobs that have not failed are not meant.
-            is_meant = not job.stopping and bool(job.retries or not wanted.is_by_error)
-        found += [_id_of(job)] * is_meant
+            matches = _needs_repair(job, remaining[job.task_id], wanted)
+        else:  # A filter by error selects only the jobs that have failed.
+            matches = not job.stopping and bool(job.retries or not wanted.is_by_error)
+        found += [_id_of(job)] * matches
     # The newest go first, so that ending one job does not let the next one start.
     return sorted(found, key=_in_order_of_adding, reverse=True)
 
@@ -153,7 +162,11 @@ def _in_order_of_adding(job: JobId) -> tuple[int, int]:
 
 
 class Batch(Change, frozen=True):
-    """It returns how many of its jobs it has changed. Others have changed the rest meanwhile."""
+    """One batch of a bulk operation.
+
+    It returns how many jobs it changed, which leaves out those that another process changed after
+    they were listed.
+    """
 
     jobs: Sequence[JobId]
     wanted: TaskFilter
@@ -171,7 +184,10 @@ class RetryBatch(Batch, frozen=True):
 
 
 def _has_undo_left(tx: Transaction, job: JobRow) -> bool:
-    """If the job started afresh now, an undo that is repaired later would undo the new work."""
+    """Whether an undo of this job has failed and is still unrepaired.
+
+    If the job started afresh now, repairing that undo later would undo the new work.
+    """
     if not job.undone:
         return False
     where = f"{steps.OF_JOB} AND kind = '{StepKind.UNDO}' AND error IS NOT NULL"
@@ -193,7 +209,10 @@ class CancelBatch(Batch, frozen=True):
 
 
 class CancelNewcomers(Batch, frozen=True):
-    """For a family that grows. Finding its new members and locking them are one transaction."""
+    """Cancel the members that a task family has gained since its jobs were listed.
+
+    They are found and locked in one transaction, so that the family cannot outgrow the cancel.
+    """
 
     def apply(self, tx: Transaction) -> int:
         tx.begin()

@@ -13,11 +13,14 @@ from actors._tasks.names import find
 Variables: TypeAlias = Iterable[ContextVar[Any] | str]
 
 CARRIED = "carried"
-"""The header of a job that has the values. Its other headers are those of a trace."""
+"""The job header that holds the carried values. All other headers belong to tracing."""
 
 
 class Carry:
-    """Processes know a variable by its own name, so they may import it from different places."""
+    """Captures context variables at an add, and restores them for its runs.
+
+    A variable is identified by its `name`, so processes may import it from different modules.
+    """
 
     def __init__(self, given: Variables = (), option: str = "carry") -> None:
         if isinstance(given, str) or not isinstance(given, Iterable):
@@ -48,9 +51,10 @@ class Carry:
 
     @functools.cached_property
     def import_names(self) -> Mapping[str, str]:
-        """For a task's process. A variable that no module has at its top level gets "".
+        """Where a task's process can import each variable from, or "" if no module has it.
 
-        `sys.modules` is in the order in which imports have ended, so the first holder has made it.
+        `sys.modules` is in the order in which imports finished, so the first module that holds a
+        variable is the one that created it.
         """
         names = dict.fromkeys(self.variables, "")
         modules = sys.modules.copy() if names else {}

@@ -1,7 +1,7 @@
 """The rules for the children of a durable function, and for winding up a job that has ended.
 
 A job that leaves children or undos behind stays in the stage `ENDING`. Its children are called
-off, and when the last has gone its undos run, as children too, one at a time.
+off. When the last has ended, the job's undos run one at a time, each as a further child.
 """
 
 import itertools
@@ -26,7 +26,7 @@ from actors._db.tables import (
     TaskRow,
 )
 from actors._engine import addressed, history, jobs, steps
-from actors._engine.adding import add_quietly
+from actors._engine.adding import add_from_run
 from actors._engine.holds import Hold
 from actors._engine.steering import Cancel, call_off, revive
 from actors._engine.steps import OF_JOB, StepChange, key_of
@@ -35,28 +35,29 @@ from actors._model.times import SECOND
 from actors._tasks.keys import JobId
 from actors._tasks.spec import Addition, unique_id
 
-CALLED_OFF_AT_ONCE = 10_000
-RESULTS_AT_ONCE = 500
+_CALL_OFF_BATCH = 10_000
+_RESULTS_BATCH = 500
 
-LOOK_AGAIN = SECOND // 50
-"""After this a node returns to children that another transaction had locked."""
+RETRY_LOCKED_AFTER = SECOND // 50
+"""How long a node waits before it retries children that another transaction had locked."""
 
 _OF_STEP = f"{OF_JOB} AND position = ?"
 
 
 class ChildFailure(msgspec.Struct):
-    """The error of a call, from which each replay makes a `TaskFailed`."""
+    """The saved error of a durable call. Each replay raises it again as `TaskFailed`."""
 
     text: str
     run: AttemptRow | None
-    mismatched: bool = False  # The child has been set aside, and so its parent is too.
+    # The child's replay did not match its saved steps, so the parent stops too.
+    mismatched: bool = False
 
 
 class StartChildren(StepChange, frozen=True):
-    """Start those that have yet to succeed, unless they are under way. It returns the step."""
+    """Start the children of a step that have neither succeeded nor started. Returns the step."""
 
     step: StepRow
-    additions: Sequence[Addition]  # Without them, it only looks at the step.
+    additions: Sequence[Addition]  # If this is empty, the step is only read.
 
     def _answer(self, tx: Transaction, task: TaskRow, job: JobRow) -> StepRow:
         step = steps.stored(tx, self.step)
@@ -75,7 +76,7 @@ class StartChildren(StepChange, frozen=True):
 
 
 class CollectResults(StepChange, frozen=True):
-    """It returns the next results of a `map`, in the order of its items."""
+    """Read the next page of a `map`'s results, in the order of its items."""
 
     position: int
     first: int
@@ -83,7 +84,7 @@ class CollectResults(StepChange, frozen=True):
     def _answer(self, tx: Transaction, task: TaskRow, job: JobRow) -> list[str | None]:
         where, values = f"{_OF_STEP} AND item >= ?", (self.position, self.first)
         found = tx.session.select(
-            CHILDREN, where, *key_of(job), *values, order="item", limit=RESULTS_AT_ONCE
+            CHILDREN, where, *key_of(job), *values, order="item", limit=_RESULTS_BATCH
         )
         return [child.result for child in found]
 
@@ -91,10 +92,13 @@ class CollectResults(StepChange, frozen=True):
 def start(
     tx: Transaction, task: TaskRow, job: JobRow, step: StepRow, additions: Sequence[Addition]
 ) -> None:
-    """A child that has been tried before goes on as the job that it was, and so with its keys."""
-    # One that was retried by hand may have succeeded earlier in this transaction.
+    """Start a step's children.
+
+    A child that failed before is revived as the same job, so it keeps its keys.
+    """
+    # A child that was retried by hand may have succeeded earlier in this transaction.
     ended = [each for each in tx.ended_children if _step_of(each) == STEPS.key_of(step)]
-    _note(tx, STEPS.key_of(step), ended)
+    _store_endings(tx, STEPS.key_of(step), ended)
     tx.ended_children = [each for each in tx.ended_children if each not in ended]
     earlier = {child.item: child for child in tx.session.get(CHILDREN, [STEPS.key_of(step)])}
     wanted = [
@@ -105,16 +109,21 @@ def start(
     tx.lock(old.child_id if old else addition.id for _, addition, old in wanted)
     rows, held = [], addressed.held_by(job)
     for item, addition, old in wanted:
-        child, own = (old and _revived(tx, old.child_id)) or _added(tx, addition, old)
+        child, child_job = (old and _revive_child(tx, old.child_id)) or _add_child(
+            tx, addition, old
+        )
         child.parent, child.root = task.id, task.root or task.id
         child.is_undo = task.is_undo or step.kind == StepKind.UNDO
-        own.parent, own.parent_step = task.id, to_json([job.added, job.number, step.position, item])
-        own.held = to_json(held) if held else None
+        child_job.parent, child_job.parent_step = (
+            task.id,
+            to_json([job.added, job.number, step.position, item]),
+        )
+        child_job.held = to_json(held) if held else None
         rows.append(ChildRow(*key_of(job), step.position, item, child.id))
     tx.session.delete(CHILDREN, [CHILDREN.key_of(row) for row in rows if row.item in earlier])
     tx.session.insert(CHILDREN, rows)
     step.children, step.pending = len(additions), len(rows)
-    if not rows:  # Somebody has repaired them by hand.
+    if not rows:  # Every child has been retried by hand, and has succeeded.
         step.finished_at = tx.now
         step.result = earlier[0].result if step.kind == StepKind.CALL else None
     if job.children == job.children_ended:
@@ -124,28 +133,31 @@ def start(
     steps.save(tx, job, [step])
 
 
-def _revived(tx: Transaction, child_id: str) -> tuple[TaskRow, JobRow] | None:
+def _revive_child(tx: Transaction, child_id: str) -> tuple[TaskRow, JobRow] | None:
     if (child := tx.task(child_id)) is None or child.holds & Hold.REMOVED:
         return None
-    if own := jobs.own_job(tx, child):  # Somebody has retried it by hand.
-        return child, own
-    for own in tx.find_jobs(child, Stage.FAILED, "added = ?", child.added):
-        revive(tx, child, own, retries=0)
-        return child, own
+    if child_job := jobs.own_job(tx, child):  # Somebody has already retried the child by hand.
+        return child, child_job
+    for child_job in tx.find_jobs(child, Stage.FAILED, "added = ?", child.added):
+        revive(tx, child, child_job, retries=0)
+        return child, child_job
     return None
 
 
-def _added(tx: Transaction, addition: Addition, old: ChildRow | None) -> tuple[TaskRow, JobRow]:
+def _add_child(tx: Transaction, addition: Addition, old: ChildRow | None) -> tuple[TaskRow, JobRow]:
     if old is not None:
         addition = attrs.evolve(addition, id=unique_id(addition.definition.code.short_name))
-    add_quietly(tx, [addition])
-    own = jobs.own_job(tx, child := tx.require(addition.id))
-    assert own is not None
-    return child, own
+    add_from_run(tx, [addition])
+    child_job = jobs.own_job(tx, child := tx.require(addition.id))
+    assert child_job is not None
+    return child, child_job
 
 
 def pass_on(tx: Transaction) -> None:
-    """It works in waves and not by recursion, since a family may have many generations."""
+    """Tell parents of their ended children, and call off the children of ended parents.
+
+    This loops and does not recurse, since a family may have many generations.
+    """
     while tx.ended_children or tx.ending_jobs:
         endings, tx.ended_children = sorted(tx.ended_children, key=_step_of), []
         tx.lock(ending.parent for ending in endings)
@@ -154,7 +166,7 @@ def pass_on(tx: Transaction) -> None:
         ended, tx.ending_jobs = tx.ending_jobs, []
         for task, job, is_kept in ended:
             state = ChildState.TO_SET_ASIDE if is_kept else ChildState.TO_REMOVE
-            _mark(tx, task, state, OF_JOB, *key_of(job))
+            _mark_children(tx, task, state, OF_JOB, *key_of(job))
             _wind_up(tx, task, job)
 
 
@@ -169,18 +181,18 @@ def _tell_parent(tx: Transaction, key: tuple[object, ...], endings: list[ChildEn
     job = _job_of(tx, task, added, number)
     if job is None or not (found := tx.session.get(STEPS, [key])):
         return
-    if not (endings := _note(tx, key, endings)):
+    if not (endings := _store_endings(tx, key, endings)):
         return
     [step] = found
     step.pending -= len(endings)
     job.children_ended += len(endings)
     failed = next((each for each in endings if each.reason is not None), None)
-    # The children that a job's own ending has called off are no error of their call.
+    # Children that were called off because their parent is ending do not fail its step.
     is_called_off = (job.stage == Stage.ENDING or job.stopping) and step.kind != StepKind.UNDO
     if failed and step.error is None and not is_called_off:
         step.error = to_json(_failure_of(tx, failed))
         if not failed.mismatched:
-            _mark(tx, task, ChildState.TO_SET_ASIDE, _OF_STEP, *key)
+            _mark_children(tx, task, ChildState.TO_SET_ASIDE, _OF_STEP, *key)
     if not step.pending and (step.error or not is_called_off or _have_all_succeeded(tx, step)):
         step.finished_at = tx.now
         step.result = None if step.kind == StepKind.MAP else endings[0].result
@@ -197,10 +209,13 @@ def _have_all_succeeded(tx: Transaction, step: StepRow) -> bool:
     return not tx.session.select(CHILDREN, where, *STEPS.key_of(step), limit=1)
 
 
-def _note(
+def _store_endings(
     tx: Transaction, key: tuple[object, ...], endings: list[ChildEnding]
 ) -> list[ChildEnding]:
-    """Return the endings that the call waits for. One after a repair only leaves its result."""
+    """Store the children's endings, and return those that the step was still waiting for.
+
+    A failed child that was repaired later only has its result stored.
+    """
     keys = [(*key, ending.step[3]) for ending in endings]
     children, awaited = {row.item: row for row in tx.session.get(CHILDREN, keys)}, []
     for ending in endings:
@@ -231,7 +246,8 @@ def _failure_of(tx: Transaction, ending: ChildEnding) -> ChildFailure:
     return ChildFailure(f"{ending.child.task_id!r} {ending.reason}{cause}", run, ending.mismatched)
 
 
-def _mark(tx: Transaction, task: TaskRow, state: int, where: str, *values: object) -> None:
+def _mark_children(tx: Transaction, task: TaskRow, state: int, where: str, *values: object) -> None:
+    """Mark the matching children to be set aside or removed, and start calling them off."""
     tx.session.execute(
         f"UPDATE actors_children SET state = {state} WHERE {where} AND state < {state}", *values
     )
@@ -239,16 +255,20 @@ def _mark(tx: Transaction, task: TaskRow, state: int, where: str, *values: objec
 
 
 def call_off_marked(tx: Transaction, task: TaskRow) -> None:
-    """A node goes on at `calls_off_at` with those that are locked, or too many for now."""
+    """Call off the task's marked children.
+
+    If some are locked, or there are too many for one transaction, a node continues at
+    `calls_off_at`.
+    """
     marked = f"task_id = ? AND state IN ({ChildState.TO_SET_ASIDE}, {ChildState.TO_REMOVE})"
-    rows = tx.session.select(CHILDREN, marked, task.id, limit=CALLED_OFF_AT_ONCE)
+    rows = tx.session.select(CHILDREN, marked, task.id, limit=_CALL_OFF_BATCH)
     tx.lock(row.child_id for row in rows)
     free = [row for row in rows if row.child_id not in tx.busy]
     tx.session.update(CHILDREN, ["state"], [(*CHILDREN.key_of(r), ChildState.TOLD) for r in free])
     for row in free:
         _call_off(tx, row)
-    has_more = len(free) < len(rows) or len(rows) == CALLED_OFF_AT_ONCE
-    task.calls_off_at = tx.now + LOOK_AGAIN if has_more else None
+    has_more = len(free) < len(rows) or len(rows) == _CALL_OFF_BATCH
+    task.calls_off_at = tx.now + RETRY_LOCKED_AFTER if has_more else None
 
 
 def _call_off(tx: Transaction, row: ChildRow) -> None:
@@ -256,11 +276,12 @@ def _call_off(tx: Transaction, row: ChildRow) -> None:
         return
     if row.state == ChildState.TO_REMOVE:
         Cancel(child.id).apply(tx)
-    elif (own := jobs.own_job(tx, child)) and not own.stopping:
-        call_off(tx, child, own, jobs.SET_ASIDE)
+    elif (child_job := jobs.own_job(tx, child)) and not child_job.stopping:
+        call_off(tx, child, child_job, jobs.SET_ASIDE)
 
 
 def _wind_up(tx: Transaction, task: TaskRow, job: JobRow) -> None:
+    """Once all children have ended, start the job's next undo, or else finish the job."""
     if job.stage != Stage.ENDING or job.children > job.children_ended:
         return
     for undo in _next_undo(tx, job) if job.ending and job.has_undos else ():

@@ -1,4 +1,4 @@
-"""Giving a node's free tokens to the best jobs, where rules or limits have a say in that."""
+"""Claiming the best jobs for a node's free tokens, when rules or limits must see them first."""
 
 import operator
 from collections.abc import Mapping, Sequence, Set
@@ -26,27 +26,27 @@ READY_JOBS = Seek(
     JOBS, "ready", "queue", "state = 'ready' AND due_at <= ?", "ranking, due_at, added"
 )
 _UNRANKED = READY_JOBS._replace(where=f"{READY_JOBS.where} AND ranking = 0")
-_STARTING = ("state", "waitlist", "attempt", "holder", "claim", "node", "started_at")
-_starting = operator.attrgetter(*JOBS.key, *_STARTING)
+_CLAIM_COLUMNS = ("state", "waitlist", "attempt", "holder", "claim", "node", "started_at")
+_claim_values = operator.attrgetter(*JOBS.key, *_CLAIM_COLUMNS)
 
 
 class Capacity(Struct, frozen=True):
     """What a node can start now."""
 
     tokens: int
-    group_tokens: Mapping[str, int] = {}  # For the groups that have a limit.
+    group_tokens: Mapping[str, int] = {}  # The free tokens of each group that has a limit.
     busy: Set[str] = frozenset()  # The tasks whose actors cannot begin a run just now.
-    takes_apart: bool = True
-    processes: int = 1  # Those of the pool that are free, or can be started.
+    allows_apart: bool = True  # Whether the node can start a job that has `Mode.APART`.
+    processes: int = 1  # How many processes of the pool are free, or can be started.
 
     def tokens_for(self, route: Route) -> int:
-        if route.mode & Mode.APART and not self.takes_apart:
+        if route.mode & Mode.APART and not self.allows_apart:
             return 0
         of_pool = self.processes if route.mode & Mode.POOLED else self.tokens
         return min(self.tokens, self.group_tokens.get(route.group, self.tokens), of_pool)
 
 
-class _Content(Row):
+class _TaskContent(Row):
     id: str
     added: int
     failures: int
@@ -56,7 +56,7 @@ class _Content(Row):
 
 
 def highest_ranking(route: Route) -> int:
-    """Bounds the search of a queue, so that it stops before the jobs that are not yet due."""
+    """The largest ranking in a queue. With it, a search can stop before the jobs not yet due."""
     return 2**31 if route.mode & Mode.RANKED else 0
 
 
@@ -96,13 +96,13 @@ def with_actors(
     actors: Sequence[str | None],
     recorded: Sequence[tuple[Run, Success]] = (),
 ) -> list[Run]:
-    """Give each run its actor's state, which is read unless this turn has just `recorded` it.
+    """Give each run its actor's state, read from the store unless this turn has `recorded` it.
 
-    That needs no lock, since only the job that has the actor can change the state.
+    The read needs no lock, since only the job that holds the actor can change the state.
     """
     known = {success.actor: (run.actor, success.state) for run, success in recorded if run.actor}
     unknown = {actor: run for run, actor in zip(runs, actors, strict=True) if actor not in known}
-    for row in tx.session.get_as(_Content, TASKS, [(each,) for each in unknown if each]):
+    for row in tx.session.get_as(_TaskContent, TASKS, [(each,) for each in unknown if each]):
         known[row.id] = _addressee(tx, row, unknown[row.id].definition.code), row.state
     return [
         replace(run, actor=found[0], state=found[1]) if (found := known.get(actor)) else run
@@ -110,7 +110,7 @@ def with_actors(
     ]
 
 
-def _addressee(tx: Transaction, row: _Content, code: Code) -> Addressee:
+def _addressee(tx: Transaction, row: _TaskContent, code: Code) -> Addressee:
     definition = tx.definitions.of(row.definition)
     if code.owner is not None and definition.code.target is not code.owner:  # The class has moved.
         definition = prepare_actor(row.id, code).definition
@@ -125,15 +125,18 @@ class Claiming:
         self._claim = claim
         self._busy = capacity.busy
         self._group_tokens = dict(capacity.group_tokens)
-        self._takes_apart = capacity.takes_apart
+        self._allows_apart = capacity.allows_apart
         self._processes = capacity.processes
         self._unchecked: list[JobRow] = []
-        self._saved: dict[tuple[str, int, int], list[StepRow]] = {}  # One query fills them all.
-        self._actors: list[str | None] = []  # That of each run.
+        # One query at the end fills these lists.
+        self._saved: dict[tuple[str, int, int], list[StepRow]] = {}
+        # The addressed actor of each run, in the order of `runs`.
+        self._actors: list[str | None] = []
         self.tokens = capacity.tokens
         self.runs: list[Run] = []
         self.tried: list[str] = []
-        self.passed_over: list[str] = []  # They would have started, but their actors are busy.
+        # Tasks that would have started if their actors were not busy.
+        self.passed_over: list[str] = []
         self.has_more = False
 
     def run(self, ready: Sequence[Route], admission: Admission | None) -> None:
@@ -151,9 +154,9 @@ class Claiming:
                 and limited
                 and not (candidates and IN_ORDER(candidates[-1]) < IN_ORDER(limited))
             ):
-                admission.advance(started=self._try(limited))
+                admission.advance(started=self._try_start(limited))
             elif candidates:
-                self._try(candidates.pop())
+                self._try_start(candidates.pop())
             else:
                 break
         self.has_more |= bool(candidates)
@@ -163,7 +166,7 @@ class Claiming:
             self._saved[key_of(step)].append(step)
 
     def _ready_jobs(self, routes: Sequence[Route]) -> list[JobRow]:
-        """The first of each queue, the best last."""
+        """Lock the first jobs of each queue. The best comes last, ready to be popped."""
         tx, count, found = self._tx, self.tokens + len(self._busy), list[JobRow]()
         for ranked, seek in ((False, _UNRANKED), (True, READY_JOBS)):
             queues = [spell(each)[1] for each in routes if bool(highest_ranking(each)) == ranked]
@@ -171,29 +174,29 @@ class Claiming:
         self.has_more = len(found) >= count
         return sorted(found, key=IN_ORDER, reverse=True)
 
-    def _try(self, job: JobRow) -> bool:
+    def _try_start(self, job: JobRow) -> bool:
         route = parse(job.route)
         apart, pooled = bool(route.mode & Mode.APART), bool(route.mode & Mode.POOLED)
         if pooled and not self._processes:
             return False
-        if self._group_tokens.get(route.group) == 0 or (apart and not self._takes_apart):
+        if self._group_tokens.get(route.group) == 0 or (apart and not self._allows_apart):
             return False
         if busy := [each for each in (job.task_id, job.actor) if each and each in self._busy]:
             self.passed_over += busy
             return False
         self.tried.append(job.task_id)
         if not route.mode & Mode.CHECKED:
-            self._unchecked.append(self._marked(job))
+            self._unchecked.append(self._mark_running(job))
         elif not self._start_checked(job, route):
             return False
         self.tokens -= 1
         self._processes -= pooled
-        self._takes_apart &= not apart
+        self._allows_apart &= not apart
         if route.group in self._group_tokens:
             self._group_tokens[route.group] -= 1
         return True
 
-    def _marked(self, job: JobRow) -> JobRow:
+    def _mark_running(self, job: JobRow) -> JobRow:
         node = self._tx.node
         job.state, job.waitlist, job.attempt = State.RUNNING, None, job.attempt + (not job.awaits)
         job.holder, job.claim, job.node, job.started_at = (
@@ -206,14 +209,14 @@ class Claiming:
 
     def _start_unchecked(self) -> None:
         session = self._tx.session
-        session.update(JOBS, _STARTING, list(map(_starting, self._unchecked)))
+        session.update(JOBS, _CLAIM_COLUMNS, list(map(_claim_values, self._unchecked)))
         keys = {(job.task_id,) for job in self._unchecked}
-        contents = {each.id: each for each in session.get_as(_Content, TASKS, keys)}
+        contents = {each.id: each for each in session.get_as(_TaskContent, TASKS, keys)}
         for job in self._unchecked:
             if task := contents.get(job.task_id):
                 self.runs.append(self._run_of(job, task))
 
-    def _run_of(self, job: JobRow, task: TaskRow | _Content) -> Run:
+    def _run_of(self, job: JobRow, task: TaskRow | _TaskContent) -> Run:
         claimed = Claimed(
             *(job.task_id, job.added, job.number, job.scheduled_for, job.due_at, job.ranking),
             *(job.queue, job.attempt, job.retries, job.keeps_result, job.plain, job.headers),
@@ -228,7 +231,7 @@ class Claiming:
         tx.lock([candidate.task_id])
         if candidate.task_id in tx.busy or (task := tx.task(candidate.task_id)) is None:
             return False
-        self.has_more = True  # Its end or its start may let another job of the task go.
+        self.has_more = True  # Starting or dropping this job may free another job of the task.
         if not firing.complete(tx, task):
             return False
         firing.drop_late(tx, task)
@@ -242,8 +245,8 @@ class Claiming:
         if task.mail or task.join_id is not None:
             join = join_of(tx, task)
             inputs = Inputs(join.results_for(job) if join else {}, mail.read_inbox(tx, task, job))
-        definition, data = jobs.as_started(tx, task, job)
-        run, saved = self._run_of(self._marked(job), task), None
+        definition, data = jobs.definition_and_data(tx, task, job)
+        run, saved = self._run_of(self._mark_running(job), task), None
         if job.has_steps:
             rows = self._saved[key_of(job)] = []
             saved = Saved(rows, job.generation, bool(job.awaits), bool(job.stopping))

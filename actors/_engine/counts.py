@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 MARGIN = 1.03
-"""A start counts for this multiple of a span, since a run begins a little after its claim."""
+"""A start counts against a rate for this multiple of its span, since a run begins a little after
+its claim.
+"""
 
 STEPS = 40
-"""Starts within this fraction of a span are kept as one, at the time of the last."""
+"""Starts within 1/STEPS of a span are stored as one group, timed by the last of them."""
 
 MAX_GROUPS = 128
 
@@ -23,24 +25,28 @@ class Allowance(Struct, frozen=True, array_like=True):
 
 
 class Starts(Struct, array_like=True):
+    """A group of starts that were close together in time."""
+
     first: float
     last: float
     count: int
 
 
 class Gate(Struct, array_like=True):
-    """The waitlists that this limit holds back, of one queue and with the same allowances."""
+    """Stands for the waitlists that this limit holds back and that share a queue and allowances."""
 
     allowances: Sequence[Allowance]
     worst_ranking: int
 
 
 class Counts(Struct, omit_defaults=True):
+    """The stored usage of one limit: its runs, its recent starts and its gates."""
+
     running: int = 0
     starts: list[Starts] = []
-    shortest: float = 0  # Of the spans of the rates that use this limit.
+    shortest: float = 0  # The shortest and longest spans of the rates that use this limit.
     longest: float = 0
-    last_ranking: int = 0  # Of the job that started last.
+    last_ranking: int = 0  # The ranking of the job that started last.
     gates: dict[int, Gate] = {}
 
     def room(self, allowances: Sequence[Allowance], now: float) -> int:
@@ -55,15 +61,14 @@ class Counts(Struct, omit_defaults=True):
         return max(0, int(room))
 
     def opens_at(self, allowances: Sequence[Allowance], now: float) -> float | None:
-        """When the rates allow a start again, unless they do now."""
+        """When the rates next allow a start, or `None` if they allow one now."""
         times = []
         for each in allowances:
             left = each.starts or math.inf
             for starts in reversed(self.starts):
                 if (left := left - starts.count) <= 0:
-                    times.append(
-                        starts.last + each.span * MARGIN + 1e-5
-                    )  # This is past any rounding.
+                    # The extra 10 microseconds outweigh any rounding error.
+                    times.append(starts.last + each.span * MARGIN + 1e-5)
                     break
         return latest if times and (latest := max(times)) > now else None
 
@@ -80,7 +85,7 @@ class Counts(Struct, omit_defaults=True):
             self.starts.append(Starts(now, now, 1))
 
     def forget_old(self, now: float) -> None:
-        """Old starts matter to long spans alone, and so can be kept more coarsely."""
+        """Drop expired starts, and merge old ones: only long spans count those, and coarsely."""
         since = now - self.longest * MARGIN
         self.starts = [each for each in self.starts if each.last > since]
         if len(self.starts) > MAX_GROUPS:

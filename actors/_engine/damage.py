@@ -1,8 +1,8 @@
 """Getting a damaged row of a SQLite file out of the way of the others.
 
 SQLite takes any value in any column. A row that cannot be found again by its key, its route or its
-ranking would stay at the head of its queue for ever. Only a pull that has got nowhere looks for
-one.
+ranking would stay at the head of its queue for ever. A pull looks for such rows only when it has
+made no progress.
 """
 
 import logging
@@ -29,18 +29,18 @@ logger = logging.getLogger("actors")
 
 
 def clear_heads(tx: Transaction) -> bool:
-    """Return whether any row was damaged."""
+    """Repair or set aside damaged rows at the heads of queues. Return whether there were any."""
     database, session, found = tx.store.database, tx.session, False
     if database.on_server or not database.durable:
         return False
     tx.begin()
     for table, query in (*_HEADS, (JOBS.name, _STARTED_WITHOUT_TASK)):
         for (rowid,) in session.fetch(query):
-            found |= rowid is not None and _clear(session, table, rowid)
+            found |= rowid is not None and _repair_row(session, table, rowid)
     return found
 
 
-def _clear(session: Session, table: str, rowid: int) -> bool:
+def _repair_row(session: Session, table: str, rowid: int) -> bool:
     if table == TASKS.name:
         [task] = session.select(TASKS, "rowid = ?", rowid)
         task_id, route, is_found = task.id, task.route, _has_task(session, task.id)

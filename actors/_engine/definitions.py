@@ -9,7 +9,10 @@ from actors._tasks.packing import Packed, Packing
 
 
 class Definitions:
-    """It serves one transaction or query, so that a module that is reloaded takes effect."""
+    """A cache of unpacked definitions.
+
+    It lasts for one transaction or query only, so that a reloaded module takes effect.
+    """
 
     __slots__ = ("_code", "_found", "packing", "problems")
 
@@ -20,7 +23,7 @@ class Definitions:
         self.problems: dict[Packed, str] = {}  # Why this node cannot run a definition.
 
     def of(self, packed: Packed) -> Definition:
-        """With this node's class attributes if it has the code, and otherwise as it was stored."""
+        """Unpack a definition, and apply this node's class attributes if it has the code."""
         if (definition := self._found.get(packed)) is None:
             definition = self.packing.unpack_definition(packed)
             if self._code is not None:
@@ -41,9 +44,13 @@ class Definitions:
         return self.of(packed).code.target is not None and packed not in self.problems
 
     def data(self, definition: Definition, stored: Packed) -> Packed:
-        """Data that `add` did not give follows the class attribute, as the options do."""
+        """Return the task's data.
+
+        Unless `add` gave data, it comes from the class attribute, as the options do.
+        """
         if self._code and "data" not in definition.given and (own := definition.code.defaults):
-            with contextlib.suppress(TypeError, ValueError):  # It then keeps its stored data.
+            # If the attribute is unusable, keep the stored data.
+            with contextlib.suppress(TypeError, ValueError):
                 return self.packing.pack_data(own.data, definition.code)
         return stored
 

@@ -22,24 +22,27 @@ from actors._tasks.spec import Addition, check_limit_keys, counts_from_call
 
 
 class Declare(Add, frozen=True):
-    """These are the app's tasks now. It returns the ids that are yet to be retired."""
+    """Set the app's tasks, and retire its others.
+
+    Returns the ids that cannot be retired yet, because another node still declares them.
+    """
 
     app: str
-    spare: Collection[str] | None = ()  # The ids not to retire. `None` spares them all.
+    spare: Collection[str] | None = ()  # The ids not to retire. With `None`, nothing is retired.
 
     def apply(self, tx: Transaction) -> Collection[str] | None:
         pairs = [(addition, _surviving_edits(tx, addition)) for addition in self.additions]
         adding.add(tx, [_with_edits(tx, addition, edited) for addition, edited in pairs])
         for addition, edited in pairs:
             if edited:
-                _note_edits(tx, addition, edited)
-        kept = {*self.ids(), *(self.spare or ())}
-        retiring.note_declared(tx, self.app, kept, is_whole=self.spare is not None)
+                _record_edits(tx, addition, edited)
+        declared = {*self.ids(), *(self.spare or ())}
+        retiring.note_declared(tx, self.app, declared, is_whole=self.spare is not None)
         if self.spare is None:
             return None
         tx.write()
         sql = f"SELECT id FROM actors_tasks WHERE app = ? AND (holds & {Hold.GONE}) = 0"
-        stale = {id for (id,) in tx.session.fetch(sql, self.app)} - kept
+        stale = {id for (id,) in tx.session.fetch(sql, self.app)} - declared
         return retiring.Retire(self.app, stale).apply(tx)
 
 
@@ -53,20 +56,20 @@ class Reschedule(TaskChange, frozen=True):
             stored = tx.packing.unpack_definition(task.definition)
             given = attrs.evolve(stored, given=stored.given | {"schedule"})
             task.definition = tx.definitions.pack(given)
-        if task.edited:  # A new schedule does not outlast a restart, as an edit of it would.
+        if task.edited:  # Unlike an edit, a reschedule is undone by the next declaration.
             edited = [name for name in task.edited.split() if name != "schedule"]
-            _note_edits(tx, _declaration_of(tx, task), edited)
+            _record_edits(tx, _declaration_of(tx, task), edited)
 
 
 class DataEdit(NamedTuple):
     values: Packed
-    is_whole: bool  # If not, the values are laid over the task's own.
+    is_whole: bool  # If false, the values are merged into the task's data.
     removed: Collection[str]
 
 
 class Edit(TaskChange, frozen=True):
     schedule: Schedule | None
-    options: Mapping[str, Any]  # They are checked, and `None` where one is cleared.
+    options: Mapping[str, Any]  # Already validated. `None` clears an option.
     data: DataEdit | None
     start: Start | Exception | None = None
 
@@ -77,7 +80,7 @@ class Edit(TaskChange, frozen=True):
         _replace(tx, task, new, reschedules=self.schedule is not None)
         if new.definition.app is not None:
             named = dict.fromkeys([*earlier, *names])
-            _note_edits(tx, declaration, [n for n in named if not _same(tx, declaration, new, n)])
+            _record_edits(tx, declaration, [n for n in named if not _same(tx, declaration, new, n)])
 
     def _applied_to(self, tx: Transaction, task: TaskRow) -> tuple[Addition, list[str]]:
         """The task as edited, and the names of what is edited."""
@@ -103,7 +106,7 @@ class Edit(TaskChange, frozen=True):
 
 
 class Copy(Edit, frozen=True, kw_only=True):
-    """Add the edited task under another id. It returns whether that id was free."""
+    """Add an edited copy of the task under another id. Returns whether that id was free."""
 
     new_id: str
 
@@ -115,7 +118,8 @@ class Copy(Edit, frozen=True, kw_only=True):
         if (existing := tx.peek(self.new_id)) and not existing.holds & Hold.REMOVED:
             return False
         new, _ = self._applied_to(tx, task)
-        if isinstance(new.schedule, AtStart):  # A service starts only those of its own files.
+        # A service fires `AtStart` only for the tasks in its files.
+        if isinstance(new.schedule, AtStart):
             new = attrs.evolve(new, schedule=Once())
         called = None if task.actor == task.id else task.actor
         own = attrs.evolve(
@@ -143,7 +147,7 @@ def _reschedule(
     schedule: Schedule,
     start: Start | Exception | None,
     *,
-    makes_up: bool = False,
+    catch_up: bool = False,
 ) -> bool:
     """Return whether the schedule has changed."""
     definition = tx.definition(task)
@@ -154,14 +158,14 @@ def _reschedule(
     addition = Addition(task.id, definition, schedule, task.data, start=start)
     job = jobs.own_job(tx, task)
     if job and not job.attempt and type(schedule) is type(tx.schedule(task)) is Once:
-        # A call that is only put off stays the job that its handle follows.
-        task.anchor, first = adding.start_of(tx, addition, may_be_over=False)
+        # A call that is merely postponed keeps its job, because its handle follows that job.
+        task.anchor, first = adding.start_of(tx, addition, allow_expired=False)
         job.scheduled_for = job.due_at = tx.now if first is None else first
-        jobs.take_out_of_line(job)
+        jobs.dequeue(job)
         tx.leave_actor(job)
         task.schedule = tx.packing.pack_schedule(schedule)
         return True
-    missed = adding.missed_time(tx, task, definition) if makes_up else None
+    missed = adding.missed_time(tx, task, definition) if catch_up else None
     adding.leave_schedule(tx, task)
     task.schedule = tx.packing.pack_schedule(schedule)
     describe(tx, task, definition, schedule)
@@ -180,11 +184,12 @@ def _replace(tx: Transaction, task: TaskRow, new: Addition, *, reschedules: bool
             job.pinned, job.definition = True, job.definition or task.definition
     adding.add(tx, [attrs.evolve(new, schedule=tx.schedule(task), actor=task.actor)])
     if reschedules:
-        _reschedule(tx, task, new.schedule, new.start, makes_up=True)
+        _reschedule(tx, task, new.schedule, new.start, catch_up=True)
     task.holds |= retired
 
 
 def _declaration_of(tx: Transaction, task: TaskRow) -> Addition:
+    """Return the task as its app declared it, without edits."""
     if not task.edited:
         return Addition(
             task.id, tx.definition(task), tx.schedule(task), tx.definitions.data_of(task)
@@ -195,18 +200,18 @@ def _declaration_of(tx: Transaction, task: TaskRow) -> Addition:
 
 
 def _surviving_edits(tx: Transaction, new: Addition) -> list[str]:
-    """The edits that outlast this declaration: those of the things that it has not changed."""
+    """Return the edited fields that survive this declaration, because it does not change them."""
     task = tx.peek(new.id)
     if (
         task is None
         or task.holds & Hold.REMOVED
         or not task.edited
-        or adding.is_dropped(tx, task, new)
+        or adding.keeps_existing(tx, task, new)
     ):
         return []
     old = _declaration_of(tx, task)
     edited = [name for name in task.edited.split() if _same(tx, old, new, name)]
-    fits = "data" in edited and adding.takes(tx, new.definition.code, task.data)
+    fits = "data" in edited and adding.accepts_data(tx, new.definition.code, task.data)
     return [name for name in edited if name != "data" or fits]
 
 
@@ -224,7 +229,7 @@ def _with_edits(tx: Transaction, new: Addition, edited: list[str]) -> Addition:
     )
 
 
-def _note_edits(tx: Transaction, declaration: Addition, edited: list[str]) -> None:
+def _record_edits(tx: Transaction, declaration: Addition, edited: list[str]) -> None:
     task, packing = tx.require(declaration.id), tx.packing
     task.edited = " ".join(sorted(edited)) or None
     task.declared_definition = packing.pack_definition(declaration.definition) if edited else None

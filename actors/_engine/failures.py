@@ -1,4 +1,4 @@
-"""What is failing now: by code and class of error, and in ways that no run records."""
+"""Recording and listing current failures: errors by code and class, and crashes between runs."""
 
 import itertools
 import re
@@ -15,7 +15,7 @@ HOUR = 3600 * SECOND
 TREND_HOURS = 12
 
 _CLASS = re.compile(r"\w+(?=$|:| \()|[^:]{0,100}")
-"""An error begins with its class, unless it is in the scheduler's own words."""
+"""Matches the exception class that begins an error, or the start of the scheduler's own message."""
 
 _LATEST = Seek(TASKS, "errors", "error_kind", "error_kind IS NOT NULL", "failed_at DESC")
 
@@ -26,7 +26,7 @@ def note_failure(task: TaskRow, error: str, at: int) -> None:
 
 
 class NoteCrash(TaskChange, frozen=True):
-    """An instance has failed between runs, as in its `lifespan`. No attempt records that."""
+    """Record that an instance failed between runs, as in its `lifespan`. No attempt shows that."""
 
     error: str
 
@@ -41,7 +41,7 @@ def crashed_lately(session: Session, limit: int) -> list[str]:
 
 
 def error_groups(session: Session, since: int, now: int, limit: int) -> list[ErrorGroup]:
-    """The largest come first."""
+    """Group the failing tasks by their code and class of error, the largest group first."""
     counted = session.fetch(
         "SELECT error_kind, count(*), min(coalesce(failing_since, failed_at)) FROM actors_tasks "
         "WHERE error_kind IS NOT NULL AND failed_at >= ? GROUP BY error_kind",

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from actors._db.session import Success
 from actors._db.tables import AttemptRow, JobRow, TaskRow
 from actors._engine import jobs, mail, steps
-from actors._engine.adding import Add, add_quietly
+from actors._engine.adding import Add, add_from_run
 from actors._engine.alerts import AlertKind, raise_alert, recover
 from actors._engine.failures import note_failure
 from actors._engine.firing import complete
@@ -50,7 +50,7 @@ NO_FAULT = Fault()
 
 
 class Effects(Struct, frozen=True):
-    """What a run leaves behind, if it succeeds."""
+    """What a run has asked to store. It is written only if the run succeeds."""
 
     result: str | None = None  # As JSON.
     state: tuple[Packed] | None = None
@@ -63,7 +63,7 @@ NO_EFFECTS = Effects()
 
 
 class Suspension(Struct, frozen=True):
-    """Suspends the tasks of `group` from `added` on or, without a group, only the one task."""
+    """Suspends a task and, given a `group`, its tasks that were added at `added` or later."""
 
     reason: str
     group: str | None = None
@@ -93,14 +93,14 @@ class Suspension(Struct, frozen=True):
 
 
 class Finish(TaskChange, frozen=True):
-    """The result of a run. It returns whether it was recorded, which takes a lease that holds."""
+    """Record the result of a run. Returns `False`, and records nothing, if the lease is lost."""
 
     lease: Lease
     outcome: Outcome
     at: datetime
     fault: Fault = NO_FAULT
     effects: Effects = NO_EFFECTS
-    delay: timedelta | None = None  # Until the next attempt, where one has been decided on.
+    delay: timedelta | None = None  # The wait until the next attempt, if one has been decided on.
     suspension: Suspension | None = None
     output: str | None = None
     alerts: bool = True  # Whether a give-up sets off alerts and `on_give_up`.
@@ -121,7 +121,7 @@ class Finish(TaskChange, frozen=True):
         return Add(self.effects.follow_ups).called_actors()
 
     def as_success(self) -> Success | None:
-        """The form for `Session.exchange`, if there is nothing to this result but its value."""
+        """Convert this for `Session.exchange`, or return `None` if the rules have to see it."""
         run, effects = self.lease, self.effects
         if type(run) is not Run or not run.plain or self.outcome is not _SUCCEEDED or self.output:
             return None
@@ -136,7 +136,7 @@ class Finish(TaskChange, frozen=True):
         return Success(*ending, run.actor.task_id, *(effects.state or [run.state]))
 
     def by_the_rules(self) -> "Finish":
-        """The same result, for a job that has stopped being plain while it ran."""
+        """Return a copy that goes through the rules, for a job that stopped being plain mid-run."""
         assert type(self.lease) is Run
         return replace(self, lease=replace(self.lease, plain=False))
 
@@ -148,7 +148,8 @@ class Finish(TaskChange, frozen=True):
     def fallback(self, error: Exception) -> "Finish | None":
         cause = error if isinstance(error, StoreError) else describe(error)
         reason = storable(f"the run's result could not be stored: {cause}", MAX_ERROR_LENGTH)
-        if self.effects is not NO_EFFECTS:  # A success without them would be a false one.
+        # Recording a success without its effects would be wrong.
+        if self.effects is not NO_EFFECTS:
             fault = Fault(
                 reason, None, StoreError(reason) if isinstance(error, StoreError) else error
             )
@@ -157,10 +158,10 @@ class Finish(TaskChange, frozen=True):
         if not self.alerts:
             return None
         fault = Fault(reason, None, self.fault.exception)
-        plainer = replace(self, fault=fault, suspension=None, output=None, alerts=False)
+        simpler = replace(self, fault=fault, suspension=None, output=None, alerts=False)
         if self.stretch is not None:  # A step that is not saved runs again.
-            plainer = replace(plainer, stretch=replace(self.stretch, unsaved=()))
-        return plainer.by_the_rules() if plainer.as_success() else plainer
+            simpler = replace(simpler, stretch=replace(self.stretch, unsaved=()))
+        return simpler.by_the_rules() if simpler.as_success() else simpler
 
     def _finish(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
         if job.limits:
@@ -173,14 +174,15 @@ class Finish(TaskChange, frozen=True):
             return
         effects = self.effects
         has_effects = effects.state or effects.follow_ups or effects.letters
-        # A removed task's state is not saved, so neither may the rest of a success be.
+        # A removed task's state is not saved, so the other effects must not be saved either.
         if (stretch and stretch.waits) or (has_effects and job.stopping == jobs.CANCELLED):
             outcome = Outcome.CANCELLED
         job.awaits, record = None, self._record(tx, job, outcome)
         snooze = self.delay if outcome is Outcome.SNOOZED else None
         tx.tell(_EVENTS[outcome], task, job, self.fault.exception, snooze)
-        if job.stopping != jobs.CANCELLED:  # Otherwise the row may be a new task's by now.
-            self._remember(tx, task, job, outcome)
+        # After a cancel, the row may belong to a new task with the same id.
+        if job.stopping != jobs.CANCELLED:
+            self._update_task(tx, task, job, outcome)
         delay = self.delay
         if delay is None and outcome is not _FAILED and tx.definition(task).options.rerun:
             delay = ZERO
@@ -192,7 +194,7 @@ class Finish(TaskChange, frozen=True):
             if delay is None:
                 self._give_up(tx, task, job, record)
             else:
-                self._try_again(tx, task, job, delay)
+                self._schedule_retry(tx, task, job, delay)
             self._suspend(tx, task, job)
         if record.ending is not None and job.added == task.added:
             tx.last_runs.append(record)
@@ -203,12 +205,14 @@ class Finish(TaskChange, frozen=True):
             *(None, job.task_id, job.added, job.number, *times, outcome.value, job.node or ""),
             error=self.fault.text,
             traceback=self.fault.traceback,
-            output=self.output or job.output,  # A run that was lost has only what it had reported.
+            # A lost run has only the output that it had reported.
+            output=self.output or job.output,
         )
         tx.records.append(record)
         return record
 
-    def _remember(self, tx: Transaction, task: TaskRow, job: JobRow, outcome: Outcome) -> None:
+    def _update_task(self, tx: Transaction, task: TaskRow, job: JobRow, outcome: Outcome) -> None:
+        """Update the task's record of its last run, its failures and its losses."""
         at = micros(self.at)
         task.last_run, task.last_outcome, task.given_up = job.started_at, outcome.value, None
         if outcome is _SUCCEEDED:
@@ -240,14 +244,16 @@ class Finish(TaskChange, frozen=True):
             received = self.stretch is not None and self.stretch.received
             mail.after_success(tx, task, job, read=effects.read_inbox, received=received)
         if effects.follow_ups:
-            for made in add_quietly(tx, effects.follow_ups):
-                made.parent, made.root = task.id, task.root or task.id
+            for follow_up in add_from_run(tx, effects.follow_ups):
+                follow_up.parent, follow_up.root = task.id, task.root or task.id
         if effects.letters:
             mail.post(tx, effects.letters)
 
-    def _try_again(self, tx: Transaction, task: TaskRow, job: JobRow, delay: timedelta) -> None:
+    def _schedule_retry(
+        self, tx: Transaction, task: TaskRow, job: JobRow, delay: timedelta
+    ) -> None:
         failed = self.outcome is _FAILED
-        jobs.take_out_of_line(job)
+        jobs.dequeue(job)
         job.retries += failed
         if delay or failed:  # A run that was cut off keeps its place in the queue.
             job.due_at = micros(self.at) + span(delay)
@@ -257,7 +263,7 @@ class Finish(TaskChange, frozen=True):
     def _give_up(self, tx: Transaction, task: TaskRow, job: JobRow, record: AttemptRow) -> None:
         mismatched = self.stretch is not None and self.stretch.mismatched
         jobs.end(tx, task, job, jobs.GIVEN_UP, record, failed=True, mismatched=mismatched)
-        if self.outcome is not _FAILED:  # A run that was cut off is not yet counted.
+        if self.outcome is not _FAILED:  # `_update_task` has not counted a run that was cut off.
             note_failure(task, self._reason, micros(self.at))
         tx.tell(EventKind.GAVE_UP, task, job, self.fault.exception)
         if self.alerts:
@@ -265,17 +271,17 @@ class Finish(TaskChange, frozen=True):
             _add_on_give_up(tx, task, self._reason, job.headers)
 
     def _suspend(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
-        verdict = self.suspension
+        suspension = self.suspension
         if task.losses >= MAX_LOSSES:
-            verdict = Suspension(f"it lost its node {MAX_LOSSES} times in a row")
-        if verdict is not None:
+            suspension = Suspension(f"it lost its node {MAX_LOSSES} times in a row")
+        if suspension is not None:
             reported = task.given_up == job.number or not self.alerts
-            culprit = _host_of(tx, task, job) if verdict is self.suspension else task
-            verdict.impose(tx, culprit, self.fault.exception, quietly=reported)
+            culprit = _host_of(tx, task, job) if suspension is self.suspension else task
+            suspension.impose(tx, culprit, self.fault.exception, quietly=reported)
 
 
 def _host_of(tx: Transaction, task: TaskRow, job: JobRow) -> TaskRow:
-    """The task that has the job's instance and state: its actor, or else its own."""
+    """Return the task that owns the job's instance and state: its addressed actor, or `task`."""
     return (tx.task(job.actor) if job.actor else None) or task
 
 
@@ -289,7 +295,7 @@ class UnstorableSuccess(Finish, frozen=True):
 
 
 class Replayed(Finish, frozen=True):
-    """The end of a run that was only to find a job's undos. It is no part of the history."""
+    """The end of a replay that only collected a job's undos. It is left out of the history."""
 
     def _finish(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
         if job.limits:
@@ -310,7 +316,7 @@ class Unclaim(TaskChange, frozen=True):
         task, job = found
         if job.limits:
             tx.released.append(job.limits)
-        jobs.take_out_of_line(job)
+        jobs.dequeue(job)
         job.attempt -= not job.awaits
         if job.stopping:
             jobs.end(tx, task, job, job.stopping)
@@ -319,7 +325,7 @@ class Unclaim(TaskChange, frozen=True):
 
 
 class Report(TaskChange, frozen=True):
-    """How far a run has come, and what it has printed."""
+    """Store a running job's progress and output."""
 
     lease: Lease
     progress: tuple[float, float | None, str | None] | None
@@ -332,7 +338,7 @@ class Report(TaskChange, frozen=True):
 
 
 class Suspend(TaskChange, frozen=True):
-    """A supervisor's verdict on a failure between runs."""
+    """Suspend a task at its supervisor's request, after a failure between runs."""
 
     suspension: Suspension
     error: BaseException
@@ -351,7 +357,7 @@ def suspend(
     quietly: bool = False,
     by: str | None = None,
 ) -> None:
-    if task.holds & (Hold.SUSPENDED | Hold.REMOVED) or jobs.is_spent(tx, task):
+    if task.holds & (Hold.SUSPENDED | Hold.REMOVED) or jobs.is_exhausted(tx, task):
         return
     add_hold(task, Hold.SUSPENDED)
     task.suspended_by = None if by == task.id else by
@@ -367,9 +373,10 @@ def _add_on_give_up(tx: Transaction, task: TaskRow, error: str, headers: str | N
         return
     try:
         definition = define_on_give_up(code)
-    except (TypeError, ValueError):  # Its class is unusable here, so it waits as `missing`.
+    # The handler's class is unusable here, so it waits as `missing`.
+    except (TypeError, ValueError):
         definition = define_on_give_up(Code(code.name))
     data = tx.packing.pack({"task_id": task.id, "error": error}, "data")
     addition = Addition(unique_id(code.short_name), definition, Once(), data, moves=True)
     addition.headers = json.loads(headers) if headers else None
-    add_quietly(tx, [addition])
+    add_from_run(tx, [addition])

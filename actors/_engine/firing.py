@@ -20,24 +20,26 @@ from actors._schedules.wording import date_and_time
 from actors._tasks.policies import CatchUp, Overlap
 
 MAX_JOBS = 1000
-"""How many jobs of one task the clock may have made and not yet seen end."""
+"""The most unfinished jobs that a schedule may make for one task."""
 
 STALE = 60 * SECOND
-"""A time that is noticed later than this has passed unattended."""
+"""A time that is noticed later than this counts as having passed while no node was running."""
 
 UNATTENDED = "no node was there to run it in time"
 _OVERLAPS = "an earlier job was still under way"
 _CAPACITY = {Overlap.SKIP: 1, Overlap.QUEUE: 2, Overlap.ALLOW: MAX_JOBS}
 
 
-class Passed(NamedTuple):
-    first: int | None  # The first time that has come, apart from those during a hold.
-    times: list[int]  # The latest of the times that have come.
+class _DueTimes(NamedTuple):
+    """The times of a schedule that have fallen due since it last fired."""
+
+    first: int | None  # The first due time, ignoring those that fell during a hold.
+    times: list[int]  # The latest due times, as many as `catch_up` may run.
     next_at: int | None
 
 
 class ScheduleFailed(Exception):
-    """Its cause is what the task's schedule has raised."""
+    """A user's schedule has raised an exception, which is this one's `__cause__`."""
 
 
 def timetable_of(task: TaskRow, schedule: Schedule) -> Schedule:
@@ -51,13 +53,13 @@ def without_spread(task: TaskRow, schedule: Schedule, due: int) -> int:
 
 
 def resumed_at(tx: Transaction, task: TaskRow) -> int:
-    """The times before this fell into a hold of the task, or a pause of its group."""
+    """When the task's last hold, or its group's last pause, ended. Earlier times are skipped."""
     group = tx.groups.get(task.task_group)
     return max(task.resumed_at or ALWAYS, (group and group.resumed_at) or ALWAYS)
 
 
 def complete(tx: Transaction, task: TaskRow) -> bool:
-    """Bring the row in line with this node's code. Return whether the node can run the task."""
+    """Update the row from this node's code. Return whether the node can run the task."""
     definition, schedule = tx.definition(task), tx.schedule(task)
     if type(schedule) is Unreadable and not task.one_shot:
         isolate(tx, task, schedule.reason)
@@ -74,16 +76,16 @@ def complete(tx: Transaction, task: TaskRow) -> bool:
 
 
 def fire(tx: Transaction, task: TaskRow, ahead_until: int, asked: list[Hashable]) -> bool:
-    """Make the jobs that are due. Return `False` if the task's own schedule has yet to answer.
+    """Make the jobs that are due. Return `False` if a user's schedule is still computing.
 
-    `asked` gets the key of each call to such a schedule whose answer is used. An idle task also
+    The key of each background call whose answer is used is appended to `asked`. An idle task also
     gets its job for a time up to `ahead_until`, so that only the claim is left to do by then.
     """
     drop_late(tx, task)
     idle = not (tx.jobs(task) or task.backlog or task.mail) and is_built_in(tx.schedule(task))
     if task.next_at is not None and task.next_at <= (ahead_until if idle else tx.due_by):
-        schedule = _follow_code(tx, task)
-        if (passed := _ask(tx, task, schedule, asked)) is None:
+        schedule = _adopt_code_schedule(tx, task)
+        if (passed := _ask_schedule(tx, task, schedule, asked)) is None:
             return False
         _advance(tx, task, schedule, passed)
         drop_late(tx, task)
@@ -93,13 +95,16 @@ def fire(tx: Transaction, task: TaskRow, ahead_until: int, asked: list[Hashable]
     return True
 
 
-def _follow_code(tx: Transaction, task: TaskRow) -> Schedule:
-    """A class's or decorator's schedule is as this node's code has it, from the next time on."""
+def _adopt_code_schedule(tx: Transaction, task: TaskRow) -> Schedule:
+    """Return the task's schedule.
+
+    If a class or decorator gives it, adopt this node's version from the next time on.
+    """
     definition, stored = tx.definition(task), tx.schedule(task)
     if "schedule" in definition.given or not (defaults := definition.code.defaults):
         return stored
     own = defaults.schedule
-    # `After` needs the dependencies that only a declaration makes, and that may refuse it.
+    # Leave `After` to a declaration, which makes its dependencies and may refuse them.
     if not isinstance(own, Schedule) or isinstance(own, Once | After) or task.next_at is None:
         return stored
     if not tx.packing.same(own, stored):
@@ -108,42 +113,49 @@ def _follow_code(tx: Transaction, task: TaskRow) -> Schedule:
     return own
 
 
-def _ask(
+def _ask_schedule(
     tx: Transaction, task: TaskRow, schedule: Schedule, asked: list[Hashable]
-) -> Passed | None:
+) -> _DueTimes | None:
+    """Ask the schedule for its due times.
+
+    A user's schedule is asked in the background, and the result is `None` until it has answered.
+    """
     assert task.next_at is not None
     policy = tx.definition(task).options.catch_up
     question = (task.next_at, resumed_at(tx, task), max(tx.due_by, task.next_at), policy)
     anchored = functools.partial(schedule._anchored, moment(task.anchor), task.id)
     try:
         if tx.store.code is None or is_built_in(schedule):
-            return _passed(anchored(), *question)
+            return _due_times(anchored(), *question)
         key = (task.id, task.added, task.anchor, *question[:2])
-        call = tx.store.code.background.call(key, lambda: _passed(anchored(), *question))
+        call = tx.store.code.background.call(key, lambda: _due_times(anchored(), *question))
         if not call.done():
             return None
         asked.append(key)
-        passed: Passed = call.result()
+        passed: _DueTimes = call.result()
         return passed
     except (Exception, SystemExit) as error:
         raise ScheduleFailed from error
 
 
-def _passed(timetable: Schedule, due: int, resumed: int, until: int, policy: CatchUp) -> Passed:
+def _due_times(
+    timetable: Schedule, due: int, resumed: int, until: int, policy: CatchUp
+) -> _DueTimes:
     first, end = moment(due), moment(until)
     if due < resumed:
         if (after_hold := following(timetable, moment(resumed - 1))) is None or after_hold > end:
-            return Passed(None, [], optional_micros(after_hold))
+            return _DueTimes(None, [], optional_micros(after_hold))
         first = after_hold
     times = [first]
     if (upcoming := following(timetable, first)) is not None and upcoming <= end:
         count = MAX_JOBS if policy is CatchUp.ALL else 1
         times = [first, *latest(timetable, first, end, count)][-count:]
         upcoming = following(timetable, times[-1])
-    return Passed(micros(first), list(map(micros, times)), optional_micros(upcoming))
+    return _DueTimes(micros(first), list(map(micros, times)), optional_micros(upcoming))
 
 
-def _advance(tx: Transaction, task: TaskRow, schedule: Schedule, passed: Passed) -> None:
+def _advance(tx: Transaction, task: TaskRow, schedule: Schedule, passed: _DueTimes) -> None:
+    """Move `next_at` on, and make or drop a job for each time that has passed."""
     (first, times, next_at), due = passed, task.next_at
     task.next_at = next_at
     if due is not None and due != first:
@@ -159,11 +171,14 @@ def _advance(tx: Transaction, task: TaskRow, schedule: Schedule, passed: Passed)
     if first >= task.anchor and (unattended or times != [first]):
         _catch_up(tx, task, schedule, first, times, unattended=unattended)
     else:
-        _offer(tx, task, schedule, first)
+        _make_job_or_skip(tx, task, schedule, first)
 
 
 def _alert_if_hanging(tx: Transaction, task: TaskRow, due: int) -> None:
-    """A run that has only just begun is not to blame, nor one that is within its `timeout`."""
+    """Alert if a run is still going when its task's next time comes.
+
+    A run that began recently is not reported, nor is one that has a `timeout`.
+    """
     if tx.definition(task).options.timeout is not None:
         return
     half_period = ((task.next_at or due) - due) // 2
@@ -177,9 +192,10 @@ def _alert_if_hanging(tx: Transaction, task: TaskRow, due: int) -> None:
 
 
 def _crowds_out_others(tx: Transaction, task: TaskRow) -> bool:
-    """Overlapping runs leave a node one free token for every four that they take.
+    """Whether another overlapping run would take too much of this node.
 
-    A task with `catch_up="all"` has asked that none of its times be dropped.
+    Such runs must leave one token free for every four that they take. A task with `catch_up="all"`
+    is exempt, since it has asked that none of its times be dropped.
     """
     runs = sum(job.holder == tx.node.identity for job in tx.jobs(task))
     crowds = runs >= 4 and 4 * (tx.free_tokens - 1) < runs
@@ -195,12 +211,12 @@ def has_room(tx: Transaction, task: TaskRow) -> bool:
 
 
 def skip(tx: Transaction, task: TaskRow, due: int, *, awaited: bool) -> None:
-    """Drop a time for `overlap`. It is `awaited` if the tasks that come after expect a run."""
+    """Drop a time because of `overlap`. `awaited` means that followers expect a run for it."""
     tx.tell(EventKind.SKIPPED, task, due)
     (jobs.drop_times if awaited else jobs.record_dropped)(tx, task, due, Dropped.SKIPPED, _OVERLAPS)
 
 
-def _offer(tx: Transaction, task: TaskRow, schedule: Schedule, due: int) -> None:
+def _make_job_or_skip(tx: Transaction, task: TaskRow, schedule: Schedule, due: int) -> None:
     if has_room(tx, task) and not _crowds_out_others(tx, task):
         jobs.make_job(tx, task, without_spread(task, schedule, due), due)
     else:
@@ -216,21 +232,31 @@ def _catch_up(
     *,
     unattended: bool,
 ) -> None:
+    """Apply the task's `catch_up` policy to the times that were noticed late."""
     options, unfinished = tx.definition(task).options, len(tx.jobs(task)) + task.backlog
     if options.catch_up is CatchUp.SKIP and tx.now - times[-1] > STALE:
         times = []
     elif options.catch_up is CatchUp.ALL:
         times = times[max(0, unfinished + len(times) - MAX_JOBS - 1) :]
     if times[:1] != [first]:
-        missed, kept = without_spread(task, schedule, first), times[0] if times else task.next_at
-        until = min(without_spread(task, schedule, kept) - 1, tx.due_by) if kept else tx.due_by
+        missed, first_kept = (
+            without_spread(task, schedule, first),
+            times[0] if times else task.next_at,
+        )
+        until = (
+            min(without_spread(task, schedule, first_kept) - 1, tx.due_by)
+            if first_kept
+            else tx.due_by
+        )
         why = f"{UNATTENDED}, nor any other before {moment(until + 1):%Y-%m-%d %H:%M:%S} UTC"
         jobs.drop_times(tx, task, missed, Dropped.MISSED, why, until=until)
         if options.catch_up is not CatchUp.ONCE:
-            tell_of_miss(tx, task, missed, why)
-    if (ahead := jobs.under_way(tx, task)) and not (unattended and _lines_up(tx, task, ahead[0])):
+            _report_miss(tx, task, missed, why)
+    if (ahead := jobs.under_way(tx, task)) and not (
+        unattended and _may_queue_behind(tx, task, ahead[0])
+    ):
         for due in times:
-            _offer(tx, task, schedule, due)
+            _make_job_or_skip(tx, task, schedule, due)
         return
     if times and unfinished >= _CAPACITY[options.overlap] and options.catch_up is not CatchUp.ALL:
         _displace(
@@ -240,10 +266,10 @@ def _catch_up(
         jobs.make_job(tx, task, without_spread(task, schedule, due), due)
 
 
-def _lines_up(tx: Transaction, task: TaskRow, ahead: JobRow) -> bool:
-    """Whether a catch-up waits behind a job that is under way, and does not count as overlapping.
+def _may_queue_behind(tx: Transaction, task: TaskRow, ahead: JobRow) -> bool:
+    """Whether a catch-up job may queue behind `ahead` without counting as an overlap.
 
-    It does behind a run that the downtime itself has cut off.
+    It may if the downtime itself cut off or delayed that job.
     """
     if tx.definition(task).options.catch_up is CatchUp.ALL:
         return True
@@ -253,7 +279,7 @@ def _lines_up(tx: Transaction, task: TaskRow, ahead: JobRow) -> bool:
 
 
 def _displace(tx: Transaction, task: TaskRow, kind: EventKind) -> None:
-    """Drop the last job that the clock has made and that has not started, for a later one."""
+    """Drop the newest scheduled job that has not started, to make room for a later time."""
     if unstarted := [job for job in tx.jobs(task) if not (job.attempt or job.extra)]:
         why = "a later job took its place"
         record = jobs.record_dropped(tx, task, unstarted[-1], Dropped(kind), why)
@@ -273,10 +299,10 @@ def drop_late(tx: Transaction, task: TaskRow) -> None:
 def miss(tx: Transaction, task: TaskRow, job: JobRow, why: str, *, failed: bool) -> None:
     record = jobs.record_dropped(tx, task, job, Dropped.MISSED, why)
     jobs.end(tx, task, job, jobs.MISSED, record, failed=failed)
-    tell_of_miss(tx, task, job, why)
+    _report_miss(tx, task, job, why)
 
 
-def tell_of_miss(tx: Transaction, task: TaskRow, what: JobRow | int, why: str) -> None:
+def _report_miss(tx: Transaction, task: TaskRow, what: JobRow | int, why: str) -> None:
     tx.tell(EventKind.MISSED, task, what)
     due = moment(what if isinstance(what, int) else what.scheduled_for)
     raise_alert(tx, task, AlertKind.MISSED, f"It was due at {date_and_time(due)}, but {why}.")

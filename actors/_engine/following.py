@@ -5,27 +5,30 @@ from msgspec.structs import astuple, replace
 from actors._db.tables import DEPENDENCIES, DependencyRow, Stage, TaskRow
 from actors._engine import jobs, matching
 from actors._engine.joins import Join, join_of
-from actors._engine.linking import Upstream, absence_of, in_parts, is_to_come
+from actors._engine.linking import Upstream, absence_of, in_chunks, is_pending
 from actors._engine.transaction import Ending, Transaction
 from actors._model.times import ALWAYS, NEVER
 
-_CHANGING = list(DEPENDENCIES.columns)[len(DEPENDENCIES.key) :]
+_VALUE_COLUMNS = list(DEPENDENCIES.columns)[len(DEPENDENCIES.key) :]
 
 
 class Propagation:
-    """It works in waves and not by recursion, since a chain may be thousands of tasks long."""
+    """Passes endings down a pipeline.
+
+    It loops and does not recurse, since a chain may be thousands of tasks long.
+    """
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
         self._joins: dict[str, Join | None] = {}
-        self._vacated: list[tuple[str, int]] = []  # Ended jobs, for which others may have waited.
+        self._ended: list[tuple[str, int]] = []  # Ended jobs, for which others may have waited.
 
     def run(self) -> None:
         tx = self._tx
-        while tx.followed or tx.to_review or tx.ended_jobs or self._close_overtaken():
+        while tx.followed or tx.followers_to_review or tx.ended_jobs or self._close_overtaken():
             self._note_ended_jobs()
             self._pass_on()
-            reviews, tx.to_review = tx.to_review, {}
+            reviews, tx.followers_to_review = tx.followers_to_review, {}
             for task_id, has_ended in reviews.items():
                 if join := self._join(task_id):
                     join.review(has_ended=has_ended)
@@ -43,7 +46,11 @@ class Propagation:
         return self._joins[task_id]
 
     def _close_overtaken(self) -> bool:
-        """Return `True` as soon as a task has missed a time, which those below must hear first."""
+        """Close the sets of inputs that later runs have overtaken.
+
+        Return `True` as soon as a task misses a time, because its followers must hear of that
+        first.
+        """
         for task_id in [id for id, join in self._joins.items() if join and join.to_close]:
             if join := self._join(task_id):
                 matching.close_overtaken(join)
@@ -55,9 +62,9 @@ class Propagation:
         ended, self._tx.ended_jobs = self._tx.ended_jobs, []
         for task, job in ended:
             if task.followed:
-                self._vacated.append((task.id, job.number))
+                self._ended.append((task.id, job.number))
             if not task.one_shot and (join := self._join(task.id)):
-                join.let_inputs_go(job)
+                join.release_inputs(job)
 
     def _pass_on(self) -> None:
         tx = self._tx
@@ -66,57 +73,61 @@ class Propagation:
         for ending in tx.endings:
             endings.setdefault(ending.task_id, []).append(ending)
         tx.endings = []
-        news: list[tuple[DependencyRow, DependencyRow]] = []
-        for ids in in_parts(changed):
+        updates: list[tuple[DependencyRow, DependencyRow]] = []
+        for ids in in_chunks(changed):
             for old in tx.session.select(DEPENDENCIES, "upstream IN ?", ids):
                 upstream = tx.peek(old.upstream)
                 assert upstream is not None
                 update = _with_one_shot if old.once else _with_repeating
                 new = update(tx, old, upstream, endings.get(old.upstream, []))
                 if new != old or old.upstream in endings:
-                    news.append((old, new))
-        tx.lock(new.follower for _, new in news)
+                    updates.append((old, new))
+        tx.lock(new.follower for _, new in updates)
         # A follower may have been linked anew before it was locked.
-        news = [
+        updates = [
             (old, new)
-            for old, new in news
+            for old, new in updates
             if (follower := tx.peek(new.follower)) and follower.join_id == new.join_id
         ]
         tx.session.update(
-            DEPENDENCIES, _CHANGING, [astuple(new) for old, new in news if new != old]
+            DEPENDENCIES, _VALUE_COLUMNS, [astuple(new) for old, new in updates if new != old]
         )
-        for old, new in news:
+        for old, new in updates:
             if new.once:
                 ended = new.upstream in endings and new.state != Upstream.PENDING
-                tx.to_review[new.follower] = tx.to_review.get(new.follower, False) or ended
+                tx.followers_to_review[new.follower] = (
+                    tx.followers_to_review.get(new.follower, False) or ended
+                )
             elif join := self._join(new.follower):
-                self._tell(join, old, new, endings.get(new.upstream, []))
+                self._notify_follower(join, old, new, endings.get(new.upstream, []))
 
-    def _tell(
+    def _notify_follower(
         self, join: Join, old: DependencyRow, new: DependencyRow, endings: list[Ending]
     ) -> None:
         for ending in endings:
-            matching.note(join, ending)
+            matching.record_input(join, ending)
         if new != old and new.state == Upstream.ABSENT and not matching.try_unmatched(join):
             upstream = self._tx.peek(new.upstream)
             if upstream and (gone := absence_of(upstream)) and not (join.always or endings):
-                join.skip(self._tx.now, gone)  # Otherwise nothing would say why it has stopped.
+                # Otherwise nothing would say why the follower has stopped.
+                join.skip(self._tx.now, gone)
         join.skip_for_one_shots()
 
     def _wake_waiters(self) -> None:
-        if not self._vacated:
+        """Reconsider the waiting jobs that were blocked by a job which has now ended."""
+        if not self._ended:
             return
-        tx, vacated = self._tx, set(self._vacated)
+        tx, ended = self._tx, set(self._ended)
         sql = "SELECT task_id, waits_for, waits_for_job FROM actors_jobs WHERE waits_for IN ?"
         waiters = [
             waiter
-            for first in range(0, len(self._vacated), 1000)
-            for part in [self._vacated[first : first + 1000]]
+            for first in range(0, len(self._ended), 1000)
+            for part in [self._ended[first : first + 1000]]
             for waiter in tx.session.fetch(
                 f"{sql} AND waits_for_job IN ? {tx.session.latest}",
                 *(sorted(set(column)) for column in zip(*part, strict=True)),
             )
-            if tuple(waiter[1:]) in vacated
+            if tuple(waiter[1:]) in ended
         ]
         tx.lock(task_id for task_id, *_ in waiters)
         for task_id, *blocker in set(map(tuple, waiters)):
@@ -130,19 +141,20 @@ class Propagation:
 def _with_one_shot(
     tx: Transaction, dependency: DependencyRow, upstream: TaskRow, endings: list[Ending]
 ) -> DependencyRow:
+    """Return the dependency as it is after these endings of its one-shot upstream."""
     if endings:
         _, _, cause, result, _ = endings[-1]
         state = Upstream.SUCCEEDED if cause is None else Upstream.FAILED
         if cause is not None and dependency.result is not None:
-            # A job that an earlier success has made may have yet to start, and needs that result.
+            # Keep an earlier success's result: a job that it made may not have started yet.
             join = join_of(tx, tx.peek(dependency.follower))
             result = None if join and join.always else dependency.result
         dependency = replace(dependency, state=state, cause=cause, result=result)
     if gone := absence_of(upstream):
         if dependency.state == Upstream.PENDING:
             return replace(dependency, state=Upstream.FAILED, cause=gone)
-    elif upstream.one_shot and is_to_come(tx, upstream):
-        # Its last result stays, for a job of the follower that has yet to start.
+    elif upstream.one_shot and is_pending(tx, upstream):
+        # The last result is kept for a job of the follower that has yet to start.
         return replace(dependency, state=Upstream.PENDING, cause=None)
     return dependency
 
@@ -150,13 +162,15 @@ def _with_one_shot(
 def _with_repeating(
     tx: Transaction, dependency: DependencyRow, upstream: TaskRow, endings: list[Ending]
 ) -> DependencyRow:
+    """Return the dependency as it is after these endings of its repeating upstream."""
+
     def absent(cause: str | None, since: int | None, until: int | None) -> DependencyRow:
         state = Upstream.PRESENT if cause is None else Upstream.ABSENT
         return replace(dependency, state=state, cause=cause, absent_from=since, absent_until=until)
 
     if gone := absence_of(upstream):
         return absent(gone, ALWAYS, NEVER)
-    if jobs.is_spent(tx, upstream):
+    if jobs.is_exhausted(tx, upstream):
         return absent(f"{upstream.id!r} has no more runs", ALWAYS, NEVER)
     if spans := [each for each in endings if each.until is not None]:
         return absent(spans[-1].cause, spans[-1].due, spans[-1].until)

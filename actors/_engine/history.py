@@ -27,7 +27,7 @@ _FATE = f"""(
 
 
 class HistoryFilter(NamedTuple):
-    """Times are microseconds."""
+    """Which records of the history to read. Times are microseconds."""
 
     task_id: str | None = None
     job: JobId | None = None
@@ -42,7 +42,7 @@ class HistoryFilter(NamedTuple):
 
 
 class Fate(Row):
-    """Where a job stands."""
+    """Whether a job is still pending and, if not, how it ended."""
 
     pending: bool
     keeps_result: bool
@@ -51,7 +51,10 @@ class Fate(Row):
 
 
 class Endings(dict[tuple[int | None, int | None], AttemptRow]):
-    """The last runs of a task's jobs, by their `added` and `number`. A handle keeps them alive."""
+    """The last run of each job of a task, by `added` and `number`.
+
+    It lives only while a handle refers to it.
+    """
 
 
 def as_record(row: AttemptRow) -> RunRecord:
@@ -67,7 +70,7 @@ def as_record(row: AttemptRow) -> RunRecord:
 
 
 def page(session: Session, wanted: HistoryFilter) -> Page[RunRecord]:
-    # With a task, the task's own index is the one to use, so the other is kept out.
+    # Given a task, the index by task is the better one, so keep the database off the other.
     outcome = "outcome" if wanted.task_id is None else session.unindexed("outcome")
     conditions: dict[str, object] = {
         "task_id = ?": wanted.task_id,
@@ -94,7 +97,7 @@ def page(session: Session, wanted: HistoryFilter) -> Page[RunRecord]:
 
 
 def _readable(rows: list[AttemptRow]) -> list[RunRecord]:
-    """A damaged record is left out, so that it does not take the others with it."""
+    """Convert the rows, and leave out damaged ones so that they do not fail the whole page."""
     records = []
     for row in rows:
         try:
@@ -118,7 +121,7 @@ def last_failure(session: Session, task_id: str) -> AttemptRow | None:
 
 
 def first_ending(session: Session, task: TaskRow, after: int) -> AttemptRow | None:
-    """The first run after this one in the history that has ended its job."""
+    """Return the first run that ended a job of this task, and whose id is above `after`."""
     where = "task_id = ? AND id > ? AND added = ? AND attempt > 0 AND ending IS NOT NULL"
     return next(
         iter(session.select(ATTEMPTS, where, task.id, after, task.added, order="id", limit=1)), None

@@ -1,10 +1,13 @@
-"""Why a task starts nothing. A group's pause is no hold: it is one row, which claims consult."""
+"""The holds that keep a task from starting jobs.
+
+A group's pause is not a hold: it is one row, which claims consult.
+"""
 
 from actors._db.tables import JobRow, TaskRow
 
 
 class Hold:
-    """Flags, each of which is lifted apart from the others."""
+    """The bits of `TaskRow.holds`. Each is set and cleared independently."""
 
     PAUSED = 1
     DISABLED = 2
@@ -18,7 +21,7 @@ class Hold:
 def add_hold(task: TaskRow, hold: int) -> None:
     if not task.holds & hold:
         task.holds |= hold
-        task.hold_count += 1  # What was asked for under the earlier holds does not pass this one.
+        task.hold_count += 1  # A job that was allowed past the earlier holds must stop at this one.
 
 
 def remove_holds(task: TaskRow, holds: int, now: int) -> None:
@@ -34,6 +37,7 @@ def remove_holds(task: TaskRow, holds: int, now: int) -> None:
 
 
 def passes_holds(task: TaskRow, job: JobRow) -> bool:
-    if job.stopping:  # All that is left to do is the replay that finds its undos.
+    """Whether the job may start despite its task's holds, as one from `run_now` may."""
+    if job.stopping:  # The job only has to be replayed to collect its undos.
         return True
     return not task.holds or (job.past_hold == task.hold_count and not task.holds & Hold.GONE)

@@ -40,8 +40,10 @@ class Intake:
         submitted: bool = False,
         follow_up: bool = False,
     ) -> Addition:
-        """A call that is `submitted` ignores the task's own id and schedule, and its data is
-        checked and copied as on a durable store, whatever the store is.
+        """Validate a task and pack its data.
+
+        A `submitted` call ignores the task's own id and schedule. Its data is checked and copied as
+        for a durable store, even in memory.
         """
         addition = prepare(
             task,
@@ -66,7 +68,8 @@ class Intake:
         packing = DURABLE if submitted else self._packing
         if addition.definition.runs_outside:
             _check_outside(code)
-            packing = packing if code.is_command else DURABLE  # it travels as text
+            # The data reaches the process as text.
+            packing = packing if code.is_command else DURABLE
         addition.data = packing.pack_data(addition.data, code)
         if addition.default_id or addition.id == code.short_name:
             addition.repeated = addition.id in self._default_ids
@@ -76,7 +79,7 @@ class Intake:
     def take_all(
         self, specs: Iterable[tuple[Any, Schedule | None, Any]], app: str | None = None
     ) -> list[Addition]:
-        """Each has the first arguments of `take`."""
+        """Call `take` for each (task, schedule, options), and refuse duplicate ids."""
         additions: dict[str, Addition] = {}
         for task, schedule, options in specs:
             addition = self.take(task, schedule, options.copy(), app)
@@ -87,7 +90,7 @@ class Intake:
     def take_edits(
         self, code: Code, schedule: Schedule | None, edits: Mapping[str, Any]
     ) -> tuple[dict[str, Any], DataEdit | None]:
-        """The options as checked, with `None` for those that are cleared, and the data if given."""
+        """Validate an edit. Return its options, with `None` for cleared ones, and its data edit."""
         given = {name: value for name, value in edits.items() if value is not None}
         data = {**checked_data(given.pop("data", {})), **checked_data(given.pop("update_data", {}))}
         if not isinstance(removed := given.pop("remove_data", ()), list | tuple):
@@ -112,6 +115,7 @@ class Intake:
 
 
 def _check_outside(code: Code) -> None:
+    """Raise unless the code can run in another process."""
     if os.name != "posix":
         raise ValueError("commands and process = True need process groups, which this system lacks")
     if code.target is not None and not code.is_command:

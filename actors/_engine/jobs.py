@@ -1,6 +1,6 @@
 """The life of a job outside its runs: how it is made, lined up and ended.
 
-A `reason` for an ending goes on from the task's id, as in "was missed".
+An ending's `reason`, such as "was missed", completes a sentence that begins with the task's id.
 """
 
 import json
@@ -25,7 +25,7 @@ GIVEN_UP = "was given up"
 SET_ASIDE = "was called off by its parent"
 MISSED = "was missed"
 REPLACED = "was replaced"
-"""The tasks that come after it wait for the job that has replaced it."""
+"""After this ending, followers keep waiting for the job that has replaced the old one."""
 
 
 def make_job(
@@ -53,19 +53,19 @@ def line_up(tx: Transaction, task: TaskRow, job: JobRow) -> None:
     tx.move_job(task, job, Stage.OPEN if task.one_shot else _stage_in_line(tx, task))
 
 
-def window_of(definition: Definition) -> int:
+def max_open_jobs(definition: Definition) -> int:
     """How many of a task's jobs may be open and not yet started. The others are its backlog."""
     return 64 if definition.options.overlap is Overlap.ALLOW else 4
 
 
 def _stage_in_line(tx: Transaction, task: TaskRow) -> int:
     unstarted = sum(not job.attempt for job in tx.jobs(task))
-    full = task.backlog or unstarted >= window_of(tx.definition(task))
+    full = task.backlog or unstarted >= max_open_jobs(tx.definition(task))
     return Stage.BACKLOG if full else Stage.OPEN
 
 
 def ask_past_holds(tx: Transaction, task: TaskRow, job: JobRow) -> None:
-    """Let a job that a user asks for pass the holds and the pause that there are now."""
+    """Let a job that a user has asked for start despite the current holds and group pause."""
     job.past_hold = task.hold_count if task.holds else None
     job.past_pause = tx.pause_of(tx.definition(task).options.group)
 
@@ -87,7 +87,7 @@ def own_job(tx: Transaction, task: TaskRow) -> JobRow | None:
     return job if job is not None and job.stage == Stage.OPEN else None
 
 
-def is_spent(tx: Transaction, task: TaskRow) -> bool:
+def is_exhausted(tx: Transaction, task: TaskRow) -> bool:
     """Whether the task will never run again by itself."""
     has_jobs = tx.jobs(task) or task.backlog or task.waiting
     return not (has_jobs or task.next_at is not None or task.open_ended)
@@ -97,7 +97,7 @@ def key_of_job(job: JobRow) -> str:
     return key_of(job.task_id, moment(job.scheduled_for), job.added, job.number)
 
 
-def as_started(tx: Transaction, task: TaskRow, job: JobRow) -> tuple[Definition, Packed]:
+def definition_and_data(tx: Transaction, task: TaskRow, job: JobRow) -> tuple[Definition, Packed]:
     """The definition and the data of the job's next attempt."""
     definition = tx.definition(task)
     data = job.data if job.pinned else tx.definitions.data(definition, task.data)
@@ -108,7 +108,7 @@ def as_started(tx: Transaction, task: TaskRow, job: JobRow) -> tuple[Definition,
 
 def route(tx: Transaction, task: TaskRow, job: JobRow) -> None:
     """Give the job what a claim needs, from its task as that is now."""
-    definition, data = as_started(tx, task, job)
+    definition, data = definition_and_data(tx, task, job)
     options, needs = definition.options, task.needs
     if job.definition is not None and tx.store.database.durable:
         needs += f" {OPTIONAL}{tx.definitions.of(job.definition).code.name}"
@@ -135,16 +135,18 @@ def end(
     cause: str | None = None,
     mismatched: bool = False,
 ) -> None:
-    """Without a `reason` the job has succeeded. One that has `failed` is kept for `retry_now`.
+    """End a job. Without a `reason` it has succeeded. If `failed`, it is kept for `retry_now`.
 
-    `record` is its last entry in the history. `cause` is for the tasks that come after it, if the
-    cause lies with another task. If it has `mismatched`, its children go on and no undo runs.
+    `record` is its last entry in the history. `cause` is what followers are told if another task is
+    to blame. `mismatched` means that a replay did not match the saved steps, in which case the
+    job's children go on and no undo runs.
     """
     failed = (failed or reason == SET_ASIDE) and not job.superseded
-    if reason and job.replays:  # It ends when a replay has found its undos.
-        take_out_of_line(job)
+    if reason and job.replays:  # The job cannot end until a replay has collected its undos.
+        dequeue(job)
         job.stopping, job.due_at, job.awaits = job.stopping or reason, tx.now, None
-        tx.ending_jobs.append((task, job, failed))  # A child may hold the token for that replay.
+        # Call its children off now, since one may hold the token for that replay.
+        tx.ending_jobs.append((task, job, failed))
         return
     if failed:
         task.given_up = job.number
@@ -172,9 +174,12 @@ def end(
 def wind_up(
     tx: Transaction, task: TaskRow, job: JobRow, reason: str | None, *, failed: bool = False
 ) -> None:
-    """Hand a job that has ended over to `children`, which has it `leave` in the end."""
+    """Move an ended job to the stage `ENDING`.
+
+    The module `children` calls `leave` once the job's children and undos are done.
+    """
     tx.move_job(task, job, Stage.ENDING)
-    take_out_of_line(job)
+    dequeue(job)
     job.ending, job.awaits = reason or "", None
     job.state = State.SKIPPED if failed else State.BLOCKED
     tx.ending_jobs.append((task, job, failed))
@@ -190,10 +195,11 @@ def leave(
     result: str | None = None,
     mismatched: bool = False,
 ) -> None:
+    """Tell the job's parent, and then delete the job or keep it as failed."""
     _tell_parent(tx, job, reason, result, mismatched=mismatched)
     if failed:
         tx.move_job(task, job, Stage.FAILED)
-        take_out_of_line(job)
+        dequeue(job)
         job.due_at, job.stopping, job.awaits, job.ending = tx.now, None, None, None
         job.state = State.SKIPPED if reason == SET_ASIDE else job.state
     else:
@@ -214,12 +220,13 @@ def _tell_parent(
 
 
 def wake(tx: Transaction, job: JobRow) -> None:
+    """Make a job that waits in a durable call due now."""
     if job.awaits and job.state != State.RUNNING:
         job.due_at = min(job.due_at, tx.now)
 
 
-def take_out_of_line(job: JobRow) -> None:
-    """Leave the job in no index and with no node, until `settle` gives it its place."""
+def dequeue(job: JobRow) -> None:
+    """Take the job out of every queue and away from its node, until `settle` places it."""
     job.state = State.BLOCKED
     job.holder = job.claim = job.node = job.started_at = job.progress = job.output = None
     job.wake_at = job.waitlist = job.waits_for = job.waits_for_job = None
@@ -242,7 +249,7 @@ def drop_times(
     until: int | None = None,
     cause: str | None = None,
 ) -> None:
-    """A time of a repeating task makes no job, nor does any other from there to `until`."""
+    """Record that a repeating task gets no job for `due`, or for any time from there to `until`."""
     record_dropped(tx, task, due, outcome, why).due_until = until
     if task.followed:
         tx.endings.append(Ending(task.id, due, cause or f"{task.id!r} was {outcome}", None, until))

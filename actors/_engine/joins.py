@@ -1,4 +1,4 @@
-"""One task with `After`: its jobs that wait, and what they wait for.
+"""A follower, which is a task with `After`: its waiting jobs, and what they wait for.
 
 A complete set of runs makes a job that waits. That job is let go only when no task above it in the
 pipeline has work left for its time, so running one night again runs each step once.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from actors._db.tables import DEPENDENCIES, INPUTS, JobRow, Retention, Stage, State, TaskRow
 from actors._engine import jobs
-from actors._engine.linking import Upstream, in_parts
+from actors._engine.linking import Upstream, in_chunks
 from actors._engine.transaction import Transaction
 from actors._model.enums import Dropped, EventKind
 from actors._model.times import ALWAYS, span
@@ -41,17 +41,17 @@ SELECT task_id, number, scheduled_for FROM (
 """
 
 
-class Overtaking(NamedTuple):
-    """A run that has ended while earlier ones, from `oldest` on, have no set."""
+class OvertakingRun(NamedTuple):
+    """A run that has ended while earlier inputs, from `oldest` on, are still unmatched."""
 
-    completes: bool
+    completes: bool  # Whether this run has completed a set.
     due: int
     upstream: str
     oldest: int
 
 
 class Join:
-    """It serves one transaction, in which its task is locked."""
+    """The operations on one follower. It lasts for one transaction, which has locked the task."""
 
     def __init__(self, tx: Transaction, task: TaskRow, schedule: After) -> None:
         assert task.join_id is not None
@@ -62,29 +62,35 @@ class Join:
         self.within = span(schedule.within)
         self.always = schedule.always
         self.to_release: dict[int, JobRow] = {}
-        self.to_close: list[Overtaking] = []
+        self.to_close: list[OvertakingRun] = []
 
     @functools.cached_property
-    def _above(self) -> list[tuple[str, bool, int]]:
+    def _upstream_rows(self) -> list[tuple[str, bool, int]]:
         self.tx.write_links()
         return self.tx.session.fetch(_ANCESTORS, self.id)
 
     @functools.cached_property
     def reach(self) -> int:
-        """How much earlier than its own job a run above it may be due, by each `within` between."""
-        return max((int(reach) for _, once, reach in self._above if not once), default=0)
+        """How much earlier than the follower's job an upstream run may be due.
+
+        Each `within` on the path adds to it.
+        """
+        return max((int(reach) for _, once, reach in self._upstream_rows if not once), default=0)
 
     @functools.cached_property
     def ancestors(self) -> dict[bool, list[str]]:
-        """The ids of all the tasks above it, by whether they are one-shots."""
+        """The ids of all direct and indirect upstream tasks, by whether they are one-shots."""
         found: dict[bool, list[str]] = {True: [], False: []}
-        for task_id, once, _ in self._above:
+        for task_id, once, _ in self._upstream_rows:
             found[bool(once)].append(task_id)
         return found
 
     def unfinished(self, ids: list[str], since: int, until: int) -> tuple[str, int] | None:
-        """One of these tasks that has a job for a time in this span, and the job's number."""
-        for part in in_parts(ids):
+        """Find an unfinished job of these tasks in this span.
+
+        Return its task's id and its number.
+        """
+        for part in in_chunks(ids):
             for task_id, number, _ in self.tx.session.fetch(_UNFINISHED, *(part, since, until) * 2):
                 return task_id, number
         return None
@@ -92,7 +98,7 @@ class Join:
     # Firing and skipping
 
     def fire(self, due: int, matched: dict[str, int] | None) -> bool:
-        """Make the job for a complete set of runs. Return `False` if the task takes none now."""
+        """Make the job for a complete set of runs. Return `False` if the task is held or paused."""
         tx, task = self.tx, self.task
         if task.holds or tx.pause_of(task.task_group) is not None:
             tx.tell(EventKind.SKIPPED, task, due)
@@ -107,7 +113,7 @@ class Join:
         return True
 
     def skip(self, due: int, cause: str) -> None:
-        """It sets off no alert: the task that failed has done that."""
+        """Skip the follower for this time. There is no alert, since the failed task raised one."""
         tx, task = self.tx, self.task
         if waiting := self._waiting_near(due, self.within):
             self._skip_job(waiting[0], cause, revivable=False)
@@ -130,18 +136,24 @@ class Join:
         where = "stage > 0 AND scheduled_for BETWEEN ? AND ?"
         return self.tx.find_jobs(self.task, Stage.WAITING, where, due - reach, due + reach)
 
-    # The one-shots that it comes after
+    # Upstream one-shots
 
-    def _first(self, state: str) -> str | None:
-        """The cause of one dependency in this state. It is empty for one that has no cause."""
+    def _first_cause(self, state: str) -> str | None:
+        """Return the cause of any one dependency in this state, or `None` if there is none.
+
+        A dependency without a cause gives "".
+        """
         where = f"join_id = ? AND state = '{state}'"
         found = self.tx.session.select(DEPENDENCIES, where, self.id, limit=1)
         return (found[0].cause or "") if found else None
 
     def review(self, *, has_ended: bool) -> None:
-        """One of the one-shots has changed its state. `has_ended` says that it has just ended."""
+        """Skip, revive or release jobs after an upstream one-shot has changed its state.
+
+        `has_ended` means that the one-shot has just ended.
+        """
         tx, task = self.tx, self.task
-        if not self.always and (cause := self._first(Upstream.FAILED)) is not None:
+        if not self.always and (cause := self._first_cause(Upstream.FAILED)) is not None:
             for job in tx.find_jobs(task, Stage.WAITING) if task.waiting else ():
                 self._skip_job(job, cause, revivable=True)
             return
@@ -149,7 +161,7 @@ class Join:
             for job in tx.find_jobs(task, Stage.FAILED, f"state = '{State.SKIPPED}'"):
                 tx.move_job(task, job, Stage.WAITING)
                 job.state, task.given_up = State.BLOCKED, None
-        if self._first(Upstream.PENDING) is not None:
+        if self._first_cause(Upstream.PENDING) is not None:
             return
         unstarted = any(not job.attempt for job in tx.jobs(task))
         if task.one_shot and has_ended and not (task.waiting or unstarted):
@@ -161,16 +173,21 @@ class Join:
     def skip_for_one_shots(self) -> None:
         """Skip the new jobs of a task that repeats, if a one-shot that it needs has failed."""
         if self.to_release and self.ancestors[True] and not (self.always or self.task.one_shot):
-            cause = self._first(Upstream.FAILED)
+            cause = self._first_cause(Upstream.FAILED)
             for job in list(self.to_release.values()) if cause is not None else ():
                 self._skip_job(job, cause or "", revivable=True)
 
-    # Letting jobs go
+    # Releasing waiting jobs
 
     def release(self) -> None:
-        """All the jobs that this transaction makes or ends must have been written."""
+        """Line up the waiting jobs that nothing upstream blocks.
+
+        Call `tx.write` first, since this queries the jobs that the transaction has made or ended.
+        """
         candidates, self.to_release = self.to_release.values(), {}
-        if not candidates or (self.ancestors[True] and self._first(Upstream.PENDING) is not None):
+        if not candidates or (
+            self.ancestors[True] and self._first_cause(Upstream.PENDING) is not None
+        ):
             return
         for job in sorted(candidates, key=lambda job: job.number):
             job.waits_for, job.waits_for_job = self._blocker(job) or (None, None)
@@ -180,7 +197,10 @@ class Join:
                 jobs.line_up(self.tx, self.task, job)
 
     def _blocker(self, job: JobRow) -> tuple[str, int] | None:
-        """A job further up that has to end first. Its task is locked, so its end will see this."""
+        """Find an upstream job that must end before this one starts.
+
+        Its task is locked, so the transaction that ends it is sure to see this job waiting.
+        """
         locked, due = set[str](), job.scheduled_for
         while True:
             found = self.unfinished(self.ancestors[False], due - self.reach, due)
@@ -196,10 +216,11 @@ class Join:
         """What the runs that the job follows have returned, as JSON, by the ids of their tasks."""
         session = self.tx.session
         dependencies = session.get(DEPENDENCIES, [(self.id,)])
-        results: dict[str, str | None] = dict.fromkeys(self.ids)  # In the order of its `After`.
+        # The results keep the order of `After`.
+        results: dict[str, str | None] = dict.fromkeys(self.ids)
         results |= {each.upstream: each.result for each in dependencies}
         if not self.task.one_shot:
-            if self.within and job.matched is None:  # No set has made a job from `run_now`.
+            if self.within and job.matched is None:  # A job from `run_now` has no matched set yet.
                 job.matched = json.dumps(self._nearest_inputs(job.scheduled_for))
             matched = json.loads(job.matched or "{}")
             repeating = (each.upstream for each in dependencies if not each.once)
@@ -212,8 +233,8 @@ class Join:
         near = self.tx.session.fetch(sql, self.id, due - self.within, due + self.within)
         return dict(sorted(near, key=lambda row: (abs(row[1] - due), row[1]), reverse=True))
 
-    def let_inputs_go(self, job: JobRow) -> None:
-        """The job has ended, so pruning may take its inputs, unless another job has its time."""
+    def release_inputs(self, job: JobRow) -> None:
+        """Let pruning delete an ended job's inputs, unless another job for that time needs them."""
         tx, task, due = self.tx, self.task, job.scheduled_for
         if any(each.scheduled_for == due for each in tx.jobs(task)) or self._waiting_near(due, 0):
             return

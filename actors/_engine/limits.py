@@ -27,7 +27,7 @@ from actors._engine.transaction import Transaction, next_serial
 from actors._model.times import NEVER, SECOND
 
 MAX_WOKEN = 100
-"""How many waitlists one gate opens at a time. Looking at those opens the next."""
+"""The most waitlists that one gate opens at a time. The claim that reads those opens more."""
 
 SPARE_WAITLISTS = 20
 """A claim looks at this many waitlists more than it has tokens, since some will not fit."""
@@ -35,7 +35,7 @@ SPARE_WAITLISTS = 20
 MAX_RESERVING = SPARE_WAITLISTS // 4
 """Waitlists that reserve places stay open, so too many would hide all others from a claim."""
 
-AT_ONCE = 1000
+_WAKE_BATCH = 1000
 _TURNS = "queue, ranking, turn_at, turn_order"
 _AT_GATE = Seek(WAITLISTS, "turns", "gate", "TRUE", _TURNS)
 OPEN_WAITLISTS = Seek(WAITLISTS, "turns", "queue", "gate = 0", _TURNS)
@@ -47,7 +47,7 @@ def counts_in(row: LimitRow) -> Counts:
 
 
 def full_limit(session: Session, limits: str, now: int) -> Need | None:
-    """The first of a job's limits that has no room for it."""
+    """Return the first of a job's limits that has no room for it."""
     needs = needs_in(limits)
     counts = {row.id: counts_in(row) for row in session.get(LIMITS, [(n.id,) for n in needs])}
     return next(
@@ -56,7 +56,7 @@ def full_limit(session: Session, limits: str, now: int) -> Need | None:
 
 
 class Limits:
-    """The limits that one transaction has read. It must hold the lock for all limits."""
+    """A cache of the limits that one transaction has read. It needs the lock for all limits."""
 
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
@@ -64,8 +64,9 @@ class Limits:
         self._rows: dict[str, LimitRow] = {}
         self._stored: dict[str, tuple[object, ...]] = {}
         self.counts: dict[str, Counts] = {}
-        self.reserved: dict[str, int] = {}  # For a job of this ranking, one place in each of these.
-        self.watched: dict[int, str] = {}  # Gates with a waitlist left open, and their limits.
+        # Limits that keep one place for a job, and that job's ranking.
+        self.reserved: dict[str, int] = {}
+        self.watched: dict[int, str] = {}  # The limit of each gate that has one waitlist left open.
 
     @property
     def now(self) -> float:
@@ -73,21 +74,21 @@ class Limits:
 
     def load(self, needs: Iterable[Need]) -> None:
         wanted = {need.id: need for need in needs if need.id not in self._rows}
-        self._take_in(self._session.get(LIMITS, [(each,) for each in wanted]))
+        self._cache(self._session.get(LIMITS, [(each,) for each in wanted]))
         for need in wanted.values():
             if need.id not in self._rows:
                 self._rows[need.id] = LimitRow(need.id, need.name, need.value, "")
                 self.counts[need.id] = Counts()
 
     def load_due(self) -> bool:
-        """Read the limits whose rates have room again, or have nothing left to remember."""
+        """Read the limits whose rates have room again, or whose starts have all expired."""
         due = self._session.select(
-            LIMITS, "wake_at <= ?", self._tx.now, order="wake_at", limit=AT_ONCE
+            LIMITS, "wake_at <= ?", self._tx.now, order="wake_at", limit=_WAKE_BATCH
         )
-        self._take_in(row for row in due if row.id not in self._rows)
+        self._cache(row for row in due if row.id not in self._rows)
         return bool(due)
 
-    def _take_in(self, rows: Iterable[LimitRow]) -> None:
+    def _cache(self, rows: Iterable[LimitRow]) -> None:
         for row in rows:
             self._rows[row.id], self._stored[row.id] = row, astuple(row)
             self.counts[row.id] = counts_in(row)
@@ -105,7 +106,7 @@ class Limits:
         return max(0, room - (self.reserved.get(need.id, ranking) < ranking))
 
     def park(self, due: Sequence[JobRow]) -> None:
-        """Put jobs on their waitlists. They come in the order of their times."""
+        """Put jobs on their waitlists. `due` must be in the order of starting."""
         lists: dict[tuple[int, int, str | None], WaitlistRow] = {}
         rows = []
         for job in due:
@@ -132,7 +133,9 @@ class Limits:
         opened, emptied = [], False
         for number, (limit_id, room) in wanted.items():
             worst = self.reserved[limit_id] if room == 1 and number in self.watched else math.inf
-            best = [row for row in sorted(held[number], key=_turn)[:room] if row.ranking <= worst]
+            best = [
+                row for row in sorted(held[number], key=_turn_key)[:room] if row.ranking <= worst
+            ]
             opened += [(row.id, 0) for row in best]
             if len(best) == len(held[number]):
                 del self.counts[limit_id].gates[number]
@@ -168,7 +171,7 @@ class Limits:
         return None if earliest is None else math.ceil(earliest * SECOND)
 
 
-def _turn(row: WaitlistRow) -> tuple[int, int, int, int]:
+def _turn_key(row: WaitlistRow) -> tuple[int, int, int, int]:
     return row.ranking, row.turn_at, row.turn_order, row.id
 
 
@@ -186,7 +189,7 @@ class _Waitlist:
         self.has_more = False
 
     def follow_first_job(self) -> None:
-        """Without a `per`, jobs start in the order of their times, across all waitlists."""
+        """Rank the waitlist by its first job, so that jobs without a `per` start in time order."""
         if self.jobs and not self.keyed:
             self.row.turn_at, self.row.turn_order = self.jobs[0].due_at, self.jobs[0].added
 
@@ -204,11 +207,11 @@ class Admission:
         self.cut_short = False  # A waitlist has more jobs than were read, and they would come next.
         self.has_more = len(rows) >= page
         self.progressed = False
-        self._lists = {row.id: _Waitlist(row) for row in sorted(rows, key=_turn)[:page]}
+        self._lists = {row.id: _Waitlist(row) for row in sorted(rows, key=_turn_key)[:page]}
         limits.load(need for each in self._lists.values() for need in each.needs)
         self._read_jobs(tokens)
-        self._line = [(_turn(each.row), each) for each in self._lists.values() if each.jobs]
-        heapq.heapify(self._line)
+        self._heap = [(_turn_key(each.row), each) for each in self._lists.values() if each.jobs]
+        heapq.heapify(self._heap)
         self._reserving: dict[_Waitlist, Need] = {}
 
     @property
@@ -237,71 +240,75 @@ class Admission:
         )
 
     def best(self) -> JobRow | None:
-        """The job to start next. Waitlists that do not fit are put at a gate on the way."""
-        while self._line:
-            waitlist = self._line[0][1]
+        """Return the job to start next.
+
+        Waitlists that do not fit are closed at a gate meanwhile.
+        """
+        while self._heap:
+            waitlist = self._heap[0][1]
             ranking = waitlist.row.ranking
             if not (full := [n for n in waitlist.needs if not self._limits.room(n, ranking)]):
                 return waitlist.jobs[0]
-            heapq.heappop(self._line)
+            heapq.heappop(self._heap)
             counts, now = self._limits.counts, self._limits.now
             if not (taken := [n for n in full if not counts[n.id].room(n.allowances, now)]):
-                self._stand_back(waitlist, full[0])
+                self._yield_to_reservation(waitlist, full[0])
             elif self._reserve(waitlist, taken[0]):
                 self._reserving[waitlist] = taken[0]
             else:
-                self._hold(waitlist, taken[0])
+                self._close_at_gate(waitlist, taken[0])
         return None
 
     def advance(self, *, started: bool) -> None:
-        """Move past the job that `best` has given, and count it if it has `started`."""
-        waitlist = heapq.heappop(self._line)[1]
+        """Move past the job that `best` returned. If it has `started`, count it in its limits."""
+        waitlist = heapq.heappop(self._heap)[1]
         waitlist.jobs.popleft()
         if started:
             for need in waitlist.needs:
                 counts = self._limits.counts[need.id]
                 counts.start(need.allowances, self._limits.now)
                 counts.last_ranking = waitlist.row.ranking
-            if waitlist.keyed:  # It goes behind the other keys, so that they take turns.
+            if waitlist.keyed:  # Move the waitlist behind the other keys, so that keys take turns.
                 waitlist.row.turn_at, waitlist.row.turn_order = self._tx.now, next_serial()
         waitlist.follow_first_job()
         if waitlist.jobs:
-            heapq.heappush(self._line, (_turn(waitlist.row), waitlist))
+            heapq.heappush(self._heap, (_turn_key(waitlist.row), waitlist))
         elif waitlist.has_more:
             self.has_more = True
             self.cut_short |= started and not waitlist.keyed
 
     def _reserve(self, waitlist: _Waitlist, full: Need) -> bool:
-        """Keep a job that needs several limits from being overtaken in one after the other.
+        """Keep a job that needs several limits from starving, as each fills up in turn.
 
-        While work of a lower priority has taken the limit that is `full`, the job has the last
-        place of its other limits kept for it. Return whether that may hold other work back.
+        While work of a lower priority occupies the `full` limit, the last place in each of the
+        job's other limits is reserved for it. Return whether anything was reserved.
         """
         ranking, limits = waitlist.row.ranking, self._limits
         if limits.counts[full.id].last_ranking <= ranking or len(self._reserving) == MAX_RESERVING:
             return False
         # A rate may be spent for hours, which is too long to leave a place idle.
         for_long = limits.counts[full.id].opens_at(full.allowances, limits.now) is not None
-        kept = [
+        to_reserve = [
             need.id
             for need in waitlist.needs
             if need is not full
             and need.id not in limits.reserved
             and (not for_long or any(each.starts for each in need.allowances))
         ]
-        limits.reserved |= dict.fromkeys(kept, ranking)
-        return bool(kept)
+        limits.reserved |= dict.fromkeys(to_reserve, ranking)
+        return bool(to_reserve)
 
-    def _stand_back(self, waitlist: _Waitlist, reserved: Need) -> None:
-        """Only a reservation is in the way, and no run has to end for that to go.
+    def _yield_to_reservation(self, waitlist: _Waitlist, reserved: Need) -> None:
+        """Handle a waitlist that only another job's reservation is blocking.
 
-        So one waitlist of each gate stays open, and passes the room on once it is free.
+        A reservation can lapse without any run ending, and then nothing would open the gate. So one
+        waitlist of each gate stays open, and passes the room on once it is free.
         """
         if (number := _gate_of(waitlist.row, reserved)) in self._limits.watched:
-            self._hold(waitlist, reserved)
+            self._close_at_gate(waitlist, reserved)
         self._limits.watched[number] = reserved.id
 
-    def _hold(self, waitlist: _Waitlist, full: Need) -> None:
+    def _close_at_gate(self, waitlist: _Waitlist, full: Need) -> None:
         waitlist.row.gate, self.progressed = self._make_gate(waitlist.row, full), True
 
     def _make_gate(self, row: WaitlistRow, full: Need) -> int:
@@ -313,15 +320,15 @@ class Admission:
     def close(self) -> None:
         """Write the waitlists back, once the jobs that have started have left them."""
         for waitlist, full in self._reserving.items():
-            # A reservation is stored nowhere. Its waitlist stays open, and so makes it again in
-            # every claim, for as long as it keeps other work from a place.
+            # Reservations are not stored. The waitlist stays open, and so renews its reservation in
+            # every claim, for as long as that keeps other work out.
             gates = (g for n in waitlist.needs for g in self._limits.counts[n.id].gates.values())
             watched = any(need.id in self._limits.watched.values() for need in waitlist.needs)
             if watched or any(gate.worst_ranking > waitlist.row.ranking for gate in gates):
                 self._make_gate(waitlist.row, full)  # Room at an empty gate also causes a claim.
             else:
-                self._hold(waitlist, full)
-        self.has_more |= bool(self._line)
+                self._close_at_gate(waitlist, full)
+        self.has_more |= bool(self._heap)
         drained = {id for id, each in self._lists.items() if not (each.jobs or each.has_more)}
         drained -= {job.waitlist for job in self._first_jobs(drained, 1, Lock.NONE)}
         self._tx.session.delete(WAITLISTS, [(each,) for each in drained])

@@ -12,14 +12,16 @@ from actors._model.times import ALWAYS, NEVER, span
 from actors._schedules import After
 
 MAX_FOLLOWERS = 10_000
-IDS_AT_ONCE = 1000
+_MAX_IDS_PER_STATEMENT = 1000
 
 
 class Upstream:
     """The states of a dependency."""
 
-    PENDING, SUCCEEDED, FAILED = "pending", "succeeded", "failed"  # The upstream is a one-shot.
-    PRESENT, ABSENT = "present", "absent"  # It repeats, and may have no runs for a span of time.
+    # These are for an upstream one-shot.
+    PENDING, SUCCEEDED, FAILED = "pending", "succeeded", "failed"
+    # These are for a repeating upstream, which may lack runs for a span.
+    PRESENT, ABSENT = "present", "absent"
 
 
 def followed_ids(tx: Transaction, task: TaskRow | None) -> tuple[str, ...]:
@@ -29,18 +31,23 @@ def followed_ids(tx: Transaction, task: TaskRow | None) -> tuple[str, ...]:
 
 
 def absence_of(task: TaskRow) -> str | None:
+    """Say why an upstream task will not run any more, if it was removed or retired."""
     if task.holds & Hold.REMOVED:
         return f"{task.id!r} was removed"
     return f"{task.id!r} was retired" if task.holds & Hold.RETIRED else None
 
 
-def is_to_come(tx: Transaction, one_shot: TaskRow) -> bool:
+def is_pending(tx: Transaction, one_shot: TaskRow) -> bool:
+    """Whether the one-shot has yet to end."""
     job = jobs.own_job(tx, one_shot)
     return bool(one_shot.waiting or (job and not job.stopping))
 
 
 def link(tx: Transaction, headers: Mapping[str, Mapping[str, str] | None]) -> None:
-    """Link these tasks, once all the tasks of a call are there. Links that still fit are kept."""
+    """Give the followers named in `headers` their dependencies, keeping those that still fit.
+
+    Call this once all the tasks of an add exist, since they may follow each other.
+    """
     followers = {task_id: tx.require(task_id) for task_id in headers}
     followers = {id: task for id, task in followers.items() if type(tx.schedule(task)) is After}
     tx.lock(task_id for task in followers.values() for task_id in followed_ids(tx, task))
@@ -53,7 +60,7 @@ def link(tx: Transaction, headers: Mapping[str, Mapping[str, str] | None]) -> No
 
 
 def unlink(tx: Transaction, task: TaskRow, reason: str) -> None:
-    """End the jobs that still wait for other tasks, and forget what those have done."""
+    """End the follower's waiting jobs, and delete its dependencies and inputs."""
     if task.join_id is None:
         return
     for job in tx.find_jobs(task, Stage.WAITING) if task.waiting else ():
@@ -69,12 +76,12 @@ def unlink(tx: Transaction, task: TaskRow, reason: str) -> None:
 
 
 def _link(tx: Transaction, task: TaskRow, headers: Mapping[str, str] | None) -> None:
-    upstreams = [_named(tx, task, task_id) for task_id in followed_ids(tx, task)]
+    upstreams = [_require_upstream(tx, task, task_id) for task_id in followed_ids(tx, task)]
     _check_followers(tx, [each.id for each in upstreams if each.followed])
     task.join_id = secrets.randbits(62) + 1
     task.one_shot = all(each.one_shot for each in upstreams)
     task.open_ended = not task.one_shot
-    results = _own_results(tx, [each for each in upstreams if each.one_shot and each.ended])
+    results = _one_shot_results(tx, [each for each in upstreams if each.one_shot and each.ended])
     dependencies, schedule = [], tx.schedule(task)
     assert type(schedule) is After
     for upstream in upstreams:
@@ -82,24 +89,24 @@ def _link(tx: Transaction, task: TaskRow, headers: Mapping[str, str] | None) -> 
         upstream.repeating_followers += not task.one_shot
         dependency = DependencyRow(task.join_id, upstream.id, task.id, upstream.one_shot, "")
         dependency.reach = span(schedule.within)
-        _set_first_state(tx, dependency, upstream, results.get(upstream.id))
+        _set_initial_state(tx, dependency, upstream, results.get(upstream.id))
         dependencies.append(dependency)
     tx.session.insert(DEPENDENCIES, dependencies)
     if task.one_shot:
         task.own = jobs.make_job(
             tx, task, tx.now, tx.now, stage=Stage.WAITING, headers=headers
         ).number
-        tx.to_review.setdefault(task.id, False)
+        tx.followers_to_review.setdefault(task.id, False)
 
 
-def _set_first_state(
+def _set_initial_state(
     tx: Transaction, dependency: DependencyRow, upstream: TaskRow, result: str | None
 ) -> None:
     dependency.cause = gone = absence_of(upstream)
     if not upstream.one_shot:
         dependency.state = Upstream.ABSENT if gone else Upstream.PRESENT
         dependency.absent_from, dependency.absent_until = (ALWAYS, NEVER) if gone else (None, None)
-    elif is_to_come(tx, upstream):
+    elif is_pending(tx, upstream):
         dependency.state = Upstream.FAILED if gone else Upstream.PENDING
     elif upstream.last_outcome == "succeeded" and upstream.given_up is None:
         dependency.state, dependency.cause, dependency.result = Upstream.SUCCEEDED, None, result
@@ -108,7 +115,7 @@ def _set_first_state(
         dependency.state, dependency.cause = Upstream.FAILED, f"{upstream.id!r} {why}"
 
 
-def _own_results(tx: Transaction, one_shots: Collection[TaskRow]) -> dict[str, str]:
+def _one_shot_results(tx: Transaction, one_shots: Collection[TaskRow]) -> dict[str, str]:
     if not one_shots:
         return {}
     tx.write()
@@ -116,18 +123,21 @@ def _own_results(tx: Transaction, one_shots: Collection[TaskRow]) -> dict[str, s
     sql = "SELECT task_id, added, number, result FROM actors_attempts WHERE task_id IN ?"
     return {
         row[0]: row[3]
-        for ids in in_parts([task.id for task in one_shots])
+        for ids in in_chunks([task.id for task in one_shots])
         for row in tx.session.fetch(f"{sql} AND result IS NOT NULL {tx.session.latest}", ids)
         if tuple(row[:3]) in own
     }
 
 
-def in_parts(ids: list[str]) -> list[list[str]]:
-    """Lists that are short enough for one statement on any database."""
-    return [ids[first : first + IDS_AT_ONCE] for first in range(0, len(ids), IDS_AT_ONCE)]
+def in_chunks(ids: list[str]) -> list[list[str]]:
+    """Split the ids into lists that are short enough for one statement on any database."""
+    return [
+        ids[first : first + _MAX_IDS_PER_STATEMENT]
+        for first in range(0, len(ids), _MAX_IDS_PER_STATEMENT)
+    ]
 
 
-def _named(tx: Transaction, follower: TaskRow, task_id: str) -> TaskRow:
+def _require_upstream(tx: Transaction, follower: TaskRow, task_id: str) -> TaskRow:
     if (task := tx.task(task_id)) is None or task.holds & Hold.REMOVED:
         raise ValueError(
             f"{follower.id!r} comes after {task_id!r}, but there is no task with that id: "
@@ -138,14 +148,14 @@ def _named(tx: Transaction, follower: TaskRow, task_id: str) -> TaskRow:
 
 def _check_followers(tx: Transaction, followed: list[str]) -> None:
     sql = "SELECT upstream, count(*) FROM actors_dependencies WHERE upstream IN ? GROUP BY upstream"
-    for ids in in_parts(followed):
+    for ids in in_chunks(followed):
         for task_id, count in tx.session.fetch(sql, ids):
             if count >= MAX_FOLLOWERS:
                 raise ValueError(f"at most {MAX_FOLLOWERS} tasks can come after {task_id!r}")
 
 
 def _has_changed_kind(tx: Transaction, task: TaskRow) -> bool:
-    """Whether a task that it names has been a one-shot and now repeats, or the reverse."""
+    """Whether an upstream task has changed from a one-shot to a repeating task, or the reverse."""
     for dependency in tx.session.get(DEPENDENCIES, [(task.join_id,)]):
         upstream = tx.peek(dependency.upstream)
         if upstream and not upstream.holds & Hold.REMOVED and upstream.one_shot != dependency.once:
@@ -154,8 +164,9 @@ def _has_changed_kind(tx: Transaction, task: TaskRow) -> bool:
 
 
 def _upstream_first(tx: Transaction, followers: Mapping[str, TaskRow]) -> list[str]:
+    """Sort the followers so that each comes after its upstreams. Raises on a cycle."""
     graph = {task_id: followed_ids(tx, task) for task_id, task in followers.items()}
-    # A cycle through stored tasks needs one of them to come after one of these.
+    # A cycle can pass through stored tasks only if some task follows one of the new followers.
     level = list(graph) if any(task.followed for task in followers.values()) else []
     while level := list({each for task_id in level for each in graph[task_id]} - graph.keys()):
         tx.lock(level)

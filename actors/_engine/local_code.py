@@ -33,7 +33,10 @@ logger = logging.getLogger("actors")
 
 
 class Background:
-    """`start` runs a function in another thread, or at once. `on_end` follows each call."""
+    """Slow calls that run outside transactions, each under a key.
+
+    `start` runs a function, in another thread or at once. `on_end` is called after each.
+    """
 
     def __init__(
         self,
@@ -46,7 +49,7 @@ class Background:
         self.started = 0
 
     def call(self, key: Hashable, function: Callable[[], object]) -> Future[Any]:
-        """The call that goes by this key. It is started unless it has been."""
+        """Return the future of the call with this key, and start the call if it is new."""
         new = Future[Any](), time.monotonic()
         if (found := self.calls.setdefault(key, new)) is new:
             self.started += 1
@@ -55,7 +58,7 @@ class Background:
         return found[0]
 
     def wait(self, timeout: float) -> bool:
-        """Wait until each call has ended or is `timeout` seconds old. Say if any was waited for."""
+        """Wait until each call has ended or is `timeout` seconds old. Return whether it waited."""
         since = time.monotonic() - timeout
         slow = {
             f: began for f, began in list(self.calls.values()) if began > since and not f.done()
@@ -78,7 +81,7 @@ def resolve(future: Future[Any], function: Callable[[], object]) -> None:
 
 
 class LocalCode:
-    """Any thread may call it."""
+    """Remembers which import names this node can load. It is safe to call from any thread."""
 
     def __init__(self, background: Background) -> None:
         self.background = background
@@ -95,13 +98,13 @@ class LocalCode:
         return time.monotonic() > self._tried_at + RETRY_AFTER and bool(self.lacking)
 
     def has(self, needs: str) -> bool:
-        """Whether all of it can be used now. Any module that is not loaded is being imported."""
+        """Whether all the names in `needs` can be used now. This starts any missing imports."""
         if (found := self._known.get(needs)) is None:
             found = self._known[needs] = self._look_for(needs)
         return bool(found)
 
     def localised(self, stored: Definition) -> Definition:
-        """The definition as this node's code has it. It raises if that cannot be had."""
+        """Return the definition with this node's code applied. Raises if that code is unusable."""
         if stored.problem:
             raise ValueError(stored.problem)
         return without_imports(functools.partial(with_local_code, stored))
@@ -111,7 +114,7 @@ class LocalCode:
         self._warn(why)
 
     def forget(self) -> None:
-        """Code has changed, so what was missing may be there now."""
+        """Clear the caches after code has changed, since what was missing may be there now."""
         self._known, self._tried_at = {}, time.monotonic()
         self.background.forget_ended()
         importlib.invalidate_caches()

@@ -43,7 +43,7 @@ class ClearMail(TaskChange, frozen=True):
 
 
 def post(tx: Transaction, sent: Iterable[Letter]) -> int:
-    """Return how many were taken, which is all but those whose key has been seen."""
+    """Store letters, and return how many. A letter whose key has been seen before is dropped."""
     letters = []
     for task_id, body, topic, key in sent:
         task = tx.require(task_id)
@@ -75,7 +75,10 @@ def post(tx: Transaction, sent: Iterable[Letter]) -> int:
 
 
 def _has_seen(tx: Transaction, task: TaskRow, key: str) -> bool:
-    """If not, it has from now on. The task's lock covers its keys."""
+    """Return whether the task has seen this key, and record it if not.
+
+    The task's lock protects its keys.
+    """
     row = LetterKeyRow(digest(f"{task.id} {task.added} {key}"), tx.now)
     earlier = tx.session.get(LETTER_KEYS, [(row.digest,)])
     if earlier and earlier[0].seen_at >= tx.now - tx.node.keep:
@@ -93,7 +96,7 @@ def has_letter(tx: Transaction, task: TaskRow, topics: Collection[str]) -> bool:
 
 
 def take(tx: Transaction, task: TaskRow, topic: str, posted_by: int | None) -> str | None:
-    """Consume the oldest letter of the topic, if there is one and it came in time."""
+    """Consume the oldest letter of the topic, unless it was posted after `posted_by`."""
     where, limit = "task_id = ? AND channel = ?", int(bool(task.mail))
     for letter in tx.session.select(
         LETTERS, where, task.id, _channel(topic), order="number", limit=limit
@@ -105,7 +108,7 @@ def take(tx: Transaction, task: TaskRow, topic: str, posted_by: int | None) -> s
 
 
 def read_inbox(tx: Transaction, task: TaskRow, job: JobRow) -> list[str]:
-    """The letters for an attempt that is about to start. A first attempt takes those that wait."""
+    """Return the letters for an attempt that is starting. The first attempt fixes the inbox."""
     if task.mail == task.topical_mail:
         return []
     if not job.attempt and not any(
@@ -128,7 +131,7 @@ def read_inbox(tx: Transaction, task: TaskRow, job: JobRow) -> list[str]:
 def after_success(
     tx: Transaction, task: TaskRow, job: JobRow, *, read: bool, received: bool
 ) -> None:
-    """Consume the job's letters if its run has read them. Otherwise they wait for one that does."""
+    """Consume the job's letters if its run has read them. Otherwise keep them for a later run."""
     if job.inbox is not None and job.added == task.added and task.mail > task.topical_mail:
         task.mail_unread = not (read or received)
         if task.mail_unread:

@@ -1,7 +1,8 @@
 """The rules that match the runs of repeating tasks, by the times for which they were due.
 
-Each run that ends is an input of every task that comes after its task. Pruning leaves an input
-alone until its set is complete or has been given up, and then until the job for that set is over.
+Each run that ends is an *input* of every follower of its task. A *set* has one input from each of a
+follower's upstream tasks. Pruning leaves an input alone until its set is complete or has been
+given up, and then until the job for that set is over.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -11,14 +12,14 @@ from actors._db.tables import DEPENDENCIES, INPUTS, TASKS, DependencyRow, InputR
 from actors._engine import jobs
 from actors._engine.alerts import AlertKind, raise_alert
 from actors._engine.firing import without_spread
-from actors._engine.joins import Join, Overtaking
+from actors._engine.joins import Join, OvertakingRun
 from actors._engine.linking import Upstream
 from actors._engine.transaction import Ending
 from actors._model.enums import Dropped, EventKind
 from actors._model.times import ALWAYS, moment
 from actors._schedules.triggers import listing
 
-CLOSED_AT_ONCE = 1000
+_CLOSE_BATCH = 1000
 
 _TALLY = f"""
 SELECT
@@ -36,7 +37,7 @@ WHERE join_id = ? AND unmatched = TRUE AND due < ? AND NOT EXISTS (
     SELECT 1 FROM actors_inputs WHERE join_id = lone.join_id AND upstream = ?
     AND due BETWEEN lone.due - ? AND lone.due + ?
 )
-ORDER BY due LIMIT {CLOSED_AT_ONCE}
+ORDER BY due LIMIT {_CLOSE_BATCH}
 """
 
 
@@ -50,14 +51,17 @@ class Mark(Row):
 
 
 class Match(NamedTuple):
-    times: dict[str, int]  # When the run of each task was due, apart from the absent tasks.
+    times: dict[str, int]  # The due time of each task's run. Absent tasks are left out.
     cause: str | None  # Why one of the tasks has no success in the set.
 
 
 def match(
     marks: Collection[Mark], absent: Mapping[str, str], wanted: int, own: Mark, within: int
 ) -> Match | None:
-    """The set of `wanted` tasks that a run completes, in which each run is its task's nearest."""
+    """Return the set of `wanted` tasks that the run `own` completes, or `None`.
+
+    Each run in the set is the one of its task that is nearest in time to `own`.
+    """
     by_task: dict[str, dict[int, str | None]] = {}
     for mark in marks:
         by_task.setdefault(mark.upstream, {})[mark.due] = mark.cause
@@ -74,19 +78,19 @@ def match(
     if max(times.values()) - min(times.values()) > within:
         return None
     if any(nearest(own.upstream, time) != own.due for time in set(times.values())):
-        return None  # Another run of the same task belongs with those.
+        return None  # Another run of this task is a closer match for the others.
     return Match(times, next(filter(None, causes), None))
 
 
-def note(join: Join, ending: Ending) -> None:
-    """Take in a run of a repeating task, and fire or skip the follower as that requires."""
+def record_input(join: Join, ending: Ending) -> None:
+    """Record an upstream run as an input, and fire or skip the follower if that decides a set."""
     session, due, within = join.tx.session, ending.due, join.within
     [(wanted, absent, oldest, others, failed)] = session.fetch(
         f"{_TALLY} {session.latest}", *[join.id] * 4, due - within, due + within, ending.task_id
     )
     result = ending.result
     if ending.cause is not None and not join.always:
-        # A job that an earlier success has made may have yet to start, and needs that result.
+        # Keep an earlier success's result: a job that it made may not have started yet.
         earlier = session.get(INPUTS, [(join.id, due, ending.task_id)])
         result = earlier[0].result if earlier else None
     if wanted > 1 or result is not None or join.task.ended or join.task.numbered:
@@ -94,7 +98,7 @@ def note(join: Join, ending: Ending) -> None:
     if wanted > 1 or result is not None:
         row = InputRow(join.id, due, ending.task_id, join.tx.now, ending.cause, result)
         session.insert(INPUTS, [row])
-    # With `within`, only a complete set has the time under which the tasks below expect the skip.
+    # With `within`, the skip waits for the set, whose time is what further followers expect.
     if ending.cause is not None and not (join.always or failed or (within and wanted > 1)):
         join.skip(due, ending.cause)
     own = Mark(due, ending.task_id, ending.cause)
@@ -103,18 +107,25 @@ def note(join: Join, ending: Ending) -> None:
         return
     complete = others + absent + 1 >= wanted and _try_set(join, own)
     if oldest is not None and oldest < due - within:
-        join.to_close.append(Overtaking(complete, due, own.upstream, oldest))
+        join.to_close.append(OvertakingRun(complete, due, own.upstream, oldest))
 
 
 def close_overtaken(join: Join) -> None:
-    """Call it once all endings have been passed on, or work that is about to follow is not seen."""
+    """Give up on the unmatched inputs that later runs have overtaken.
+
+    Call this only after all endings have been passed on, or it would miss jobs that are about to be
+    made.
+    """
     runs, join.to_close = join.to_close, []
     for run in sorted(runs, key=lambda run: not run.completes):
         (_close_surplus if run.completes else _close_missed)(join, run)
 
 
 def try_unmatched(join: Join) -> bool:
-    """A task has become absent, which may complete sets. Return whether it has completed any."""
+    """Match the unmatched inputs again, after an upstream task has become absent.
+
+    Return whether that has completed a set.
+    """
     source = "actors_inputs WHERE join_id = ? AND unmatched = TRUE ORDER BY due"
     completed, until = False, ALWAYS
     for mark in join.tx.session.rows(Mark, f"{source} {join.tx.session.latest}", join.id):
@@ -128,12 +139,12 @@ def _marks_near(join: Join, due: int, reach: int) -> list[Mark]:
     return join.tx.session.rows(Mark, source, join.id, due - reach, due + reach)
 
 
-def _repeating(join: Join) -> list[DependencyRow]:
+def _repeating_dependencies(join: Join) -> list[DependencyRow]:
     return [each for each in join.tx.session.get(DEPENDENCIES, [(join.id,)]) if not each.once]
 
 
 def _try_set(join: Join, own: Mark) -> bool:
-    dependencies, marks = _repeating(join), _marks_near(join, own.due, 2 * join.within)
+    dependencies, marks = _repeating_dependencies(join), _marks_near(join, own.due, 2 * join.within)
     absent = {
         each.upstream: each.cause or ""
         for each in dependencies
@@ -148,7 +159,10 @@ def _try_set(join: Join, own: Mark) -> bool:
 
 
 def _on_complete(join: Join, found: Match, *, skipped: bool) -> None:
-    """`skipped` says that a failed run in the set has had the follower skipped already."""
+    """Fire or skip the follower for a complete set.
+
+    `skipped` means that a failed run in the set has already made the follower skip.
+    """
     due, times = max(found.times.values()), found.times
     if found.cause is not None and not join.always:
         retention = Retention.KEEP_FAILED  # The rest of the set waits for a repair.
@@ -167,14 +181,17 @@ def _is_idle(join: Join, since: int, until: int) -> bool:
     return join.unfinished(join.ancestors[False], since, until) is None
 
 
-def _close_surplus(join: Join, own: Overtaking) -> None:
-    """Once a later set is complete, unmatched runs are those of a task that runs more often."""
+def _close_surplus(join: Join, own: OvertakingRun) -> None:
+    """Close the unmatched inputs before a complete set.
+
+    They come from a task that runs more often than the others.
+    """
     if _is_idle(join, own.oldest - join.reach, (before := own.due - join.within) - 1):
         _close(join, Retention.KEEP, "due < ?", before)
 
 
-def _close_missed(join: Join, own: Overtaking) -> None:
-    """Record the earlier sets that this task has passed by, if its own run is unmatched too."""
+def _close_missed(join: Join, own: OvertakingRun) -> None:
+    """Record as missed the earlier sets for which this run's task has no run."""
     tx, within = join.tx, join.within
     if not _is_idle(join, own.oldest - join.reach, own.due + within) or _expects_more(
         join, own.due

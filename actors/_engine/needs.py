@@ -19,6 +19,8 @@ MAX_VALUE_SHOWN = 100
 
 
 class Need(Struct, frozen=True, array_like=True):
+    """One limit that a job must fit in, for the job's value of `per`."""
+
     id: str
     name: str
     value: str | None  # The key and the value of its `per`, in words.
@@ -29,21 +31,22 @@ class Need(Struct, frozen=True, array_like=True):
 
 
 def limits_of(definition: Definition, packed: Packed, packing: Packing) -> str:
+    """Return the limits of a job with this data, as the JSON for `JobRow.limits`."""
     values: tuple[str, ...] = ()
     if keys := _keys(definition.options.limit):
         try:
             data: Mapping[str, Any] = packing.unpack(packed)
-        except ValueError:  # Its run reports the damage.
+        except ValueError:  # The data is damaged, which the job's run will report.
             data = {}
         if not data.keys() >= keys.keys():
             data = {**definition.code.parameter_defaults, **data}
         values = tuple([_as_text(data.get(key)) for key in keys])
-    return _spell(definition.options.limit, values)
+    return _encode_limits(definition.options.limit, values)
 
 
 @functools.lru_cache(maxsize=8192)
 def needs_in(limits: str) -> tuple[Need, ...]:
-    """Those with a `per` come first."""
+    """Decode `JobRow.limits`. The limits that have a `per` come first."""
     try:
         return msgspec.json.decode(limits, type=tuple[Need, ...])
     except msgspec.DecodeError:  # One damaged job must not stop all the work that has limits.
@@ -56,7 +59,7 @@ def _keys(limits: tuple[Limit, ...]) -> dict[str, None]:
 
 
 @functools.lru_cache(maxsize=8192)
-def _spell(limits: tuple[Limit, ...], values: tuple[str, ...]) -> str:
+def _encode_limits(limits: tuple[Limit, ...], values: tuple[str, ...]) -> str:
     value_of = dict[str | None, str](zip(_keys(limits), values, strict=True))
     needs: dict[str, Need] = {}
     for limit in sorted(limits, key=lambda limit: limit.per is None):
@@ -76,18 +79,18 @@ def _allowance(limit: Limit) -> Allowance:
 
 
 def _as_text(value: object) -> str:
-    """The same for values that are stored alike, such as a `StrEnum` and its text."""
+    """Return the same text for values that are stored alike, such as a `StrEnum` and its value."""
     if type(value) is int:
         return str(value)
     try:
         text = _encode(value)
-    except (TypeError, ValueError):  # In memory it can be anything.
+    except (TypeError, ValueError):  # In memory, the value can be any object.
         text = repr(value)
     return text.encode(errors="backslashreplace").decode()
 
 
-def _stand_in(value: object) -> object:
+def _json_default(value: object) -> object:
     return value.value if isinstance(value, enum.Enum) else str(value)
 
 
-_encode = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=_stand_in).encode
+_encode = json.JSONEncoder(sort_keys=True, ensure_ascii=False, default=_json_default).encode

@@ -14,10 +14,10 @@ from actors._model.times import SECOND
 
 DEAD_SHOWN_FOR = 24 * 3600 * SECOND
 
-_CHANGING = ("last_seen", "expires_at", "lacks", "problems", "pool_size", "pool_in_use")
+_CHECK_IN_COLUMNS = ("last_seen", "expires_at", "lacks", "problems", "pool_size", "pool_in_use")
 
 
-class _Held(Row):
+class _RunningJob(Row):
     task_id: str
     added: int
     number: int
@@ -27,8 +27,8 @@ class _Held(Row):
     node: str | None
 
 
-class Survey(NamedTuple):
-    lost: list[tuple[Lease, str]]  # Each with the name of its node.
+class _Survey(NamedTuple):
+    lost: list[tuple[Lease, str]]  # The runs of dead nodes, each with its node's name.
     dead: list[NodeRow]
     next_expiry: int | None
 
@@ -43,8 +43,8 @@ def check_in(database: Database, node: NodeRow) -> None:
         [(found, known)] = session.fetch(sql, node.identity)
         database.check_format(found)
         if known:
-            changes = (node.identity, *(getattr(node, name) for name in _CHANGING))
-            session.update(NODES, _CHANGING, [changes])
+            changes = (node.identity, *(getattr(node, name) for name in _CHECK_IN_COLUMNS))
+            session.update(NODES, _CHECK_IN_COLUMNS, [changes])
         else:
             session.insert(NODES, [node])
 
@@ -57,9 +57,10 @@ def check_out(session: Session, identity: str) -> None:
     session.delete(NODES, [(identity,)])
 
 
-def survey(session: Session, now: int, vouched: Collection[str]) -> Survey:
+def survey(session: Session, now: int, vouched: Collection[str]) -> _Survey:
+    """Find the dead nodes and their runs. The `vouched` nodes count as alive."""
     # The runs are read first: a node checks in before it claims, so each holder is then listed.
-    held = session.rows(_Held, "actors_jobs WHERE state = 'running'")
+    held = session.rows(_RunningJob, "actors_jobs WHERE state = 'running'")
     others = [node for node in all_nodes(session) if node.identity not in vouched and not node.dead]
     alive = {node.identity: node.expires_at for node in others if node.expires_at > now}
     lost = [
@@ -68,11 +69,11 @@ def survey(session: Session, now: int, vouched: Collection[str]) -> Survey:
         if job.holder not in alive and job.holder not in vouched
     ]
     dead = [node for node in others if node.identity not in alive]
-    return Survey(lost, dead, min(alive.values(), default=None))
+    return _Survey(lost, dead, min(alive.values(), default=None))
 
 
 def bury(session: Session, dead: Sequence[NodeRow], now: int) -> None:
-    """Note that the runs of these nodes have been taken over, and forget the long dead."""
+    """Mark these nodes as dead once their runs are taken over, and delete long-dead nodes."""
     session.begin()
     session.update(NODES, ["dead"], [(node.identity, True) for node in dead])
     old = [node for node in all_nodes(session) if node.expires_at < now - DEAD_SHOWN_FOR]
@@ -86,12 +87,15 @@ def all_nodes(session: Session) -> list[NodeRow]:
 def state_of(node: NodeRow, now: int) -> NodeState:
     if node.dead or now >= node.expires_at:
         return NodeState.DEAD
-    # A node checks in three times a lease.
+    # A node checks in three times a lease, so past half of its lease it has missed a check-in.
     return NodeState.LATE if now - node.last_seen > node.expires_at - now else NodeState.ALIVE
 
 
 def texts_in(stored: str | None) -> list[str]:
-    """One node's damaged row must not keep the others from working."""
+    """Decode a JSON list of strings.
+
+    A damaged value gives an empty list, so that one node's row cannot stop the others.
+    """
     try:
         return [str(each) for each in json.loads(stored or "[]")]
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""The alerts on their way out: gathering those that are alike, and noting who has had which.
+"""Alerts that wait to be sent: merging those that are alike, and tracking which target has each.
 
 Rules only insert alerts, so results never wait for each other here. One node at a time is the
 *sender*, and makes all other changes.
@@ -19,7 +19,10 @@ from actors._model.times import NEVER, SECOND
 MINUTE = 60 * SECOND
 
 PAUSES = (0, 0, 0, MINUTE, 10 * MINUTE, 60 * MINUTE, 360 * MINUTE)
-"""How long an alert waits after the last of its topic, by how many those were within a day."""
+"""How long an alert waits after the last one of its topic.
+
+The index is how many alerts of that topic were sent within a day.
+"""
 
 PER_MINUTE = 10
 """Past this many alerts of one kind, those of all topics are gathered into one."""
@@ -33,38 +36,41 @@ STEP = 1000
 BATCH = 20
 
 Marks = tuple[str, str]
-"""What stands for a target in `sent_to`: its fingerprint or, from format 2, its place."""
+"""A target's two ids in `sent_to`: its fingerprint, and its position as format 2 stored it."""
 
 
 class Request(NamedTuple):
+    """What a node's alerts actor reports to `dispatch`."""
+
     node: str
     targets: Sequence[Marks]
     idle: Collection[Marks]  # The targets that can be sent to now.
     is_sending: bool
     deliveries: Sequence[tuple[AlertRow, Marks]]
-    hurries: bool  # The node is stopping, so no alert waits to be gathered.
+    is_stopping: bool  # The node is stopping, so held alerts are released at once.
 
 
-class Dispatched(NamedTuple):
+class _Dispatched(NamedTuple):
     batches: Mapping[Marks, list[AlertRow]]
     again_at: int
 
 
-def dispatch(session: Session, request: Request, clock: Callable[[], int]) -> Dispatched:
+def dispatch(session: Session, request: Request, clock: Callable[[], int]) -> _Dispatched:
+    """Record deliveries and, if this node may be the sender, return what to send to each target."""
     session.begin()
     if not (senders := session.select(SENDER, "TRUE", lock=Lock.WAIT)):
         session.insert(SENDER, senders := [SenderRow(0, "", 0)])
-    now = clock()  # Not earlier, since the lock may have taken a while.
+    now = clock()  # The clock is read after the lock, which may have taken a while.
     _note_deliveries(session, request)
     if senders[0].node != request.node and now < senders[0].until <= now + 2 * LEASE:
-        return Dispatched({}, now + LEASE // 6)
+        return _Dispatched({}, now + LEASE // 6)
     for stage, age in ((AlertStage.RELEASED, GIVE_UP_AFTER), (AlertStage.SENT, DAY)):
         session.delete_where(ALERTS, f"stage = {stage} AND release_at < ?", now - age)
-    again_at = _Gathering(session, now).run(hurries=request.hurries)
+    again_at = _Gathering(session, now).run(is_stopping=request.is_stopping)
     batches = {marks: rows for marks in request.idle if (rows := _unsent(session, marks))}
     sends = bool(batches or request.is_sending)
     session.update(SENDER, ["node", "until"], [(0, request.node, now + LEASE if sends else 0)])
-    return Dispatched(batches, min(again_at, now + LEASE // 6) if sends else again_at)
+    return _Dispatched(batches, min(again_at, now + LEASE // 6) if sends else again_at)
 
 
 def has_unsent(session: Session) -> bool:
@@ -102,7 +108,8 @@ class _Gathering:
         self._held = self._select(f"stage = {AlertStage.HELD}")
         self._changed: dict[int, AlertRow] = {}
         self._merged: list[AlertRow] = []
-        self._released: list[AlertRow] = []  # Those that bear on the new ones, oldest first.
+        # Recent alerts that can delay the new ones, oldest first.
+        self._released: list[AlertRow] = []
         if sources := list({alert.source for alert in self._new}):
             where = f"stage >= {AlertStage.RELEASED} AND (source IN ? OR release_at > ?)"
             self._released = self._select(where, sources, now - MINUTE)
@@ -110,13 +117,13 @@ class _Gathering:
     def _select(self, where: str, *values: object, limit: int | None = None) -> list[AlertRow]:
         return self._session.select(ALERTS, where, *values, order="raised_at, number", limit=limit)
 
-    def run(self, *, hurries: bool) -> int:
-        """Return when there is more to do."""
+    def run(self, *, is_stopping: bool) -> int:
+        """Process the new and the held alerts. Return the time at which to do so again."""
         has_more = len(self._new) == STEP
         for alert in self._new:
             self._admit(alert)
         for alert in [] if has_more else list(self._held):
-            if hurries or alert.release_at <= self._now:
+            if is_stopping or alert.release_at <= self._now:
                 self._release(alert)
         self._session.delete(ALERTS, list(map(ALERTS.key_of, self._merged)))
         columns = list(ALERTS.columns)[len(ALERTS.key) :]
@@ -127,8 +134,8 @@ class _Gathering:
         if alert.kind == AlertKind.MISTAKE and self._repeats_last(alert):
             self._merged.append(alert)  # Each node, and each start, finds the same mistakes.
             return
-        release_at = self._time_for(alert.topic)
-        if release_at <= self._now and self._is_crowded(alert.kind):
+        release_at = self._release_time(alert.topic)
+        if release_at <= self._now and self._is_flooding(alert.kind):
             alert.topic, release_at = digest(alert.kind), self._now + MINUTE
         if held := next((each for each in self._held if each.topic == alert.topic), None):
             _merge(held, alert)
@@ -145,16 +152,16 @@ class _Gathering:
         earlier = [each for each in (*self._released, *self._held) if each.source == alert.source]
         return bool(earlier) and max(earlier, key=_raised).reason == alert.reason
 
-    def _time_for(self, topic: int) -> int:
+    def _release_time(self, topic: int) -> int:
         times = [each.release_at for each in self._released if each.topic == topic]
         return max(times, default=0) + PAUSES[min(len(times), len(PAUSES) - 1)]
 
-    def _is_crowded(self, kind: str) -> bool:
+    def _is_flooding(self, kind: str) -> bool:
         since = self._now - MINUTE
         return sum(a.kind == kind and a.release_at > since for a in self._released) >= PER_MINUTE
 
     def _release(self, alert: AlertRow) -> None:
-        """All that is held of the same code goes too, so no recovery overtakes its failure."""
+        """Release all held alerts of this code together, so no recovery overtakes its failure."""
         for each in [held for held in self._held if held.source == alert.source]:
             each.stage, each.release_at = AlertStage.RELEASED, self._now
             self._changed[id(each)] = each
@@ -167,7 +174,9 @@ def _raised(alert: AlertRow) -> tuple[int, int]:
 
 
 def _merge(held: AlertRow, alert: AlertRow) -> None:
-    """The held alert counts both, names their tasks, and has the details of the later."""
+    """Merge `alert` into `held`, which then counts both, names both tasks, and has the newer
+    details.
+    """
     names = held.names or f"{held.task_id}\n"
     if len(names) < MAX_NAMES_LENGTH and f"\n{alert.task_id}\n" not in f"\n{names}":
         names += f"{alert.task_id}\n"

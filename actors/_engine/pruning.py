@@ -25,10 +25,12 @@ from actors._engine.settling import REMOVED
 
 PRUNE_STEP = 500
 KEPT_RUNS = 10
-"""The last runs of a task stay for as long as the task does."""
+"""How many of a task's latest runs are kept for as long as the task exists."""
 
 MAX_IN_MEMORY = 10_000
 """The store in memory keeps at most this many runs, and as many tasks of each finished kind."""
+
+_STAGES_WITH_RUNS = (Stage.OPEN, Stage.FAILED, Stage.ENDING)
 
 _OLDEST = f"""
 SELECT
@@ -56,7 +58,7 @@ class Pruned(NamedTuple):
     has_more: bool = False
 
 
-class _Finished(Row):
+class _FinishedTask(Row):
     id: str
     phase: str
     phase_at: int | None
@@ -64,13 +66,13 @@ class _Finished(Row):
     mail: int
 
 
-class _Kept(Row):
+class _HistoryBound(Row):
     id: str
     phase: str
     oldest_kept: int | None
 
 
-class _Old(Row):
+class _OldRun(Row):
     id: int
     task_id: str
     added: int | None
@@ -88,7 +90,10 @@ class _JobKey(Row):
 
 
 class Pruning:
-    """What is older than `cutoff` goes, and what has failed if it is older than `failed_cutoff`."""
+    """Deletes what ended before `cutoff`, and what failed before `failed_cutoff`.
+
+    With `capped`, it also keeps the store within `MAX_IN_MEMORY`.
+    """
 
     def __init__(self, cutoff: int, failed_cutoff: int, step: int, *, capped: bool) -> None:
         self._cutoffs = {Retention.KEEP: cutoff, Retention.KEEP_FAILED: failed_cutoff}
@@ -97,7 +102,7 @@ class Pruning:
 
     def take_step(self, session: Session) -> Pruned:
         self._session, self._has_more = session, False
-        if not (self._capped or self._is_needed()):  # Finding that out takes no lock.
+        if not (self._capped or self._is_needed()):  # This check takes no lock.
             return Pruned()
         session.begin()
         self._has_steps = bool(session.fetch("SELECT 1 FROM actors_steps LIMIT 1"))
@@ -121,21 +126,21 @@ class Pruning:
         return {row.id for row in self._session.get_as(TaskId, TASKS, keys, Lock.SKIP)}
 
     def _delete_tasks(self) -> list[str]:
-        session, found = self._session, dict[str, _Finished]()
+        session, found = self._session, dict[str, _FinishedTask]()
         for phase in ("done", REMOVED, "failed"):
             cutoff = self._cutoffs[Retention.KEEP_FAILED if phase == "failed" else Retention.KEEP]
             source = f"actors_tasks WHERE phase = '{phase}' AND phase_at"
             old = session.rows(
-                _Finished, f"{source} < ? ORDER BY phase_at LIMIT ?", cutoff, self._step
+                _FinishedTask, f"{source} < ? ORDER BY phase_at LIMIT ?", cutoff, self._step
             )
             if self._capped and not old:
                 newest_first = f"{source} IS NOT NULL ORDER BY phase_at DESC LIMIT ? OFFSET ?"
-                old = session.rows(_Finished, newest_first, self._step, MAX_IN_MEMORY)
+                old = session.rows(_FinishedTask, newest_first, self._step, MAX_IN_MEMORY)
             found |= {task.id: task for task in old}
             self._has_more |= len(old) == self._step
         tasks = list(found.values())
-        if not self._capped:  # Another process may have changed them since.
-            locked = session.get_as(_Finished, TASKS, [(each,) for each in found], Lock.SKIP)
+        if not self._capped:  # Another process may have changed the tasks since they were read.
+            locked = session.get_as(_FinishedTask, TASKS, [(each,) for each in found], Lock.SKIP)
             tasks = [task for task in locked if task == found[task.id]]
         self._has_more &= bool(tasks)
         keys, ids = [(task.id,) for task in tasks], [task.id for task in tasks]
@@ -187,32 +192,45 @@ class Pruning:
     def _delete_history(self, retention: int, cutoff: int) -> None:
         session, source = self._session, f"actors_attempts WHERE retention = {retention}"
         oldest_first = "ORDER BY finished_at LIMIT ?"
-        old = session.rows(_Old, f"{source} AND finished_at < ? {oldest_first}", cutoff, self._step)
-        if self._capped and not (old or self._has_more):  # Most runs go with their tasks.
+        old = session.rows(
+            _OldRun, f"{source} AND finished_at < ? {oldest_first}", cutoff, self._step
+        )
+        # Most runs are deleted with their tasks, so those go first.
+        if self._capped and not (old or self._has_more):
             [(first, last)] = session.fetch(
                 f"SELECT (SELECT id FROM {source} {oldest_first}), max(id) FROM actors_attempts",
                 1,
             )
             if first is not None and (surplus := last - MAX_IN_MEMORY - first + 1) > 0:
-                old = session.rows(_Old, f"{source} {oldest_first}", min(surplus, self._step))
+                old = session.rows(_OldRun, f"{source} {oldest_first}", min(surplus, self._step))
         if not old:
             return
         ids = sorted({run.task_id for run in old})
-        # The runs of a task that is gone are no one's, as after an upgrade.
+        # Runs whose task no longer exists, as after an upgrade, need no lock.
         busy = session.busy_tasks(sorted(set(ids) - self._locked(ids)))
         self._has_more |= len(old) == self._step and len(busy) < len(ids)
         if free := [run for run in old if run.task_id not in busy]:
-            self._thin_out(free, ids)
+            self._delete_or_keep_runs(free, ids)
 
-    def _thin_out(self, old: list[_Old], ids: list[str]) -> None:
-        """Runs that stay are marked, so that no later step has to pass over them."""
+    def _delete_or_keep_runs(self, old: list[_OldRun], ids: list[str]) -> None:
+        """Delete old runs.
+
+        Those that must stay get another retention, so that later steps do not read them again.
+        """
         session = self._session
-        kept = {task.id: task for task in session.rows(_Kept, f"({_OLDEST_KEPT}) AS tasks", ids)}
-        keys = {(run.task_id, s, run.added, run.number) for run in old if run.added for s in _KEPT}
+        bounds = {
+            task.id: task for task in session.rows(_HistoryBound, f"({_OLDEST_KEPT}) AS tasks", ids)
+        }
+        keys = {
+            (run.task_id, s, run.added, run.number)
+            for run in old
+            if run.added
+            for s in _STAGES_WITH_RUNS
+        }
         unfinished = {(j.task_id, j.added, j.number) for j in session.get_as(_JobKey, JOBS, keys)}
         marked, deleted = [], []
         for run in old:
-            task = kept.get(run.task_id)
+            task = bounds.get(run.task_id)
             if (
                 run.retention == Retention.KEEP
                 and (run.task_id, run.added, run.number) in unfinished
@@ -227,13 +245,10 @@ class Pruning:
         session.update(ATTEMPTS, ["retention", "result"], marked)
         ended = {(r.task_id, r.added, r.number) for r in old if r.ending is not None and r.added}
         self._delete_steps(ended - unfinished)
-        if crowded := [task.id for task in kept.values() if task.oldest_kept is not None]:
+        if crowded := [task.id for task in bounds.values() if task.oldest_kept is not None]:
             marked_earlier = f"retention + 0 = {Retention.NEEDED}"
             source = f"actors_attempts WHERE task_id IN ? AND id < ? AND {marked_earlier}"
-            for run in session.rows(_Old, source, crowded, max(run.id for run in old)):
-                if run.id < (kept[run.task_id].oldest_kept or 0):
+            for run in session.rows(_OldRun, source, crowded, max(run.id for run in old)):
+                if run.id < (bounds[run.task_id].oldest_kept or 0):
                     deleted.append((run.id,))
         session.delete(ATTEMPTS, deleted)
-
-
-_KEPT = (Stage.OPEN, Stage.FAILED, Stage.ENDING)

@@ -1,4 +1,4 @@
-"""A node's pull: look at the head of each queue, see to what has fallen due, and claim jobs."""
+"""A node's pull: read the head of each queue, process what has fallen due, and claim jobs."""
 
 import time
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence, Set
@@ -30,19 +30,22 @@ from actors._model.routing import ALL_GROUPS, Routing
 from actors._model.times import ALWAYS, NEVER, SECOND, span
 
 STEP = 1000
-"""How many due rows of one kind a turn sees to, so that it holds no lock for long."""
+"""How many due rows of one kind a turn processes, so that it holds no lock for long."""
 
 STEP_SECONDS = 0.2
 """A step also ends after this long, since tasks that compute leave it only a share of the GIL."""
 
 FIRE_AHEAD = SECOND // 100
-"""Times that are this close get their jobs in one write."""
+"""A time that is this close gets its job early, so that nearby times share one write."""
 
 ROUNDS = 4
-"""One kind of due work makes another: a task fires, its job is parked, and a limit is woken."""
+"""How often a pull reads the heads, since one kind of due work makes another.
 
-LOOK_AGAIN = SECOND // 4
-"""After this a pull returns to due work that another transaction had locked."""
+A task fires, its job is parked, and a limit is woken.
+"""
+
+RETRY_LOCKED_AFTER = SECOND // 4
+"""How long a node waits before it retries due work that another transaction had locked."""
 
 _FIRST: Position = (-(2**31), ALWAYS, 0)
 _BY_RULES = Mode.CHECKED | Mode.APART
@@ -53,20 +56,26 @@ _SCHEDULED_JOBS = Seek(
 
 
 class Drain(NamedTuple):
-    """Where the last claim has stopped. The next goes on from there, and skips the survey."""
+    """Where the last claim stopped.
+
+    The next claim continues from there without reading the heads.
+    """
 
     routes: Sequence[Route]
     after: Position
 
 
 class Pull(Struct, frozen=True):
+    """A node's request to process due work and to claim jobs."""
+
     capacity: Capacity
     routing: Routing = ALL_GROUPS
     drain: Drain | None = None
     step: int = STEP
     set_aside: Set[str] = frozenset()  # Tasks whose rows the store has refused lately.
-    claims_first: bool = False  # Claim also while more has fallen due than one turn can see to.
-    lost_claims: Collection[int] = ()  # They may have been committed without this node's knowing.
+    claims_first: bool = False  # Claim even if more has fallen due than one turn can process.
+    # Claims that may have committed although their answer was lost.
+    lost_claims: Collection[int] = ()
 
     @property
     def size(self) -> int:
@@ -74,15 +83,18 @@ class Pull(Struct, frozen=True):
 
 
 class Pulled:
+    """The outcome of a `Pull`."""
+
     def __init__(self) -> None:
         self.runs: list[Run] = []
         self.unclaims: list[Unclaim] = []
         self.passed_over: Sequence[str] = ()
         self.has_more = False  # Jobs may still want tokens.
-        self.is_behind = False  # More has fallen due than this turn has seen to.
+        self.is_behind = False  # More has fallen due than this turn has processed.
         self.wake_at = NEVER
         self.drain: Drain | None = None
-        self.answered: list[Hashable] = []  # The calls to users' schedules that have been used.
+        # The keys of the background calls whose answers were used.
+        self.answered: list[Hashable] = []
 
 
 Exchange = Callable[[Demand | None], Sequence[Any]]
@@ -90,10 +102,12 @@ Exchange = Callable[[Demand | None], Sequence[Any]]
 
 
 class Pulling:
+    """Carries out one `Pull` in a transaction."""
+
     def __init__(
         self, tx: Transaction, pull: Pull, claim: int, recorded: Sequence[tuple[Run, Success]]
     ) -> None:
-        self._recorded = recorded  # The exchange fills it.
+        self._recorded = recorded  # `exchange` fills this list during `run`.
         self._tx = tx
         self._pull = pull
         tx.free_tokens = pull.capacity.tokens
@@ -106,7 +120,8 @@ class Pulling:
 
     def run(self, exchange: Exchange) -> Pulled:
         tx, pull, pulled = self._tx, self._pull, self._pulled
-        if tx.holds_limits:  # The places that results free have to be there for this claim.
+        # Record the results first, so that this claim can use the limits they free.
+        if tx.holds_limits:
             exchange(None)
             conclude(tx)
             exchange = self._only_claim
@@ -116,9 +131,9 @@ class Pulling:
             ready, waitlists = self._survey()
             if pulled.is_behind and not self._claims_first:
                 ready = waitlists = []
-            self._choose(ready, waitlists, exchange)
+            self._claim_jobs(ready, waitlists, exchange)
         conclude(tx)
-        self._hand_back_unchecked()
+        self._unclaim_unchecked()
         return pulled
 
     def _only_claim(self, demand: Demand | None) -> Sequence[Claimed]:
@@ -127,7 +142,7 @@ class Pulling:
     # The heads
 
     def _survey(self) -> tuple[list[Route], list[Route]]:
-        """Return the routes of the due jobs that this node may take: ready, and parked."""
+        """Process due work. Return the routes that have ready jobs, and those with waitlists."""
         tx, pulled = self._tx, self._pulled
         self._find_lost_claims()
         for rounds_left in reversed(range(ROUNDS)):
@@ -136,13 +151,13 @@ class Pulling:
             if due and not rounds_left:
                 damage.clear_heads(tx)
                 pulled.is_behind = True
-            elif due and self._see_to(due):
+            elif due and self._process_due(due):
                 if not pulled.is_behind:
                     continue
             elif due and damage.clear_heads(tx):
                 continue
             elif due:
-                self._look_again()
+                self._retry_soon()
             break
         ready, waitlists = list[Route](), list[Route]()
         for head in heads:
@@ -158,22 +173,22 @@ class Pulling:
         return ready, waitlists
 
     def _heads(self) -> list[Head]:
-        """The heads of the queues that are this node's concern."""
+        """Read the heads of the queues that this node serves."""
         heads = self._tx.session.heads(self._tx.due_by)
         self._tx.store.database.check_format(next(h.at or 0 for h in heads if h.kind == "format"))
         self._paused = {head.route: head.at for head in heads if head.kind == "paused"}
-        return [head for head in heads if self._concerns(head)]
+        return [head for head in heads if self._serves(head)]
 
-    def _concerns(self, head: Head) -> bool:
+    def _serves(self, head: Head) -> bool:
         if head.route is None or head.kind in ("format", "paused"):
             return head.kind in ("limits", "checks", "windows")
         route = parse(head.route)
-        # The code of an incomplete row may name another group, so any node completes it.
-        wanted = route.mode & Mode.INCOMPLETE or self._runs(route.group, route.past_pause)
+        # Any node may complete an incomplete row, since its code may name another group.
+        wanted = route.mode & Mode.INCOMPLETE or self._runs_group(route.group, route.past_pause)
         has_code = bool(wanted) and self._tx.store.has(route.needs)
-        return has_code or head.kind == "scheduled"  # Moving a job on takes no code.
+        return has_code or head.kind == "scheduled"  # Making a scheduled job ready needs no code.
 
-    def _runs(self, group: str, past_pause: int | None = None) -> bool:
+    def _runs_group(self, group: str, past_pause: int | None = None) -> bool:
         return self._pull.routing.runs(group) and self._paused.get(group, past_pause) == past_pause
 
     def _has_due_work(self, head: Head) -> bool:
@@ -181,8 +196,8 @@ class Pulling:
             return False
         return head.kind != "ready" or bool(parse(head.route).mode & Mode.INCOMPLETE)
 
-    def _look_again(self) -> None:
-        self._pulled.wake_at = min(self._pulled.wake_at, self._tx.now + LOOK_AGAIN)
+    def _retry_soon(self) -> None:
+        self._pulled.wake_at = min(self._pulled.wake_at, self._tx.now + RETRY_LOCKED_AFTER)
 
     def _find_lost_claims(self) -> None:
         if lost := list(self._pull.lost_claims):
@@ -191,8 +206,8 @@ class Pulling:
 
     # What has fallen due
 
-    def _see_to(self, due: list[Head]) -> bool:
-        """Return whether anything has come of it."""
+    def _process_due(self, due: list[Head]) -> bool:
+        """Process the due work behind these heads. Return whether there was any progress."""
         tx, progress = self._tx, False
         tx.begin()
         queues = {
@@ -202,15 +217,15 @@ class Pulling:
         if "tasks" in queues:
             progress |= self._fire(queues["tasks"])
         if "ready" in queues:
-            progress |= self._complete(queues["ready"])
+            progress |= self._complete_routes(queues["ready"])
         if "windows" in queues:
             progress |= steering.end_pauses_of_groups(tx)
         if "checks" in queues:
             progress |= self._check_deadlines()
         write_back(tx)
-        self.tried = []  # The store has taken their rows, so they are not to blame for a refusal.
+        self.tried = []  # These rows have been written, so they cannot cause a later refusal.
         if "scheduled" in queues:
-            progress |= self._move_on(queues["scheduled"])
+            progress |= self._promote_scheduled(queues["scheduled"])
             self.tried = []
         if "limits" in queues and tx.lock_limits():
             progress |= (limits := Limits(tx)).load_due()
@@ -232,19 +247,19 @@ class Pulling:
                 self._pulled.is_behind = self._claims_first = True
                 return
 
-    def _first(self, seek: Seek[R], queues: list[int], until: int, lock: Lock) -> list[R]:
+    def _first_due(self, seek: Seek[R], queues: list[int], until: int, lock: Lock) -> list[R]:
         limit = self._pull.step + len(self._pull.set_aside)
         return self._tx.session.first_of_each(seek, queues, until, limit=limit, lock=lock)
 
     def _fire(self, queues: list[int]) -> bool:
         tx, progress = self._tx, False
         until = min(tx.now + FIRE_AHEAD * tx.node.in_real_time, tx.node.start_cutoff)
-        due = self._first(TIMED_TASKS, queues, until, Lock.NONE)
+        due = self._first_due(TIMED_TASKS, queues, until, Lock.NONE)
         for task in self._due_tasks(
             [t.id for t in sorted(due, key=lambda t: (t.wake_at, t.added))]
         ):
             route = task.route
-            if task.holds or not firing.complete(tx, task) or not self._runs(task.task_group):
+            if task.holds or not firing.complete(tx, task) or not self._runs_group(task.task_group):
                 progress |= task.route != route
                 continue
             try:
@@ -255,10 +270,10 @@ class Pulling:
         self._pulled.is_behind &= progress
         return progress
 
-    def _complete(self, queues: list[int]) -> bool:
-        """Give jobs that were made without their code that code's group, priority and limits."""
+    def _complete_routes(self, queues: list[int]) -> bool:
+        """Route the jobs that were added without their code, by its group, priority and limits."""
         tx = self._tx
-        due = self._first(READY_JOBS, queues, tx.due_by, Lock.NONE)
+        due = self._first_due(READY_JOBS, queues, tx.due_by, Lock.NONE)
         for task in (tasks := list(self._due_tasks([job.task_id for job in due]))):
             if firing.complete(tx, task):
                 for job in tx.jobs(task):
@@ -267,10 +282,8 @@ class Pulling:
         return bool(tasks)
 
     def _check_deadlines(self) -> bool:
-        tx, sql = (
-            self._tx,
-            "SELECT id FROM actors_tasks WHERE check_at <= ? ORDER BY check_at LIMIT ?",
-        )
+        tx = self._tx
+        sql = "SELECT id FROM actors_tasks WHERE check_at <= ? ORDER BY check_at LIMIT ?"
         due = tx.session.fetch(sql, tx.due_by, self._pull.step)
         for task in (tasks := list(self._due_tasks([task_id for (task_id,) in due]))):
             running = any(job.state == State.RUNNING for job in tx.jobs(task))
@@ -280,17 +293,18 @@ class Pulling:
             alerts.check(tx, task, "running" if running else task.phase)
         return bool(tasks)
 
-    def _move_on(self, queues: list[int]) -> bool:
+    def _promote_scheduled(self, queues: list[int]) -> bool:
         """Make scheduled jobs ready, or park them if they have limits."""
         tx = self._tx
-        found = self._first(_SCHEDULED_JOBS, queues, tx.due_by, Lock.SKIP)
+        found = self._first_due(_SCHEDULED_JOBS, queues, tx.due_by, Lock.SKIP)
         due = sorted(
             (job for job in found if job.task_id not in self._pull.set_aside), key=IN_ORDER
         )
         self._pulled.is_behind |= len(due) >= self._pull.step
         self.tried += [job.task_id for job in due]
         ready, limited, expired = list[JobRow](), list[JobRow](), list[JobRow]()
-        arrived = [job.task_id for job in due if job.is_behind]  # Visiting a call admits it.
+        # `write_back` admits these calls once their tasks are visited.
+        arrived = [job.task_id for job in due if job.is_behind]
         for job in (each for each in due if not each.is_behind):
             if parse(job.route).mode & Mode.EXPIRES and tx.now - job.due_at > firing.STALE:
                 expired.append(job)
@@ -309,7 +323,8 @@ class Pulling:
 
     # The claim
 
-    def _choose(self, ready: list[Route], waitlists: list[Route], exchange: Exchange) -> None:
+    def _claim_jobs(self, ready: list[Route], waitlists: list[Route], exchange: Exchange) -> None:
+        """Claim jobs with one SQL statement if that is possible, and otherwise by the rules."""
         capacity, pulled = self._pull.capacity, self._pulled
         if not capacity.tokens:
             pulled.has_more = bool(ready or waitlists)
@@ -317,14 +332,15 @@ class Pulling:
             return
         due = len(ready)
         ready, waitlists = (list(filter(capacity.tokens_for, each)) for each in (ready, waitlists))
-        # The pool and each group that has a limit have own counts, which one statement cannot keep.
+        # One statement can respect only one count, but the pool and each limited group have their
+        # own.
         limited = capacity.group_tokens
         counts = {(r.group if r.group in limited else None, r.mode & Mode.POOLED) for r in ready}
-        # Nor does that statement start any job of a paused group, even one that may pass.
+        # That statement also skips every job of a paused group, even one that may pass the pause.
         by_rules = any(route.mode & _BY_RULES or route.group in self._paused for route in ready)
         plain = len(counts) == 1 and not by_rules
-        careful = capacity.busy or self._pull.set_aside or self._pull.step < STEP
-        if plain and self._tx.session.claims_in_sql and not (waitlists or careful):
+        needs_care = capacity.busy or self._pull.set_aside or self._pull.step < STEP
+        if plain and self._tx.session.claims_in_sql and not (waitlists or needs_care):
             ranked = any(map(highest_ranking, ready))
             self._claim_in_sql(
                 Drain(ready, _FIRST if ranked else (0, self._oldest_ready, 0)), exchange
@@ -350,18 +366,20 @@ class Pulling:
         if has_calls := any(actors := [job.actor for job in whole]):
             recorded = self._recorded if self._pull.drain is drain else ()
             pulled.runs = with_actors(tx, pulled.runs, actors, recorded)
-        in_vain = count and not claimed and self._pull.drain is not drain
-        if (in_vain or len(whole) < len(claimed)) and damage.clear_heads(tx):
+        found_nothing = count and not claimed and self._pull.drain is not drain
+        if (found_nothing or len(whole) < len(claimed)) and damage.clear_heads(tx):
             pulled.has_more = True
         elif len(claimed) == count:
             last = IN_ORDER(claimed[-1])[:3] if claimed else drain.after
             pulled.has_more = bool(count) or not capacity.tokens
             pulled.drain = Drain(drain.routes, last)
-        elif self._pull.drain is drain:  # The heads are looked at when the calls have ended.
+        # The drain has run dry. Read the heads next, unless calls are still running.
+        elif self._pull.drain is drain:
             pulled.has_more = not (has_calls and tx.session.exchanges_calls)
         elif tx.store.database.on_server or any(route.mode for route in drain.routes):
-            self._look_again()
-        if has_calls and tx.session.exchanges_calls:  # Their ends may start their successors.
+            self._retry_soon()
+        # When these calls end, the same statement can start the next ones.
+        if has_calls and tx.session.exchanges_calls:
             pulled.drain = pulled.drain or drain
 
     def _claim_by_rules(self, ready: list[Route], waitlists: list[Route]) -> None:
@@ -398,10 +416,12 @@ class Pulling:
         if len(claiming.runs) < max(1, capacity.tokens - claiming.tokens):
             pulled.has_more |= damage.clear_heads(tx)
         if claiming.tokens and (tx.store.database.on_server or has_more):
-            self._look_again()
+            self._retry_soon()
 
-    def _hand_back_unchecked(self) -> None:
-        """Undo the claims of the runs that turn out to need a rule."""
+    def _unclaim_unchecked(self) -> None:
+        """Undo the claims of runs that the rules must see first: their code is missing, or they are
+        late.
+        """
         tx, pulled, runs = self._tx, self._pulled, []
         for run in pulled.runs:
             definition = run.definition
@@ -416,7 +436,7 @@ class Pulling:
 
 
 def _is_late(run: Run, tx: Transaction) -> bool:
-    """Whether a job that was made before its code had a `max_late` has passed that unchecked."""
+    """Whether a job is past its `max_late`, which its code gained after the job was queued."""
     max_late = run.definition.options.max_late
     unchecked = run.attempt == 1 and run.task_id not in tx.settled
     return unchecked and max_late is not None and tx.now - run.scheduled_for > span(max_late)

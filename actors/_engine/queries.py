@@ -13,7 +13,10 @@ from actors._engine.views import read_groups
 from actors._model.enums import Outcome, Status
 
 FEW = 2000
-"""Up to this many matches are found by their own index and sorted. More are met on a walk by id."""
+"""Up to this many matches are read from a filter's index and sorted.
+
+If there are more, the table is scanned in the order of ids.
+"""
 
 _RANGES = [
     ("queued", "phase = 'waiting' AND phase_at <= {now}"),
@@ -31,15 +34,17 @@ Condition = tuple[str, list[object]]
 
 
 class TaskFilter(NamedTuple):
+    """Which tasks a list, a count or a bulk operation applies to."""
+
     group: str | None = None
     status: Status | None = None
-    search: str | None = None  # It is folded already.
+    search: str | None = None  # The text must have been through `folded`.
     name: str | None = None  # A search that leaves out the text of commands.
     failing: bool = False
     has_error: bool = False
     declared: bool = False
     task: str | None = None
-    error: str | None = None  # So is this.
+    error: str | None = None  # This text must have been through `folded` too.
     kind: int | None = None
     root: str | None = None
     actor: str | None = None
@@ -61,7 +66,9 @@ def any_filter(wanted: TaskFilter) -> bool:
     return wanted != TaskFilter()
 
 
-class _Special(Row):
+class _OverriddenCount(Row):
+    """A count of tasks whose status is not their stored phase."""
+
     phase: str
     due: bool
     running: bool
@@ -70,7 +77,10 @@ class _Special(Row):
 
 
 class TaskQueries:
-    """A status is the stored phase, unless a run, a paused group or missing code overrides it."""
+    """Finds and counts tasks by filter.
+
+    A task's status is its stored phase, unless a run, a paused group or missing code overrides it.
+    """
 
     def __init__(self, session: Session, now: int, lacking: Collection[str]) -> None:
         self.session = session
@@ -79,7 +89,7 @@ class TaskQueries:
         self._paused = [name for name, row in read_groups(session).items() if row.pause is not None]
 
     def find(self, wanted: TaskFilter) -> list[str]:
-        """The ids, in order."""
+        """Return the sorted ids of the matching tasks."""
         if wanted.status is Status.MISSING and not self.lacking:
             return []
         where, values = _all_of(self._conditions(wanted))
@@ -93,14 +103,18 @@ class TaskQueries:
             where = where.replace("phase", self.session.unindexed("phase"), 1)
             where = where.replace("error_kind =", "error_kind + 0 =")
         ids = []
-        for span, bounds in self._spans(wanted):
+        for span, bounds in self._id_ranges(wanted):
             ids += self._ids(f"{where} AND {span} {clauses('id', wanted.limit)}", values + bounds)
             if len(ids) >= (wanted.limit or 0):
                 break
         return ids[: wanted.limit]
 
-    def _spans(self, wanted: TaskFilter) -> Iterator[Condition]:
-        """A walk that wants no actors leaps over a class that has many, and over its calls."""
+    def _id_ranges(self, wanted: TaskFilter) -> Iterator[Condition]:
+        """Yield the ranges of ids to scan.
+
+        If addressed actors are not wanted, the ranges skip each class that has many actors and
+        calls.
+        """
         start = ""
         for name in sorted(actor_classes(self.session)) if wanted.addressed is False else ():
             first, past = f"{name}.", f"{name}0"  # The ids begin "Class.method/" or "Class/".
@@ -113,13 +127,13 @@ class TaskQueries:
     def rows(
         self, kind: type[R], wanted: TaskFilter, also: str = "TRUE", limit: int | None = None
     ) -> list[R]:
-        """Some columns of the tasks, in no order."""
+        """Read the columns of `kind` for the matching tasks, in no order."""
         where, values = _all_of(self._conditions(wanted))
         source = f"actors_tasks WHERE {where} AND {also} {clauses('', limit)}"
         return self.session.rows(kind, source, *values)
 
     def among(self, ids: Collection[str], wanted: TaskFilter) -> list[str]:
-        """Those that match. The inner LIMIT keeps the database from using a filter's index."""
+        """Return which of `ids` match. The inner LIMIT keeps the database off a filter's index."""
         where, values = _all_of(self._conditions(wanted))
         chosen = f"(SELECT * FROM actors_tasks WHERE id IN ? LIMIT {len(ids)}) AS chosen"
         found = self.session.rows(TaskId, f"{chosen} WHERE {where}", list(ids), *values)
@@ -147,18 +161,19 @@ class TaskQueries:
             "error LIKE ? ESCAPE '!'": wanted.error and f"%{_escaped(wanted.error)}%",
         }
         conditions += [(text, [value]) for text, value in compared.items() if value is not None]
-        if (name := wanted.task) is not None:  # The slash sorts just behind the dot of a method.
+        # Also match "Class.method". In ASCII, "/" follows ".".
+        if (name := wanted.task) is not None:
             conditions.append(
                 ("(code = ? OR code > ? AND code < ?)", [name, f"{name}.", f"{name}/"])
             )
         for part in filter(None, (wanted.search, wanted.name)):
             conditions.append(("search LIKE ? ESCAPE '!'", [f"%{_escaped(part)}%"]))
-        if wanted.name:  # The column has the id, and then the code's name.
+        if wanted.name:  # `search` holds the id, the code's name and then any command line.
             in_id = [f"%{_escaped(wanted.name)}%\ncommand:%", "command:%"]
             conditions.append(("(search LIKE ? ESCAPE '!' OR code NOT LIKE ?)", [*in_id]))
         flags = {
             "failures > 0": wanted.failing,
-            "error IS NOT NULL": wanted.is_by_error,  # An index has just these.
+            "error IS NOT NULL": wanted.is_by_error,  # This condition lets a partial index apply.
             "error_kind IS NOT NULL": wanted.has_error or wanted.error,
             "app IS NOT NULL": wanted.declared,
             "actor IS NULL": wanted.addressed is False,
@@ -179,18 +194,18 @@ class TaskQueries:
                 return [(f"{_PENDING} AND needs IN ?", [self.lacking]), *self._unpaused(), idle]
             case Status.QUEUED:
                 due: Condition = ("phase = 'waiting' AND phase_at <= ?", [self.now])
-                return [due, *self._unhindered(), idle]
+                return [due, *self._runnable_here(), idle]
             case Status.WAITING:
                 later = "phase = 'waiting' AND (phase_at > ? OR phase_at IS NULL)"
-                return [(later, [self.now]), *self._unhindered(), idle]
+                return [(later, [self.now]), *self._runnable_here(), idle]
             case Status.RETRYING:
-                return [("phase = 'retrying'", []), *self._unhindered(), idle]
+                return [("phase = 'retrying'", []), *self._runnable_here(), idle]
         return [(f"phase = '{status.value}'", []), idle]
 
     def _unpaused(self) -> list[Condition]:
         return [("NOT task_group IN ?", [self._paused])] if self._paused else []
 
-    def _unhindered(self) -> list[Condition]:
+    def _runnable_here(self) -> list[Condition]:
         has_code: list[Condition] = [("NOT needs IN ?", [self.lacking])] if self.lacking else []
         return self._unpaused() + has_code
 
@@ -225,7 +240,7 @@ class TaskQueries:
         counts = dict(self.session.fetch(sql, *values))
         return {outcome: counts.get(outcome.value, 0) for outcome in Outcome}
 
-    def _overridden(self, among: str, its_values: list[object]) -> list[_Special]:
+    def _overridden(self, among: str, its_values: list[object]) -> list[_OverriddenCount]:
         running = [task_id for (task_id,) in self.session.fetch(_RUNNING)]
         where, values = "id IN ?", [running]
         if self._paused or self.lacking:
@@ -237,16 +252,16 @@ class TaskQueries:
             FROM actors_tasks WHERE ({where}) AND {among} GROUP BY 1, 2, 3, 4
         ) AS overridden"""
         first = self.now, running, self._paused
-        return self.session.rows(_Special, grouped, *first, *values, *its_values)
+        return self.session.rows(_OverriddenCount, grouped, *first, *values, *its_values)
 
     def upcoming(self, limit: int) -> list[str]:
-        """Enough ids to have the tasks that are due next among them."""
+        """Return some ids that include the `limit` tasks which are due next."""
         ids = []
         for phase in ("waiting", "retrying"):
             later: Condition = (f"phase = '{phase}' AND phase_at > ?", [self.now])
-            where, values = _all_of([later, *self._unhindered()])
+            where, values = _all_of([later, *self._runnable_here()])
             ids += self._ids(f"{where} {clauses('phase_at', limit)}", values)
-        # A claim leaves the task's row as it was, with the time at which the run was due.
+        # A claim does not update `phase_at`, so the queries above miss tasks that are running.
         sql = f"SELECT id FROM actors_tasks WHERE id IN ({_RUNNING}) AND wake_at IS NOT NULL"
         return ids + [task_id for (task_id,) in self.session.fetch(sql)]
 
@@ -280,17 +295,17 @@ def unfinished_in(session: Session, group: str, limit: int | None) -> list[str]:
 
 
 def actor_classes(session: Session) -> list[str]:
-    """One seek in the index for each, since the id of an actor is "Class/key"."""
+    """List the classes of addressed actors. Ids are "Class/key", so each takes one index seek."""
     sql = "SELECT actor FROM actors_tasks WHERE actor >= ? ORDER BY actor LIMIT 1"
     names, start = list[str](), ""
     while len(names) < FEW and (found := session.fetch(sql, start)):
         names.append(str(found[0][0]).partition("/")[0])
-        start = f"{names[-1]}0"  # The digit sorts just behind the slash.
+        start = f"{names[-1]}0"  # In ASCII, "0" follows "/", so this skips the class.
     return names
 
 
 def all_groups(session: Session, limit: int) -> list[str]:
-    """One seek in the index for each. The default group is not in that index."""
+    """List the groups that have tasks, with one index seek each. The index omits "default"."""
     sql = "SELECT task_group FROM actors_tasks WHERE task_group <> 'default' AND task_group > ?"
     names = [""]
     while len(names) <= limit and (found := session.fetch(f"{sql} ORDER BY 1 LIMIT 1", names[-1])):

@@ -12,7 +12,10 @@ from actors._engine.transaction import Change, Transaction
 
 
 class Retire(Change, frozen=True):
-    """It returns the ids that another node still declares, to be asked for again later."""
+    """Retire the `stale` tasks.
+
+    Returns the ids that a live node still declares, which the caller tries again later.
+    """
 
     app: str
     stale: Collection[str]
@@ -20,7 +23,8 @@ class Retire(Change, frozen=True):
     def apply(self, tx: Transaction) -> set[str]:
         if not self.stale:
             return set()
-        tx.lock(self.stale)  # First, so that a node that is declaring them now has committed.
+        # Lock first, so that a node that is declaring these tasks now has committed.
+        tx.lock(self.stale)
         live = _live_nodes(tx)
         rows = tx.session.select(DECLARATIONS, "app = ?", self.app)
         declared = {
@@ -28,7 +32,7 @@ class Retire(Change, frozen=True):
         }
         for task in map(tx.task, sorted(set(self.stale) - declared)):
             if task is not None and task.app == self.app and not task.holds & Hold.GONE:
-                if not jobs.is_spent(tx, task):
+                if not jobs.is_exhausted(tx, task):
                     reason = f"The app {self.app!r} no longer declares it, so it will not run."
                     raise_alert(tx, task, AlertKind.RETIRED, reason)
                 add_hold(task, Hold.RETIRED)
@@ -36,7 +40,7 @@ class Retire(Change, frozen=True):
 
 
 class Withdraw(Change, frozen=True):
-    """A node that is being replaced declares nothing any more, however long its last runs take."""
+    """Withdraw the declaration of a node that is being replaced, without waiting for its runs."""
 
     app: str
 
@@ -45,7 +49,7 @@ class Withdraw(Change, frozen=True):
 
 
 def note_declared(tx: Transaction, app: str, ids: Set[str], *, is_whole: bool) -> None:
-    """Unless they are the whole of them, the ids join those that this node has declared before."""
+    """Record the ids that this node declares. Unless `is_whole`, its earlier ids are kept too."""
     if not tx.store.database.durable:
         return
     tx.begin()

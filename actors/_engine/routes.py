@@ -21,7 +21,7 @@ class Mode:
 
     CHECKED = 1  # A rule has to see the job before it starts.
     APART = 2  # Its task has lost its node more than once, so no other such job may run beside it.
-    LIMITED = 4
+    LIMITED = 4  # It has to fit in limits, and so starts from a waitlist.
     INCOMPLETE = 8  # It was made without its code, which may name another group or priority.
     RANKED = 16  # Its priority is not 0.
     EXPIRES = 32  # It is missed if no node is there when it falls due.
@@ -32,10 +32,12 @@ class Mode:
 
 
 class Route(NamedTuple):
+    """What a node must have, and must do, to take a row."""
+
     group: str
-    needs: str
+    needs: str  # The import names that `needs_of` lists.
     mode: int = 0
-    past_pause: int | None = None
+    past_pause: int | None = None  # The pause of its group that the row may start in spite of.
 
 
 @functools.lru_cache(maxsize=4096)
@@ -55,13 +57,17 @@ def parse(text: str | None) -> Route:
 
 
 def digest(text: str) -> int:
-    """A positive number that fits a BIGINT."""
+    """Hash text to a positive number that fits a BIGINT."""
     hashed = hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=8)
     return (int.from_bytes(hashed.digest()) >> 2) + 1
 
 
 OPTIONAL, ISOLATED = "~", "#"
-"""The marks of a name that a task can run without, and of what keeps a damaged task to itself."""
+"""Prefixes of names in `needs`.
+
+`OPTIONAL` marks a name that the task can run without. `ISOLATED` marks a hash that gives a damaged
+task a queue of its own.
+"""
 
 
 def needs_of(definition: Definition, schedule: Schedule) -> str:

@@ -34,6 +34,7 @@ class Lease(Struct, frozen=True, gc=False):
 
 
 def leased(tx: Transaction, lease: Lease) -> tuple[TaskRow, JobRow] | None:
+    """Return the lease's task and job, or `None` if the lease is no longer valid."""
     if (task := tx.task(lease.task_id)) is None:
         return None
     job = tx.job(task, lease.added, lease.number)
@@ -60,7 +61,7 @@ class Addressee(Struct, frozen=True, gc=False):
 
 
 class Run(Lease, frozen=True, gc=False):
-    """All that an attempt needs. Times are microseconds."""
+    """A claimed job, with everything that its attempt needs. Times are microseconds."""
 
     scheduled_for: int
     attempt: int
@@ -77,14 +78,14 @@ class Run(Lease, frozen=True, gc=False):
     plain: bool = False
     headers: str | None = None
     apart: bool = False
-    pooled: bool = False  # It counts against the size of the pool.
+    pooled: bool = False  # The run counts against the size of the pool.
     parent: str | None = None
     saved: Saved | None = None
     inputs: Inputs = NO_INPUTS
     schedule: Schedule | None = None  # A command is told its time in the schedule's zone.
-    pinned: bool = False  # Its data is not the task's.
-    actor: Addressee | None = None  # Its `state` is then that actor's.
-    held: Collection[str] = ()  # The actors that its ancestors hold.
+    pinned: bool = False  # The job has its own data, and does not use its task's.
+    actor: Addressee | None = None  # If this is set, `state` is the actor's state.
+    held: Collection[str] = ()  # The addressed actors that the job's ancestors hold.
     is_actor: ClassVar[bool] = False
 
     @property

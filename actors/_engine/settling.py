@@ -1,4 +1,4 @@
-"""What follows from a task's row and its jobs, whichever rule has changed them.
+"""Deriving where a task's jobs wait, and when the task is next due, after any change.
 
 Rules only say what has happened. `settle` then puts each job in the index where nodes will find
 it, or in none, so no rule can forget to wake the job that is next.
@@ -53,7 +53,7 @@ def describe(tx: Transaction, task: TaskRow, definition: Definition, schedule: S
 
 
 def folded(text: str) -> str:
-    """The same for texts that differ only in case, in spacing, or in how they are composed."""
+    """Normalise text for searching, so that case, spacing and Unicode composition are ignored."""
     if not text.isascii():  # Turkish has an i with a dot and one without, in both cases.
         text = unicodedata.normalize("NFKC", text.casefold()).translate(_PLAIN_I)
     return " ".join(text.lower().split())
@@ -71,15 +71,16 @@ def isolate(tx: Transaction, task: TaskRow, why: str) -> None:
 
 
 def settle(tx: Transaction, task: TaskRow) -> None:
+    """Place the task's open jobs, and derive its wake time, phase, deadline and kind of error."""
     definition = tx.definition(task)
     if task.backlog:
-        _refill(tx, task, definition)
+        _refill_from_backlog(tx, task, definition)
     due = NEVER
     if open_jobs := tx.jobs(task):
         startable = _startable(tx, task, open_jobs, definition.options)
         for job in open_jobs:
             if job.state != State.RUNNING:
-                _place(tx, task, job, definition, startable)
+                _place_job(tx, task, job, definition, startable)
         due = min([job.due_at for job in startable], default=NEVER)
     _set_wake_time(tx, task, definition)
     _set_phase(tx, task, definition, due if task.wake_at is None else min(due, task.wake_at))
@@ -91,15 +92,17 @@ def settle(tx: Transaction, task: TaskRow) -> None:
         job.plain = len(open_jobs) == 1 and _is_plain(task, job, definition)
 
 
-def _refill(tx: Transaction, task: TaskRow, definition: Definition) -> None:
-    window = jobs.window_of(definition)
+def _refill_from_backlog(tx: Transaction, task: TaskRow, definition: Definition) -> None:
+    """Open jobs from the backlog once fewer than half a window of open jobs are left to start."""
+    window = jobs.max_open_jobs(definition)
     if sum(not job.attempt for job in jobs.under_way(tx, task)) >= window // 2:
         return
     pause = tx.pause_of(definition.options.group)
     conditions = {"past_hold": task.hold_count if task.holds else None, "past_pause": pause}
     asked = " AND ".join(f"{name} = {n}" for name, n in conditions.items() if n is not None)
     found = tx.find_jobs(task, Stage.BACKLOG, asked or "TRUE", limit=window)
-    if not found and not tx.jobs(task):  # Resuming a group looks at no task, so one must be open.
+    # Keep one job open, since resuming a group settles no task.
+    if not found and not tx.jobs(task):
         found = tx.find_jobs(task, Stage.BACKLOG, limit=1)
     for job in found:
         tx.move_job(task, job, Stage.OPEN)
@@ -108,7 +111,7 @@ def _refill(tx: Transaction, task: TaskRow, definition: Definition) -> None:
 def _startable(
     tx: Transaction, task: TaskRow, open_jobs: list[JobRow], options: Options
 ) -> list[JobRow]:
-    """The jobs that only their time, a token and their limits keep from starting."""
+    """Return the jobs that may start as soon as their time, a token and their limits allow."""
     idle = [job for job in open_jobs if job.state != State.RUNNING]
     if options.overlap is not Overlap.ALLOW and len(idle) < len(open_jobs):
         return []
@@ -118,18 +121,21 @@ def _startable(
         return idle
     if (pause := tx.pause_of(options.group)) is not None:
         idle = [job for job in idle if job.past_pause == pause] or idle
-    # A moved one-shot's retry and its new job hold up no other, since either may be far off.
-    aside = [job for job in idle if job.superseded or (job.number == task.own and not job.attempt)]
-    return aside + [job for job in idle if not any(job is each for each in aside)][:1]
+    # A rescheduled one-shot's old and new jobs block no others, since either may be far off.
+    independent = [
+        job for job in idle if job.superseded or (job.number == task.own and not job.attempt)
+    ]
+    return independent + [job for job in idle if not any(job is each for each in independent)][:1]
 
 
-def _place(
+def _place_job(
     tx: Transaction, task: TaskRow, job: JobRow, definition: Definition, startable: list[JobRow]
 ) -> None:
+    """Give a job that is not running its route and state, which decide where nodes find it."""
     if not job.route:
         jobs.route(tx, task, job)
     if job.due_at == NEVER or not any(job is each for each in startable):
-        jobs.take_out_of_line(job)
+        jobs.dequeue(job)
         return
     options, (group, needs, mode, _) = definition.options, parse(job.route)
     still_expires = mode & Mode.EXPIRES and job.state == State.SCHEDULED
@@ -165,7 +171,7 @@ def _place(
 
 
 def enqueue(tx: Transaction, job: JobRow) -> None:
-    """Put the job where nodes find it."""
+    """Make the job `ready`, or `scheduled` if a node has to move it on when it falls due."""
     mode = parse(job.route).mode
     if mode & (Mode.LIMITED | Mode.EXPIRES) or (mode & Mode.STAGED and job.due_at > tx.now):
         job.state, job.wake_at = State.SCHEDULED, job.due_at
@@ -196,11 +202,11 @@ def _set_wake_time(tx: Transaction, task: TaskRow, definition: Definition) -> No
 
 
 def mail_time(tx: Transaction, task: TaskRow) -> int:
-    """When the waiting mail makes a job."""
+    """Return when the waiting mail should make a job, or `NEVER`."""
     if task.mail_oldest is None or task.mail_newest is None or tx.jobs(task) or task.one_shot:
         return NEVER
     if type(schedule := tx.schedule(task)) is Unreadable:
-        return task.mail_newest  # A node that can read the schedule works it out.
+        return task.mail_newest  # Wake now, so that a node that can read the schedule decides.
     oldest, newest = moment(task.mail_oldest), moment(task.mail_newest)
     times = (micros(each._fires_at(oldest, newest)) for each in mail_triggers(schedule))
     return min(times, default=NEVER)
@@ -214,12 +220,12 @@ def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int)
         task.phase = REMOVED
     elif task.holds & Hold.RETIRED:
         task.phase, task.phase_at = "retired", None
-    elif jobs.is_spent(tx, task):
+    elif jobs.is_exhausted(tx, task):
         has_inbox = task.mail > task.topical_mail
         needed = definition.lasting or task.repeating_followers or task.ending or has_inbox
         task.phase = "done" if task.given_up is None else "failed"
         task.phase_at = None if needed else ended_at or tx.now
-        task.holds &= ~Hold.SUSPENDED  # Resuming a group does not look among finished tasks.
+        task.holds &= ~Hold.SUSPENDED  # Clear it now, since resuming a group skips finished tasks.
     else:
         task.phase_at = None if due == NEVER else due
         if task.holds:
@@ -233,7 +239,10 @@ def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int)
 
 
 def _set_error_kind(tx: Transaction, task: TaskRow) -> None:
-    """An error lasts until a success, and then for as long as a job is left to repair."""
+    """Set the key by which errors are grouped, or clear the error.
+
+    An error is kept until the task succeeds and has no failed job left to repair.
+    """
     is_over = task.one_shot or task.holds & Hold.REMOVED
     if not task.failures and (is_over or not tx.find_jobs(task, Stage.FAILED, UNREPAIRED, limit=1)):
         task.error = task.error_class = task.failed_at = None
@@ -242,7 +251,10 @@ def _set_error_kind(tx: Transaction, task: TaskRow) -> None:
 
 
 def _set_deadline(tx: Transaction, task: TaskRow, options: Options) -> None:
-    """A success leaves `check_at` alone: when that time comes, the check moves it on."""
+    """Set `check_at`, when a node next checks the task.
+
+    A success does not move it: the check itself does, when that time comes.
+    """
     if task.phase in (*FINISHED, REMOVED):
         task.check_at = task.remind_at = None
     else:
@@ -262,16 +274,16 @@ def _next_check(task: TaskRow) -> int | None:
 
 
 def deadline(task: TaskRow, options: Options) -> int:
-    """After this the task is overdue."""
+    """Return the time after which the task is overdue."""
     if options.overdue_after is None:
         return NEVER
     return (task.last_success or task.watched_since or task.anchor) + span(options.overdue_after)
 
 
 def _is_plain(task: TaskRow, job: JobRow, definition: Definition) -> bool:
-    """Whether a success would leave the task done, or waiting for its `wake_at`, and no more.
+    """Whether a success would only leave the task done, or waiting for its `wake_at`.
 
-    `Session.exchange` can record that in SQL.
+    `Session.exchange` can record such a success in SQL, without the rules.
     """
     ends = job.number == task.own and not (task.ended or task.check_at or definition.lasting)
     return (ends or task.wake_at is not None) and not (

@@ -1,4 +1,4 @@
-"""The rules for what users ask of a task that exists, and of a group."""
+"""The rules for cancelling, pausing, resuming, running and retrying tasks and groups."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
@@ -40,14 +40,15 @@ class Cancel(TaskChange, frozen=True):
         for job in tx.find_jobs(task, Stage.BACKLOG) if task.backlog else ():
             jobs.end(tx, task, job, jobs.CANCELLED)
         for job in tx.jobs(task):
-            if job.attempt and job.added == task.added:  # It may yet be replayed for its undos.
+            # The job may yet be replayed for its undos.
+            if job.attempt and job.added == task.added:
                 job.data = job.data if job.pinned else tx.definitions.data_of(task)
                 job.pinned, job.definition = True, job.definition or task.definition
             call_off(tx, task, job, jobs.CANCELLED)
         for job in tx.find_jobs(task, Stage.ENDING) if task.ending else ():
-            job.state = State.BLOCKED  # It is no longer kept for `retry_now`.
+            job.state = State.BLOCKED  # This keeps the job from being saved for `retry_now`.
         for job in tx.find_jobs(task, Stage.FAILED) if task.ended else ():
-            _forget(tx, task, job)
+            _drop_failed_job(tx, task, job)
         mail.drop(tx, task)
         task.next_at = task.app = task.data = task.state = task.declared_data = None
         task.failures = 0
@@ -55,7 +56,10 @@ class Cancel(TaskChange, frozen=True):
 
 
 class CancelWithCalls(Cancel, frozen=True):
-    """Apply it until it returns a bool: it cancels a part of an actor's many calls at a time."""
+    """Cancel a task and, if it is an addressed actor, its calls.
+
+    It returns `None` while calls remain, and must then be applied again.
+    """
 
     def apply(self, tx: Transaction) -> bool | None:  # type: ignore[override]
         if (task := tx.task(self.task_id)) is not None and task.actor == task.id:
@@ -90,13 +94,14 @@ class CancelCall(TaskChange, frozen=True):
 
 
 def call_off(tx: Transaction, task: TaskRow, job: JobRow, reason: str) -> None:
+    """End a job now or, if it is running, tell its run to stop."""
     job.stopping = reason
     if job.state != State.RUNNING:
-        jobs.end(tx, task, job, reason, _cut_off(tx, task, job))
+        jobs.end(tx, task, job, reason, _record_cancelled_wait(tx, task, job))
 
 
-def _cut_off(tx: Transaction, task: TaskRow, job: JobRow) -> AttemptRow | None:
-    """The record of an attempt that was in the middle of a wait."""
+def _record_cancelled_wait(tx: Transaction, task: TaskRow, job: JobRow) -> AttemptRow | None:
+    """Record as cancelled an attempt that was waiting in a durable call, if the job has one."""
     if not job.awaits:
         return None
     task.last_outcome = Outcome.CANCELLED.value
@@ -106,7 +111,11 @@ def _cut_off(tx: Transaction, task: TaskRow, job: JobRow) -> AttemptRow | None:
 
 
 class Interrupt(TaskChange, frozen=True):
-    """Without `which` it ends what is running or, if nothing is, the job that is due next."""
+    """End the job `which`.
+
+    By default, end the running jobs or, if there are none, the first job that has started or is
+    due.
+    """
 
     which: JobId | None = None
     attempt: int | None = None  # If it is given, only that run is ended.
@@ -125,8 +134,11 @@ class Interrupt(TaskChange, frozen=True):
         return bool(chosen)
 
 
-def _forget(tx: Transaction, task: TaskRow, job: JobRow) -> None:
-    """Drop a job that was given up. One that a mismatch has set aside still has to wind up."""
+def _drop_failed_job(tx: Transaction, task: TaskRow, job: JobRow) -> None:
+    """Delete a job that was given up.
+
+    If it still has children or undos, as after a mismatched replay, it winds up first.
+    """
     if job.children > job.children_ended or (job.has_undos and not job.undone):
         jobs.wind_up(tx, task, job, jobs.CANCELLED)
     else:
@@ -134,9 +146,9 @@ def _forget(tx: Transaction, task: TaskRow, job: JobRow) -> None:
 
 
 def interrupt(tx: Transaction, task: TaskRow, job: JobRow) -> bool:
-    """Return whether there was anything to do. A job that was given up is dropped."""
+    """End a job, or delete it if it was given up. Return whether there was anything to do."""
     if job.stage == Stage.FAILED:
-        _forget(tx, task, job)
+        _drop_failed_job(tx, task, job)
         if not tx.find_jobs(
             task, Stage.FAILED, f"({UNREPAIRED} OR number = ?)", task.given_up or 0, limit=1
         ):
@@ -149,7 +161,7 @@ def interrupt(tx: Transaction, task: TaskRow, job: JobRow) -> bool:
         return True
     tx.tell(EventKind.CANCELLED, task, job)
     if job.attempt:
-        record = _cut_off(tx, task, job)
+        record = _record_cancelled_wait(tx, task, job)
     else:
         record = jobs.record_dropped(tx, task, job, Dropped.SKIPPED, f"it {jobs.INTERRUPTED}")
     jobs.end(tx, task, job, jobs.INTERRUPTED, record)
@@ -168,7 +180,8 @@ class Pause(TaskChange, frozen=True):
 def end_pause_if_over(tx: Transaction, task: TaskRow) -> None:
     if task.paused_until is not None and task.paused_until <= tx.now:
         remove_holds(task, Hold.PAUSED, task.paused_until)
-        task.paused_until = None  # Also if it was not paused, or it would be due for ever.
+        # Clear it even if the task was not paused, or its check would stay due.
+        task.paused_until = None
 
 
 class Resume(TaskChange, frozen=True):
@@ -190,7 +203,7 @@ class PauseGroup(Change, frozen=True):
 
 
 class PauseAll(Change, frozen=True):
-    """Pause each group that has tasks, and return their names. One paused for good stays so."""
+    """Pause each group that has tasks, and return their names. A pause without an end is kept."""
 
     lasting: int | None = None
 
@@ -203,7 +216,7 @@ class PauseAll(Change, frozen=True):
 
 
 def end_pauses_of_groups(tx: Transaction) -> bool:
-    """Return whether any pause was over."""
+    """Resume the groups whose timed pause is over. Return whether there were any."""
     over = tx.session.select(GROUPS, "paused_until <= ?", tx.now, lock=Lock.SKIP)
     for row in over:
         _set_group(tx, GroupRow(row.name, None, row.paused_until))
@@ -220,7 +233,7 @@ def _set_group(tx: Transaction, row: GroupRow, *, is_new: bool = False) -> None:
 
 
 class ResumeGroup(Change, frozen=True):
-    """Apply it until it returns true: it lifts a part of a large group's suspensions at a time."""
+    """Resume a group and its suspended tasks, `STEP` at a time. Apply it until it returns true."""
 
     group: str
 
@@ -245,7 +258,7 @@ class RunNow(TaskChange, frozen=True):
     headers: Mapping[str, str] | None = None
 
     def apply(self, tx: Transaction) -> str | None:
-        task, data = _runnable(tx, self.task_id), None
+        task, data = _require_runnable(tx, self.task_id), None
         tx.definition(task).code.check_runs(task.actor)
         if self.data is not None:
             data = tx.packing.overlay(tx.definitions.data_of(task), self.data)
@@ -265,7 +278,7 @@ class Backfill(TaskChange, frozen=True):
     times: Sequence[int]
 
     def apply(self, tx: Transaction) -> list[str]:
-        task, keys = _runnable(tx, self.task_id), []
+        task, keys = _require_runnable(tx, self.task_id), []
         for due in self.times:
             job = jobs.make_job(tx, task, due, tx.now)
             job.extra = job.needs_repair = True
@@ -275,12 +288,15 @@ class Backfill(TaskChange, frozen=True):
 
 
 class RetryNow(TaskChange, frozen=True):
-    """Without `which` it is the job that is retrying or, if none has started, the last given up."""
+    """Retry the job `which` at once.
+
+    By default that is the job waiting for a retry or, if no job has started, the last one given up.
+    """
 
     which: JobId | None = None
 
     def apply(self, tx: Transaction) -> bool:
-        task = _runnable(tx, self.task_id)
+        task = _require_runnable(tx, self.task_id)
         started = [job for job in tx.jobs(task) if job.attempt and job.stopping != jobs.CANCELLED]
         if self.which is None and started:
             found = list(filter(awaits_retry, started))
@@ -293,21 +309,24 @@ class RetryNow(TaskChange, frozen=True):
         return True
 
 
-class _Progress(Protocol):
+class _JobProgress(Protocol):
     attempt: int
     state: str
     awaits: str | None
     stopping: str | None
 
 
-def awaits_retry(job: _Progress) -> bool:
-    """For an open job."""
+def awaits_retry(job: _JobProgress) -> bool:
+    """Whether an open job is between two attempts."""
     is_idle = job.state != State.RUNNING and not job.awaits
     return bool(job.attempt) and is_idle and job.stopping != jobs.CANCELLED
 
 
 def retry(tx: Transaction, task: TaskRow, job: JobRow) -> bool:
-    """A job that was skipped in a pipeline runs when the task that it comes after is repaired."""
+    """Make a retrying or failed job due now, and return whether that was possible.
+
+    A job that a pipeline skipped is left alone: it runs when its upstream task is repaired.
+    """
     if job.stage == Stage.OPEN and awaits_retry(job):
         job.due_at = min(job.due_at, tx.now)
     elif job.stage == Stage.FAILED and job.state != State.SKIPPED and job.added == task.added:
@@ -318,7 +337,7 @@ def retry(tx: Transaction, task: TaskRow, job: JobRow) -> bool:
 
 
 def revive(tx: Transaction, task: TaskRow, job: JobRow, retries: int) -> None:
-    """Line up a job that has failed, as one that has spent so many retries."""
+    """Reopen a failed job, and count `retries` of its retries as used."""
     tx.move_job(task, job, Stage.OPEN)
     job.due_at, job.route, job.definition, job.retries = tx.now, "", None, retries
     if task.given_up == job.number:
@@ -327,7 +346,7 @@ def revive(tx: Transaction, task: TaskRow, job: JobRow, retries: int) -> None:
         start_afresh(tx, job)
 
 
-def _runnable(tx: Transaction, task_id: str) -> TaskRow:
+def _require_runnable(tx: Transaction, task_id: str) -> TaskRow:
     task = tx.require(task_id)
     if task.holds & Hold.RETIRED:
         raise ValueError(f"{task.id!r} is retired: declare or add it again before running it")

@@ -27,10 +27,8 @@ def of_job(session: Session, which: JobId) -> list[StepRecord]:
 
 
 def _record(session: Session, step: StepRow) -> StepRecord:
-    result, error = (
-        step.result and load_result(step.result),
-        step.error and json.loads(step.error)["text"],
-    )
+    result = step.result and load_result(step.result)
+    error = step.error and json.loads(step.error)["text"]
     if step.kind == StepKind.MAP and step.finished_at and not error:
         children = sorted(session.get(CHILDREN, [STEPS.key_of(step)]), key=CHILDREN.key_of)
         result = [load_result(child.result or "null") for child in children]

@@ -15,7 +15,7 @@ from actors._model.times import NEVER, moment
 from actors._schedules.wording import date_and_time
 
 REPLAYS = 3
-"""How often a job is replayed for its undos, if those replays are lost too."""
+"""How many replays a job gets to collect its undos, if each of them loses its node."""
 
 
 OF_JOB = "task_id = ? AND added = ? AND number = ?"
@@ -23,21 +23,24 @@ OF_JOB = "task_id = ? AND added = ? AND number = ?"
 
 
 class Stretch(Struct, frozen=True):
-    """What a run that has made durable calls hands in with its result."""
+    """What one run of a durable function reports about its steps, along with its result."""
 
     unsaved: Sequence[StepRow] = ()
     waits: Sequence[StepRow] = ()  # The job goes on when the first of these is over.
-    forgotten: Collection[int] = ()  # The positions of the errors that have ended the attempt.
-    mismatched: bool = False
+    forgotten: Collection[int] = ()  # The positions of the failed steps that ended the attempt.
+    mismatched: bool = False  # The replay made other calls than those that were saved.
     cut_short: bool = False  # A step has ended whose result the body has not seen.
     caught_up: bool = False  # The body has seen all that was saved.
     awaits_children: bool = False
-    received: bool = False  # It has taken a letter that has no topic.
+    received: bool = False  # The run has consumed a letter that has no topic.
     trace: dict[str, str] | None = None
 
 
 class StepChange(TaskChange, frozen=True):
-    """A run's request. It returns `None`, and saves nothing, if the run has lost its lease."""
+    """A request from a running durable function.
+
+    If the run has lost its lease, this saves nothing and returns `None`.
+    """
 
     lease: Lease
     unsaved: Sequence[StepRow]
@@ -55,12 +58,15 @@ class StepChange(TaskChange, frozen=True):
 class SaveSteps(StepChange, frozen=True):
     @property
     def is_plain(self) -> bool:
-        """Whether `Session.save_steps` will do. The job's own row has to note an undo."""
+        """Whether `Session.save_steps` can save these. An undo must also update the job's row."""
         return all(row.kind != StepKind.UNDO for row in self.unsaved)
 
 
 class Receive(StepChange, frozen=True):
-    """Take a letter, or time out, or else note the wait. It returns the step as it is then."""
+    """Take a letter for a `receive` step, or time it out, or save it as waiting.
+
+    Returns the step.
+    """
 
     step: StepRow
 
@@ -76,7 +82,7 @@ class Receive(StepChange, frozen=True):
 
 
 def stored(tx: Transaction, step: StepRow) -> StepRow:
-    """The step as the store has it, or else a copy, since a transaction may be made twice."""
+    """Return the stored step, or else a copy of `step`, since a transaction may be repeated."""
     return next(iter(tx.session.get(STEPS, [STEPS.key_of(step)])), replace(step))
 
 
@@ -87,10 +93,13 @@ def save(tx: Transaction, job: JobRow, rows: Sequence[StepRow]) -> None:
 
 
 def note_end_of_run(tx: Transaction, job: JobRow, stretch: Stretch | None, *, lost: bool) -> None:
-    """A body that has not seen a step's result has not noted the undo that may follow it."""
+    """Save the run's steps, and decide whether the job needs a replay before it can end.
+
+    It does if the body has not seen some step's result, since an undo may follow that step.
+    """
     if stretch is not None:
         save(tx, job, stretch.unsaved)
-        _forget(tx, job, stretch.forgotten)
+        _reset_steps(tx, job, stretch.forgotten)
         if stretch.trace:  # A job that came with no trace goes on in that of its first run.
             job.headers = json.dumps(stretch.trace | json.loads(job.headers or "{}"))
     elif lost and not job.has_steps:
@@ -99,42 +108,52 @@ def note_end_of_run(tx: Transaction, job: JobRow, stretch: Stretch | None, *, lo
         job.replays -= 1
     elif job.has_steps and (lost or (stretch and stretch.cut_short)):
         job.replays = REPLAYS
-    elif stretch and (stretch.caught_up or stretch.mismatched) and not _has_news(job, stretch):
+    elif (
+        stretch
+        and (stretch.caught_up or stretch.mismatched)
+        and not _may_have_unseen_result(job, stretch)
+    ):
         job.replays = 0
 
 
-def _has_news(job: JobRow, stretch: Stretch) -> bool:
+def _may_have_unseen_result(job: JobRow, stretch: Stretch) -> bool:
     """Whether a child may have succeeded since the body last looked."""
     return stretch.awaits_children and bool(job.children_ended) and not stretch.mismatched
 
 
-def _forget(tx: Transaction, job: JobRow, positions: Collection[int]) -> None:
-    """A step starts afresh. A call of children keeps its row, so that they keep their keys."""
+def _reset_steps(tx: Transaction, job: JobRow, positions: Collection[int]) -> None:
+    """Reset failed steps, so that they run again.
+
+    A step with children keeps its row, so that they keep their keys.
+    """
     rows = tx.session.get(STEPS, [(*key_of(job), each) for each in positions])
     tx.session.delete(STEPS, [STEPS.key_of(row) for row in rows if not row.children])
     reopened = [(*STEPS.key_of(row), None, None) for row in rows if row.children]
     tx.session.update(STEPS, ["finished_at", "error"], reopened)
-    if positions:  # The calls that have handled the error may never be made again.
+    if positions:  # The next attempt may not repeat the calls that handled the error.
         later = f"{OF_JOB} AND position > ? AND kind <> '{StepKind.SLEEP}'"
         sql = f"UPDATE actors_steps SET in_body = FALSE WHERE {later}"
         tx.session.execute(sql, *key_of(job), min(positions))
 
 
 def wait(tx: Transaction, task: TaskRow, job: JobRow, waits: Sequence[StepRow]) -> None:
-    """What has come while the body unwound makes the job due at once."""
+    """Suspend the job until one of `waits` is over.
+
+    If a result or a letter arrived while the body was unwinding, the job is due at once.
+    """
     topics = [step.name for step in waits if step.kind == StepKind.RECEIVE]
     calls = tx.session.get(STEPS, [STEPS.key_of(step) for step in waits if step.children])
     has_result = any(step.finished_at for step in calls)
     is_over = has_result or mail.has_letter(tx, task, topics)
-    jobs.take_out_of_line(job)
+    jobs.dequeue(job)
     job.replays = REPLAYS if has_result else 0
     job.due_at = tx.now if is_over else min(step.due_at or NEVER for step in waits)
     job.topics = json.dumps(topics) if topics else None
-    job.awaits = ", or ".join(list(dict.fromkeys(map(_in_words, waits)))[:5])
+    job.awaits = ", or ".join(list(dict.fromkeys(map(_describe_wait, waits)))[:5])
 
 
-def _in_words(step: StepRow) -> str:
-    """It goes on from "waiting for"."""
+def _describe_wait(step: StepRow) -> str:
+    """Describe a wait, in words that complete "waiting for ..."."""
     until = step.due_at and date_and_time(moment(step.due_at).replace(microsecond=0))
     match step.kind:
         case StepKind.SLEEP:
@@ -148,14 +167,14 @@ def _in_words(step: StepRow) -> str:
 
 
 def start_afresh(tx: Transaction, job: JobRow) -> None:
-    """What has been undone is done again, under new keys."""
+    """Delete the steps of a job that was undone, so that it runs them again under new keys."""
     delete(tx.session, [key_of(job)])
     job.generation += 1
     job.undone = job.has_undos = False
 
 
 def delete(session: Session, keys: Collection[tuple[object, ...]]) -> None:
-    """Each key is that of a job, or just a task's id."""
+    """Delete steps and their rows of children. Each key is a job's key, or just a task's id."""
     session.delete(CHILDREN, keys)
     session.delete(STEPS, keys)
 

@@ -10,7 +10,10 @@ from actors._tasks.packing import Packing
 
 
 class Store:
-    """A node passes a `background` for its imports. A client imports no task."""
+    """A database, with the packing and the code that this process uses on it.
+
+    A node passes a `background` for its imports. A client passes none, since it imports no task.
+    """
 
     def __init__(
         self, database: Database, now: Callable[[], datetime], background: Background | None = None
@@ -18,20 +21,20 @@ class Store:
         self.database = database
         self.now = now
         self.packing: Packing = DurablePacking() if database.durable else MemoryPacking()
-        # Tasks in memory keep their code.
+        # Tasks in memory hold their code as objects, so there is nothing to import.
         self.code = LocalCode(background) if background and database.durable else None
-        self.lacking_in_memory: set[str] = set()
+        self._lacking_in_memory: set[str] = set()
 
     @property
     def lacking(self) -> list[str]:
         """The `needs` of the tasks that this node has found it cannot run."""
-        return self.code.lacking if self.code else list(self.lacking_in_memory)
+        return self.code.lacking if self.code else list(self._lacking_in_memory)
 
     def has(self, needs: str) -> bool:
-        return self.code.has(needs) if self.code else needs not in self.lacking_in_memory
+        return self.code.has(needs) if self.code else needs not in self._lacking_in_memory
 
     def note_lacking(self, needs: str, why: str) -> None:
         if self.code:
             self.code.note_lacking(needs, why)
         else:
-            self.lacking_in_memory.add(needs)
+            self._lacking_in_memory.add(needs)

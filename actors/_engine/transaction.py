@@ -43,22 +43,22 @@ class NodeView(Struct, frozen=True):
     name: str = ""
     start_cutoff: int = NEVER  # Nothing that is due later may start.
     awake_since: int = ALWAYS  # What fell due earlier did so during downtime.
-    sends_alerts: bool = False
-    patient: bool = True  # Whether it waits for rows that another transaction has locked.
+    sends_alerts: bool = False  # Whether the node has any targets for alerts.
+    wait_for_locks: bool = True  # Whether to wait for rows that another transaction has locked.
     in_real_time: bool = False  # Under a virtual clock, the store's work takes no time.
     started_at: int = 0
-    keep: int = NEVER
+    keep: int = NEVER  # The scheduler's option `keep`, in microseconds.
 
 
 class Change(Struct, frozen=True):
-    """A request or a result, as a rule about rows."""
+    """A request or a result, which a transaction applies to the rows of tasks and jobs."""
 
     def ids(self) -> Collection[str]:
-        """The tasks that it is known to need, which are locked for a whole batch at once."""
+        """The tasks that this change is known to need. A batch locks all of them at once."""
         return ()
 
     def called_actors(self) -> Collection[str]:
-        """The addressed actors that it adds calls for. A node locks these with the `ids`."""
+        """The addressed actors that this change calls. A node locks these along with `ids`."""
         return ()
 
     def apply(self, tx: "Transaction") -> object:
@@ -66,7 +66,7 @@ class Change(Struct, frozen=True):
         raise NotImplementedError
 
     def fallback(self, error: Exception) -> "Change | None":
-        """What to write instead, if this change cannot be."""
+        """Return a simpler change to write if the store refuses this one."""
         return None
 
 
@@ -96,7 +96,7 @@ class Ending(NamedTuple):
     due: int
     cause: str | None  # `None` after a success.
     result: str | None = None
-    until: int | None = None  # It stands for all the times from `due` to this one.
+    until: int | None = None  # If set, this ending covers every time from `due` to `until`.
 
 
 class ChildEnding(NamedTuple):
@@ -114,7 +114,7 @@ _last_serial = 0
 
 
 def next_serial() -> int:
-    """It rises within a process, and across processes as far as their clocks agree."""
+    """Return a number that rises within a process, and across processes if their clocks agree."""
     global _last_serial
     serial = _last_serial = max(_last_serial + 1, time.time_ns() // 1000)
     return serial
@@ -124,7 +124,7 @@ Stored = tuple[Any, ...] | None
 """A row's values as the database has them, or `None` for a new row."""
 
 
-class _Locked:
+class _LockedTask:
     """A task, and those of its jobs that have been read."""
 
     __slots__ = ("has_all_failed", "jobs", "open", "removed", "stored", "task")
@@ -139,37 +139,48 @@ class _Locked:
 
 
 class Transaction:
+    """The locked tasks and jobs of one transaction, and what its changes have caused.
+
+    Rules get rows from `task` and `jobs` and edit them in place. `write` then stores the columns
+    that differ. The other attributes collect work for `applying.write_back`, and news for the node.
+    """
+
     def __init__(self, store: Store, session: Session, node: NodeView) -> None:
         self.store = store
         self.session = session
         self.node = node
         self.packing = store.packing
         self.definitions = Definitions(store.packing, store.code)
-        self.read_clock()
+        self._read_clock()
         self._begun = self.holds_limits = False
-        self._locked: dict[str, _Locked | None] = {}
-        self.busy: set[str] = set()
-        self.free_tokens = 0  # Those of the node, during a pull.
-        self.visited: dict[str, TaskRow] = {}  # These are settled before they are written.
-        self.records: list[AttemptRow] = []
+        self._locked: dict[str, _LockedTask | None] = {}
+        self.busy: set[str] = set()  # The tasks that another transaction has locked.
+        self.free_tokens = 0  # The node's free tokens, during a pull.
+        # Tasks that rules may have changed, and so must be settled.
+        self.visited: dict[str, TaskRow] = {}
+        self.records: list[AttemptRow] = []  # Records for the history that are not yet written.
         self.written: list[AttemptRow] = []
         self.alerts: list[AlertRow] = []
 
         # What the changes mean for pipelines
+        # An ordered set of the visited tasks that have followers.
         self.followed: dict[str, None] = {}
         self.endings: list[Ending] = []
         self.ended_jobs: list[tuple[TaskRow, JobRow]] = []
-        self.to_review: dict[str, bool] = {}
+        # Followers to review, and whether an upstream one-shot has just ended.
+        self.followers_to_review: dict[str, bool] = {}
 
-        # What they mean for durable functions
+        # What the changes mean for durable functions
         self.ended_children: list[ChildEnding] = []
-        self.ending_jobs: list[tuple[TaskRow, JobRow, bool]] = []  # And if each is to be kept.
+        # The flag says whether the job is to be kept as failed.
+        self.ending_jobs: list[tuple[TaskRow, JobRow, bool]] = []
 
-        # What they mean for addressed actors
-        self.unlocked_actors: dict[str, TaskRow] = {}  # A node admits the new calls of these.
-        self.vacated_actors: set[str] = set()  # A job has left the queue of each.
+        # What the changes mean for addressed actors
+        # These actors were called without their lock, so a node admits the new calls.
+        self.unlocked_actors: dict[str, TaskRow] = {}
+        self.vacated_actors: set[str] = set()  # Actors whose queue a job has left.
 
-        # What they mean for the node and for other processes
+        # What the changes mean for the node and for other processes
         self.notices: list[Notice] = []
         self.last_runs: list[AttemptRow] = []
         self.released: list[str] = []  # The limits of the runs that have ended.
@@ -177,7 +188,7 @@ class Transaction:
         self.wake_at = NEVER
         self.has_ready = self.changes_groups = self.has_alerts = False
 
-    def read_clock(self) -> None:
+    def _read_clock(self) -> None:
         self.now = micros(self.store.now())
         self.due_by = min(self.now, self.node.start_cutoff)
 
@@ -187,12 +198,13 @@ class Transaction:
         return self.now if self.due_by == ALWAYS else self.due_by
 
     def begin(self) -> None:
+        """Begin the database's transaction, unless that has been done."""
         if not self._begun:
             self._begun = True
             self.session.begin()
             if self.store.database.durable:
                 self.groups  # noqa: B018  # Reading the groups also checks the format.
-            self.read_clock()
+            self._read_clock()
 
     @functools.cached_property
     def groups(self) -> dict[str, GroupRow]:
@@ -208,7 +220,7 @@ class Transaction:
         if not self.holds_limits:
             self.begin()
             self.holds_limits = self.session.lock_limits()
-            self.read_clock()  # A rate counts from the claim, and this may have waited.
+            self._read_clock()  # Read it again after the wait, since a rate counts from the claim.
         return self.holds_limits
 
     def pause_of(self, group: str) -> int | None:
@@ -217,13 +229,16 @@ class Transaction:
     # Tasks
 
     def lock(self, ids: Iterable[str]) -> None:
-        """Read and lock tasks and their open jobs at one go. Those that others have are `busy`."""
+        """Read and lock tasks and their open jobs.
+
+        Tasks that are locked elsewhere go into `busy`.
+        """
         if not (wanted := {each for each in ids if each not in self._locked} - self.busy):
             return
         self.begin()
         tasks = self._lock_rows(wanted)
         if calls := [task for task in tasks if task.actor]:
-            # The actors come before the jobs, so that whoever has an actor can lock all its jobs.
+            # Lock the actors before the jobs, so that an actor's holder can lock all its jobs.
             actors = {t.actor for t in calls if t.actor and t.actor not in self._locked}
             actors -= wanted | self.busy
             tasks += self._lock_rows(actors) if actors else []
@@ -232,16 +247,18 @@ class Transaction:
             wanted |= actors
         self._locked |= dict.fromkeys(wanted - self.busy)
         for task in tasks:
-            self._locked[task.id] = _Locked(task, astuple(task))
+            self._locked[task.id] = _LockedTask(task, astuple(task))
         for job in sorted(self.session.lock_open_jobs(tasks) if tasks else (), key=_IN_ORDER):
             locked = self._entry(job.task_id)
             locked.open.append(job)
             locked.jobs[job.added, job.number] = job, astuple(job)
-        if self.node.patient:  # It may have waited.
-            self.read_clock()
+        if self.node.wait_for_locks:  # Waiting for the locks may have taken a while.
+            self._read_clock()
 
     def _lock_rows(self, ids: Collection[str]) -> list[TaskRow]:
-        tasks, busy = self.session.lock_tasks(ids, Lock.WAIT if self.node.patient else Lock.SKIP)
+        tasks, busy = self.session.lock_tasks(
+            ids, Lock.WAIT if self.node.wait_for_locks else Lock.SKIP
+        )
         self.busy.update(busy)
         return tasks
 
@@ -252,7 +269,7 @@ class Transaction:
         self._locked[task_id] = None
 
     def peek(self, task_id: str) -> TaskRow | None:
-        """The task, locked, for a rule that does not change it. It may raise `Busy`."""
+        """Lock and return a task that the caller will not change. This may raise `Busy`."""
         if task_id not in self._locked:
             self.lock([task_id])
             if task_id in self.busy:
@@ -260,6 +277,7 @@ class Transaction:
         return locked.task if (locked := self._locked[task_id]) else None
 
     def task(self, task_id: str) -> TaskRow | None:
+        """Lock and return a task, and mark it as visited so that it is settled and written."""
         if (task := self.peek(task_id)) is not None:
             self.visited[task_id] = task
             if task.followed:
@@ -272,15 +290,18 @@ class Transaction:
         return task
 
     def create(self, task: TaskRow) -> None:
-        """A task that was removed, and had this id, leaves its jobs to the new one."""
+        """Add a task.
+
+        If a removed task had this id, the new one takes over its row and its jobs.
+        """
         if (locked := self._locked[task.id]) is None:
-            self._locked[task.id] = _Locked(task, None)
+            self._locked[task.id] = _LockedTask(task, None)
         else:
             locked.task = task
         self.task(task.id)
 
     def delete(self, tasks: Collection[TaskRow]) -> None:
-        """For rows that have been written, and have no jobs."""
+        """Delete tasks that have been written and have no jobs."""
         self.session.delete(TASKS, [(task.id,) for task in tasks])
         for task in tasks:
             self.visited.pop(task.id, None)
@@ -294,11 +315,11 @@ class Transaction:
     # Jobs
 
     def jobs(self, task: TaskRow) -> list[JobRow]:
-        """Its open jobs, oldest first. The list is not to be changed."""
+        """Return the task's open jobs, oldest first. The caller must not change the list."""
         return self._entry(task.id).open
 
     def job(self, task: TaskRow, added: int, number: int) -> JobRow | None:
-        """One of its jobs that has been read."""
+        """Return a job of the task, if this transaction has already read it."""
         found = self._entry(task.id).jobs.get((added, number))
         return found[0] if found else None
 
@@ -310,7 +331,7 @@ class Transaction:
         *values: object,
         limit: int | None = None,
     ) -> list[JobRow]:
-        """Read and lock jobs of another stage, oldest first."""
+        """Read and lock the task's jobs in a stage other than `OPEN`, oldest first."""
         locked = self._entry(task.id)
         if stage == Stage.FAILED and where == "TRUE" and locked.has_all_failed:
             return [job for job, _ in locked.jobs.values() if job.stage == stage][:limit]
@@ -323,12 +344,12 @@ class Transaction:
             limit=limit,
             lock=Lock.WAIT,
         )
-        return sorted(map(self._keep, rows), key=_IN_ORDER)
+        return sorted(map(self._track, rows), key=_IN_ORDER)
 
     def read_jobs(
         self, wanted: Collection[JobId], stages: Iterable[int]
     ) -> list[tuple[TaskRow, JobRow]]:
-        """Those of the jobs that are open, or in one of these stages, with one query for all."""
+        """Return the wanted jobs that are open or in one of these stages, with one query."""
         tasks = {id: task for id in {job.task_id for job in wanted} if (task := self.task(id))}
         keys = [(id, stage, *rest) for stage in stages for id, *rest in wanted if id in tasks]
         self._read_ahead(tasks.values(), keys)
@@ -336,7 +357,7 @@ class Transaction:
         return [(task, job) for task, job in found if job is not None]
 
     def read_failed_jobs(self, tasks: Collection[TaskRow]) -> None:
-        """With one query, so that `find_jobs` needs none for each of these tasks."""
+        """Read these tasks' failed jobs in one query, so that `find_jobs` needs none for each."""
         self._read_ahead(tasks, [(task.id, Stage.FAILED) for task in tasks])
         for task in tasks:
             self._entry(task.id).has_all_failed = True
@@ -344,10 +365,10 @@ class Transaction:
     def _read_ahead(self, tasks: Iterable[TaskRow], keys: Collection[Key]) -> None:
         self._write_jobs([self._entry(task.id) for task in tasks])
         for job in self.session.get(JOBS, keys, Lock.WAIT):
-            self._keep(job)
+            self._track(job)
 
-    def _keep(self, job: JobRow) -> JobRow:
-        """Return the job as rules already have it, if they do."""
+    def _track(self, job: JobRow) -> JobRow:
+        """Start tracking a job that was just read. If it is tracked already, return that object."""
         known = self._entry(job.task_id).jobs
         return known.setdefault((job.added, job.number), (job, astuple(job)))[0]
 
@@ -363,7 +384,7 @@ class Transaction:
     def remove_job(self, task: TaskRow, job: JobRow) -> None:
         self._leave_stage(task, job)
         locked = self._entry(task.id)
-        self.has_ready |= job.waitlist is not None  # A place may have been reserved for it.
+        self.has_ready |= job.waitlist is not None  # A limit may have reserved room for this job.
         if (stored := locked.jobs.pop((job.added, job.number))[1]) is not None:
             locked.removed.append(stored[: len(JOBS.key)])
 
@@ -385,12 +406,12 @@ class Transaction:
         task.ending -= job.stage == Stage.ENDING
 
     def leave_actor(self, job: JobRow) -> None:
-        """If the job stays open, or is opened again, it joins its actor's queue anew."""
+        """Take the job out of its actor's queue. If it is open later, it joins the queue anew."""
         if job.actor and job.actor_queue:
             self.vacated_actors.add(job.actor)
             job.actor_queue, job.arrives_at, job.is_behind = None, None, False
 
-    def _entry(self, task_id: str) -> _Locked:
+    def _entry(self, task_id: str) -> _LockedTask:
         locked = self._locked[task_id]
         assert locked is not None
         return locked
@@ -405,7 +426,7 @@ class Transaction:
         error: BaseException | None = None,
         delay: timedelta | None = None,
     ) -> None:
-        """`what` is the job, or else the due time, that the event is about."""
+        """Queue an event. `what` is the job, or else the due time, that the event is about."""
         due, attempt = (what.scheduled_for, what.attempt) if type(what) is JobRow else (what, 0)
         assert not isinstance(due, JobRow)
         group = self.definition(task).options.group
@@ -414,7 +435,7 @@ class Transaction:
     # Writing
 
     def write(self) -> None:
-        """Write the rows as they are now, so that a query of the rules sees them."""
+        """Write the rows as they are now, so that later queries in this transaction see them."""
         entries = [self._entry(task_id) for task_id in self.visited]
         self.session.insert(TASKS, [each.task for each in entries if each.stored is None])
         self._update(TASKS, [(each.task, each.stored) for each in entries if each.stored])
@@ -433,11 +454,11 @@ class Transaction:
             self.write()
 
     def forget(self) -> None:
-        """Let go of the rows, which statements over sets are about to change. The locks stay."""
+        """Drop the cached rows, since bulk statements are about to change them. The locks stay."""
         self.settled |= {each: (task, self.jobs(task)) for each, task in self.visited.items()}
         self._locked, self.visited = {}, {}
 
-    def _write_jobs(self, entries: Iterable[_Locked]) -> None:
+    def _write_jobs(self, entries: Iterable[_LockedTask]) -> None:
         removed, new, known = [], [], []
         for locked in entries:
             removed += locked.removed
@@ -456,7 +477,7 @@ class Transaction:
         self._update(JOBS, known)
 
     def _update(self, table: Table[Any], rows: list[tuple[Any, tuple[Any, ...]]]) -> None:
-        """Rows share a statement unless they differ in which of their large values have changed."""
+        """Write the changed columns. Rows share a statement if the same packed columns changed."""
         batches: dict[frozenset[int], tuple[set[int], list[tuple[Any, ...]]]] = {}
         for row, stored in rows:
             if changed := _differences(values := astuple(row), stored):
@@ -477,7 +498,11 @@ _COMPARABLE = (int, str, bool)
 
 
 def _differences(new: tuple[Any, ...], old: tuple[Any, ...]) -> set[int]:
-    """In memory a packed value is any object, whose `==` may raise, so it is not compared."""
+    """Return the positions that have changed.
+
+    Packed objects are compared by identity, since in memory they can be anything, and their `==`
+    may raise.
+    """
     replaced = itertools.compress(itertools.count(), map(operator.is_not, new, old))
     return {at for at in replaced if type(new[at]) not in _COMPARABLE or new[at] != old[at]}
 

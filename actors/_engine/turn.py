@@ -28,10 +28,11 @@ class Refused:
 
 
 class Turn:
-    """All of it is committed, or `run` raises. A change that raises is left out, and is `Refused`.
+    """One transaction, which commits as a whole or else raises from `run`.
 
-    The results are in the order of the changes. A plain success whose job has stopped being plain
-    has `None`, and is to be sent again `by_the_rules`.
+    `results` is in the order of the changes. A change that raises is left out, and its result is
+    `Refused`. The result is `None` for a success whose job has stopped being plain, and the caller
+    must send that one again `by_the_rules`.
     """
 
     tx: Transaction
@@ -47,14 +48,17 @@ class Turn:
         self._may_have_added = False
         self.changes = changes
         self.pull = pull
-        self.claims: list[int] = []  # One for each try. Only the last has reached this node.
+        # The claim number of each try. Only the last try's runs are known.
+        self.claims: list[int] = []
         self.pulling: Pulling | None = None
 
     def run(self) -> None:
         database = self._store.database
         size = sum(len(each.ids()) for each in self.changes if isinstance(each, Add))
         size += len(self.changes) + (self.pull.size if self.pull else 0)
-        write = functools.partial(database.write, self._work, size=size, patient=self._node.patient)
+        write = functools.partial(
+            database.write, self._work, size=size, wait_for_locks=self._node.wait_for_locks
+        )
         while True:
             try:
                 without_imports(write)
@@ -92,7 +96,7 @@ class Turn:
                 saves[index] = change
             else:
                 others[index] = change
-        if limited and not tx.lock_limits():  # That lock comes before any other.
+        if limited and not tx.lock_limits():  # The lock for limits must be taken before any other.
             for index in limited:
                 others.pop(index, None)
                 successes.pop(index, None)
@@ -110,7 +114,10 @@ class Turn:
         self.pulled = self.pulling.run(functools.partial(self._exchange, successes))
 
     def _add_new(self, session: Session) -> bool:
-        """Apply the rules as if the task were new, and let one statement check that it is."""
+        """Try the fast path for a single add, and return whether it worked.
+
+        The rules run as if the task were new, and the statement that inserts it checks that it is.
+        """
         [change] = self.changes
         if not isinstance(change, Add) or type(change) is Declare or len(change.additions) != 1:
             return False
@@ -124,7 +131,7 @@ class Turn:
         tx.assume_absent(addition.id)
         try:
             result = change.apply(tx)
-        except Exception:  # It may be in order for a task that exists, so the long way decides.
+        except Exception:  # The add may be valid for an existing task, so the slow path decides.
             return False
         settle(tx, task := tx.require(addition.id))
         self._may_have_added = session.adds_without_transaction
@@ -136,7 +143,7 @@ class Turn:
         return added
 
     def _save_steps(self, saves: dict[int, SaveSteps]) -> dict[int, Change]:
-        """Return those that the rules have to see, as for a job whose row is locked."""
+        """Save steps in SQL. Return the changes left to the rules, as when a job is locked."""
         rows = [
             (index, each.lease.claim, row) for index, each in saves.items() for row in each.unsaved
         ]

@@ -52,7 +52,7 @@ class TaskView:
 
     @property
     def running(self) -> list[JobRow]:
-        """The jobs are read before the task, which may have finished in between."""
+        """The running jobs. A finished task has none, even if its jobs were read just earlier."""
         return [] if self.finished else [job for job in self.jobs if job.state == State.RUNNING]
 
     @property
@@ -98,7 +98,7 @@ class Version(Row):
 
 
 def version_of(task: TaskRow | Version) -> object:
-    """It changes whenever a job ends, so that those who wait for one look again."""
+    """Return a value that changes whenever a job ends, so that waiting callers check again."""
     return task.added, task.ended, task.phase in (*FINISHED, REMOVED)
 
 

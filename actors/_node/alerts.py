@@ -19,19 +19,19 @@ from actors._run.secrets import Masker, secrets_in
 from actors.core import Actor
 
 FIRST_PAUSE, MAX_PAUSE = 2, 300
-"""Seconds for which a target rests after a failure. Each further one doubles that."""
+"""Seconds before a target is tried again after a failure. Each further failure doubles that."""
 
 LAST_ALERTS_TIMEOUT = 10
-"""Seconds at shutdown. What has not been sent by then stays in the store."""
+"""Seconds for sending alerts at shutdown. Any that are left stay in the store."""
 
 
-class _Line:
+class _TargetState:
     """What the actor knows of one target."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
         self.is_sending = False
-        self.failures = self.rests_until = 0
+        self.failures = self.retry_at = 0
         self.unstored = trio.Lock()  # Keeps the alerts that are not in the store in their order.
 
     @property
@@ -40,14 +40,18 @@ class _Line:
 
 
 class Alerts(Actor[Dispatch | AlertRow]):
-    """Each target has its own pace. An alert that comes as a message is sent without the store."""
+    """Sends the store's alerts to each target, at that target's own pace.
+
+    An `AlertRow` that arrives as a message is sent directly, since it reports on the store itself.
+    """
 
     shutdown = LAST_ALERTS_TIMEOUT
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._lines = list(map(_Line, node.settings.alerts))
-        self._deliveries: list[tuple[AlertRow, outbox.Marks]] = []  # The store has yet to hear.
+        self._targets = list(map(_TargetState, node.settings.alerts))
+        # Deliveries that are not yet recorded in the store.
+        self._deliveries: list[tuple[AlertRow, outbox.Marks]] = []
         self._sleep = trio.CancelScope()
         self._is_stopping = False
         self._finished = trio.Event()
@@ -59,8 +63,8 @@ class Alerts(Actor[Dispatch | AlertRow]):
         if isinstance(message, Dispatch):
             self._sleep.cancel()
         else:
-            for line in self._lines:
-                self.spawn(self._send_unstored, line, message)
+            for state in self._targets:
+                self.spawn(self._send_unstored, state, message)
 
     async def stopping(self) -> None:
         with trio.move_on_after(LAST_ALERTS_TIMEOUT / 2):
@@ -69,9 +73,9 @@ class Alerts(Actor[Dispatch | AlertRow]):
         self._is_stopping = True
         self._sleep.cancel()
         await self._finished.wait()
-        for line in self._lines:
-            if not line.failures:
-                async with line.unstored:
+        for state in self._targets:
+            if not state.failures:
+                async with state.unstored:
                     pass
 
     def _now(self) -> int:
@@ -79,10 +83,10 @@ class Alerts(Actor[Dispatch | AlertRow]):
 
     async def _keep_dispatching(self) -> None:
         while True:
-            self._sleep, hurries = trio.CancelScope(), self._is_stopping
-            again_at = await self._dispatch(hurries=hurries)
-            at_work = self._sleep.cancel_called or any(line.is_sending for line in self._lines)
-            if hurries and not at_work and again_at > self._now():
+            self._sleep, is_stopping = trio.CancelScope(), self._is_stopping
+            again_at = await self._dispatch(is_stopping=is_stopping)
+            is_busy = self._sleep.cancel_called or any(state.is_sending for state in self._targets)
+            if is_stopping and not is_busy and again_at > self._now():
                 self._finished.set()
                 return
             with self._sleep:
@@ -91,21 +95,21 @@ class Alerts(Actor[Dispatch | AlertRow]):
                     await trio.sleep_forever()
                 await self._node.clock.sleep_until(moment(again_at))
 
-    async def _dispatch(self, *, hurries: bool) -> int:
-        """Tell the store what has been sent, and start what is next. Return when to do it again."""
+    async def _dispatch(self, *, is_stopping: bool) -> int:
+        """Record deliveries in the store, and start sending more. Return when to do it again."""
         node, now, deliveries = self._node, self._now(), list(self._deliveries)
         idle = {
-            line.target.marks: line
-            for line in self._lines
-            if not line.is_sending and line.rests_until <= now
+            state.target.marks: state
+            for state in self._targets
+            if not state.is_sending and state.retry_at <= now
         }
         request = outbox.Request(
             node.membership.identity,
-            [line.target.marks for line in self._lines],
+            [state.target.marks for state in self._targets],
             idle,
-            any(line.is_sending for line in self._lines),
+            any(state.is_sending for state in self._targets),
             deliveries,
-            hurries,
+            is_stopping,
         )
         work = functools.partial(outbox.dispatch, request=request, clock=self._now)
         try:
@@ -117,38 +121,36 @@ class Alerts(Actor[Dispatch | AlertRow]):
         for marks, batch in batches.items():
             idle[marks].is_sending = True
             self.spawn(self._send_batch, idle[marks], batch)
-        return min(
-            [again_at, *(each.rests_until for each in self._lines if each.rests_until > now)]
-        )
+        return min([again_at, *(each.retry_at for each in self._targets if each.retry_at > now)])
 
-    async def _send_batch(self, line: _Line, batch: list[AlertRow]) -> None:
+    async def _send_batch(self, state: _TargetState, batch: list[AlertRow]) -> None:
         for alert in batch:
-            if not await self._send(line, alert):
-                line.rests_until = self._now() + line.pause * SECOND
+            if not await self._send(state, alert):
+                state.retry_at = self._now() + state.pause * SECOND
                 break
-            self._deliveries.append((alert, line.target.marks))
+            self._deliveries.append((alert, state.target.marks))
             self._sleep.cancel()
-        line.is_sending = False
+        state.is_sending = False
         self._sleep.cancel()
 
-    async def _send_unstored(self, line: _Line, alert: AlertRow) -> None:
+    async def _send_unstored(self, state: _TargetState, alert: AlertRow) -> None:
         clock = self._node.clock
-        async with line.unstored:
+        async with state.unstored:
             while self._now() < alert.raised_at + outbox.GIVE_UP_AFTER:
-                if await self._send(line, alert):
+                if await self._send(state, alert):
                     return
-                await clock.sleep_until(clock.now() + timedelta(seconds=line.pause))
+                await clock.sleep_until(clock.now() + timedelta(seconds=state.pause))
 
-    async def _send(self, line: _Line, alert: AlertRow) -> bool:
+    async def _send(self, state: _TargetState, alert: AlertRow) -> bool:
         shown = replace(alert, reason=self._masked(alert.reason), output=self._masked(alert.output))
-        sent = await self._node.threads.in_thread(line.target.send, shown)
-        line.failures = 0 if sent else line.failures + 1
+        sent = await self._node.threads.in_thread(state.target.send, shown)
+        state.failures = 0 if sent else state.failures + 1
         if not sent:
-            logger.warning("an alert of %r could not be sent to %r", alert.task_id, line.target)
+            logger.warning("an alert of %r could not be sent to %r", alert.task_id, state.target)
         return sent
 
     def _masked(self, text: str | None) -> str | None:
-        """An error's message may quote a secret, as the output of a command may."""
+        """Hide secrets, which an error's message or a command's output may quote."""
         masker = Masker()
         masker.add([*self._node.host.secrets, *secrets_in(os.environ)])
         return text and masker.feed(text, last=True)

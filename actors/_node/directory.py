@@ -1,4 +1,7 @@
-"""Where the actors of tasks are. Each is always addressable, and in memory only while needed."""
+"""The directory of task actors.
+
+Each can always be addressed, but is in memory only while needed.
+"""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -14,7 +17,7 @@ Supervised = tuple[Child[Any], Callable[[], Actor[Any]]]
 
 
 class Directory:
-    """It starts an actor for a task, and a supervisor for its group, when each is first needed."""
+    """Starts an actor for a task, and a supervisor for its group, when each is first needed."""
 
     def __init__(self) -> None:
         self.actors: dict[str, Child[Any]] = {}
@@ -23,9 +26,9 @@ class Directory:
         self.busy: set[str] = set()
         """Tasks whose actors cannot begin a run just now."""
         self.passed_over: set[str] = set()
-        """Those of them that would have started otherwise."""
+        """The busy tasks that a claim has skipped."""
         self.restarts: dict[str, int] = {}
-        """Of idle tasks, for the tree to show."""
+        """The restart counts of idle tasks, which the tree's snapshot shows."""
         self._by_group: dict[str, Supervised] = {}
 
     def open(
@@ -43,7 +46,10 @@ class Directory:
         return (self._by_group.get(group) or self._add_group(Group(group)))[0]
 
     def actor_for(self, task_id: str, group: str, message: object = None) -> Child[Any]:
-        """An actor that is started without a `message` begins by asking for its row."""
+        """Find or start the task's actor, and send it `message`.
+
+        An actor that starts without a message first asks the store for its task.
+        """
         if (actor := self.actors.get(task_id)) is not None:
             if message is not None:
                 actor.send(message)
@@ -57,8 +63,11 @@ class Directory:
         supervisor.adopt(actor)
         return actor
 
-    def concerned_with(self, task_id: str) -> list[Child[Any]]:
-        """A call's id may be given to another task while the call still runs."""
+    def actors_for(self, task_id: str) -> list[Child[Any]]:
+        """Return the task's own actor, and the addressed actor that is running it as a call.
+
+        Both can exist, since a call's id may be given to another task while the call still runs.
+        """
         own, host = self.actors.get(task_id), self.hosts.get(task_id)
         return [each for each in (own, host if host is not own else None) if each is not None]
 

@@ -61,7 +61,8 @@ def _log(event: Event, traced: BaseException | None) -> None:
     details = [
         f"attempt {event.attempt}" if event.attempt and event.attempt > 1 else "",
         "" if event.delay is None else f"next attempt in {event.delay:.3g} s",
-        "" if event.error is None else repr(describe(event.error))[1:-1],  # no control characters
+        # `repr` escapes control characters.
+        "" if event.error is None else repr(describe(event.error))[1:-1],
     ]
     logger.log(
         LEVELS[event.kind],

@@ -18,7 +18,7 @@ from actors.core import Question, Strategy, Supervisor
 from actors.core._supervisor import Intensity
 
 BUDGET: dict[str, Any] = {"max_restarts": 20, "within": 60}
-"""For an actor that fails, which is a bug. A run that fails is an outcome, and not counted here."""
+"""The restart limit for actors, which fail only by a bug. Failed runs do not count towards it."""
 
 
 LAST_CLAIMS_TIMEOUT = 1
@@ -58,11 +58,12 @@ class GroupSupervisor(Supervisor):
     def _suspension(self, task: TaskState, error: BaseException, added: int) -> Suspension | None:
         group = self._group
         alone = group.strategy is Strategy.ONE_FOR_ONE
-        # An id can be used again, but an actor stays the same while its row comes and goes.
+        # A task that reuses an id gets a new count. An addressed actor keeps its count, even though
+        # its row may be deleted and made again.
         key = (task.task_id, task.is_actor or task.added) if alone else None
         if group.max_restarts is None or self._failures.record(key) <= group.max_restarts:
             return None
-        self._failures.forget(key)  # so that `resume` gives a fresh start
+        self._failures.forget(key)  # The count starts from zero after a `resume`.
         reason = (
             f"more than {group.max_restarts} failures within {self._failures.within:g} s, "
             f"the last in {task.task_id!r}: {describe(error)}"
@@ -71,7 +72,11 @@ class GroupSupervisor(Supervisor):
 
 
 class Groups(Supervisor):
-    """Gives all running tasks the one grace period. When it ends, its nursery cancels the rest."""
+    """Supervises the groups.
+
+    At shutdown all runs share one grace period, after which this supervisor's nursery cancels the
+    rest.
+    """
 
     def __init__(self, node: Node) -> None:
         super().__init__(**BUDGET)
@@ -83,11 +88,11 @@ class Groups(Supervisor):
 
     async def stopping(self) -> None:
         node = self._node
-        if not node.shutdown.begun:  # the root has given up
+        if not node.shutdown.begun:  # The root supervisor has given up.
             node.shutdown.begin()
         with node.shutdown.scope(shield=False):
             try:
-                # No actor stops before the last run has ended, since that run may yet ask it.
+                # No actor stops before the last run has ended, since that run may still message it.
                 if node.limiter.running:
                     with trio.move_on_after(LAST_CLAIMS_TIMEOUT):
                         await node.limiter.ask(Flush())
@@ -97,7 +102,8 @@ class Groups(Supervisor):
             await self.stop_children(self.mailbox.children.values(), together=True)
 
     def stopped(self) -> None:
-        if self._node.shutdown.begun:  # a task whose actor was down has never got its run
+        # An actor that was down may have left runs unstarted in its mailbox.
+        if self._node.shutdown.begun:
             for actor in self._node.directory.actors.values():
                 for message in actor._take_mail():
                     if isinstance(message, Start):

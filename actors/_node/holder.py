@@ -13,20 +13,20 @@ from actors._tasks.policies import Overlap
 from actors._tasks.task import Task
 
 
-class Owner(MailOwner, Protocol):
+class _Owner(MailOwner, Protocol):
     def instance_failed(self, instance: Instance, error: BaseException) -> None: ...
 
 
 class InstanceHolder:
-    """A part of the task's actor. One whose task is a function has none."""
+    """The part of a task's actor that keeps its instance. Tasks that are functions need none."""
 
     __slots__ = ("_actor", "_closing", "_node", "_reader", "instance")
 
-    def __init__(self, node: Node, actor: Owner) -> None:
+    def __init__(self, node: Node, actor: _Owner) -> None:
         self._node = node
         self._actor = actor
         self.instance: Instance | None = None
-        self._closing: Instance | None = None  # its successor waits for it
+        self._closing: Instance | None = None  # The next instance waits until this one has closed.
         self._reader: Reader | None = None
 
     @property
@@ -45,21 +45,21 @@ class InstanceHolder:
 
     @property
     def blocks_runs(self) -> bool:
-        return bool(self._closing) or (self.has_mail and not self.reader.gives_way)
+        return bool(self._closing) or (self.has_mail and not self._mail_reader.gives_way)
 
     @property
-    def reader(self) -> Reader:
+    def _mail_reader(self) -> Reader:
         self._reader = self._reader or Reader(self._node, self._actor)
         return self._reader
 
     def follow(self, task: TaskState | None) -> None:
-        """Let go of an instance, and of mail, that the task no longer has a use for."""
+        """Drop the instance, and refuse waiting mail, if the task can no longer use them."""
         if self.instance and not (task and not task.removed and self.instance.fits(task)):
             self.drop_instance()
         mailbox = self._actor.mailbox
         if self.has_mail and (error := unreachable(mailbox.name, task)):
             refuse_waiting(mailbox, error)
-            self.reader.cancel()
+            self._mail_reader.cancel()
 
     # The instance
 
@@ -76,9 +76,12 @@ class InstanceHolder:
         return self.instance
 
     async def ready_to_run(self, instance: Instance, values: StoredValues | None) -> Task:
-        """A claim that was under way may have overtaken a letter, or the end of a lifespan."""
+        """Wait for the current letter and the previous lifespan to end, and return the task.
+
+        A claim that was already under way can start a run before they have.
+        """
         if self._reader is not None:
-            await self._reader.wait_for_letter_in_hand()
+            await self._reader.wait_for_current_letter()
         if self._closing is not None and self._closing is not instance:
             await self._closing.wait_until_closed()
         return await self._ready(instance, values)
@@ -107,20 +110,24 @@ class InstanceHolder:
             self._actor.instance_failed(instance, error)
             if self._reader is not None:
                 self._reader.fail(instance, error)
-        self._actor.look_again()
+        self._actor.reconcile_if_running()
 
     # Users' mail
 
     def accept(self, letter: Letter) -> None:
-        self.reader.note_if_due()
+        self._mail_reader.note_if_due()
         self._actor.mailbox.deferred.append(letter)
 
     def read_mail(self) -> None:
-        if self._actor.mailbox.has_deferred and not self._closing and self._actor.task_at_rest():
-            self.reader.start(self._recipient)
+        if (
+            self._actor.mailbox.has_deferred
+            and not self._closing
+            and self._actor.task_between_runs()
+        ):
+            self._mail_reader.start(self._recipient)
 
     def _recipient(self) -> Recipient | None:
-        if self._closing or (task := self._actor.task_at_rest()) is None:
+        if self._closing or (task := self._actor.task_between_runs()) is None:
             return None
         self.instance = self.instance or Instance(self._node.host, task)
         return self.instance, functools.partial(self._ready, self.instance)

@@ -1,4 +1,4 @@
-"""Dropping the instances that have had nothing to do for their `idle`."""
+"""Dropping the instances that have been unused for as long as their option `idle` allows."""
 
 from collections import OrderedDict
 from datetime import datetime, timedelta
@@ -16,7 +16,7 @@ MAX_IDLE_INSTANCES = 10_000
 
 
 class IdleInstances:
-    """It has one queue for each length of `idle`, so the first of each is the next to expire."""
+    """Keeps one queue for each length of `idle`, so the first in each is the next to expire."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

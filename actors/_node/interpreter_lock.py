@@ -1,4 +1,4 @@
-"""Getting the interpreter's lock back soon, beside tasks that compute in Python.
+"""Getting the GIL back quickly for the store's threads, while tasks compute in Python.
 
 A thread gives up the GIL for each statement, and then waits one switch interval for every thread
 that is computing. At the default of 5 ms, a turn would keep the store locked for seconds, and a

@@ -27,7 +27,7 @@ from actors.core import Actor
 
 CHECK_INS_PER_LEASE = 3
 SAFE_SHARE = 0.9
-"""A node ends its runs after this share of its lease, so before any other takes them."""
+"""A node ends its runs after this share of its lease, before any other node can take them."""
 
 _virtual_nodes: set[str] = set()
 """Under a virtual clock nobody checks in, and the nodes of one process vouch for each other."""
@@ -58,7 +58,7 @@ class Leases(Actor[CheckIn]):
 
     async def stopping(self) -> None:
         self._leaving.set()
-        with contextlib.suppress(StoreError):  # its lease will run out instead
+        with contextlib.suppress(StoreError):  # If this fails, the lease simply runs out.
             await self._node.flush()
             await self._node.threads.write(self._check_out)
 
@@ -90,7 +90,10 @@ class Leases(Actor[CheckIn]):
     # This node's lease
 
     def _renew(self) -> None:
-        """In a thread, so that a task that blocks the loop does not cost the node its runs."""
+        """Keep checking in.
+
+        This runs in a thread, so a task that blocks the loop cannot stop it.
+        """
         pause = 0.0
         while not self._leaving.wait(pause):
             try:
@@ -107,7 +110,7 @@ class Leases(Actor[CheckIn]):
                 return
             identity, sent = self._own.identity, time.monotonic()
             nodes.check_in(self._database, own_row(node, identity))
-            # A lease that has lapsed stays so, for its runs may have been taken meanwhile.
+            # A lease that has lapsed is never renewed, since its runs may have been taken over.
             safe_until = self._own.safe_until.get(identity)
             if safe_until is None or time.monotonic() < safe_until:
                 self._own.safe_until[identity] = sent + self._lease * SAFE_SHARE
@@ -117,6 +120,7 @@ class Leases(Actor[CheckIn]):
             self._database.write(functools.partial(nodes.check_out, identity=self._own.identity))
 
     async def _guard_runs(self) -> None:
+        """End this node's runs when its lease lapses, and then rejoin under a new identity."""
         node = self._node
         while True:
             while self._own.identity not in self._own.safe_until:
@@ -129,7 +133,7 @@ class Leases(Actor[CheckIn]):
             logger.error("this node could not check in for too long, and ends its runs")
             self._own.identity = new_identity()
             self._own.has_lease = False
-            node.call_monitor()
+            node.notify_monitor()
             for actor in node.directory.actors.values():
                 actor.send(LeaseLost())
 
@@ -147,7 +151,7 @@ class Leases(Actor[CheckIn]):
             try:
                 ids = await listener.submit(self._database.changes, poll).reply()
             except StoreError:
-                ids = None  # the store actor reports the fault, and reads again after it
+                ids = None  # The store actor reports the fault, and rereads everything afterwards.
                 await trio.sleep(min(poll, 1))
             if node.store.code is not None and node.store.code.retry_is_due:
                 node.store_actor.send(CodeChanged())
@@ -168,7 +172,8 @@ class Leases(Actor[CheckIn]):
                 next_expiry = clock.now() + lease / 10
             if next_expiry is None and self._own.to_retire:
                 next_expiry = clock.now() + lease
-            if next_expiry is None:  # alone, until another process is heard from
+            # This node is alone, so wait until another process is heard from.
+            if next_expiry is None:
                 await self._news.wait()
                 next_expiry = clock.now() + lease / CHECK_INS_PER_LEASE
             # A node that joins meanwhile may have a shorter lease than those known now.
@@ -193,7 +198,7 @@ class Leases(Actor[CheckIn]):
             )
         if stale := self._own.to_retire:
             left = await node.store_actor.ask(Retire(node.settings.app, stale))
-            if self._own.to_retire is stale:  # Otherwise a newer declaration has replaced them.
+            if self._own.to_retire is stale:  # Otherwise a newer declaration has replaced the list.
                 self._own.to_retire = left
         return optional_moment(next_expiry)
 

@@ -14,9 +14,9 @@ cause. A run that lasts longer than this is taken to be harmless, and the next o
 
 
 class Limiter(BatchActor[object]):
-    """It takes its mail in batches, so one offer has all the tokens that an instant has freed.
+    """Offers free tokens to the store, and has at most one offer open at a time.
 
-    It has one offer out at a time.
+    It takes its mail in batches, so that one offer has all the tokens that were freed together.
     """
 
     def __init__(self, node: Node) -> None:
@@ -30,7 +30,8 @@ class Limiter(BatchActor[object]):
         }
         self._wanted = False  # Jobs may be waiting for tokens.
         self._due = False
-        self._after_offer: list[Question[object]] = []  # flushes that the offer now out answers
+        # Flushes to answer when the open offer is taken.
+        self._after_offer: list[Question[object]] = []
 
     def started(self) -> None:
         self.mailbox.send(Due())
@@ -65,7 +66,7 @@ class Limiter(BatchActor[object]):
         for run in runs:
             if run.apart:
                 self._tokens.apart_until = EARLIEST
-            # Jobs were left out while this run had its actor, its process or its group's token.
+            # Claims may have skipped jobs that needed this run's actor, process or group token.
             if run.apart or run.actor or run.pooled or run.group in self._group_limits:
                 self._wanted = True
 
@@ -87,9 +88,9 @@ class Limiter(BatchActor[object]):
                 group: max(0, limit - tokens.by_group[group] - elsewhere.by_group.get(group, 0))
                 for group, limit in self._group_limits.items()
             }
-            takes_apart = tokens.apart_until is EARLIEST or self._apart_has_ended()
+            allows_apart = tokens.apart_until is EARLIEST or self._apart_has_ended()
             processes = max(0, self._node.pool.size - tokens.processes - elsewhere.processes)
-            self._node.store_actor.send(Offer(free, by_group, self._due, takes_apart, processes))
+            self._node.store_actor.send(Offer(free, by_group, self._due, allows_apart, processes))
             tokens.offered, self._wanted, self._due = True, False, False
 
     def _apart_has_ended(self) -> bool:
@@ -98,6 +99,7 @@ class Limiter(BatchActor[object]):
         return ended
 
     def _answer(self, *, earlier_offer: bool) -> None:
+        """Answer each waiting `Drain` and `Flush` whose condition now holds."""
         node, tokens, questions = self._node, self._tokens, self.mailbox.deferred
         more_to_come = (tokens.offered or node.directory.passed_over) and not node.shutdown.begun
         for _ in range(len(questions)):

@@ -28,7 +28,10 @@ Recipient = tuple[Instance, Callable[[StoredValues | None], Awaitable[Task]]]
 
 
 def refusal(mailbox: Child[Any], task: TaskState | None, *, known: bool) -> Exception | None:
-    """Why a task takes no letter now. Until its state is `known`, the sender has checked that."""
+    """Return the error to refuse a letter with, or `None`.
+
+    Until the task's state is `known` here, the sender's own check is trusted.
+    """
     if known and (error := unreachable(mailbox.name, task)):
         return error
     if len(mailbox.deferred) >= MAX_LETTERS:
@@ -37,6 +40,7 @@ def refusal(mailbox: Child[Any], task: TaskState | None, *, known: bool) -> Exce
 
 
 def unreachable(task_id: str, task: TaskState | None) -> Exception | None:
+    """Return the error that says why this task cannot receive messages, or `None` if it can."""
     if task is None or task.removed:
         return UnknownTask(task_id)
     code = task.definition.code
@@ -58,16 +62,16 @@ def refuse_waiting(mailbox: Child[Any], error: Exception | None) -> None:
 
 
 class MailOwner(Protocol):
-    """The task's actor."""
+    """What a `Reader` needs of the task's actor."""
 
     mailbox: Child[Any]
     task: TaskState | None
 
     def spawn(self, job: Callable[..., Awaitable[object]], *args: Any) -> trio.CancelScope: ...
 
-    def task_at_rest(self) -> TaskState | None: ...
+    def task_between_runs(self) -> TaskState | None: ...
 
-    def look_again(self) -> None: ...
+    def reconcile_if_running(self) -> None: ...
 
 
 class Reader:
@@ -81,8 +85,9 @@ class Reader:
         self._node = node
         self._actor = actor
         self._job: trio.CancelScope | None = None
-        self._ahead: int | None = None  # letters that go ahead of the run; None if none is due
-        self._in_hand: Delivery | None = None
+        # How many letters go before the due run, or `None` if no run is due.
+        self._ahead: int | None = None
+        self._delivery: _Delivery | None = None
         self.gives_way = False
 
     @property
@@ -90,7 +95,7 @@ class Reader:
         return self._job is not None
 
     def note_if_due(self) -> None:
-        task = self._actor.task_at_rest()
+        task = self._actor.task_between_runs()
         if task is None or task.view is None or task.view.due_at > micros(self._node.due_by()):
             self._ahead = None
         elif self._ahead is None:
@@ -108,14 +113,14 @@ class Reader:
             self._job.cancel()
 
     def fail(self, instance: Instance, error: BaseException) -> None:
-        """The instance can no longer finish the letter that it has."""
-        if self._in_hand is not None and self._in_hand.instance is instance:
-            self._in_hand.refuse(error)
+        """Fail the letter that this instance is handling, because its lifespan has failed."""
+        if self._delivery is not None and self._delivery.instance is instance:
+            self._delivery.refuse(error)
             self.cancel()
 
-    async def wait_for_letter_in_hand(self) -> None:
-        if self._in_hand is not None:
-            await self._in_hand.done.wait()
+    async def wait_for_current_letter(self) -> None:
+        if self._delivery is not None:
+            await self._delivery.done.wait()
 
     async def _read(self, recipient: Callable[[], Recipient | None]) -> None:
         mailbox = self._actor.mailbox
@@ -125,23 +130,26 @@ class Reader:
                 await self._give_way()
             if mailbox.has_deferred and (found := recipient()) and (task := self._actor.task):
                 self._ahead = self._ahead and self._ahead - 1
-                self._in_hand = Delivery(self._node, mailbox, task.definition, found)
-                await self._in_hand.make()
+                self._delivery = _Delivery(self._node, mailbox, task.definition, found)
+                await self._delivery.deliver()
         finally:
-            self._job, self._in_hand, self.gives_way = None, None, False
-            self._actor.look_again()
+            self._job, self._delivery, self.gives_way = None, None, False
+            self._actor.reconcile_if_running()
 
     async def _give_way(self) -> None:
         """Let the due run take a token, if one is free."""
         for gives_way in (True, False):
             self.gives_way = gives_way
-            self._actor.look_again()
+            self._actor.reconcile_if_running()
             # The second flush waits for a claim that began before `gives_way` was cleared.
             await self._node.limiter.ask(Flush())
 
 
-class Delivery:
-    """The next letter. It stays in the mailbox, safe from restarts, until the instance is ready."""
+class _Delivery:
+    """Delivers one letter.
+
+    The letter stays in the mailbox, safe from restarts, until the instance is ready.
+    """
 
     def __init__(
         self, node: Node, mailbox: Child[Any], definition: Definition, recipient: Recipient
@@ -168,9 +176,9 @@ class Delivery:
         return [self.task_id]
 
     def context(self) -> None:
-        """A message is no attempt."""
+        """Return nothing: a message is not an attempt, so it has no `Context`."""
 
-    async def make(self) -> None:
+    async def deliver(self) -> None:
         activity.set(self)
         try:
             with self.instance:
@@ -197,7 +205,7 @@ class Delivery:
             self._letter.question.refuse(self._for_sender(error))
 
     def tell_to_end(self) -> None:
-        """A thread cannot be ended, but its sender need not wait for it."""
+        """Fail the sender's question at the timeout, even though a thread cannot be stopped."""
         if self._timeout and not self.accepts_late_return():
             self.refuse(timed_out(self._timeout, "receive"))
 
@@ -217,7 +225,7 @@ class Delivery:
         return reply
 
     async def _read_state(self) -> dict[str, Any]:
-        """Another node may have changed it a moment ago."""
+        """Read the state from the store, since another node may have just changed it."""
         store, key = self._node.store, [(self.task_id,)]
         rows = await self._node.threads.read(store.database.read, lambda s: s.get(TASKS, key))
         return store.packing.unpack(rows[0].state if rows else None)

@@ -23,9 +23,9 @@ from actors.core import Question
 
 
 class Flush(Struct, frozen=True):
-    """Asked of the limiter, the store or the events: reply when earlier mail has had its turn.
+    """A question for the limiter, the store or the events: reply once earlier mail is handled.
 
-    The store's reply says whether all of that has been written.
+    The store's reply says whether all of that mail has been written.
     """
 
 
@@ -39,7 +39,7 @@ class Arm(Struct, frozen=True):
 
 
 class Overdue(Struct, frozen=True):
-    """Asked: how long ago the timer should have woken. Negative while all is well."""
+    """A question: how long ago should the timer have woken? It is negative while all is well."""
 
 
 # To the limiter
@@ -68,14 +68,17 @@ class Release(Struct, frozen=True, gc=False):
 
 
 class Usage(Struct, frozen=True):
-    """What runs have taken. To the limiter, those of the workers that this node has replaced."""
+    """The tokens and processes that runs are using.
+
+    Sent to the limiter, it reports the usage of the workers that this node has replaced.
+    """
 
     by_group: Mapping[str, int] = {}
     processes: int = 0
 
 
 class Drain(Struct, frozen=True):
-    """Asked: reply when no token is out or wanted, with the count of all that were ever taken."""
+    """A question: reply once no token is in use or wanted, with how many were ever taken."""
 
     except_tokens: int = 0
 
@@ -91,7 +94,7 @@ class TaskState(Struct, frozen=True, gc=False):
     definition: Definition
     data: Packed
     is_actor: bool = False
-    view: TaskView | None = None  # Without it, all that is known is that a run has been claimed.
+    view: TaskView | None = None  # This is `None` if only a claim is known, and not the row.
 
     @classmethod
     def of(cls, view: TaskView) -> "TaskState":
@@ -124,7 +127,10 @@ class Start(Struct, frozen=True, gc=False):
 
 
 class Update(Struct, frozen=True):
-    """The task as the store has it now, or `None` if there is none. It may be a call's."""
+    """A task as the store has it now, or `None` if it is gone.
+
+    An addressed actor also gets these for its calls.
+    """
 
     task_id: str
     task: TaskState | None
@@ -152,7 +158,7 @@ class LeaseLost(Struct, frozen=True):
 
 
 class Letter(Struct, frozen=True):
-    """A user's message. Asked: the reply is the error that it is refused with, or `None`."""
+    """A user's message. As a question, its reply is the error that refuses it, or `None`."""
 
     message: object
     question: Question[object] | None
@@ -175,14 +181,14 @@ class Offer(Struct, frozen=True):
     """Free tokens, for the best of the due jobs."""
 
     tokens: int
-    group_tokens: Mapping[str, int]  # of the groups that have a limit
-    due: bool
-    takes_apart: bool
-    processes: int  # of the pool
+    group_tokens: Mapping[str, int]  # The free tokens of each group that has a limit.
+    due: bool  # Something may have fallen due, so the pull must read the heads.
+    allows_apart: bool  # Whether a job with `Mode.APART` may start.
+    processes: int  # How many processes of the pool are free.
 
 
 class Announce(TaskChange, frozen=True):
-    """An event that goes by way of the store, to come after those of the results before it."""
+    """Publish an event by way of the store, so that it follows the events of earlier results."""
 
     kind: EventKind
     group: str
@@ -195,7 +201,7 @@ class Announce(TaskChange, frozen=True):
 
 
 class Reread(Struct, frozen=True):
-    """Tell these tasks' actors, and those who wait for them, of their rows. `None` is all."""
+    """Read these tasks, and update their actors and waiting callers. `None` means all tasks."""
 
     ids: Collection[str] | None = None
 
@@ -208,7 +214,7 @@ class CodeChanged(Struct, frozen=True):
 
 
 class CheckIn(Struct, frozen=True):
-    """Tell the store now what this node knows of itself."""
+    """Write this node's row to the store now."""
 
 
 # To the alerts actor and the monitor
@@ -218,14 +224,16 @@ class Dispatch(Struct, frozen=True):
     """The store may have alerts to send."""
 
 
-class Look(Struct, frozen=True):
-    """The node has pulled, or its store has failed."""
+class CheckHealth(Struct, frozen=True):
+    """The node has pulled, or its store has failed, so the monitor should check for trouble."""
 
 
 # To the events actor
 
 
 class News(Struct, frozen=True):
+    """The events and endings of one turn, for listeners, handles and waiting callers."""
+
     events: Sequence[Event]
     last_runs: Sequence[AttemptRow]
     changed: Mapping[str, object]  # The versions of the tasks that somebody waits for.

@@ -16,7 +16,7 @@ from actors._engine.transaction import NodeView
 from actors._model.times import micros, span
 from actors._node.directory import Directory
 from actors._node.idle import IdleInstances
-from actors._node.messages import Due, Flush, Look, Progressed
+from actors._node.messages import CheckHealth, Due, Flush, Progressed
 from actors._node.pool import WarmProcesses
 from actors._node.settings import Settings
 from actors._node.state import Membership, Mode, Startup, StoreStatus, Tokens
@@ -36,7 +36,7 @@ PRUNE_AFTER_RUNS = 1000
 
 
 class Node:
-    """It belongs to no actor, so all of it outlives their restarts."""
+    """The state that a node's actors share. No actor owns it, so it outlives their restarts."""
 
     events: Child[Any]
     store_actor: Child[Any]
@@ -44,7 +44,7 @@ class Node:
     limiter: Child[Any]
     groups: Child[Any]
     timer: Child[Any]
-    alerts: Child[Any]  # These two exist only if it has targets for alerts.
+    alerts: Child[Any]  # `alerts` and `monitor` exist only if the node has targets for alerts.
     monitor: Child[Any]
 
     def __init__(
@@ -99,21 +99,21 @@ class Node:
             start_cutoff=micros(self.start_cutoff),
             awake_since=micros(max(self.mode.since, membership.since)),
             sends_alerts=bool(settings.alerts),
-            patient=False,
+            wait_for_locks=False,
             in_real_time=type(self.clock) is SystemClock,
             started_at=micros(membership.started_at),
             keep=span(settings.keep),
         )
 
-    def call_monitor(self) -> None:
+    def notify_monitor(self) -> None:
         if self.settings.alerts:
-            self.monitor.send(Look())
+            self.monitor.send(CheckHealth())
 
     def on_loop(self) -> bool:
         return trio.lowlevel.in_trio_run() and trio.lowlevel.current_trio_token() is self.trio_token
 
     def should_prune(self, now: datetime, *, looking: bool) -> bool:
-        """`looking` says that somebody is about to read the store."""
+        """Whether pruning is due. `looking` means that somebody is about to read the store."""
         status = self.store_status
         if not self.store.database.durable and (looking or status.unpruned >= PRUNE_AFTER_RUNS):
             return bool(status.unpruned) or now != status.pruned_at
@@ -121,13 +121,13 @@ class Node:
         return status.is_pruning or abs(now - status.pruned_at) >= self._prune_every
 
     def _on_call_ended(self) -> None:
-        """Any thread may call it."""
+        """Pull again, since an import or a schedule has finished. Any thread may call this."""
         with contextlib.suppress(trio.RunFinishedError):
             self.trio_token.run_sync_soon(self.limiter.send, Due())
 
     def _on_progress(self, ctx: Context) -> None:
         def tell_actor() -> None:
-            for actor in self.directory.concerned_with(ctx.task_id):
+            for actor in self.directory.actors_for(ctx.task_id):
                 actor.send(Progressed(ctx))
 
         with contextlib.suppress(trio.RunFinishedError):

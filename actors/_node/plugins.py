@@ -18,8 +18,8 @@ LAST_EVENTS_TIMEOUT = 1
 """Seconds for plug-ins to read the last events."""
 
 
-class PluginActor(Actor[None]):
-    def __init__(self, node: Node, plugin: Plugin, start: "_Start") -> None:
+class _PluginActor(Actor[None]):
+    def __init__(self, node: Node, plugin: Plugin, start: "_TaskStatus") -> None:
         self._node = node
         self._plugin: Any = plugin
         self._start = start
@@ -48,7 +48,7 @@ class PluginActor(Actor[None]):
         self.stop()
 
 
-class _Start:
+class _TaskStatus:
     """The `task_status` of a plug-in that takes one. The scheduler opens when all have started."""
 
     def __init__(self) -> None:
@@ -65,21 +65,21 @@ class Plugins(Supervisor):
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._starts = [_Start() for _ in node.settings.plugins]
+        self._starts = [_TaskStatus() for _ in node.settings.plugins]
         children: dict[str, Child[None]] = {}
         for plugin, start in zip(node.settings.plugins, self._starts, strict=True):
             name = getattr(plugin, "__name__", type(plugin).__name__)
             name += f"-{len(children) + 1}" if name in children else ""
-            factory = functools.partial(PluginActor, node, plugin, start)
+            factory = functools.partial(_PluginActor, node, plugin, start)
             children[name] = Child(name, factory, Restart.TRANSIENT)
         super().__init__(*children.values(), max_restarts=None, within=600, backoff=0.5)
 
     def started(self) -> None:
         super().started()
         if not self.mailbox.restarts:
-            self.spawn(self._see_all_start)
+            self.spawn(self._wait_until_all_started)
 
-    async def _see_all_start(self) -> None:
+    async def _wait_until_all_started(self) -> None:
         try:
             for start in self._starts:
                 await start.question.reply()

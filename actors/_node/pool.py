@@ -16,8 +16,8 @@ from actors._tasks.code import Code
 from actors.core import Actor, Child, Restart, Supervisor
 
 
-class ProcessActor(Actor[None]):
-    """It lasts as long as its process. The next run that finds none idle starts another."""
+class _ProcessActor(Actor[None]):
+    """Lives as long as its process. A run that finds no idle process starts a new one."""
 
     shutdown = EXIT_TIMEOUT
 
@@ -29,7 +29,8 @@ class ProcessActor(Actor[None]):
         self.spawn(self._live)
 
     async def _live(self) -> None:
-        if not self._process.ended.is_set():  # It has, if this actor has been restarted.
+        # After a restart of this actor, the process has already ended.
+        if not self._process.ended.is_set():
             await self._process.live(Output(self._host, None))
         self.stop()
 
@@ -38,7 +39,7 @@ class ProcessActor(Actor[None]):
         await self._process.ended.wait()
 
 
-class PoolSupervisor(Supervisor):
+class _PoolSupervisor(Supervisor):
     def __init__(self) -> None:
         super().__init__(max_restarts=None)
 
@@ -55,19 +56,19 @@ class WarmProcesses:
         self._idle: list[TaskProcess] = []
         self._numbers = itertools.count(1)
         self.size = settings.size or usable_cores()
-        self._places = trio.Semaphore(self.size)
-        self.supervisor: Child[None] = Child("pool", PoolSupervisor)
+        self._slots = trio.Semaphore(self.size)
+        self.supervisor: Child[None] = Child("pool", _PoolSupervisor)
         self.is_used = False
 
     @contextlib.asynccontextmanager
     async def borrow(self, code: Code) -> AsyncIterator[TaskProcess]:
-        # A job that was queued before its code had the option has not been counted by the limiter.
-        async with self._places:
+        # The limiter has not counted a job that was queued before its code had `process="pool"`.
+        async with self._slots:
             process = self._take_idle(code) or self._start()
             try:
                 yield process
             finally:
-                if self._is_worn(process):
+                if self._needs_replacing(process):
                     process.close()
                 else:
                     self._idle.append(process)
@@ -77,7 +78,7 @@ class WarmProcesses:
             self._idle.pop().close()
 
     def _take_idle(self, code: Code) -> TaskProcess | None:
-        """One that has an earlier version of the code, from before a reload, is replaced."""
+        """Take an idle process. Any that loaded an older version of the code is closed."""
         while self._idle:
             process = self._idle.pop()
             if process.is_usable and process.loaded.get(code.name, code.target) == code.target:
@@ -87,11 +88,12 @@ class WarmProcesses:
 
     def _start(self) -> TaskProcess:
         self.is_used, process = True, TaskProcess(self._host)
-        factory = functools.partial(ProcessActor, self._host, process)
+        factory = functools.partial(_ProcessActor, self._host, process)
         self.supervisor.adopt(Child(f"process-{next(self._numbers)}", factory, Restart.TRANSIENT))
         return process
 
-    def _is_worn(self, process: TaskProcess) -> bool:
+    def _needs_replacing(self, process: TaskProcess) -> bool:
+        """Whether the process is unusable, or past `max_runs` or `max_memory`."""
         max_runs, max_memory = self._settings.max_runs, self._settings.max_memory
         if process.reply is None or process.reply.is_spoilt or process.runs == max_runs:
             return True

@@ -34,17 +34,17 @@ LOCK_TIMEOUT = 5
 """Seconds for which a user's change waits for a row that another transaction has."""
 
 DECLARE_TIMEOUT = 60
-"""The same for declaring tasks, at which all the nodes that start together take turns."""
+"""Replaces `LOCK_TIMEOUT` for declaring tasks, since nodes that start together take turns."""
 
 REFUSED_PAUSE = 5
 """Seconds until a result that the store has refused in every form is tried again."""
 
-REST_PER_TRY = 5
-"""A change that has waited in vain for a lock rests this many times as long as it has waited."""
+LOCK_BACKOFF_FACTOR = 5
+"""A change that timed out on a lock is retried after this multiple of the time that it waited."""
 
 
 class Publisher:
-    """What is left to do goes back into the store actor's mailbox."""
+    """Sends out the results of a batch. Unfinished work returns to the store actor's mailbox."""
 
     def __init__(self, node: Node, puller: Puller) -> None:
         self._node = node
@@ -59,7 +59,7 @@ class Publisher:
             node.store_status.lost_claims |= dict.fromkeys(batch.claims, until)
         if batch.offer is not None:
             self._puller.answer(batch)
-            node.call_monitor()
+            node.notify_monitor()
         for turn in batch.turns:
             self._publish_turn(batch, turn)
         for failure in batch.failures:
@@ -76,12 +76,12 @@ class Publisher:
                 node.events.send(m.News((), (), dict(zip(watched, versions, strict=True))))
         if batch.pruned is not None:
             self._after_pruning(batch.pruned, batch.pruned_at)
-        if batch.kept:
+        if batch.held_back:
             self._answer_flushes(batch)
 
     def _publish_turn(self, batch: Batch, turn: Turn) -> None:
         node, tx = self._node, turn.tx
-        if node.directory.actors:  # This comes before the starts, which need no update.
+        if node.directory.actors:  # Update before starting runs, since a `Start` needs no update.
             self._update(tx.settled, functools.partial(_view_in, tx))
         if node.directory.hosts:
             self._update([run.task_id for run, _ in turn.recorded if run.actor], lambda _: None)
@@ -90,7 +90,7 @@ class Publisher:
                 self._on_result(batch, change, result)
         for run in turn.pulled.runs if turn.pulled else ():
             self._start(run, tx)
-        # A plain success has no view, and an actor that is still there waits to hear of it.
+        # A plain success reads no rows, so reread the task for an actor that is waiting for news.
         if idle := [
             each.task_id for _, each in turn.recorded if each.task_id in node.directory.actors
         ]:
@@ -109,13 +109,15 @@ class Publisher:
         elif isinstance(change, Finish) and result is None:
             store.deferred.append(change.by_the_rules())
             store.send(m.Flush())
-        elif isinstance(change, Finish):  # Its lease is gone, and its actor may wait to hear that.
+        # The lease was lost, and the task's actor may be waiting to hear that.
+        elif isinstance(change, Finish):
             store.send(m.Reread([change.task_id]))
         elif (asker := batch.askers.get(id(change))) is not None:
             self._blocked_since.pop(asker, None)
             asker.answer(result)
-            if isinstance(change, Cancel):  # An actor that has no row may still have an instance.
-                for actor in self._node.directory.concerned_with(change.task_id):
+            # An addressed actor without a row may still have an instance.
+            if isinstance(change, Cancel):
+                for actor in self._node.directory.actors_for(change.task_id):
                     actor.send(m.Expire())
 
     def _start(self, run: Run, tx: Transaction) -> None:
@@ -131,7 +133,7 @@ class Publisher:
 
     def _update(self, ids: Iterable[str], view_of: Callable[[str], TaskView | None]) -> None:
         for task_id in ids:
-            if actors := self._node.directory.concerned_with(task_id):
+            if actors := self._node.directory.actors_for(task_id):
                 task = m.TaskState.of(view) if (view := view_of(task_id)) else None
                 for actor in actors:
                     actor.send(m.Update(task_id, task))
@@ -140,8 +142,8 @@ class Publisher:
         (change, error, seconds), now = failure, trio.current_time()
         asker, unfinished = batch.askers.get(id(change)), self._node.store_actor.deferred
         if type(error) is Busy and not (asker and self._has_waited_too_long(asker, change)):
-            alone = Postponed(change, asker, now + REST_PER_TRY * seconds, error)
-            unfinished.append(alone if seconds else asker or change)
+            postponed = Postponed(change, asker, now + LOCK_BACKOFF_FACTOR * seconds, error)
+            unfinished.append(postponed if seconds else asker or change)
         elif asker is not None:
             self._blocked_since.pop(asker, None)
             asker.refuse(StoreError(_BLOCKED) if type(error) is Busy else error)
@@ -155,14 +157,12 @@ class Publisher:
             logger.error("a rule failed on %r", change, exc_info=error)
 
     def _has_waited_too_long(self, asker: Question[object], change: Change) -> bool:
-        now, timeout = (
-            trio.current_time(),
-            DECLARE_TIMEOUT if type(change) is Declare else LOCK_TIMEOUT,
-        )
+        now = trio.current_time()
+        timeout = DECLARE_TIMEOUT if type(change) is Declare else LOCK_TIMEOUT
         return now - self._blocked_since.setdefault(asker, now) > timeout
 
     def _on_fallback(self, turn: Turn) -> None:
-        """An instance is ahead of its state once its success has become a failure."""
+        """Replace an instance whose success could not be stored, since its state was not saved."""
         [finish] = turn.changes
         if isinstance(finish, UnstorableSuccess) and type(finish.lease) is Run:
             error = finish.fault.exception or StoreError(finish.fault.text)
@@ -170,9 +170,9 @@ class Publisher:
             self._node.directory.supervisor(task.group).send(m.InstanceFailed(task, error))
 
     def _put_back(self, batch: Batch, error: Exception) -> None:
-        """Users are told that the store has failed. The tree's own changes wait for it."""
+        """After a store error, fail users' requests and keep the tree's own changes for a retry."""
         unfinished = self._node.store_actor.deferred
-        for change in batch.undone():
+        for change in batch.unwritten():
             if (asker := batch.askers.get(id(change))) is not None:
                 self._blocked_since.pop(asker, None)
                 asker.refuse(error)
@@ -214,7 +214,7 @@ class Publisher:
     def _answer_flushes(self, batch: Batch) -> None:
         unfinished = self._node.store_actor.deferred
         written = not any(isinstance(message, Change) for message in unfinished)
-        for message in batch.kept:
+        for message in batch.held_back:
             if isinstance(message, Question):
                 message.answer(written)
             else:
@@ -230,7 +230,7 @@ def _notice(kind: EventKind, run: Run) -> Notice:
 
 
 def _record_of(run: Run, success: Success) -> AttemptRow:
-    """What `Session.exchange` has written to the history."""
+    """Rebuild the record that `Session.exchange` has written to the history."""
     times = run.scheduled_for, run.attempt, run.started_at, success.finished_at
     return AttemptRow(None, *success[:3], *times, "succeeded", run.node, "", success.result)
 

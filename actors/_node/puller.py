@@ -20,11 +20,14 @@ RETRY_SOON = timedelta(seconds=0.05)
 RETRY_REFUSED = timedelta(seconds=5)
 
 DRAIN_LIFETIME = 0.5
-"""Seconds for which claims go on from where the last one stopped, without a look at the heads."""
+"""Seconds for which claims continue from where the last one stopped, without reading the heads."""
 
 DRAIN_SHARE = 0.25
-"""In a long drain that lifetime grows to this share of the drain's age. On PostgreSQL a look passes
-over every job that has ended since the oldest open snapshot was taken."""
+"""In a long drain, that lifetime grows to this share of the drain's age.
+
+On PostgreSQL, reading the heads passes over every job that has ended since the oldest open snapshot
+was taken.
+"""
 
 TURNS_BEFORE_CLAIMS = 20
 """When much falls due at once, claims wait this many turns so that priority covers all of it."""
@@ -34,10 +37,13 @@ LOST_CLAIM_LIFETIME = 600
 
 
 class Puller:
+    """Turns the limiter's offers into pulls, and reports each outcome to the limiter and timer."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self._armed_for = FOREVER  # The earliest time that the timer has had since the last `Due`.
-        self._set_aside: dict[str, datetime] = {}  # These tasks are left out until then.
+        # Tasks that the store has refused, and when to try each again.
+        self._set_aside: dict[str, datetime] = {}
         self._drain: Drain | None = None
         self._surveyed_at = self._draining_since = 0.0
         self._step = STEP  # It shrinks while the store refuses pulls, until the culprit is alone.
@@ -61,7 +67,7 @@ class Puller:
         if self._drain is None:
             self._surveyed_at = time.monotonic()
         return Pull(
-            Capacity(offer.tokens, offer.group_tokens, busy, offer.takes_apart, offer.processes),
+            Capacity(offer.tokens, offer.group_tokens, busy, offer.allows_apart, offer.processes),
             node.settings.routing,
             self._drain,
             self._step,
@@ -95,10 +101,11 @@ class Puller:
         if self._set_aside:
             self._wake_at(min(self._set_aside.values()))
         if pulled.wake_at != NEVER:
-            # What fell due during the pull goes by the timer, so that the claimed runs start first.
+            # Even a time that has passed goes through the timer, so that claimed runs start first.
             self._wake_at(moment(pulled.wake_at), EARLIEST)
 
     def _on_refused(self, error: Exception, tried: Sequence[str]) -> None:
+        """Halve the step until the task that the store refuses is found, and then set it aside."""
         node, now, suspects = self._node, self._node.clock.now(), set(tried)
         if type(error) is Busy:
             self._wake_at(now + RETRY_SOON)
@@ -114,7 +121,7 @@ class Puller:
         node.limiter.send(Taken((), more=False))
 
     def follow(self, tx: Transaction) -> None:
-        """Take note of what this node has written itself."""
+        """Wake the limiter or arm the timer for the work that this node's transaction has made."""
         if tx.has_ready and self._node.start_cutoff > EARLIEST:  # In standby nothing could start.
             self._drain = None
             self._node.limiter.send(Ready())

@@ -25,7 +25,7 @@ from actors._values import Duration
 from actors.core import Strategy
 
 if TYPE_CHECKING:
-    import actors  # by its public name, since the scheduler is built on this module
+    import actors  # The scheduler is built on this module, so only its public name can be used.
 
 Plugin: TypeAlias = Callable[["actors.Scheduler"], Awaitable[object]]
 
@@ -191,7 +191,7 @@ class Settings:
         _instance_of(Clock, "an object with now() and sleep_until()"), default=None, optional=True
     )
     standby: bool = checked(values.flag, default=False)
-    store: str | None = attrs.field(default=None, repr=False)  # it may hold a password
+    store: str | None = attrs.field(default=None, repr=False)  # The URL may hold a password.
     poll: timedelta = checked(values.duration, default=1)
     node: str = checked(_node_name, default=None)
     lease: timedelta = checked(values.duration, default=30)
@@ -210,7 +210,7 @@ class Settings:
 
     @property
     def retention(self) -> tuple[timedelta, timedelta]:
-        """How long what has ended is kept, and how long what was given up."""
+        """How long to keep what has ended, and how long to keep what was given up."""
         return self.keep, self.keep_failed or max(self.keep, KEEP_FAILED)
 
     @functools.cached_property

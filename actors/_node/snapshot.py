@@ -14,14 +14,14 @@ from actors.core import Child
 
 
 class Idle(NamedTuple):
-    """The unfinished tasks in the store: how many each group has, and the ids of the first."""
+    """The unfinished tasks in the store: how many each group has, and the first few ids of each."""
 
     counts: Mapping[str, int] = {}
     ids: Mapping[str, Sequence[str]] = {}
 
 
 def read_idle(session: Session, limit: int | None, first: Collection[str] = ()) -> Idle:
-    """The tasks in `first` are listed whatever the limit."""
+    """Read up to `limit` tasks of each group. The tasks in `first` are always listed."""
     counts = queries.unfinished_by_group(session)
     groups = itertools.islice(counts, limit)
     ids = {group: queries.unfinished_in(session, group, limit) for group in groups}
@@ -56,7 +56,7 @@ def snapshot(node: Node, root: Child[Any], idle: Idle, limit: int | None) -> Tre
         return _entry(name, supervisor, children, count, limit)
 
     def restarted_first(nodes: Iterable[TreeNode]) -> Iterable[TreeNode]:
-        """So that a limit does not cut off what matters most."""
+        """Sort by restarts, so that a limit does not cut off the entries that matter most."""
         return sorted(nodes, key=lambda each: -_all_restarts(each)) if limit else nodes
 
     return of_actor(root)

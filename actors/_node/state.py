@@ -13,16 +13,20 @@ from actors.core import Question
 
 
 class Tokens:
-    """The limiter's. Its own memory would not hold the limit over its restart."""
+    """The tokens in use.
+
+    The limiter writes this, and would exceed the limit after a restart if it kept the counts
+    itself.
+    """
 
     def __init__(self) -> None:
         self.out = 0
         self.by_group = Counter[str]()
         self.processes = 0
-        self.elsewhere = Usage()
+        self.elsewhere = Usage()  # What the workers that this node has replaced are still using.
         self.ever_taken = 0
         self.offered = False
-        self.apart_until = EARLIEST
+        self.apart_until = EARLIEST  # No other job with `Mode.APART` starts before this time.
 
     def take(self, runs: Collection[Run]) -> None:
         self.offered = False
@@ -38,37 +42,44 @@ class Tokens:
 
 
 class Mode:
-    """The scheduler's: whether it has opened, and is active, in standby or in `run_due`."""
+    """Whether the node has opened, and is active, in standby or in `run_due`.
+
+    The scheduler writes this.
+    """
 
     def __init__(self) -> None:
         self.opened = False
-        self.start_cutoff = EARLIEST  # nothing that is due later may start
-        self.since = EARLIEST  # when that last moved on
+        self.start_cutoff = EARLIEST  # Nothing that is due later may start.
+        self.since = EARLIEST  # When `start_cutoff` last moved forward.
 
 
 class Membership:
-    """The leases actor's: who this node is to the others, and whether it may hold runs."""
+    """Who this node is to the others, and whether it may hold runs.
+
+    The leases actor writes this.
+    """
 
     def __init__(self) -> None:
         self.identity = new_identity()
         self.started_at = EARLIEST
         self.safe_until: dict[str, float] = {}
-        """By identity: the monotonic time until which no other node takes its runs."""
+        """For each identity, the monotonic time until which no other node will take its runs."""
         self.has_lease = True
-        self.problems: Sequence[str] = ()  # What is wrong in its files, for the dashboards.
-        self.since = EARLIEST  # when it last got one again
-        self.to_retire: Collection[str] = ()  # Other nodes still declare these tasks.
+        self.problems: Sequence[str] = ()  # The mistakes in the service's files, for dashboards.
+        self.since = EARLIEST  # When the node last regained its lease.
+        self.to_retire: Collection[str] = ()  # Tasks to retire once no other node declares them.
 
 
 class StoreStatus:
-    """The store actor's."""
+    """The store's health and the progress of pruning. The store actor writes this."""
 
     def __init__(self) -> None:
         self.fault: str | None = None
         self.pruned_at = EARLIEST
-        self.unpruned = 0  # How many runs have ended since then.
+        self.unpruned = 0  # How many runs have ended since `pruned_at`.
         self.is_pruning = False
-        self.lost_claims: dict[int, float] = {}  # Each is looked for until this monotonic time.
+        # Claims whose answer was lost, and until what monotonic time to look for each.
+        self.lost_claims: dict[int, float] = {}
 
 
 class Startup:

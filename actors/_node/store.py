@@ -33,7 +33,7 @@ class StoreActor(BatchActor[object]):
         self._durable = node.store.database.durable
         self._puller = Puller(node)
         self._publisher = Publisher(node, self._puller)
-        self._failures = 0  # turns in a row
+        self._failures = 0  # How many turns in a row have failed.
         self._commit, self._retry = trio.CancelScope(), trio.CancelScope()
 
     def started(self) -> None:
@@ -91,18 +91,15 @@ class StoreActor(BatchActor[object]):
                 batch.reread = {*batch.reread, *self._ids_to_reread(None)}
                 node.limiter.send(m.Due())
             elif type(message) is not m.Flush:
-                batch.kept = [*batch.kept, message]
+                batch.held_back = [*batch.held_back, message]
         if batch.offer is not None:
             batch.pull = self._puller.pull_for(batch.offer)
         return batch
 
     def _ids_to_reread(self, ids: Collection[str] | None) -> Iterable[str]:
         node = self._node
-        actors, calls, watches = (
-            node.directory.actors,
-            node.directory.hosts,
-            node.subscribers.watches,
-        )
+        actors, calls = node.directory.actors, node.directory.hosts
+        watches = node.subscribers.watches
         if ids is None:
             return (*actors, *calls, *watches)
         return (each for each in ids if each in actors or each in calls or each in watches)
@@ -120,12 +117,12 @@ class StoreActor(BatchActor[object]):
             self._note_health(batch.error or next(iter(refusals), None))
         if batch.error is not None:
             await trio.sleep(min(FIRST_PAUSE * 2 ** min(self._failures - 1, 10), MAX_PAUSE))
-            self._node.limiter.send(m.Due())  # which also shows when the store works again
+            self._node.limiter.send(m.Due())  # The pull also shows whether the store works again.
             self.mailbox.send(m.Flush())
-        elif unfinished:  # such as results for locked rows, which must not hold up the others
+        elif unfinished:  # Retry later, so that results for locked rows do not hold up the others.
             self._retry.cancel()
-            rests = [each.until - trio.current_time() for each in postponed]
-            pause = FIRST_PAUSE if len(unfinished) > len(rests) else max(FIRST_PAUSE, min(rests))
+            waits = [each.until - trio.current_time() for each in postponed]
+            pause = FIRST_PAUSE if len(unfinished) > len(waits) else max(FIRST_PAUSE, min(waits))
             self._retry = self.spawn(self._turn_after, pause)
 
     async def _turn_after(self, seconds: float) -> None:
@@ -141,4 +138,4 @@ class StoreActor(BatchActor[object]):
             logger.warning("the store works again")
         status.fault = None if error is None else str(error)
         if error is not None:
-            self._node.call_monitor()
+            self._node.notify_monitor()

@@ -23,13 +23,16 @@ JOIN_TIMEOUT = 1
 
 
 class StoreThreads:
-    """A store that cannot block is called on the loop. Cancelling leaves a thread to end alone."""
+    """Runs calls to a durable store in threads, and calls to the store in memory on the loop.
+
+    A call that is cancelled leaves its thread to finish alone.
+    """
 
     def __init__(self, database: Database, clock: Clock) -> None:
         self._durable = database.durable
         self._clock = clock
-        # It lives as long as the scheduler. That is quicker than a thread for each write, and
-        # works in an `atexit` hook, where Python 3.12 starts no new one.
+        # The writer thread lives as long as the scheduler. That is quicker than a thread for each
+        # write, and works in an `atexit` hook, where Python 3.12 starts no new thread.
         self._writer = Worker()
         self._threads: list[threading.Thread] = []
         if database.durable:
@@ -42,7 +45,7 @@ class StoreThreads:
         thread.start()
 
     def start_write(self, function: Callable[[], object]) -> Call:
-        """For a durable store. The thread wakes while the caller gets ready to `wait_for` it."""
+        """Hand a write to the writer thread, which wakes while the caller gets to `wait_for`."""
         return self._writer.submit(quick_switching()(function))
 
     async def wait_for(self, write: Call) -> None:
@@ -77,13 +80,13 @@ class StoreThreads:
                 function,
                 *args,
                 abandon_on_cancel=True,
-                # Never trio's default limiter, whose places the host's own threads may all have.
+                # Avoid trio's default limiter, which the application's own threads may have filled.
                 limiter=limiter or trio.CapacityLimiter(math.inf),
                 thread_name="actors store",
             )
 
     def read_blocking(self, function: Callable[[], T], timeout: float) -> T:
-        """For a caller that cannot await. It raises `TimeoutError` rather than wait long."""
+        """Read for a caller that cannot await. Raises `TimeoutError` after `timeout` seconds."""
         if not self._durable:
             return function()
         future: Future[T] = Future()
@@ -94,7 +97,7 @@ class StoreThreads:
         self._writer.close()
 
     async def join(self) -> None:
-        """After `close`. A thread that waits for a silent server is left behind."""
+        """Wait for the threads after `close`. One that waits for a silent server is left behind."""
         if self._threads:
             with trio.CancelScope(shield=True):
                 await self.in_thread(self._join, time.monotonic() + JOIN_TIMEOUT)

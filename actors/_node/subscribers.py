@@ -100,7 +100,7 @@ class Watch:
         self._subscribers = subscribers
         self._timeout = timeout
         self._deadline: float | None = None
-        self._version: object = _NOTHING  # That of the task when the watch last heard of it.
+        self._version: object = _NOTHING  # The task's version when the watch was last notified.
         self._has_news = False
         self._caller = trio.lowlevel.ParkingLot()
 
@@ -134,6 +134,7 @@ class Subscribers:
         self.closed = False
 
     def heard(self) -> Set[EventKind]:
+        """The kinds of event that anybody is listening for. Other events are not even built."""
         everything = self.listeners or self.streams or _logger.isEnabledFor(logging.INFO)
         return ALL_KINDS if everything else _TROUBLE
 
@@ -149,7 +150,7 @@ class Subscribers:
                 del self.watches[task_id]
 
     async def wait_for_plugins(self) -> None:
-        """Until they have read their streams to the end."""
+        """Wait until the plug-ins have read their event streams to the end."""
         for stream in [stream for stream in self.streams if stream._of_plugin]:
             await stream._left.wait()
 
@@ -159,4 +160,4 @@ class Subscribers:
             stream._readers.unpark_all()
         for watches in self.watches.values():
             for watch in watches:
-                watch.notify(object())  # for one last look
+                watch.notify(object())  # Each caller checks its task one last time.

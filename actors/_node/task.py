@@ -25,16 +25,17 @@ from actors.core import Actor, Child
 
 
 class TaskActor(Actor[object]):
-    """Every message updates what the actor knows, and `reconcile` then acts on all of it."""
+    """Every message updates what the actor knows, and `_reconcile` then acts on all of it."""
 
-    shutdown = float("inf")  # the grace period is the limit
+    shutdown = float("inf")  # The grace period of `Groups` is the only limit.
 
     task: m.TaskState | None = None
     _task_known = False
     _attempts: tuple[Attempt, ...] = ()
     _holder: InstanceHolder | None = None
     _busy = False
-    _idle: trio.Event | None = None  # set for an orderly stop
+    # This exists during an orderly stop, and is set once the actor is idle.
+    _idle: trio.Event | None = None
 
     def __init__(self, node: Node, group: Child[Any]) -> None:
         self._node = node
@@ -45,7 +46,8 @@ class TaskActor(Actor[object]):
             self._holder = InstanceHolder(self._node, self)
             self._set_busy(True)
         elif mail := mailbox._mail:
-            if len(mail) == 1 and type(start := mail[0]) is m.Start:  # it need not wait for a turn
+            # Start the first run at once, without waiting for the dispatcher.
+            if len(mail) == 1 and type(start := mail[0]) is m.Start:
                 mailbox._mail = None
                 self._on_start(start)
             return
@@ -59,8 +61,8 @@ class TaskActor(Actor[object]):
     def _on_start(self, start: m.Start) -> None:
         run = start.run
         if self._attempts or self._holder is not None:
-            self._learn(start.task)
-            self._follow_runs(self.mailbox.name, start.task)
+            self._set_task(start.task)
+            self._sync_attempts(self.mailbox.name, start.task)
             self._node.idle.discard(self.mailbox)
         self.task, self._task_known = start.task, True
         instance = None
@@ -71,7 +73,7 @@ class TaskActor(Actor[object]):
         self._attempts += (attempt,)
         attempt.scope = self.mailbox._spawn_in_slot(TaskActor._run, attempt)
         if self._holder is not None:
-            self.reconcile()
+            self._reconcile()
 
     async def _run(self, attempt: Attempt) -> None:
         node = self._node
@@ -81,7 +83,7 @@ class TaskActor(Actor[object]):
             else:
                 result = await self._perform_on(attempt.instance, attempt)
         finally:
-            # Before the result, so that the next claim shares a transaction with it.
+            # Release before sending the result, so that the next claim shares its transaction.
             node.limiter.send(m.Release(attempt.run))
             if attempt.reporting is not None:
                 attempt.reporting.cancel()
@@ -90,49 +92,50 @@ class TaskActor(Actor[object]):
             self._group.send(result)
             return
         node.store_actor.send(result)
-        if self._holder is None:  # there is no mail that would have to wait for the result
+        # Without an instance, no mail has to wait until the result is stored.
+        if self._holder is None:
             self._forget(attempt)
             if self._idle is not None:
-                self.reconcile()
+                self._reconcile()
 
     async def _perform_on(self, instance: Instance, attempt: Attempt) -> Finish | Failed:
         assert self._holder is not None
         single_use = instance is not self._holder.instance
         with instance:
             result = await attempt.perform(functools.partial(self._holder.ready_to_run, instance))
-        if attempt.is_waiting and not single_use:  # A job that waits holds no memory.
+        # A job that waits in a durable call must hold no memory.
+        if attempt.is_waiting and not single_use:
             self._holder.drop_instance()
         if single_use:
             instance.drop()
             if instance.is_open:
-                with trio.CancelScope(shield=True):  # closing has its own deadline
+                with trio.CancelScope(shield=True):  # Closing has its own deadline.
                     await instance.wait_until_closed()
         return result
 
     def _jobs_done(self) -> None:
         mailbox = self.mailbox
         if self._attempts or self._holder or self._busy or self._idle or mailbox._mail:
-            self.reconcile()
-        else:  # as after most runs
+            self._reconcile()
+        else:  # This is the fast path, which most runs take.
             self._node.directory.remove(mailbox, lasts=True)
             mailbox._retire()
 
     def _on_update(self, update: m.Update) -> None:
         if update.task_id == self.mailbox.name:
-            self._learn(update.task)
-        self._follow_runs(update.task_id, update.task)
-        self.reconcile()
+            self._set_task(update.task)
+        self._sync_attempts(update.task_id, update.task)
+        self._reconcile()
 
-    def _learn(self, task: m.TaskState | None) -> None:
+    def _set_task(self, task: m.TaskState | None) -> None:
         if task is None and self.task is not None and self.task.is_actor:
-            task = structs.replace(
-                self.task, view=None
-            )  # An actor that has nothing to store has no row.
+            # An addressed actor with nothing to store has no row, but still exists.
+            task = structs.replace(self.task, view=None)
         self.task, self._task_known = task, True
         if self._holder is not None:
             self._holder.follow(task)
 
-    def _follow_runs(self, task_id: str, task: m.TaskState | None) -> None:
+    def _sync_attempts(self, task_id: str, task: m.TaskState | None) -> None:
         """Bring the attempts at this task, or at one of its calls, in line with the store."""
         if task is not None and task.view is None:
             return
@@ -162,7 +165,8 @@ class TaskActor(Actor[object]):
         yield from (attempt.task_id for attempt in self._attempts)
         yield from (each.run.task_id for each in self.mailbox.unread if type(each) is m.Start)
 
-    def reconcile(self) -> None:
+    def _reconcile(self) -> None:
+        """Deliver mail, drop an unneeded instance, stop if idle, and say if runs can start."""
         holder = self._holder
         if holder is not None:
             holder.read_mail()
@@ -191,15 +195,15 @@ class TaskActor(Actor[object]):
     def _needs_instance(self) -> bool:
         if (task := self.task) is None or task.group != self._group.name or task.removed:
             return False
-        # That of a finished task is of use only if it can be spoken to.
+        # A finished task's instance is useful only if it can receive messages.
         return not task.finished or "receive" in task.definition.code.hooks
 
     def _blocks_runs(self) -> bool:
         if self._holder is not None and self._holder.blocks_runs:
             return True
         if self.task is not None and self.task.group != self._group.name:
-            return True  # until an actor under its new supervisor has taken over
-        # The store would let a lost run's successor start while that is still ending here.
+            return True  # The task has changed its group, so this actor must stop and be replaced.
+        # The store would let a lost run's successor start while the lost run is still ending here.
         return any(each.result is None and self._is_lost(each) for each in self._attempts)
 
     def _is_lost(self, attempt: Attempt) -> bool:
@@ -220,7 +224,7 @@ class TaskActor(Actor[object]):
             return error
         self._holder = self._holder or InstanceHolder(self._node, self)
         self._holder.accept(letter)
-        self.reconcile()
+        self._reconcile()
         return None
 
     def _on_replace(self, replace: m.Replace) -> None:
@@ -240,12 +244,12 @@ class TaskActor(Actor[object]):
                 holder.drop_instance()
         if not self._task_known:
             self._node.store_actor.send(m.Reread([self.mailbox.name]))
-        self.reconcile()
+        self._reconcile()
 
     def _on_expire(self, _: m.Expire) -> None:
         if self._holder is not None and not (self._attempts or self._holder.has_mail):
             self._holder.drop_instance()
-        self.reconcile()
+        self._reconcile()
 
     def _on_progressed(self, progressed: m.Progressed) -> None:
         for attempt in self._attempts:
@@ -255,7 +259,7 @@ class TaskActor(Actor[object]):
                 send = functools.partial(self._report, attempt)
                 pause = self._node.settings.poll.total_seconds() / 2
                 attempt.reporting = self.spawn(pass_on, progressed.ctx, attempt.output, send, pause)
-        self.reconcile()
+        self._reconcile()
 
     def _report(self, attempt: Attempt, progress: Reported | None, output: str | None) -> None:
         self._node.store_actor.send(Report(attempt.task_id, attempt.run, progress, output))
@@ -263,7 +267,7 @@ class TaskActor(Actor[object]):
     def _on_lease_lost(self, _: m.LeaseLost) -> None:
         for attempt in self._attempts:
             attempt.cancel(LOST)
-        self.reconcile()
+        self._reconcile()
 
     @staticmethod
     def deadlines(child: Child[Any]) -> Iterator[tuple[Run, float]]:
@@ -274,28 +278,31 @@ class TaskActor(Actor[object]):
 
     # For the holder of its instance
 
-    def task_at_rest(self) -> m.TaskState | None:
-        """The task, unless a run is under way."""
+    def task_between_runs(self) -> m.TaskState | None:
+        """Return the task, or `None` if it is not yet known or a run is under way."""
         return self.task if self._task_known and not self._attempts else None
 
     def instance_failed(self, instance: Instance, error: BaseException) -> None:
-        """Its lifespan has ended by an error. A run that was using it fails in its place."""
+        """Fail the runs that use an instance whose lifespan has raised.
+
+        If there are none, tell the supervisor.
+        """
         runs = [each for each in self._attempts if each.instance is instance and not each.result]
         for attempt in runs:
             attempt.cancel(CancelReason(error=error))
         if not runs and self.task is not None and self.mailbox.running:
             self._group.send(m.InstanceFailed(self.task, error))
 
-    def look_again(self) -> None:
+    def reconcile_if_running(self) -> None:
         if self.mailbox.running:
-            self.reconcile()
+            self._reconcile()
 
     # Ending
 
     def stopping(self) -> Awaitable[None] | None:
         holder = self._holder
-        at_work = self._attempts or (holder and (holder.has_mail or holder.is_open))
-        if not at_work:
+        is_working = self._attempts or (holder and (holder.has_mail or holder.is_open))
+        if not is_working:
             return None
         self._idle = trio.Event()
         return self._wind_down()
@@ -310,14 +317,16 @@ class TaskActor(Actor[object]):
     def stopped(self) -> None:
         """Leave nothing behind in other actors, whether this one is done or has failed."""
         for attempt in self._attempts:
-            if isinstance(attempt.result, Failed):  # its supervisor may have gone down with it
+            # The supervisor may have stopped before it handled the failure.
+            if isinstance(attempt.result, Failed):
                 self._node.store_actor.send(attempt.result.with_retry())
             self._forget(attempt)
         if self._holder is not None:
             self._node.idle.discard(self.mailbox)
         if self._busy:
             self._set_busy(False)
-        self._holder = None  # it points back here, and a cycle would wait for the garbage collector
+        # The holder points back here, and a cycle would wait for the garbage collector.
+        self._holder = None
         if self._node.shutdown.begun:
             refuse_waiting(self.mailbox, SchedulerClosed())
 

@@ -11,7 +11,7 @@ from actors.core import Actor
 
 
 class Timer(Actor[Arm | Overdue]):
-    """It keeps only the earliest time. Each `Due` makes the store look for the next one."""
+    """Keeps only the earliest time. Each `Due` makes the store look for the next one."""
 
     def __init__(self, node: Node) -> None:
         self._node = node

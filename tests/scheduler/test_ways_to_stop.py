@@ -110,7 +110,7 @@ async def test_a_job_whose_code_cannot_be_loaded_alerts_and_is_remembered(lab, h
 
 @pytest.fixture
 def impatient_monitor(monkeypatch):
-    for name in ("LOOK_AFTER", "OUTAGE", "FIRST_CALM"):
+    for name in ("CHECK_AFTER", "OUTAGE", "FIRST_RECOVERY_TIME"):
         monkeypatch.setattr(monitor, name, 100_000)
     monkeypatch.setattr(monitor, "OVERRUN", 0.1)
 

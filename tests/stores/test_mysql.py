@@ -437,7 +437,7 @@ def test_an_id_that_a_caller_is_adding_is_busy_at_once(client, url, caller):
     with contextlib.closing(database_at(url)) as store:
         store.open()
         began = time.monotonic()
-        store.write(work, patient=False)
+        store.write(work, wait_for_locks=False)
         assert time.monotonic() - began < 1  # the shortest wait for a lock
     assert busy == [{"adding", "held"}, {"adding"}]
 

@@ -1,1 +1,1 @@
-"""A caller's own connection, by any driver. No driver is imported here before the caller has."""
+"""Using a caller's own connection, of any driver. No driver is imported unless the caller has."""

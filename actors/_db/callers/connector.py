@@ -11,7 +11,7 @@ Adjust = Callable[[dict[str, Any]], dict[str, Any]]
 
 @attrs.frozen
 class Connector:
-    """It is made from a URL, or by a framework that connects by its own settings."""
+    """Opens connections to a server. It comes from a URL, or from a framework's own settings."""
 
     database: str
     """`"postgresql"` or `"mysql"`."""

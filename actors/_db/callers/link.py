@@ -12,12 +12,12 @@ Parameters = Sequence[object] | Mapping[str, object]
 
 class State(Enum):
     IN_TRANSACTION = auto()
-    IDLE = auto()  # the caller's next change begins a transaction, which the caller then ends
+    IDLE = auto()  # The next change begins a transaction, which the caller has to end.
     AUTOCOMMIT = auto()
 
 
 class DriverError(Exception):
-    """Has whatever a driver raised as its `__cause__`."""
+    """Wraps whatever a driver has raised, which is its `__cause__`."""
 
 
 @contextlib.contextmanager
@@ -36,7 +36,7 @@ class Link(ABC):
     """
 
     database: ClassVar[str]
-    """As SQLAlchemy names its dialect."""
+    """The kind of database, as SQLAlchemy names its dialect."""
     awaited: ClassVar[bool] = False
 
     def __init__(self, connection: Any) -> None:
@@ -77,23 +77,25 @@ class Link(ABC):
             if end:
                 self.execute(end)
         except BaseException:
-            with contextlib.suppress(DriverError):  # the error may have ended the transaction
+            # The error may have ended the transaction already.
+            with contextlib.suppress(DriverError):
                 for statement in undo:
                     self.execute(statement)
             raise
 
 
 class AsyncLink(Link):
-    """It is used in the thread of a `Relay`."""
+    """A link to an async driver. Its methods must be called from the thread of a `Relay`."""
 
     awaited = True
 
     def _await(self, start: Callable[[], Awaitable[T]]) -> T:
-        from actors._db.callers import relay  # only those who need asyncio load it
+        # Imported late, so that only async callers load asyncio.
+        from actors._db.callers import relay
 
         with driver_errors():
             return relay.current.get().call(start, cancellable=self._cancellable)
 
 
 Borrow = Callable[[], Link]
-"""Gives the connection that the caller has just now. A session changes it at each commit."""
+"""Returns the caller's current connection. A SQLAlchemy session changes it at each commit."""

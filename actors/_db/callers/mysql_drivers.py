@@ -13,8 +13,8 @@ class MysqlLink(Link):
     database = "mysql"
 
     def state(self) -> State:
-        """Never idle: without autocommit, MySQL is always in a transaction."""
-        # No variable tells of an open transaction, but only in one does a savepoint last.
+        """Never returns `IDLE`: without autocommit, MySQL is always in a transaction."""
+        # No variable shows an open transaction, but a savepoint survives only inside one.
         self.execute("SAVEPOINT actors_probe")
         try:
             self.execute("RELEASE SAVEPOINT actors_probe")
@@ -32,7 +32,7 @@ class MysqlLink(Link):
 
 
 def error_number(error: DriverError) -> int:
-    """The server's or the client library's, or 0."""
+    """Return the error number from the server or the client library, or 0 if there is none."""
     match getattr(error.__cause__, "args", ()):
         case [int(number), *_]:
             return number
@@ -40,7 +40,7 @@ def error_number(error: DriverError) -> int:
 
 
 def decoded(rows: Iterable[Iterable[object]]) -> list[Any]:
-    """Text is kept as bytes, which no character set or collation has a say in."""
+    """Decode the text in rows. It is stored as bytes, so that no collation affects it."""
     return [
         tuple([each.decode(errors="replace") if type(each) is bytes else each for each in row])
         for row in rows

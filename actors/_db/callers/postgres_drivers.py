@@ -15,7 +15,8 @@ class PsycopgLink(Link):
 
     def __init__(self, connection: Any) -> None:
         super().__init__(connection)
-        self.two_phase = getattr(connection, "_tpc", None) is not None  # after `tpc_begin`
+        # psycopg sets `_tpc` in `tpc_begin`.
+        self.two_phase = getattr(connection, "_tpc", None) is not None
 
     def server_process(self) -> int:
         with driver_errors():
@@ -23,7 +24,7 @@ class PsycopgLink(Link):
 
     def state(self) -> State:
         if self._connection.pgconn.pipeline_status:
-            self.execute("SELECT 1")  # the status is not known until what is queued has run
+            self.execute("SELECT 1")  # The status is unknown until the queued statements have run.
         return _state(self._connection)
 
     def fetch(self, sql: str, parameters: Parameters = ()) -> list[Any]:
@@ -39,7 +40,7 @@ class PsycopgLink(Link):
             return _decoded(cursor.fetchall()) if cursor.description else []
 
     def _unpipelined(self) -> Any:
-        """In a pipeline, the end of a nested one waits for the statement's outcome."""
+        """In pipeline mode, return a nested pipeline, whose exit waits for the statement."""
         pipelined = self._connection.pgconn.pipeline_status
         return self._connection.pipeline() if pipelined else contextlib.nullcontext()
 
@@ -66,7 +67,8 @@ class Psycopg2Link(Link):
 
     def state(self) -> State:
         if _state(self._connection) is State.AUTOCOMMIT:
-            self.execute("SELECT 1")  # in `with connection`, this begins a transaction all the same
+            # Inside `with connection`, this begins a transaction despite autocommit.
+            self.execute("SELECT 1")
         return _state(self._connection)
 
     def fetch(self, sql: str, parameters: Parameters = ()) -> list[Any]:
@@ -86,7 +88,7 @@ class AsyncpgLink(AsyncLink):
             return int(self._connection.get_server_pid())
 
     def state(self) -> State:
-        with driver_errors():  # it raises if the connection has gone back to its pool
+        with driver_errors():  # This raises if the connection has gone back to its pool.
             return (
                 State.IN_TRANSACTION if self._connection.is_in_transaction() else State.AUTOCOMMIT
             )

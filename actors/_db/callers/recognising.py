@@ -22,7 +22,7 @@ _LINKS: dict[str, type[Link]] = {
     "psycopg.Connection": PsycopgLink,
     "psycopg.AsyncConnection": AsyncPsycopgLink,
     "psycopg2.extensions.connection": Psycopg2Link,
-    "asyncpg.Connection": AsyncpgLink,  # also one from a pool
+    "asyncpg.Connection": AsyncpgLink,  # This also matches a connection from a pool.
     "pymysql.connections.Connection": MysqlLink,
     "MySQLdb.connections.Connection": MysqlLink,
 }
@@ -46,14 +46,14 @@ class Caller:
         return _link(self._given).database
 
     def in_scope(self) -> Any:
-        """The object that the calling thread or task means."""
+        """Return the connection or session, resolving a scoped session for this thread or task."""
         return self._given
 
     def borrow(self) -> Link:
         return _link(self._given)
 
 
-class SqlAlchemyCaller(Caller):
+class _SqlAlchemyCaller(Caller):
     def database(self) -> str:
         given = self.in_scope()
         bind = given if _is(given, _CONNECTION, _ASYNC_CONNECTION) else given.get_bind()
@@ -68,7 +68,8 @@ class SqlAlchemyCaller(Caller):
         link = _link(driver)
         link.two_phase |= hasattr(connection.get_transaction(), "xid")
         if link.database == "postgresql" and link.state() is State.AUTOCOMMIT:
-            with driver_errors():  # on asyncpg, SQLAlchemy sends BEGIN with its first statement
+            # On asyncpg, SQLAlchemy sends BEGIN only with its first statement.
+            with driver_errors():
                 self._synchronously(lambda _: connection.exec_driver_sql("SELECT 1").close())
         return link
 
@@ -87,14 +88,17 @@ def recognise(given: object) -> Caller | None:
     if link := _link_class(given):
         return Caller(given, awaited=link.awaited)
     if _is(given, _SESSION, _SCOPED, _CONNECTION):
-        return SqlAlchemyCaller(given, awaited=False)
+        return _SqlAlchemyCaller(given, awaited=False)
     if _is(given, _ASYNC_SESSION, _ASYNC_SCOPED, _ASYNC_CONNECTION):
-        return SqlAlchemyCaller(given, awaited=True)
+        return _SqlAlchemyCaller(given, awaited=True)
     return None
 
 
 def _begun(given: Any) -> tuple[Any, Any]:
-    """SQLAlchemy's connection and the driver's. Its `commit` does nothing unless it has begun."""
+    """Begin SQLAlchemy's transaction, and return its connection and the driver's.
+
+    Unless that transaction has begun, the caller's `commit` does nothing.
+    """
     connection = given.connection() if _is(given, _SESSION) else given
     if not connection.in_transaction():
         connection.begin()
@@ -116,6 +120,6 @@ def _link_class(connection: object) -> type[Link] | None:
 
 
 def _is(given: object, *classes: str) -> bool:
-    """Nothing is of a class whose module has not been imported."""
+    """`isinstance` by class name. It imports nothing, since an unloaded class has no instances."""
     names = (each.rpartition(".") for each in classes)
     return any(isinstance(given, getattr(sys.modules.get(m), name, ())) for m, _, name in names)

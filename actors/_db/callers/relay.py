@@ -16,7 +16,10 @@ current: contextvars.ContextVar["Relay"] = contextvars.ContextVar("actors relay"
 """Set in the thread that does a call's work."""
 
 _locks: weakref.WeakValueDictionary[int, asyncio.Lock] = weakref.WeakValueDictionary()
-"""By the id of a connection that is in use. Two calls at once would mix up their savepoints."""
+"""A lock for each connection in use, by its `id`.
+
+Concurrent calls would mix up their savepoints.
+"""
 
 
 class Relay:
@@ -26,10 +29,11 @@ class Relay:
         self.connection = connection
         self._loop = asyncio.get_running_loop()
         self._cancelled = False
-        self._statement: asyncio.Task[Any] | None = None  # one under way that may be cancelled
+        # The statement under way, if it may be cancelled.
+        self._statement: asyncio.Task[Any] | None = None
 
     async def run(self, work: Callable[[], T]) -> T:
-        """If it is cancelled, it first waits until the work has undone what it began."""
+        """Run `work` in a thread. If cancelled, first wait until the work has rolled back."""
         async with _locks.setdefault(id(self.connection), asyncio.Lock()):
             outcome = Future[T]()
             ended = self._loop.create_future()
@@ -42,7 +46,8 @@ class Relay:
                     outcome.set_exception(error)
                 self._loop.call_soon_threadsafe(ended.set_result, None)
 
-            # Not from a pool: calls that wait for a lock could leave no thread to its holder.
+            # Use a new thread: in a pool, calls that wait for a lock could starve the lock's
+            # holder.
             run = contextvars.copy_context().run
             thread = threading.Thread(target=run, args=[in_thread], name="actors call", daemon=True)
             thread.start()
@@ -50,7 +55,8 @@ class Relay:
                 await asyncio.wait([ended])
             except asyncio.CancelledError:
                 self._cancelled = True
-                if self._statement is not None:  # only once, or the driver could not clean up
+                # Cancel it only once, or the driver could not clean up.
+                if self._statement is not None:
                     self._statement.cancel()
                 await wait_through_cancels(ended)
                 raise
@@ -60,7 +66,7 @@ class Relay:
         return outcome.result()
 
     def call(self, start: Callable[[], Awaitable[T]], *, cancellable: bool = False) -> T:
-        """From the work's thread: await something on the loop."""
+        """Await something on the loop, and return its result. Call this from the work's thread."""
         return asyncio.run_coroutine_threadsafe(self._call(start, cancellable), self._loop).result()
 
     async def _call(self, start: Callable[[], Awaitable[T]], cancellable: bool) -> T:

@@ -27,7 +27,7 @@ class Sqlite3Link(Link):
 
 class AiosqliteLink(Sqlite3Link, AsyncLink):
     def _use(self, work: Callable[["Connection"], T]) -> T:
-        # Its public methods do not tell whether the connection has `autocommit=True`.
+        # Use aiosqlite's private API, since the public one does not reveal `autocommit=True`.
         in_its_thread: Callable[..., Awaitable[T]] = self._connection._execute
         return self._await(lambda: in_its_thread(work, self._connection._conn))
 
@@ -43,7 +43,7 @@ def _state(connection: "Connection") -> State:
 def _fetch(connection: "Connection", sql: str, parameters: Any) -> list[Any]:
     cursor = connection.cursor()
     cursor.row_factory = None
-    # A cursor has no text factory of its own, and what the caller's makes cannot be turned back.
+    # Swap the connection's text factory, since a cursor has none and the caller's may lose data.
     theirs, connection.text_factory = connection.text_factory, _text
     try:
         return cursor.execute(sql, parameters).fetchall()

@@ -17,7 +17,7 @@ _FORM = (
 )
 
 _SSL_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
-"""Those of MySQL's own client and of mysqlclient."""
+"""The modes that MySQL's own client and mysqlclient accept."""
 
 
 def _flag(text: str) -> bool:
@@ -63,7 +63,7 @@ def connector_for(url: str) -> Connector:
         parts = urlsplit(url)
         port = parts.port
     except ValueError:
-        parts = None  # not chained: the error quotes a part of the URL
+        parts = None  # Raise outside this block, since the error quotes a part of the URL.
     # A password with a bare / or ? is taken apart into the port, the database or the query.
     if parts is None or parts.fragment or "@" in parts.path + parts.query:
         raise ValueError(f"store is not a valid MySQL URL. {_FORM}")
@@ -75,7 +75,8 @@ def connector_for(url: str) -> Connector:
         "host": parts.hostname,
         "port": port or 0,
         "user": parts.username and unquote(parts.username),
-        "password": unquote(parts.password or "").encode(),  # or PyMySQL takes it for Latin-1
+        # PyMySQL would encode a `str` as Latin-1.
+        "password": unquote(parts.password or "").encode(),
         "database": database,
         **{name: value for name, value in given.items() if not name.startswith("ssl_")},
     }
@@ -91,7 +92,11 @@ def connector_for(url: str) -> Connector:
 
 
 def _tls(given: dict[str, Any]) -> dict[str, Any]:
-    """PyMySQL adds an option file's certificates to `ssl`, but drops them for any `ssl_...`."""
+    """Return the TLS arguments for PyMySQL.
+
+    They go into `ssl`, because any `ssl_...` argument makes PyMySQL drop an option file's
+    certificates.
+    """
     mode = given.get("ssl_mode") or _mode_in_option_file(given.get("read_default_file"))
     if given.get("ssl_disabled", mode == "DISABLED"):
         return {"ssl_disabled": True}
@@ -105,13 +110,16 @@ def _tls(given: dict[str, Any]) -> dict[str, Any]:
     if not (ssl or checks or mode == "REQUIRED"):
         return {}
     if checks:
-        # With no file PyMySQL checks no name. An empty one stands for the system's authorities.
+        # Without a `ca`, PyMySQL checks no host name. An empty one means the system's authorities.
         ssl.setdefault("ca", "")
     return {"ssl": ssl | {"check_hostname": checks_name, "verify_mode": checks}}
 
 
 def _mode_in_option_file(path: str | None) -> str | None:
-    """PyMySQL does not read it. `DISABLED` must not undo the certificates that a URL names."""
+    """Read `ssl-mode` from an option file, since PyMySQL does not.
+
+    `DISABLED` is ignored, so that it cannot override the certificates that a URL names.
+    """
     if path is None:
         return None
     (options := Parser()).read(os.path.expanduser(path))

@@ -13,7 +13,7 @@ from actors._db.session import Session
 from actors._db.tables import FORMAT
 from actors._errors import StoreError
 
-OLDEST_SERVERS = {"MySQL": (8, 0), "MariaDB": (10, 6)}  # They have SKIP LOCKED.
+OLDEST_SERVERS = {"MySQL": (8, 0), "MariaDB": (10, 6)}  # These are the first with SKIP LOCKED.
 
 SCHEMA_LOCK = "'actors: migration'"
 SCHEMA_WAITS = 120
@@ -55,7 +55,11 @@ class BaseMysql(Database):
                 session.fetch(f"SELECT RELEASE_LOCK({SCHEMA_LOCK})")
 
     def _mark_as_store(self, session: Session) -> None:
-        """Each statement commits and can be repeated. Only the last makes the database a store."""
+        """Create the last tables.
+
+        MySQL commits each DDL statement, so each is safe to repeat, and only the final rename makes
+        the database a store.
+        """
         locks = "actors_locks (name VARBINARY(32) NOT NULL PRIMARY KEY)"
         for table in (writers.TABLE, locks, META.replace("actors_meta", "actors_meta_draft")):
             session.execute(f"CREATE TABLE IF NOT EXISTS {table} ENGINE = InnoDB")

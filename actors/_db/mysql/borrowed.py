@@ -1,6 +1,6 @@
 """Tasks in MySQL or MariaDB, on a caller's connection whose transaction the changes join.
 
-That is mostly at REPEATABLE READ, where a plain query sees a snapshot that may be old, and a query
+Callers mostly use REPEATABLE READ, where a plain query sees a snapshot that may be old, and a query
 that locks sees the latest rows but locks the gaps between them too.
 """
 
@@ -35,7 +35,7 @@ class BorrowedMysql(BaseMysql):
         self._server_checked = False
 
     def open(self) -> None:
-        """The first call makes the tables, if no transaction is open."""
+        """Do nothing: the first call makes the tables, if no transaction is open."""
 
     def inspect(self) -> int:
         with self._linked() as link:
@@ -45,7 +45,7 @@ class BorrowedMysql(BaseMysql):
         with self._linked() as link:
             return work(self._prepared(link))
 
-    def write(self, work: Work[T], *, size: int = 0, patient: bool = True) -> T:
+    def write(self, work: Work[T], *, size: int = 0, wait_for_locks: bool = True) -> T:
         with self._linked() as link:
             session, joins = self._prepared(link), link.state() is State.IN_TRANSACTION
             session.latest = "LOCK IN SHARE MODE" if joins else ""
@@ -120,7 +120,7 @@ class _LinkSession(MysqlStatements):
         return True
 
     def lock_tasks(self, ids: Collection[str], lock: Lock) -> tuple[list[TaskRow], Collection[str]]:
-        """Give each absent id a row first, whose lock is on that id alone and outlasts the row.
+        """Lock tasks, inserting a placeholder for each absent id so that only that id is locked.
 
         Looking for an absent row would lock its gap. Two callers that add tasks side by side
         would then deadlock, and one that takes its time would hold up the nodes.
@@ -133,7 +133,9 @@ class _LinkSession(MysqlStatements):
         return [row for row in rows if row.phase != _PLACEHOLDER], ()
 
     def lock_open_jobs(self, tasks: Sequence[TaskRow]) -> list[JobRow]:
-        """Lock the jobs by their whole keys, and so no gaps, where the snapshot has those right."""
+        """Lock jobs by their full keys, which locks no gaps, if the snapshot of their task is
+        current.
+        """
         seen = {row.id: row for row in self._get(TaskRow, TASKS, [(t.id,) for t in tasks], "")}
         current = [(each.id, Stage.OPEN) for each in tasks if seen.get(each.id) == each]
         keys = list(map(JOBS.key_of, self._get(JobRow, JOBS, current, "")))

@@ -5,24 +5,24 @@ from actors._db.callers.mysql_drivers import error_number
 from actors._db.session import Busy, WriteRefused
 from actors._errors import StoreError
 
-RECORD_CHANGED = 1020  # since the snapshot, with MariaDB's innodb_snapshot_isolation
+RECORD_CHANGED = 1020  # The row is newer than the snapshot (MariaDB's innodb_snapshot_isolation).
 DUPLICATE_KEY = 1062
 NO_SUCH_TABLE = 1146
-LOCK_TIMEOUT = 1205  # on MariaDB, for NOWAIT too
+LOCK_TIMEOUT = 1205  # MariaDB also gives this for NOWAIT.
 DEADLOCK = 1213
-TABLE_CHANGED = 1412  # since the snapshot
-NOT_WAITED = 3572
+TABLE_CHANGED = 1412  # The table's definition is newer than the snapshot.
+LOCK_NOWAIT = 3572
 
-LOCKED = (LOCK_TIMEOUT, NOT_WAITED)
+LOCKED = (LOCK_TIMEOUT, LOCK_NOWAIT)
 
 READ_ONLY = (1290, 1792, 1836)
-"""The server takes no writes, as a primary after a failover. Its address may lead elsewhere now."""
+"""The server takes no writes, as after a failover. A new connection may reach the new primary."""
 
-HUNG_UP = (1053, 1158, 1159, 1160, 1161, 1927, 4031)
-"""The server's last words on a connection: it shuts down, or was told to or has waited too long."""
+DISCONNECTED = (1053, 1158, 1159, 1160, 1161, 1927, 4031)
+"""The server is closing the connection, because of a shutdown, a KILL or a timeout."""
 
 _REFUSALS = (1048, 1118, 1153, 1264, 1366, 1406, 1451, 1452, 1644, 3819, 4025, DUPLICATE_KEY)
-"""For bad data, a limit of size, a constraint, and a trigger's SIGNAL."""
+"""The errors for bad data, a size limit, a constraint, and a trigger's SIGNAL."""
 
 
 def explained(name: str, error: DriverError, advice: str = "") -> StoreError:

@@ -20,7 +20,7 @@ from actors._errors import StoreError
 CONFLICTS = (errors.DUPLICATE_KEY, errors.DEADLOCK, errors.RECORD_CHANGED)
 TRIES = 5
 UPGRADE_SIZE = 60_000
-"""An upgrade may pause between two statements for as long as work on this many rows may."""
+"""An upgrade gets the time limits of a transaction with this many rows."""
 
 
 class Mysql(BaseMysql):
@@ -74,14 +74,14 @@ class Mysql(BaseMysql):
         if time.monotonic() - self._tidied_at >= writers.KEPT_FOR:
             self._tidied_at = time.monotonic()
             with contextlib.suppress(StoreError):
-                self.write(writers.forget_old, patient=False)
+                self.write(writers.forget_old, wait_for_locks=False)
 
     def read(self, work: Work[T]) -> T:
         return self._with_session(work)
 
-    def write(self, work: Work[T], *, size: int = 0, patient: bool = True) -> T:
+    def write(self, work: Work[T], *, size: int = 0, wait_for_locks: bool = True) -> T:
         def transact(session: MysqlSession) -> T:
-            session.size, session.patient = size, patient
+            session.size, session.wait_for_locks = size, wait_for_locks
             result = work(session)
             if session.in_transaction:
                 self._commit(session)
@@ -90,10 +90,10 @@ class Mysql(BaseMysql):
         return self._with_session(transact)
 
     def change_schema(self, work: Work[T]) -> T:
-        """The work begins its transaction itself, after its last DDL, which would commit one."""
+        """The work must begin its own transaction after its last DDL, since DDL commits."""
 
         def alone(session: MysqlSession) -> T:
-            session.size, session.patient = UPGRADE_SIZE, True
+            session.size, session.wait_for_locks = UPGRADE_SIZE, True
             with self._schema_lock(session):
                 result = work(session)
                 if session.in_transaction:
@@ -143,6 +143,7 @@ class Mysql(BaseMysql):
         with contextlib.suppress(DriverError), self._pool.connection() as session:
             if writers.last_commit(session, lost.writer) == number:
                 return True
-            if time.monotonic() - signed_at < writers.KEPT_FOR / 2:  # Or it may be forgotten.
+            # After that, the writer's row may have been deleted.
+            if time.monotonic() - signed_at < writers.KEPT_FOR / 2:
                 return False
         return None

@@ -1,4 +1,4 @@
-"""A connection of the store's own, beside transactions that users may keep open for long."""
+"""The store's own connection to MySQL, which must not wait long for users' transactions."""
 
 import contextlib
 import time
@@ -11,7 +11,7 @@ from actors._db.callers.mysql_drivers import decoded, error_number
 from actors._db.clock import ServerClock
 from actors._db.mysql import writers
 from actors._db.mysql.base import CLAIMS, LOCK_LIMITS
-from actors._db.mysql.errors import HUNG_UP, LOCKED, READ_ONLY
+from actors._db.mysql.errors import DISCONNECTED, LOCKED, READ_ONLY
 from actors._db.mysql.statements import MysqlStatements
 from actors._db.session import TaskId
 from actors._db.tables import TASKS
@@ -20,7 +20,7 @@ STATEMENT_TIMEOUT = 10
 """Seconds for an answer to a statement. A silent peer would otherwise hang it for good."""
 
 LOCK_TIMEOUT = 5
-BRIEFLY = 1
+SHORT_LOCK_TIMEOUT = 1
 """Seconds for a lock that could not be tried beforehand. MySQL has no shorter timeout."""
 
 STALLED_AFTER = 5
@@ -33,7 +33,9 @@ _TIMEOUTS: dict[str, Any] = {
     "read_timeout": STATEMENT_TIMEOUT,
     "write_timeout": STATEMENT_TIMEOUT,
 }
-_OUTSIDE_TRANSACTIONS = f"SET wait_timeout = DEFAULT, innodb_lock_wait_timeout = {BRIEFLY}"
+_OUTSIDE_TRANSACTIONS = (
+    f"SET wait_timeout = DEFAULT, innodb_lock_wait_timeout = {SHORT_LOCK_TIMEOUT}"
+)
 _SETTINGS = f"""
 SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
 SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', completion_type = 'NO_CHAIN',
@@ -47,7 +49,10 @@ _DEEPEST_PIPELINE = 100_000
 # The driver is PyMySQL or, under Django, also mysqlclient. These numbers are the same in both.
 _MULTI_STATEMENTS = 1 << 16
 _CLIENT_ERRORS = range(2000, 3000)
-"""The driver's own errors. After a lost connection, mysqlclient still says that it is open."""
+"""The driver's own error numbers.
+
+They reveal a lost connection, which mysqlclient still reports as open.
+"""
 
 
 def _with_own_arguments(given: dict[str, Any]) -> dict[str, Any]:
@@ -63,7 +68,7 @@ class MysqlSession(MysqlStatements):
     def __init__(self, connector: Connector) -> None:
         self.writer = -writers.random_number()
         self.used = self.lost = self.in_transaction = self.wrote = self.changed_tasks = False
-        self.size, self.patient = 0, True
+        self.size, self.wait_for_locks = 0, True
         with driver_errors():
             self._connection = connector.connect(_with_own_arguments)
         self._cursor = self._connection.cursor()
@@ -77,7 +82,7 @@ class MysqlSession(MysqlStatements):
         self.used = False
 
     def _send(self, sql: str) -> list[Any]:
-        """The rows of the last of the statements."""
+        """Run one or more statements, and return the rows of the last."""
         try:
             with driver_errors():
                 self._cursor.execute(sql)
@@ -87,7 +92,7 @@ class MysqlSession(MysqlStatements):
         except DriverError as error:
             number = error_number(error)
             broken = not self._connection.open or number in _CLIENT_ERRORS
-            self.lost = broken or number in (*HUNG_UP, *READ_ONLY)
+            self.lost = broken or number in (*DISCONNECTED, *READ_ONLY)
             raise
         self.used = True
         return decoded(rows)
@@ -106,11 +111,12 @@ class MysqlSession(MysqlStatements):
             return
         self.in_transaction, self.wrote, self.changed_tasks = True, False, False
         # A node's transactions share this lock, so that a pause can wait for their claims.
-        claims = "" if self.patient else f"{CLAIMS} LOCK IN SHARE MODE; "
+        claims = "" if self.wait_for_locks else f"{CLAIMS} LOCK IN SHARE MODE; "
+        lock_timeout = LOCK_TIMEOUT if self.wait_for_locks else SHORT_LOCK_TIMEOUT
         sent = time.monotonic()
         [(seconds,)] = self._send(
             f"SET wait_timeout = {STALLED_AFTER + self.size * TIMEOUT_PER_ROW:.0f}, "
-            f"innodb_lock_wait_timeout = {LOCK_TIMEOUT if self.patient else BRIEFLY}; "
+            f"innodb_lock_wait_timeout = {lock_timeout}; "
             f"BEGIN; {claims}SELECT {writers.NOW} / 1e6"
         )
         self.clock.note(float(seconds), sent)
@@ -120,7 +126,7 @@ class MysqlSession(MysqlStatements):
         self.in_transaction = False
 
     def recover(self) -> bool:
-        """After an error, return whether the connection is fit for more."""
+        """Roll back after an error, and return whether the connection can be used again."""
         with contextlib.suppress(DriverError):
             if not self.lost:
                 self.end("ROLLBACK")
@@ -131,7 +137,7 @@ class MysqlSession(MysqlStatements):
         with contextlib.suppress(self._connection.Error):  # It is closed already.
             self._connection.close()
 
-    # Giving way
+    # Locks that another transaction may hold
 
     def lock_limits(self) -> bool:
         try:
@@ -143,7 +149,7 @@ class MysqlSession(MysqlStatements):
         return True
 
     def busy_tasks(self, missed: list[str]) -> Collection[str]:
-        """Also those that another transaction is adding, which only trying to lock them shows."""
+        """Also find the tasks that another transaction is inserting, which only NOWAIT reveals."""
         try:
             rows = self._get(TaskId, TASKS, [(each,) for each in missed], "FOR UPDATE NOWAIT")
         except DriverError as error:

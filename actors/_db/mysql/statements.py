@@ -17,7 +17,7 @@ import msgspec
 
 from actors._db.callers.link import DriverError
 from actors._db.callers.mysql_drivers import error_number
-from actors._db.heads import SINGLES
+from actors._db.heads import OTHER_HEADS
 from actors._db.mysql.errors import NO_SUCH_TABLE
 from actors._db.session import (
     AFTER_SUCCESS,
@@ -37,8 +37,8 @@ from actors._db.session import (
 )
 from actors._db.tables import ATTEMPTS, JOBS, TASKS, AttemptRow, Column, R, Row, Stage, Table, Word
 
-ROWS_AT_ONCE = 500
-BYTES_AT_ONCE = 500_000
+_MAX_BATCH_ROWS = 500
+_MAX_BATCH_BYTES = 500_000
 MAX_NAME_BYTES = 2000
 
 LOCKS = {Lock.NONE: "", Lock.WAIT: "FOR UPDATE", Lock.SKIP: "FOR UPDATE SKIP LOCKED"}
@@ -49,7 +49,8 @@ _QUEUES = {
     "ready": ("actors_jobs FORCE INDEX (by_ready)", "state = 'ready'", "ranking, due_at", "due_at"),
     "waitlists": ("actors_waitlists FORCE INDEX (by_turns)", "gate = 0", "ranking", "turn_at"),
 }
-"""For each kind of head: its index, the condition on that, the order within a queue, the time."""
+"""For each kind of head: its index, its condition, the order within a queue, and its time column.
+"""
 
 
 class _Running(Row):
@@ -73,12 +74,12 @@ class MysqlStatements(Session):
     def _send(self, sql: str) -> list[Any]: ...
 
     def fetch(self, sql: str, *parameters: object) -> list[Any]:
-        if len(sql := _filled(sql, parameters)) > 2 * BYTES_AT_ONCE:
+        if len(sql := _with_literals(sql, parameters)) > 2 * _MAX_BATCH_BYTES:
             self._check_size(len(sql))
         return self._send(sql)
 
     def _check_size(self, size: int) -> None:
-        """The server would hang up on such a statement, and not say why."""
+        """Refuse an oversized statement, since the server would hang up without saying why."""
         [(most,)] = self._send("SELECT @@max_allowed_packet")
         if size + 1 >= most:
             raise WriteRefused(
@@ -98,7 +99,10 @@ class MysqlStatements(Session):
         return True
 
     def create_tables(self, tables: Iterable[Table[Any]]) -> None:
-        """Each statement commits, and can be repeated after it was cut short."""
+        """Create the tables that are absent.
+
+        MySQL commits each, so an interrupted call can be repeated.
+        """
         for table in tables:
             indexes = {
                 each.name: each.columns if each.on_mysql is None else each.on_mysql
@@ -132,7 +136,7 @@ class MysqlStatements(Session):
         limit: int | None = None,
         lock: Lock = Lock.NONE,
     ) -> list[R]:
-        where = _filled(where, parameters)
+        where = _with_literals(where, parameters)
         if lock is Lock.NONE or self.latest:
             ending = f"{clauses(order, limit)} {LOCKS[lock] or self.latest}"
             return self.rows(table.row, f"{table.name} WHERE {where} {ending}")
@@ -155,19 +159,20 @@ class MysqlStatements(Session):
     def first_of_each(
         self, seek: Seek[R], values: Collection[int], *parameters: object, limit: int, lock: Lock
     ) -> list[R]:
-        """The index leads straight to the rows, so a lock here passes few others."""
-        if lock is Lock.WAIT and not self.latest:  # It would also wait for uncommitted inserts.
+        """Read straight from the index, so that few rows besides the results get locked."""
+        # Waiting on the index would also wait for uncommitted inserts.
+        if lock is Lock.WAIT and not self.latest:
             found = self.first_of_each(seek, values, *parameters, limit=limit, lock=Lock.NONE)
             return self.get(seek.table, list(map(seek.table.key_of, found)), lock)
         table, index, column, where, order = seek
         rows = f"SELECT {names(table.row)} FROM {table.name} FORCE INDEX (by_{index})"
-        rest = f"{_filled(where, parameters)} {clauses(order, limit)} {LOCKS[lock]}"
+        rest = f"{_with_literals(where, parameters)} {clauses(order, limit)} {LOCKS[lock]}"
         selects = (f"{rows} WHERE {column} = {value:d} AND {rest}" for value in values)
         return [table.row(*row) for row in self._fetch_all(selects)]
 
     def _fetch_all(self, selects: Iterable[str]) -> list[Any]:
         found, remaining = [], iter(selects)
-        while batch := [f"({each})" for each in itertools.islice(remaining, ROWS_AT_ONCE)]:
+        while batch := [f"({each})" for each in itertools.islice(remaining, _MAX_BATCH_ROWS)]:
             found += self.fetch(" UNION ALL ".join(batch))
         return found
 
@@ -187,7 +192,7 @@ class MysqlStatements(Session):
 
     def update(self, table: Table[Any], columns: Sequence[str], rows: Sequence[Key]) -> None:
         changes = ", ".join(f"{name} = new_{name}" for name in columns)
-        for source in _derived((*table.key, *columns), rows):
+        for source in _derived_tables((*table.key, *columns), rows):
             # With an outer join the server starts from the new rows, and looks the others up.
             self.execute(
                 f"UPDATE {table.name} FORCE INDEX (PRIMARY) RIGHT JOIN {source} "
@@ -211,7 +216,10 @@ class MysqlStatements(Session):
         starts = {
             (kind, queue) for kind in _QUEUES for queue in (-1, *self.known_queues.get(kind, ()))
         }
-        passed, others = set(starts), [f"SELECT 0, singles.* FROM ({_NAMED}{SINGLES}) AS singles"]
+        passed, others = (
+            set(starts),
+            [f"SELECT 0, singles.* FROM ({_NAMED}{OTHER_HEADS}) AS singles"],
+        )
         while starts:
             seeks = [seek for start in starts for seek in _seeks(*start, now)]
             starts = set()
@@ -248,7 +256,7 @@ class MysqlStatements(Session):
         self.delete(JOBS, [keys[at] for at in runs])
         self.insert(ATTEMPTS, list(runs.values()))
         times = [(run.task_id, run.started_at, run.finished_at) for run in runs.values()]
-        for source in _derived(("id", "started_at", "finished_at"), times):
+        for source in _derived_tables(("id", "started_at", "finished_at"), times):
             self.execute(
                 "UPDATE actors_tasks FORCE INDEX (PRIMARY) "
                 f"RIGHT JOIN {source} ON id = new_id SET {AFTER_SUCCESS.format(run='new_')}"
@@ -256,7 +264,7 @@ class MysqlStatements(Session):
         self.announce([run.task_id for run in runs.values()])
         return Exchanged([at for at in range(len(successes)) if at not in runs], [])
 
-    # Spelling
+    # SQL that differs between databases
 
     def unindexed(self, column: str) -> str:
         return f"CONCAT({column})"
@@ -298,17 +306,17 @@ def _type_of(table: Table[Any], column: Column, *, indexed: bool) -> str:
     return f"{kind} NOT NULL" + (f" DEFAULT {column.default!r}" if has_default else "")
 
 
-def literal(value: object) -> str:
+def _literal(value: object) -> str:
     if isinstance(value, str):
-        # Without the introducer, MariaDB silently cuts one of 64 KiB or more short in a UNION.
+        # Without `_binary`, MariaDB silently truncates a literal of 64 KiB or more in a UNION.
         return f"_binary X'{value.encode().hex()}'"
     if isinstance(value, list):
-        return f"({','.join(map(literal, value)) or 'SELECT NULL FROM DUAL WHERE FALSE'})"
+        return f"({','.join(map(_literal, value)) or 'SELECT NULL FROM DUAL WHERE FALSE'})"
     return "NULL" if value is None else f"{value:d}"
 
 
-def _filled(sql: str, parameters: Sequence[object]) -> str:
-    values = map(literal, parameters)
+def _with_literals(sql: str, parameters: Sequence[object]) -> str:
+    values = map(_literal, parameters)
     return re.sub(r"\?", lambda _: next(values), sql) if parameters else sql
 
 
@@ -317,15 +325,15 @@ def _matching(key: Iterable[str]) -> str:
 
 
 def _by_keys(table: Table[Any], keys: Iterable[Key]) -> Iterator[str]:
-    """Sources of the rows with these keys, in an order that keeps two lockers from a deadlock."""
+    """Yield FROM clauses for the rows with these keys, sorted to prevent deadlocks."""
     if ordered := sorted(set(map(tuple, keys))):
         key = table.key[: len(ordered[0])]
-        for source in _derived(key, ordered):
+        for source in _derived_tables(key, ordered):
             yield f"{source} STRAIGHT_JOIN {table.name} FORCE INDEX (PRIMARY) ON {_matching(key)}"
 
 
-def _derived(columns: Sequence[str], rows: Iterable[Key]) -> Iterator[str]:
-    """Tables made of these rows, each small enough for one statement."""
+def _derived_tables(columns: Sequence[str], rows: Iterable[Key]) -> Iterator[str]:
+    """Yield derived tables that hold these rows, each small enough for one statement."""
     named = ", ".join(f"NULL AS new_{name}" for name in columns)
     for batch in _batches(rows):
         selects = [f"SELECT {named} FROM DUAL WHERE FALSE", *batch]
@@ -335,8 +343,8 @@ def _derived(columns: Sequence[str], rows: Iterable[Key]) -> Iterator[str]:
 def _batches(rows: Iterable[Sequence[object]]) -> Iterator[list[str]]:
     batch, size = list[str](), 0
     for row in rows:
-        values = ",".join(map(literal, row))
-        if batch and (len(batch) == ROWS_AT_ONCE or size + len(values) > BYTES_AT_ONCE):
+        values = ",".join(map(_literal, row))
+        if batch and (len(batch) == _MAX_BATCH_ROWS or size + len(values) > _MAX_BATCH_BYTES):
             yield batch
             batch, size = [], 0
         batch.append(values)

@@ -1,4 +1,4 @@
-"""The table of writers, which stands in for notices and for asking after a transaction.
+"""The table of writers, which makes up for MySQL's lack of NOTIFY and of `pg_xact_status`.
 
 Each connection that writes has a row of its own, so that none waits for another. Its transactions
 put random numbers there: one that tells this commit from the last, and one if tasks have changed.
@@ -22,7 +22,7 @@ KEPT_FOR = 120
 """Seconds for which the row of a connection outlasts its last write."""
 
 CALLER = "CONNECTION_ID()"
-"""The key of a caller's connection. Those of the store's own are random, and negative."""
+"""The key in this table for a caller's connection. The store's own have random negative keys."""
 
 
 def random_number() -> int:
@@ -30,7 +30,7 @@ def random_number() -> int:
 
 
 def sign(session: Session, writer: int | str, sender: int, *, changed: bool) -> int:
-    """Return the number that `last_commit` gives if this transaction commits."""
+    """Stamp the writer's row. Return the number that `last_commit` will give if this commits."""
     number = random_number()
     change = number if changed else 0
     session.execute(
@@ -42,7 +42,7 @@ def sign(session: Session, writer: int | str, sender: int, *, changed: bool) -> 
 
 
 def last_commit(session: Session, writer: int) -> int | None:
-    """It waits for the end of the writer's transaction."""
+    """Return the number of the writer's last commit, after waiting for its open transaction."""
     found = session.fetch(
         "SELECT last_commit FROM actors_writers WHERE writer = ? FOR UPDATE", writer
     )
@@ -50,7 +50,7 @@ def last_commit(session: Session, writer: int) -> int | None:
 
 
 def digest(session: Session, sender: int) -> object:
-    """It differs whenever another than `sender` has changed tasks."""
+    """Return a value that changes whenever a process other than `sender` changes tasks."""
     return session.fetch(
         "SELECT (SELECT revision FROM actors_meta), BIT_XOR(last_change) "
         f"FROM actors_writers WHERE sender <> {sender}"

@@ -36,20 +36,21 @@ _WITH_SNAPSHOT = ("repeatable read", "serializable")
 
 
 class BorrowedPostgres(Database):
-    """It looks at the format in each call, since the caller's rollback may have undone the last."""
+    """Checks the format in every call, since the caller's rollback may have undone the tables."""
 
     def __init__(self, borrow: Borrow, *, create: bool, notify: bool) -> None:
         super().__init__("the PostgreSQL connection", create=create)
         self._borrow = borrow
         self._sender = os.urandom(8).hex() if notify else None
         self._clock = ServerClock(f"SELECT {SECONDS_NOW}")
-        self._locked: tuple[str | None, set[str]] = None, set()  # A transaction, and its tasks.
+        # The id of the caller's transaction, and the tasks that it has locked.
+        self._locked: tuple[str | None, set[str]] = None, set()
 
     def now(self) -> datetime:
         return self._clock.now()
 
     def open(self) -> None:
-        """The first call makes the tables."""
+        """Do nothing: the first call makes the tables."""
 
     def inspect(self) -> int:
         with self._explaining_errors():
@@ -62,12 +63,12 @@ class BorrowedPostgres(Database):
 
         return self.write(prepared)
 
-    def write(self, work: Work[T], *, size: int = 0, patient: bool = True) -> T:
+    def write(self, work: Work[T], *, size: int = 0, wait_for_locks: bool = True) -> T:
         with self._explaining_errors():
             try:
                 return self._transact(work)
             except DriverError as error:
-                # Another has just added the same id, or the quick way to add has found no tables.
+                # Another transaction has just added the same id, or `add_new` has found no tables.
                 if _sqlstate(error) not in (UNIQUE_VIOLATION, *MISSING_TABLE_OR_COLUMN):
                     raise
                 return self._transact(work, prepare=True)
@@ -202,7 +203,11 @@ class _LinkSession(PostgresStatements):
 
 @functools.lru_cache(maxsize=256)
 def _clock_of(server_process: int | None, period: float) -> ServerClock:
-    """A client is made for each request, so the clock is kept for the connection instead."""
+    """Return a connection's clock.
+
+    It is cached here because a client may last for only one request. `period` makes the entry
+    expire.
+    """
     return ServerClock(f"SELECT {SECONDS_NOW}")
 
 

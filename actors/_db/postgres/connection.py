@@ -24,7 +24,7 @@ def connector_for(url: str) -> Connector:
     try:
         given = {key: str(value) for key, value in conninfo_to_dict(url).items()}
     except (psycopg.Error, UnicodeError):
-        given = None  # not chained: libpq quotes the URL
+        given = None  # Raise outside this block, since libpq's error quotes the URL.
     # A password with a bare @ or / is taken apart into the host, the port or the database.
     if (
         given is None
@@ -61,7 +61,7 @@ def open_session(connector: Connector) -> PostgresSession:
 def _with_own_arguments(given: dict[str, Any]) -> dict[str, Any]:
     arguments = _DEFAULTS | given | {"client_encoding": "utf8", "prepare_threshold": 2}
     if "," in f"{given.get('host')}{given.get('hostaddr')}":
-        # libpq would take the first that answers, even a standby.
+        # Given several hosts, libpq would take the first that answers, even a standby.
         arguments.setdefault("target_session_attrs", "read-write")
     return arguments
 
@@ -71,5 +71,5 @@ def explaining_errors(name: str) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
-        # Not chained: the error of a failed connect holds the password.
+        # The error is not chained, since that of a failed connect holds the password.
         raise error_class(error.sqlstate)(f"{name}: {' '.join(str(error).split())}") from None

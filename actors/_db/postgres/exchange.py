@@ -126,4 +126,4 @@ readied AS (
     RETURNING 1
 )""",
 )
-"""It also saves the state of each call's actor, and starts that actor's next call or readies it."""
+"""Like `EXCHANGE`, but also saves each actor's state, and starts or readies its next call."""

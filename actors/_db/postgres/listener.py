@@ -30,7 +30,8 @@ class Listener:
         self._sender = sender
         self._clock = clock
         self._session: PostgresSession | None = None
-        self._socket: socket.socket | None = None  # the session's, to end a wait from outside
+        # A duplicate of the session's socket, with which another thread ends a wait.
+        self._socket: socket.socket | None = None
         self._lock = threading.Lock()
         self._socket_lock = threading.Lock()
         self._closed = self._hanging_up = False
@@ -46,12 +47,13 @@ class Listener:
         self.hang_up()
 
     def hang_up(self) -> None:
-        """End a wait that is under way, and let go of the connection. The next wait makes one."""
+        """End any wait that is under way, and close the connection. The next wait reconnects."""
         self._hanging_up = True
         with self._socket_lock, contextlib.suppress(OSError):
             if self._socket is not None and self._lock.locked():
                 self._socket.shutdown(socket.SHUT_RD)
-        if self._lock.acquire(timeout=HANG_UP_TIMEOUT):  # or it is connecting, and will see to it
+        # If this times out, `changes` is connecting and will disconnect by itself.
+        if self._lock.acquire(timeout=HANG_UP_TIMEOUT):
             self._disconnect()
             self._lock.release()
 
@@ -89,7 +91,7 @@ class Listener:
                 return ids
         self._polled_at = time.monotonic()
         self._clock.sample(session)
-        # It changes with every commit on the server, and reading it touches no table.
+        # The snapshot changes with every commit on the server, and reading it touches no table.
         [(snapshot,)] = session.fetch("SELECT pg_current_snapshot()::text")
         seen, self._snapshot = self._snapshot, snapshot
         return () if seen == self._snapshot else None
@@ -109,7 +111,7 @@ class Listener:
         self._session, self._socket, self._hanging_up = None, None, False
 
     def _leave_to_parent(self) -> None:
-        """Closing the session would end it for the parent too."""
+        """After a fork, abandon the session: closing it would end it for the parent too."""
         if self._session is not None:
             _inherited.append(self._session)
         self._session, self._lock, self._socket_lock = None, threading.Lock(), threading.Lock()
@@ -117,14 +119,15 @@ class Listener:
 
 
 _inherited: list[PostgresSession] = []
-"""Kept, since psycopg warns of an open connection that is dropped."""
+"""Sessions inherited in a fork. They are kept, since psycopg warns if an open one is collected."""
 
 
 def _ids(payload: str, own: str) -> list[str] | None:
+    """Return the task ids in another process's notice, or `None` if any task may have changed."""
     try:
         sender, ids = json.loads(payload)
         if sender == own:
             return []
         return list(ids) if "".join(ids).isprintable() else None
-    except (ValueError, TypeError):  # no list of ids, or somebody else's use of the channel
+    except (ValueError, TypeError):  # The notice lists no ids, or another program uses the channel.
         return None

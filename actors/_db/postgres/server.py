@@ -15,13 +15,13 @@ from actors._db.database import Database, T, Work
 from actors._db.pool import Pool
 from actors._db.postgres.connection import explaining_errors, open_session
 from actors._db.postgres.listener import Listener
-from actors._db.postgres.session import FOR_ANOTHER_NODE, LOCK_TIMEOUT, PostgresSession
+from actors._db.postgres.session import LOCK_TIMEOUT, NODE_LOCK_TIMEOUT, PostgresSession
 from actors._db.postgres.statements import SCHEMA_LOCK, SECONDS_NOW
 from actors._db.postgres.watchdog import watchdog
 from actors._db.session import Session
 from actors._errors import StoreError
 
-OLDEST_SERVER = 13  # It has pg_current_snapshot and pg_xact_status.
+OLDEST_SERVER = 13  # This is the first with pg_current_snapshot and pg_xact_status.
 CONFLICTS = (psycopg.errors.UniqueViolation, psycopg.errors.DeadlockDetected)
 TRIES = 5
 
@@ -69,27 +69,28 @@ class Postgres(Database):
         self._listener.hang_up()
 
     def wait_for_claims(self) -> None:
-        """Every claim reads the table of groups, and so holds a lock that this one waits for."""
-        wait = f"SET LOCAL lock_timeout = '{FOR_ANOTHER_NODE}'; LOCK TABLE actors_groups"
+        """Lock the table of groups for a moment. Every claim reads it, so this waits for them."""
+        wait = f"SET LOCAL lock_timeout = '{NODE_LOCK_TIMEOUT}'; LOCK TABLE actors_groups"
         with contextlib.suppress(StoreError):  # A node may be frozen.
             self.read(lambda session: session.execute(wait))
 
     def read(self, work: Work[T]) -> T:
-        return self._with_session(work, 0, patient=True)
+        return self._with_session(work, 0, wait_for_locks=True)
 
-    def write(self, work: Work[T], *, size: int = 0, patient: bool = True) -> T:
+    def write(self, work: Work[T], *, size: int = 0, wait_for_locks: bool = True) -> T:
         def transact(session: PostgresSession) -> T:
             result = work(session)
             if session.in_transaction:
                 self._commit(session)
             return result
 
-        return self._with_session(transact, size, patient=patient)
+        return self._with_session(transact, size, wait_for_locks=wait_for_locks)
 
     def change_schema(self, work: Work[T]) -> T:
         def alone(session: Session) -> T:
             session.begin()
-            # Another process's upgrade may take long. After it, a long wait would stall others.
+            # Wait without limit for another process's upgrade, but not for later locks, since that
+            # would stall other transactions.
             session.execute(
                 f"SET LOCAL lock_timeout = 0; SELECT {SCHEMA_LOCK}; "
                 f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'"
@@ -98,7 +99,9 @@ class Postgres(Database):
 
         return self.write(alone, size=UPGRADE_SIZE if self.read(self.stored_format) else 0)
 
-    def _with_session(self, work: Callable[[PostgresSession], T], size: int, *, patient: bool) -> T:
+    def _with_session(
+        self, work: Callable[[PostgresSession], T], size: int, *, wait_for_locks: bool
+    ) -> T:
         """Try again after a conflict, and after an idle connection has turned out to be stale."""
         with explaining_errors(self.name):
             for tries_left in reversed(range(TRIES)):
@@ -107,12 +110,9 @@ class Postgres(Database):
                     with self._pool.connection() as session:
                         if stale := session.connection.closed:
                             raise psycopg.OperationalError("the connection is closed")
-                        reused, session.clock, session.sender = (
-                            session.used,
-                            self._clock,
-                            self._sender,
-                        )
-                        session.expect(size, patient=patient)
+                        reused = session.used
+                        session.clock, session.sender = self._clock, self._sender
+                        session.expect(size, wait_for_locks=wait_for_locks)
                         try:
                             return work(session)
                         except psycopg.Error as error:

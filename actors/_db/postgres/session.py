@@ -16,8 +16,8 @@ STATEMENT_TIMEOUT = 10
 TIMEOUT_PER_ROW = 0.001
 
 LOCK_TIMEOUT = "5s"
-BRIEFLY = "50ms"
-FOR_ANOTHER_NODE = "250ms"
+SHORT_LOCK_TIMEOUT = "50ms"
+NODE_LOCK_TIMEOUT = "250ms"
 """A node waits less than `deadlock_timeout` for a lock, so it gives way before a user has to."""
 
 STALLED_AFTER = 5
@@ -30,7 +30,7 @@ WHERE usename = session_user AND datname = current_database()
 AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
 AND now() - query_start > substring(query FROM '^/\* actors, at most (\d+ s) \*/')::interval
 """
-"""The server's own timeout covers a node that stalls between two statements, but not within one.
+"""Ends sessions that stall within a statement. The server's timeout covers only those between two.
 
 Sessions belong to the user who signed in, so a role that was assumed could not end them.
 """
@@ -61,7 +61,7 @@ class PostgresSession(PostgresStatements):
         """Differs after the server has restarted, crashed or failed over."""
         self._planned_at = time.monotonic()
         self._cursor = psycopg.RawCursor(connection)
-        self.expect(0, patient=True)
+        self.expect(0, wait_for_locks=True)
 
     def identify_server(self) -> None:
         # When only a backend crashes the start time stays, but the statistics begin anew.
@@ -69,18 +69,19 @@ class PostgresSession(PostgresStatements):
             "SELECT pg_backend_pid(), extract(epoch FROM pg_postmaster_start_time()), "
             "extract(epoch FROM stats_reset) FROM pg_stat_archiver"
         )
-        self.pooled = pid != self.connection.info.backend_pid  # A pooler makes one up.
+        # A connection pooler reports a made-up pid.
+        self.pooled = pid != self.connection.info.backend_pid
         if not self.pooled:  # A pooler would hand the settings on to its other users.
             settings = (*_PLANNER, f"lock_timeout = '{LOCK_TIMEOUT}'")
             self.execute("; ".join(f"SET {each}" for each in settings))
         self.used = False
 
-    def expect(self, size: int, *, patient: bool) -> None:
+    def expect(self, size: int, *, wait_for_locks: bool) -> None:
         """Set the time limits for work on about `size` rows."""
         extra = size * TIMEOUT_PER_ROW
         self._timeout = STATEMENT_TIMEOUT + extra
         self._stalled = f"{STALLED_AFTER + extra:.0f} s"
-        self._lock_timeout = LOCK_TIMEOUT if patient else BRIEFLY
+        self._lock_timeout = LOCK_TIMEOUT if wait_for_locks else SHORT_LOCK_TIMEOUT
         self.add_settings = f"set_config('lock_timeout', '{self._lock_timeout}', true)"
 
     def begin(self) -> None:
@@ -101,7 +102,7 @@ class PostgresSession(PostgresStatements):
     def lock_limits(self) -> bool:
         try:
             self.execute(
-                f"SAVEPOINT limits; SET LOCAL lock_timeout = '{FOR_ANOTHER_NODE}'; "
+                f"SAVEPOINT limits; SET LOCAL lock_timeout = '{NODE_LOCK_TIMEOUT}'; "
                 f"SELECT {LIMITS_LOCK}; "
                 f"SET LOCAL lock_timeout = '{self._lock_timeout}'; RELEASE limits"
             )
@@ -127,7 +128,7 @@ class PostgresSession(PostgresStatements):
         self._execute(*numbered(sql, parameters))
 
     def _send(self, sql: str, parameters: Sequence[str]) -> list[Any]:
-        """The rows of the last of the statements. Only a single one can have parameters."""
+        """Run statements, and return the rows of the last. Parameters need a single statement."""
         self._execute(sql, parameters)
         while self._cursor.nextset():
             pass
@@ -142,7 +143,7 @@ class PostgresSession(PostgresStatements):
         self.used = True
 
     def recover(self) -> bool:
-        """After an error, return whether the connection is fit for more."""
+        """Roll back after an error, and return whether the connection can be used again."""
         status = self.connection.info.transaction_status
         try:
             if status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):

@@ -74,7 +74,7 @@ class PostgresStatements(Session):
 
     clock: ServerClock
     sender: str | None  # Marks this process's notices. With `None`, it sends none.
-    add_settings = "NULL"
+    add_settings = "NULL"  # An SQL expression that `add_new` evaluates to set its timeouts.
     added_in: str | None = None  # The id of the transaction that `add_new` has last run in.
 
     @abstractmethod
@@ -163,7 +163,7 @@ class PostgresStatements(Session):
                 to_json(list(keys)),
             )
 
-    # News
+    # Notifying other processes
 
     def announce(self, ids: Collection[str] | None) -> None:
         if notice := self._notice(ids):
@@ -178,7 +178,7 @@ class PostgresStatements(Session):
     # The busiest path
 
     def add_new(self, task: TaskRow, job: JobRow | None) -> bool:
-        """One statement, which also reads the server's clock for the next call."""
+        """Add the task in one statement, which also reads the server's clock for the next call."""
         insert_task, task_row = _insert(TASKS, [task])
         insert_job, job_row = ("SELECT FROM (SELECT ?) AS no_job", "")
         if job is not None:
@@ -206,7 +206,7 @@ class PostgresStatements(Session):
         return self.rows(Head, _HEADS, now)
 
     def exchange(self, successes: Sequence[Success], demand: Demand) -> Exchanged:
-        """One statement that needs no transaction, so a node that freezes holds no lock."""
+        """Use one statement and no transaction, so that a node that freezes holds no lock."""
         d, calls = demand, [each.task_id for each in successes if each.actor]
         notice = self._notice([each.task_id for each in successes if each.result is not None])
         rows = self.fetch(
@@ -222,7 +222,10 @@ class PostgresStatements(Session):
             self.execute(_replace(table, _unpacked(table, tuple(table.columns))), to_json(rows))
 
     def save_steps(self, steps: Sequence[tuple[int, StepRow]]) -> Collection[int]:
-        """One statement that needs no transaction. The lock keeps a takeover from passing it."""
+        """Use one statement and no transaction.
+
+        Its share lock keeps another node from taking the job over meanwhile.
+        """
         held = """(
             SELECT element FROM jsonb_array_elements(?::jsonb) AS element, LATERAL (
                 SELECT FROM actors_jobs WHERE task_id = ANY (ARRAY[element ->> 0]) AND stage = 0
@@ -297,6 +300,9 @@ def _replace(table: Table[Any], source: str) -> str:
 
 
 def _matching(key: Sequence[str]) -> str:
-    """With a plain equality, a plan that was made for an empty table would read its whole index."""
+    """Return a join condition on the key, with `= ANY (ARRAY[...])` for its first column.
+
+    With a plain equality, a plan that was made for an empty table would read its whole index.
+    """
     first = f"{key[0]} = ANY (ARRAY[new_{key[0]}])"
     return " AND ".join([first, *(f"{name} = new_{name}" for name in key[1:])])

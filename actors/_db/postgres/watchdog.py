@@ -19,13 +19,13 @@ class _Watchdog:
 
     def reset(self) -> None:
         self._lock = threading.Lock()
-        self._deadlines: dict[int, float] = {}  # by file descriptor
+        self._deadlines: dict[int, float] = {}  # The keys are file descriptors.
         self._thread: threading.Thread | None = None
         self._stop = threading.Event()
 
     @contextlib.contextmanager
     def watching(self, connection: psycopg.Connection[Any], seconds: float) -> Iterator[None]:
-        # A descriptor of its own, since libpq may close its one and the number be used again.
+        # Duplicate the descriptor, since libpq may close its own and the number may be reused.
         # On Windows a socket is no file, so `os.dup` and `os.close` would not do.
         descriptor = socket.dup(connection.fileno())
         with self._lock:
@@ -48,7 +48,7 @@ class _Watchdog:
                 socket.close(descriptor)
 
     def stop_if_idle(self) -> None:
-        """End the thread now, and not within a second. The next call starts another."""
+        """End the thread now if no call is being watched. The next call starts another."""
         with self._lock:
             if self._deadlines or (thread := self._thread) is None:
                 return

@@ -21,7 +21,7 @@ _RETRY = (
 
 
 class BorrowedSqlite(Database):
-    """It looks at the format in each call, since the caller's rollback may have undone the last."""
+    """Checks the format in every call, since the caller's rollback may have undone the tables."""
 
     on_server = False
 
@@ -30,7 +30,7 @@ class BorrowedSqlite(Database):
         self._borrow = borrow
 
     def open(self) -> None:
-        """The first change makes the tables."""
+        """Do nothing: the first change makes the tables."""
 
     def inspect(self) -> int:
         with self._linked() as link:
@@ -47,7 +47,7 @@ class BorrowedSqlite(Database):
             self.create_if_absent(session := _LinkSession(Sqlite3Link(empty)))
             return work(session)
 
-    def write(self, work: Work[T], *, size: int = 0, patient: bool = True) -> T:
+    def write(self, work: Work[T], *, size: int = 0, wait_for_locks: bool = True) -> T:
         with self._transaction(commit=False) as session:
             if found := self.stored_format(session):
                 self.check_format(found)
@@ -57,7 +57,7 @@ class BorrowedSqlite(Database):
             return work(session)
 
     def change_schema(self, work: Work[T]) -> T:
-        """An upgrade is none of the caller's changes, so it is not left open."""
+        """Commit an upgrade at once where possible, since it is not one of the caller's changes."""
         with self._transaction(commit=True) as session:
             return work(session)
 
@@ -79,7 +79,11 @@ class BorrowedSqlite(Database):
 
     @contextlib.contextmanager
     def _transaction(self, *, commit: bool) -> Iterator[SqliteSession]:
-        """Without `commit`, a transaction that this begins is left as the caller's INSERT would."""
+        """Join the caller's transaction, or begin one.
+
+        Without `commit`, a new transaction is left open for the caller, as after an INSERT of their
+        own.
+        """
         with self._linked() as link:
             state = link.state()
             joins, commit = state is State.IN_TRANSACTION, commit or state is State.AUTOCOMMIT
@@ -89,7 +93,10 @@ class BorrowedSqlite(Database):
                 yield _LinkSession(link)
 
     def _take_write_lock(self, link: Link) -> None:
-        """This precedes any read: SQLite lets no transaction wait for the lock once it has read."""
+        """Take the write lock before any read.
+
+        Once a transaction has read, SQLite does not let it wait for that lock.
+        """
         try:
             link.execute("UPDATE actors_meta SET format = format WHERE FALSE")
         except DriverError as error:

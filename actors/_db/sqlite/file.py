@@ -17,12 +17,12 @@ BUSY_TIMEOUT = 5
 BUSY_POLL = 0.001
 
 PAGE_SIZE = 2048
-"""A commit writes each page that it has touched in full, and an add touches seven."""
+"""Pages are small because a commit writes each touched page in full, and an add touches seven."""
 
 LOG_SIZE = 4 * 2**20
-"""Bytes of log after which it is copied into the file, and begins anew."""
+"""The size in bytes at which the write-ahead log is copied into the file, and restarted."""
 
-OLDEST_SQLITE = (3, 35)  # for RETURNING
+OLDEST_SQLITE = (3, 35)  # This is the first with RETURNING.
 GONE = "the file has been removed or replaced since it was opened"
 FORKED = (
     "this process was forked while a call was using the file, and using it here could corrupt it. "
@@ -30,10 +30,13 @@ FORKED = (
 )
 
 OWNER_ONLY = 0o600
-"""A store holds commands' passwords. SQLite gives its log and the log's index the file's mode."""
+"""The mode of a new store, which may hold passwords. SQLite gives its log files the same mode."""
 
 _open_at_fork: set[Path] = set()
-"""SQLite's record of the locks on these files was inherited, but the locks themselves were not."""
+"""Files that were open during a fork.
+
+The child has SQLite's record of their locks, but not the locks.
+"""
 
 _creating = threading.Lock()
 if hasattr(os, "register_at_fork"):
@@ -60,18 +63,17 @@ class FileConnection:
             uri=True,
             cached_statements=256,
         )
-        # Or one damaged row would fail every query that comes across it.
+        # Replace invalid UTF-8, or one damaged row would fail every query that reads it.
         connection.text_factory = operator.methodcaller("decode", "utf-8", "replace")
         self.connection = connection
         self._cursor = connection.cursor()
-        self._resolved: Path | None = resolved  # `None` once the connection is closed
+        self._resolved: Path | None = resolved  # This is `None` once the connection is closed.
         reset_after_fork(self, FileConnection._note_fork)
         try:
             self._path, self._log, self._file = str(path), f"{resolved}-wal", path.stat()
             self.send("PRAGMA synchronous = FULL")
-            self.send(
-                "PRAGMA fullfsync = ON"
-            )  # On macOS, `fsync` leaves data in the drive's cache.
+            # On macOS, `fsync` alone leaves data in the drive's cache.
+            self.send("PRAGMA fullfsync = ON")
             self.send("PRAGMA wal_autocheckpoint = 0")
             self.send(f"PRAGMA journal_size_limit = {LOG_SIZE}")
         except BaseException:
@@ -85,7 +87,7 @@ class FileConnection:
         while True:
             try:
                 return self._cursor.execute(sql, parameters).fetchall()
-            except OverflowError:  # A rule has counted on from a damaged number.
+            except OverflowError:  # A rule has incremented a damaged number beyond 64 bits.
                 parameters = [min(p, 2**63 - 1) if type(p) is int else p for p in parameters]
                 return self._cursor.execute(sql, parameters).fetchall()
             except sqlite3.OperationalError as error:
@@ -101,15 +103,18 @@ class FileConnection:
         if self._resolved is not None:
             _open_at_fork.add(self._resolved)
 
-    def is_on_its_file(self) -> bool:
-        """SQLite would go on committing to a deleted file, which nobody will ever read."""
+    def is_same_file(self) -> bool:
+        """Whether the path still names the open file.
+
+        SQLite would go on committing to a deleted file, which nobody will ever read.
+        """
         try:
             return os.path.samestat(self._file, os.stat(self._path))
         except FileNotFoundError:
             return False
 
     def needs_checkpoint(self) -> bool:
-        """SQLite cuts the log back to `LOG_SIZE` when it begins anew."""
+        """Whether the log has outgrown `LOG_SIZE`, to which a checkpoint lets SQLite cut it."""
         return os.stat(self._log).st_size > LOG_SIZE
 
     def checkpoint(self, other: "FileConnection") -> None:
@@ -125,10 +130,13 @@ class FileConnection:
             self.connection.rollback()
 
     def recover(self) -> bool:
-        """After an error, return whether it is fit for more. A full disk may allow no new one."""
+        """Roll back after an error, and return whether the connection can be used again.
+
+        Keeping it matters on a full disk, which may allow no new connection.
+        """
         try:
             self.connection.rollback()
-            return self.is_on_its_file()
+            return self.is_same_file()
         except (sqlite3.Error, OSError):
             return False
 
@@ -151,9 +159,10 @@ def why_unusable(path: Path, *, create: bool) -> str | None:
             return "there is no such file"
     elif not path.is_file():
         return "that is a folder, not a file" if path.is_dir() else "that is not a file"
-    elif path.stat().st_size == 1:  # SQLite takes it for empty, and would overwrite it
+    elif path.stat().st_size == 1:  # SQLite would take a one-byte file for empty, and overwrite it.
         return "file is not a database"
-    elif not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):  # root may write to any
+    # The mode is checked too, since root may write to any file.
+    elif not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
         return "the file is read-only"
     if not os.access(folder := path.resolve().parent, os.W_OK):
         return f"the folder {folder} is read-only, and SQLite keeps its log there"
@@ -167,7 +176,8 @@ def explain(error: Exception) -> str:
                 f"{error}: another connection has been writing for too long. If it is your own, "
                 "commit first, or join its transaction with actors.connect(connection)"
             )
-        case sqlite3.SQLITE_IOERR:  # as a quota shows, and a full disk when the log's index grows
+        # This comes from a quota, or from a full disk when the log's index grows.
+        case sqlite3.SQLITE_IOERR:
             return f"{error}: the disk may be full"
     return str(error)
 
@@ -189,7 +199,10 @@ def _code(error: Exception) -> int:
 
 
 def back_up(path: Path, found: int) -> None:
-    """Copy the store to a file beside it, which is whole or absent, and its owner's alone."""
+    """Copy the store to a file beside it.
+
+    The copy appears only once it is complete, and only its owner can read it.
+    """
     copy = path.with_name(f"{path.name}.format{found}")
     draft = copy.with_name(f"{copy.name}.draft")
     draft.unlink(missing_ok=True)

@@ -24,7 +24,7 @@ _UNSET: dict[Table[Any], dict[str, None]] = {
 }
 
 
-class MemorySession(SqliteSession):
+class _MemorySession(SqliteSession):
     """Keeps the packed columns in a dictionary, since they may be lambdas or any other objects."""
 
     def __init__(self) -> None:
@@ -83,12 +83,12 @@ class MemorySession(SqliteSession):
         return claimed
 
     def add_new(self, task: TaskRow, job: JobRow | None) -> bool:
-        """The rows wait for the next statement, so that a series of adds shares one insert."""
+        """Buffer the rows until the next statement, so that a series of adds shares one insert."""
         if task.id in self._objects:
             return False
         if len(self._new_tasks) >= BATCH:
             self._insert_new()
-        self._keep(TASKS, task)
+        self._store_objects(TASKS, task)
         self._new_tasks.append(replace(task, **_UNSET[TASKS]))
         self._new_jobs += [job] if job else ()
         return True
@@ -101,7 +101,7 @@ class MemorySession(SqliteSession):
     def insert(self, table: Table[R], rows: Sequence[R]) -> None:
         if table in _PACKED:
             for row in rows:
-                self._keep(table, row)
+                self._store_objects(table, row)
             rows = [replace(row, **_UNSET[table]) for row in rows]
         super().insert(table, rows)
 
@@ -124,7 +124,7 @@ class MemorySession(SqliteSession):
                 self._change(address, [])
         super().delete(table, keys)
 
-    def _keep(self, table: Table[R], row: R) -> None:
+    def _store_objects(self, table: Table[R], row: R) -> None:
         objects = [getattr(row, name) for name in _PACKED[table]]
         self._change(_address(table.key_of(row)), objects)
 
@@ -148,18 +148,18 @@ def _packed_fields(kind: type[Row], table: Table[Any]) -> list[tuple[int, str]]:
 
 
 def _address(key: Key) -> object:
-    """A task's objects are under its id alone, which spares a tuple for each task."""
+    """Return a row's key in `_objects`. A task's is its bare id, which saves a tuple per task."""
     return key[0] if len(key) == 1 else key
 
 
 class Memory(Database):
-    """It is called on the loop, and stays readable after `close`."""
+    """The store in memory. It is called directly on the loop, and stays readable after `close`."""
 
     durable = on_server = False
 
     def __init__(self) -> None:
         super().__init__("the store in memory", create=True)
-        self._session = MemorySession()
+        self._session = _MemorySession()
         self._lock = threading.RLock()
         weakref.finalize(self, self._session.connection.close)
 
@@ -170,7 +170,7 @@ class Memory(Database):
         with self._lock:
             return work(self._session)
 
-    def write(self, work: Work[T], *, size: int = 0, patient: bool = True) -> T:
+    def write(self, work: Work[T], *, size: int = 0, wait_for_locks: bool = True) -> T:
         with self._lock:
             try:
                 result = work(self._session)

@@ -31,7 +31,7 @@ class SqliteFile(Database):
         super().__init__(f"the SQLite store {self._path}", create=create)
         self._pool = Pool(functools.partial(FileConnection, self._path), FileConnection.recover)
         self._closed = threading.Event()
-        self._revision: int | None = None  # The last that this process wrote or heard of.
+        self._revision: int | None = None  # The last revision that this process wrote or saw.
         self._listening = False
 
     def open(self) -> None:
@@ -46,7 +46,8 @@ class SqliteFile(Database):
             super().open()
             self._revision = self.read(_revision)
         except BaseException:
-            self._pool.drop_idle()  # Otherwise their log would stay beside a refused file.
+            # An open connection would leave log files beside a refused file.
+            self._pool.drop_idle()
             raise
 
     def inspect(self) -> int:
@@ -79,7 +80,7 @@ class SqliteFile(Database):
         with self._explaining_errors(), self._pool.connection() as connection:
             return work(_FileSession(self, connection))
 
-    def write(self, work: Work[T], *, size: int = 0, patient: bool = True) -> T:
+    def write(self, work: Work[T], *, size: int = 0, wait_for_locks: bool = True) -> T:
         # After an error, the pool has the connection roll back.
         with self._explaining_errors(), self._pool.connection() as connection:
             session = _FileSession(self, connection)
@@ -95,7 +96,8 @@ class SqliteFile(Database):
     def _commit(self, session: "_FileSession", connection: FileConnection) -> None:
         own = _revision(session) if session.announced and self._listening else None
         connection.send("COMMIT")
-        if own is not None and self._revision == own - 1:  # Its own commit is no news to a process.
+        # `changes` must not report this process's own commit.
+        if own is not None and self._revision == own - 1:
             self._revision = own
         # The commit stands whatever happens here, and the next one tries again.
         with contextlib.suppress(sqlite3.Error, OSError):
@@ -117,8 +119,11 @@ class SqliteFile(Database):
                     raise
 
     def _take_write_lock(self, connection: FileConnection) -> "threading.Lock":
-        """Threads queue here, since SQLite's own waiting is by polling."""
-        if not connection.is_on_its_file():
+        """Take this process's lock for writing.
+
+        Threads queue on it, since SQLite's own waiting is by polling.
+        """
+        if not connection.is_same_file():
             self._pool.drop_idle()
             raise FileNotFoundError(file.GONE)
         lock = self._pool.write_lock

@@ -173,7 +173,7 @@ class SqliteSession(Session):
     ) -> list[R]:
         key = table.key[: len(first := next(iter(keys), ()))]
         if len(keys) == 1:
-            return self._load(kind, table, f"{table.name} WHERE {_bound(key)}", *first)
+            return self._load(kind, table, f"{table.name} WHERE {_key_condition(key)}", *first)
         batches = _in_batches(_by_keys(table, key), key, list(keys))
         return [row for sql, values in batches for row in self._load(kind, table, sql, *values)]
 
@@ -218,7 +218,7 @@ class SqliteSession(Session):
     def delete(self, table: Table[Any], keys: Collection[Key]) -> None:
         key = table.key[: len(first := next(iter(keys), ()))]
         if len(keys) == 1:
-            self._send(f"DELETE FROM {table.name} WHERE {_bound(key)}", first)
+            self._send(f"DELETE FROM {table.name} WHERE {_key_condition(key)}", first)
         elif keys:
             rows = f"SELECT {table.name}.rowid FROM {_by_keys(table, key)}"
             self._send_rows(f"DELETE FROM {table.name} WHERE rowid IN ({rows})", key, list(keys))
@@ -227,7 +227,7 @@ class SqliteSession(Session):
         for statement, values in _in_batches(sql, columns, rows):
             self._send(statement, values)
 
-    # Locks and news
+    # Locks and notifications
 
     def busy_tasks(self, missed: list[str]) -> Collection[str]:
         return ()
@@ -282,14 +282,17 @@ def _with_lists(sql: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _as_one_value(kind: type[Row], source: str) -> str:
-    """The casts keep one damaged value from failing every query that comes across its row."""
+    """Return a query that gives all the rows as one JSON value.
+
+    Its casts keep one damaged value from failing every query that reads its row.
+    """
     columns = columns_of(kind)
-    values = ", ".join(map(_within_its_type, columns))
+    values = ", ".join(map(_cast_column, columns))
     selected = ", ".join(each.name for each in columns)
     return f"SELECT json_group_array(json_array({values})) FROM (SELECT {selected} FROM {source})"
 
 
-def _within_its_type(column: Column) -> str:
+def _cast_column(column: Column) -> str:
     value = f"CAST({column.name} AS {_TYPES[column.kind]})"
     if column.name == "scheduled_for":  # Runs and events make a datetime of it.
         return f"max({ALWAYS}, min({value}, {NEVER}))"
@@ -298,7 +301,10 @@ def _within_its_type(column: Column) -> str:
 
 @functools.cache
 def _has_whole_key(table: Table[Any]) -> str:
-    """A cast hides a damaged number, but a write would then miss the row that has it in its key."""
+    """Return a condition that skips rows with a damaged number in their key.
+
+    A cast would hide the damage on reading, but a write would then miss the row.
+    """
     numbers = [name for name in table.key if table.columns[name].kind is int]
     return " AND ".join(f"typeof({name}) = 'integer'" for name in numbers) or "TRUE"
 
@@ -316,7 +322,10 @@ def _defaults(table: Table[Any]) -> tuple[object, ...]:
 def _in_batches(
     sql: str, columns: tuple[str, ...], rows: Sequence[Key]
 ) -> Iterator[tuple[str, list[object]]]:
-    """Batches are padded to a power of two, so that few statements have to be compiled."""
+    """Yield statements with their values.
+
+    Batches are padded to a power of two, so that few statements have to be compiled.
+    """
     for first in range(0, len(rows), BATCH):
         count = len(batch := rows[first : first + BATCH])
         size = 1 << (count - 1).bit_length()
@@ -336,8 +345,8 @@ def _matching(key: Iterable[str]) -> str:
 
 
 @functools.cache
-def _bound(key: tuple[str, ...]) -> str:
-    """A statement for one row needs no table of values, which costs more than the row does."""
+def _key_condition(key: tuple[str, ...]) -> str:
+    """Return a condition for one key. A table of values would cost more than the single row."""
     return " AND ".join(f"{name} = +?" for name in key)
 
 
@@ -347,7 +356,7 @@ def _updates(table: Table[Any], columns: tuple[str, ...]) -> tuple[str, str]:
     bound = ", ".join(f"{name} = ?" for name in columns)
     given = ", ".join(f"{name} = new_{name}" for name in columns)
     return (
-        f"UPDATE {table.name} SET {bound} WHERE {_bound(table.key)}",
+        f"UPDATE {table.name} SET {bound} WHERE {_key_condition(table.key)}",
         f"UPDATE {table.name} SET {given} FROM {GIVEN} WHERE {_matching(table.key)}",
     )
 
