@@ -23,7 +23,7 @@ LONG_RUN = 5
 HEAD_START = 0.0004
 """Seconds by which a sleep aims early, since the loop rounds it up to a millisecond.
 
-One that does end early yields to the loop until its time, which costs about 80 µs on average.
+A sleep that ends early yields to the loop until its time, which costs about 80 µs on average.
 """
 
 
@@ -32,7 +32,7 @@ class Clock(Protocol):
     """Where a scheduler reads the wall time."""
 
     def now(self) -> datetime:
-        """The time, aware. It is called from threads too."""
+        """Return the time as an aware datetime. This is also called from other threads."""
 
     async def sleep_until(self, instant: datetime) -> None:
         """Return when `now()` has reached `instant`. Returning early is harmless."""
@@ -45,7 +45,7 @@ class SystemClock:
         self.now = now
 
     async def sleep_until(self, instant: datetime) -> None:
-        # Short sleeps, because trio's clock sees neither a suspend nor a step of the wall clock.
+        # Sleeps are short, because trio's clock notices neither a suspend nor a clock change.
         while (left := (instant - self.now()).total_seconds()) > 0:
             await trio.sleep(min(max(left - HEAD_START, 0), 1))
 
@@ -59,7 +59,8 @@ class Follower(Protocol):
 class VirtualClock:
     """A wall clock for tests, which begins at `start`.
 
-    On trio it follows trio's clock, such as `autojump_clock`. On asyncio it stands still.
+    On trio it follows trio's clock, such as `autojump_clock`. On asyncio it stands still until
+    `advance` or `jump` moves it.
     """
 
     def __init__(self, start: Instant) -> None:
@@ -72,6 +73,7 @@ class VirtualClock:
         self.now()
 
     def now(self) -> datetime:
+        """Return the virtual time."""
         if self._source is None:
             # A fixture may make the clock before a loop runs.
             if self._stands_still or not trio.lowlevel.in_trio_run():
@@ -84,6 +86,7 @@ class VirtualClock:
         return self._start + timedelta(0, self._source.current_time() - self._source_start)
 
     async def sleep_until(self, instant: datetime) -> None:
+        """Return when the virtual time has reached `instant`."""
         await on_trio(self._sleep_until, instant)
 
     def jump(self, seconds: float) -> None:
@@ -110,7 +113,8 @@ class VirtualClock:
     async def _advance(self, span: timedelta) -> None:
         end = self.now() + span
         if (mock := _mock_clock()) and (mock.autojump_threshold < math.inf or _holds.get()[0]):
-            # Such a clock moves only when all work is at rest, also by its least step.
+            # An autojump clock moves only when all tasks are blocked, so one more tiny sleep waits
+            # for the runs that are due at `end`.
             await self._sleep_until(end)
             await trio.sleep_until(math.nextafter(trio.current_time(), math.inf))
             return
@@ -123,9 +127,9 @@ class VirtualClock:
         from trio.testing import wait_all_tasks_blocked
 
         for scheduler in list(self._followers):
-            await wait_all_tasks_blocked()  # so that a timer which has woken has said so
+            await wait_all_tasks_blocked()  # Let a timer that has woken send its message.
             await scheduler._wait_until_idle(LONG_RUN)
-        await wait_all_tasks_blocked()  # and has gone to sleep until its next time
+        await wait_all_tasks_blocked()  # Let the timers go to sleep until their next time.
 
     def _move(self, span: timedelta) -> None:
         self._start += span
@@ -134,10 +138,11 @@ class VirtualClock:
 
 
 _holds: trio.lowlevel.RunVar[tuple[int, float]] = trio.lowlevel.RunVar("holds", (0, math.inf))
+"""How many threads are keeping virtual time still, and the autojump threshold to restore."""
 
 
 def thread_at_work(clock: Clock) -> AbstractContextManager[None]:
-    """Keep virtual time still: to trio, a loop that waits for a thread looks idle."""
+    """Keep virtual time still while a thread works, since to trio the loop then looks idle."""
     return _holding(+1) if isinstance(clock, VirtualClock) else contextlib.nullcontext()
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from actors._values import Duration, duration
 
 if TYPE_CHECKING:
-    import actors  # by its public name, since the reports are built on this module
+    import actors  # `RunRecord` is named through the package, since its module is a layer higher.
 
 
 class ActorsError(Exception):
@@ -88,7 +88,10 @@ def chain_of(error: BaseException | None) -> list[BaseException]:
 
 
 class Snooze(Exception):
-    """Raise it in a task to put the job off. It spends no retry and keeps the instance."""
+    """Raise this in a task to put the job off for `delay`.
+
+    A snooze uses up no retry, and the task keeps its instance.
+    """
 
     def __init__(self, delay: Duration) -> None:
         self.delay = duration(delay, "Snooze's delay", zero=True)

@@ -1,4 +1,4 @@
-"""What has threads, locks or sockets must start afresh in the child of a fork."""
+"""Resetting the objects that hold threads, locks or sockets in the child of a fork."""
 
 import os
 import weakref
@@ -11,7 +11,10 @@ _resets: weakref.WeakKeyDictionary[Any, Callable[[Any], None]] = weakref.WeakKey
 
 
 def reset_after_fork(owner: T, reset: Callable[[T], None]) -> None:
-    """For as long as `owner` lives. `reset` must not refer to it, or that would be for ever."""
+    """Call `reset(owner)` in the child of each fork, for as long as `owner` lives.
+
+    `reset` must hold no reference to `owner`, or the owner would never be collected.
+    """
     _resets[owner] = reset
 
 

@@ -1,4 +1,4 @@
-"""What this machine gives a process, what a process has taken, and how one has ended."""
+"""Facts from the operating system: usable cores, a process's memory, and its exit status."""
 
 import contextlib
 import math
@@ -8,6 +8,7 @@ from pathlib import Path
 
 
 def usable_cores() -> int:
+    """Count the cores that this process may use, within its affinity and its cgroup's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with contextlib.suppress(OSError, ValueError):  # A container's quota is "max" if it has none.
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -16,7 +17,7 @@ def usable_cores() -> int:
 
 
 def resident_bytes(pid: int) -> int:
-    """It is 0 for a process that has ended."""
+    """Return a process's resident memory, or 0 if it has ended."""
     import psutil  # Only a limit on memory needs it.
 
     try:

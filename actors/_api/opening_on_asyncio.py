@@ -47,14 +47,14 @@ class _Holder:
         self._opened: asyncio.Future[Scheduler] = joined.loop.create_future()
         self._left = trio.Event()
         self._cancelled_opener = False
-        self._job = guest.Job(joined, self._hold, on_trio)
+        self._call = guest.TrioCall(joined, self._hold, on_trio)
 
     async def open(self) -> Scheduler:
-        either: list[asyncio.Future[Any]] = [self._opened, self._job.future]
+        either: list[asyncio.Future[Any]] = [self._opened, self._call.future]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if self._job.future.done():
-            self._job.future.result()
-        self._job.future.add_done_callback(self._interrupt_block)
+        if self._call.future.done():
+            self._call.future.result()
+        self._call.future.add_done_callback(self._interrupt_block)
         scheduler = self._opened.result()
         scheduler._begin()
         return scheduler
@@ -63,15 +63,15 @@ class _Holder:
         """What the scheduler itself has ended by is raised in place of the block's error."""
         self._left.set()
         if not self._opened.done():
-            self._job.scope.cancel()
+            self._call.scope.cancel()
         try:
             with interrupts_deferred():  # `asyncio.run` raises at the second Ctrl+C, so about now
-                await wait_through_cancels(self._job.future, self._on_cancel)
+                await wait_through_cancels(self._call.future, self._on_cancel)
         finally:
             if self._cancelled_opener and self._opener is not None:
                 self._opener.uncancel()
-            if not self._job.future.cancelled():
-                self._job.future.result()
+            if not self._call.future.cancelled():
+                self._call.future.result()
 
     async def _hold(self, on_trio: AbstractAsyncContextManager[Scheduler]) -> None:
         async with on_trio as scheduler:

@@ -1,1 +1,1 @@
-"""The tree runs on trio. This lets it share a thread with a host that runs on asyncio."""
+"""The tree runs on trio. This package lets it share a thread with a host that runs on asyncio."""

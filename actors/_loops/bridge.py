@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, TypeVarTuple
 
 import trio
 
+from actors._loops.either_loop import refuse_gevent
+
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
@@ -27,6 +29,7 @@ LoopName: TypeAlias = Literal["trio", "asyncio"]
 
 def host_loop() -> "AbstractEventLoop | None":
     """The asyncio loop that this thread's trio run is a guest of, if it is one."""
+    # Importing `guest` would import asyncio, and without that module there is no guest.
     if f"{__package__}.guest" not in sys.modules:
         return None
     from actors._loops import guest
@@ -44,21 +47,12 @@ def on_trio(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> Awaitabl
 
 
 def checkpoint() -> Awaitable[None]:
+    """Let other tasks run, on either loop."""
     if trio.lowlevel.in_trio_task():
         return trio.lowlevel.checkpoint()
     import asyncio
 
     return asyncio.sleep(0)
-
-
-def refuse_gevent() -> None:
-    """gevent removes the `epoll` and `kqueue` that trio waits with."""
-    if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("select"):
-        raise RuntimeError(
-            "tasks cannot run in a process that gevent has patched, as under `gunicorn -k gevent`. "
-            "Add them here with a client, actors.connect(url), and run them in a separate worker, "
-            "with `actors run --store URL`"
-        )
 
 
 def run_on(loop: str | None, main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
@@ -69,7 +63,7 @@ def run_on(loop: str | None, main: Callable[[*Args], Awaitable[T]], *args: *Args
 
 
 def runner_on(loop: str | None) -> AbstractContextManager[Callable[..., Any]]:
-    """It gives a `run_on` for several calls. On asyncio they share one loop."""
+    """Give a function like `trio.run` for a `with` block. On asyncio, its calls share a loop."""
     refuse_gevent()
     if loop != Loop.ASYNCIO:
         return nullcontext(trio.run)

@@ -1,4 +1,4 @@
-"""Messages between two of our own processes, which run as one user and so can trust pickles."""
+"""Messages between two of our own processes. They run as one user, so pickles can be trusted."""
 
 import array
 import contextlib
@@ -17,15 +17,15 @@ _MAX_DESCRIPTORS = 16
 
 
 class Channel:
-    """Each message is a tuple. Its blocking methods are for the end that cannot rely on a loop."""
+    """Sends tuples over a socket. The blocking methods are for an end without a reliable loop."""
 
     def __init__(self, end: socket.socket) -> None:
         self.socket = end
-        self.descriptors: list[int] = []  # Those that have come with messages, oldest first.
+        self.descriptors: list[int] = []  # The file descriptors received so far, oldest first.
         self._received = bytearray()
         self._sending_in_thread = threading.Lock()
         self._sending = trio.Lock()
-        end.setblocking(True)  # whatever `socket.setdefaulttimeout` says
+        end.setblocking(True)  # This overrides `socket.setdefaulttimeout`.
 
     @classmethod
     def inherited(cls, descriptor: int) -> Self:
@@ -33,14 +33,14 @@ class Channel:
         return cls(socket.socket(fileno=descriptor))
 
     def send_blocking(self, *message: object, descriptors: Sequence[int] = ()) -> None:
-        """Any thread may call it. Like `send`, it ignores that the other process has gone."""
+        """Send from any thread. Like `send`, this does nothing if the other process has gone."""
         data = _framed(message)
         with self._sending_in_thread, contextlib.suppress(ConnectionError):
             sent = socket.send_fds(self.socket, [data], descriptors) if descriptors else 0
             self.socket.sendall(data[sent:])
 
     async def send(self, *message: object, descriptors: Sequence[int] = ()) -> None:
-        """If it is cancelled, half a message may have gone, and the channel is of no more use."""
+        """Send a message. If this is cancelled midway, the channel cannot be used again."""
         data = _framed(message)
         rights = array.array("i", descriptors)
         ancillary = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, rights)] if rights else []

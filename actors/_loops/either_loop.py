@@ -1,4 +1,4 @@
-"""Waiting for a thread from a task of trio or of asyncio. Neither is loaded for the other."""
+"""Helpers for code that may run on trio or on asyncio. They load neither loop for the other."""
 
 import contextlib
 import math
@@ -18,8 +18,21 @@ def running_loop() -> Literal["trio", "asyncio"] | None:
     return None
 
 
+def refuse_gevent() -> None:
+    """Raise under gevent, which removes the `epoll` and `kqueue` that trio waits with."""
+    if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("select"):
+        raise RuntimeError(
+            "tasks cannot run in a process that gevent has patched, as under `gunicorn -k gevent`. "
+            "Add them here with a client, actors.connect(url), and run them in a separate worker, "
+            "with `actors run --store URL`"
+        )
+
+
 async def until_done(future: Future[Any], seconds: float | None = None) -> bool:
-    """Return whether it is done in time. Neither a timeout nor a cancel touches the future."""
+    """Wait for a thread's future, and return whether it is done in time.
+
+    Neither a timeout nor a cancellation cancels the future.
+    """
     await (_on_trio if running_loop() == "trio" else _on_asyncio)(future, seconds)
     return future.done()
 
@@ -47,7 +60,7 @@ def _call_when_done(
     future: Future[Any], on_loop: Callable[[Callable[[], None]], object], wake: Callable[[], None]
 ) -> None:
     def call(_: object) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has ended
+        with contextlib.suppress(RuntimeError):  # The loop may have ended.
             on_loop(wake)
 
     future.add_done_callback(call)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
+import queue
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Iterator
@@ -11,15 +12,19 @@ from typing import Any, Generic, TypeVar, TypeVarTuple
 
 import trio
 
-from actors._loops.bridge import refuse_gevent
 from actors._loops.cancels import wait_through_cancels
-from actors._loops.thread_cache import end_idle_threads
+from actors._loops.either_loop import refuse_gevent
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
+
 LEFTOVER_TIMEOUT = 1
 """Seconds for which a loop of our own waits for the tasks that are left on it at the end."""
+
+THREAD_JOIN_TIMEOUT = 1
+
+_thread_cache_lock = threading.Lock()
 
 
 class _Current(threading.local):
@@ -30,7 +35,7 @@ _current = _Current()
 
 
 class Guest:
-    """It lasts from the first `join` to the last `leave`."""
+    """One guest run of trio. It lasts from the first `join` to the last `leave`."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, clock: trio.abc.Clock | None) -> None:
         self.loop = loop
@@ -47,7 +52,8 @@ class Guest:
             host_uses_signal_set_wakeup_fd=True,
             clock=clock,
         )
-        if signal.getsignal(signal.SIGINT) is not on_interrupt:  # Ctrl+C stays the host's matter
+        # Ctrl+C stays with the host's handler.
+        if signal.getsignal(signal.SIGINT) is not on_interrupt:
             signal.signal(signal.SIGINT, on_interrupt)
 
     async def leave(self) -> None:
@@ -59,11 +65,11 @@ class Guest:
 
     def _on_end(self, outcome: object) -> None:
         _current.guest = None
-        end_idle_threads()
+        _end_idle_threads()
         self.ended.set_result(outcome)
 
 
-class Job(Generic[T]):
+class TrioCall(Generic[T]):
     """A trio task for an asyncio caller, with a copy of the caller's context variables."""
 
     def __init__(self, guest: Guest, function: Callable[..., Awaitable[T]], *args: object) -> None:
@@ -81,8 +87,8 @@ class Job(Generic[T]):
         except BaseException as error:
             if not self.future.done():
                 self.future.set_exception(error)
-        self.future.cancel()  # unless it has been settled
-        # The caller's next call then finds trio awake. Waking it takes two hops between threads.
+        self.future.cancel()  # This does nothing if the future has its result.
+        # This keeps trio awake for the caller's next call. Waking it takes two thread switches.
         await trio.lowlevel.cancel_shielded_checkpoint()
 
 
@@ -113,12 +119,13 @@ async def join(clock: trio.abc.Clock | None = None) -> Guest:
 
 
 async def call(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+    """Await a trio function from an asyncio task, and pass a cancellation on to it."""
     guest = await join()
-    job = Job(guest, function, *args)
+    trio_call = TrioCall(guest, function, *args)
     try:
-        return await job.future
+        return await trio_call.future
     except asyncio.CancelledError:
-        job.scope.cancel()
+        trio_call.scope.cancel()
         raise
     finally:
         await guest.leave()
@@ -126,7 +133,10 @@ async def call(function: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
 
 @contextlib.contextmanager
 def runner() -> Iterator[Callable[..., Any]]:
-    """Not `asyncio.run`, which would wait for ever for a task that swallows its cancellation."""
+    """Give a function that runs trio functions on a new asyncio loop.
+
+    `asyncio.run` will not do, since it waits for ever for a task that swallows its cancellation.
+    """
     with contextlib.closing(asyncio.new_event_loop()) as loop:
         try:
             yield lambda main, *args: loop.run_until_complete(_outlasting_cancels(main, *args))
@@ -140,9 +150,38 @@ def runner() -> Iterator[Callable[..., Any]]:
 
 async def _outlasting_cancels(main: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
     guest = await join()
-    job = Job(guest, main, *args)
+    trio_call = TrioCall(guest, main, *args)
     try:
-        await wait_through_cancels(job.future, job.scope.cancel)
-        return job.future.result()
+        await wait_through_cancels(trio_call.future, trio_call.scope.cancel)
+        return trio_call.future.result()
     finally:
         await guest.leave()
+
+
+def _end_idle_threads() -> None:
+    """End the threads that trio keeps for reuse, which would outlive a guest by ten seconds."""
+    # trio has no call for this. An idle thread ends when its wait for a job times out, so each
+    # is given one last job while that timeout is zero.
+    settings = trio.lowlevel.start_thread_soon.__globals__
+    idle = sum(thread.name.startswith("Trio thread") for thread in threading.enumerate())
+    if not idle or "IDLE_TIMEOUT" not in settings:
+        return
+    reported, all_reported = queue.SimpleQueue[threading.Thread](), threading.Event()
+
+    def report() -> None:
+        reported.put(threading.current_thread())
+        all_reported.wait()  # Otherwise one thread would take all the jobs.
+
+    with _thread_cache_lock:
+        usual, settings["IDLE_TIMEOUT"] = settings["IDLE_TIMEOUT"], 0
+        try:
+            for _ in range(idle):
+                trio.lowlevel.start_thread_soon(report, lambda _: None)
+            threads = [reported.get() for _ in range(idle)]
+            all_reported.set()
+            for thread in threads:
+                thread.join(THREAD_JOIN_TIMEOUT)
+        except RuntimeError:  # The interpreter is exiting, and starts no more threads.
+            all_reported.set()
+        finally:
+            settings["IDLE_TIMEOUT"] = usual

@@ -1,7 +1,7 @@
-"""Having Ctrl+C raise between the loop's callbacks.
+"""Deferring Ctrl+C on asyncio, so that it raises between the loop's callbacks.
 
-Elsewhere, a KeyboardInterrupt leaves a step of trio's half done, or drops the callback that makes
-the next one. Then the scheduler could never be closed.
+Anywhere else, a KeyboardInterrupt could leave a step of trio half done, or drop the callback that
+schedules the next step. The scheduler could then never be closed.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def interrupts_deferred() -> Iterator[None]:
-    """A handler that raises nothing, such as a server's, is left alone."""
+    """Defer Ctrl+C within the block. A handler that never raises, such as a server's, is kept."""
     handler: Any = signal.getsignal(signal.SIGINT)
     main_task = _main_task_of(handler)
     may_raise = handler is signal.default_int_handler or main_task is not None
@@ -28,7 +28,7 @@ def interrupts_deferred() -> Iterator[None]:
         if loop.is_running() and not pending:
             pending = True
             loop.call_soon_threadsafe(deliver_pending)
-        else:  # the loop is not getting to it, as when a task blocks
+        else:  # The loop is not getting to the first signal, as when a task blocks it.
             deliver_pending()
             deliver()
 
@@ -52,7 +52,8 @@ def interrupts_deferred() -> Iterator[None]:
             signal.signal(signal.SIGINT, handler)
 
     signal.signal(signal.SIGINT, on_signal)
-    if main_task is not None:  # the runner then removes its handler, but only if it finds it
+    # `asyncio.run` removes its handler at the end, but only if that is still installed.
+    if main_task is not None:
         main_task.add_done_callback(restore)
     try:
         yield
@@ -61,6 +62,6 @@ def interrupts_deferred() -> Iterator[None]:
 
 
 def _main_task_of(handler: object) -> asyncio.Task[Any] | None:
-    """The handler of `asyncio.run` cancels this at the first Ctrl+C, and raises at the next."""
+    """Return the task that `asyncio.run` cancels at the first Ctrl+C, if this is its handler."""
     task = getattr(handler, "keywords", {}).get("main_task")
     return task if isinstance(task, asyncio.Task) else None

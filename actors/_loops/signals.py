@@ -1,6 +1,6 @@
 """Receiving signals without passing the handlers on to the child of a fork.
 
-A worker of `multiprocessing` would ignore the TERM that is meant to end it.
+With our handlers, a worker of `multiprocessing` would ignore the TERM that is meant to end it.
 """
 
 import contextlib
@@ -30,16 +30,17 @@ def receiving(*numbers: int) -> Iterator[AsyncIterator[int]]:
 
 @contextlib.contextmanager
 def _waking_the_host() -> Iterator[None]:
-    """asyncio sets a wakeup fd only for handlers of its own.
+    """Have signals wake the asyncio host, which sets a wakeup fd only for its own handlers.
 
-    Without one, it sleeps through a signal that comes just before it waits, or to another thread.
+    Without one, the loop sleeps through a signal that arrives just before it waits, or that is
+    delivered to another thread.
     """
     with contextlib.ExitStack() as stack:
         if (loop := host_loop()) is not None:
             reader, writer = map(stack.enter_context, socket.socketpair())
             writer.setblocking(False)
             if (existing := signal.set_wakeup_fd(writer.fileno())) != -1:
-                signal.set_wakeup_fd(existing)  # uvloop and the loop of Windows have their own
+                signal.set_wakeup_fd(existing)  # uvloop and the Windows loop set their own.
             else:
                 stack.callback(signal.set_wakeup_fd, -1)
                 loop.add_reader(reader, reader.recv, 4096)
@@ -48,7 +49,7 @@ def _waking_the_host() -> Iterator[None]:
 
 
 def _block() -> None:
-    """Or a signal that reaches the child before its handlers are reset would be lost."""
+    """Block our signals during a fork, or one that reached the child too early would be lost."""
     _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _received)
 
 

@@ -1,4 +1,4 @@
-"""Sending alerts through Apprise. Its URLs hold secrets, so nothing here shows one."""
+"""Sending alerts through Apprise. Its URLs hold secrets, so no message here shows a URL."""
 
 import contextlib
 import functools
@@ -26,7 +26,7 @@ _FOR_MARKUP = 30
 """Characters that Apprise may add around the title."""
 
 _VERBATIM = re.compile(r"(mailto|json|form|xml)s?://", re.IGNORECASE)
-"""The targets that show text as it is. Any other may be a chat."""
+"""The targets that show text unchanged. Any other target may be a chat that renders markup."""
 
 _MARKUP = re.compile(r"(?<!\w)@(?=\w)|\](?=[(\[:])|<(?=[!@#]|at>|https?:)")
 """The starts of mentions and links. Apprise escapes them for some chats, but not for all."""
@@ -40,7 +40,10 @@ def _is_shown(record: logging.LogRecord) -> bool:
 
 @contextlib.contextmanager
 def _hiding_logs_below(level: int) -> Iterator[None]:
-    """Apprise and urllib3 log URLs. The application's own use of them is left alone."""
+    """Hide the log records in which Apprise and urllib3 would show our URLs.
+
+    The filter follows a context variable, so the application's own use of them still logs.
+    """
     for name in ("apprise", "urllib3.connectionpool"):
         logging.getLogger(name).addFilter(_is_shown)
     token = _least_level.set(level)
@@ -51,7 +54,9 @@ def _hiding_logs_below(level: int) -> Iterator[None]:
 
 
 class Target:
-    def __init__(self, url: str, place: int, option: str) -> None:
+    """One Apprise URL. `position` is its index in the list that was given for `option`."""
+
+    def __init__(self, url: str, position: int, option: str) -> None:
         try:
             import apprise
         except ImportError as error:
@@ -59,8 +64,8 @@ class Target:
                 f"{option} needs Apprise: install trio-actors[alerts] ({error})"
             ) from None
         scheme = re.match(r"[A-Za-z0-9+]{1,20}(?=://)", url)
-        self._name = f"URL {place + 1} of {option}" + (f" ({scheme[0]}://...)" if scheme else "")
-        self._url, self._place, self._secrets = url, place, (url,)
+        self._name = f"URL {position + 1} of {option}" + (f" ({scheme[0]}://...)" if scheme else "")
+        self._url, self._position, self._secrets = url, position, (url,)
         with _hiding_logs_below(logging.CRITICAL):
             if not apprise.Apprise().add([url]):
                 raise ValueError(f"{self._name} is not one that Apprise can send to")
@@ -70,23 +75,28 @@ class Target:
 
     @functools.cached_property
     def marks(self) -> Marks:
-        """The fingerprint is slow to make and short, so the store gives no password away."""
+        """What the store knows this target by: a fingerprint of the URL, and its position.
+
+        The fingerprint is short and slow to compute, so the store gives no password away.
+        """
         url = self._url.encode(errors="backslashreplace")
-        return hashlib.pbkdf2_hmac("sha256", url, b"actors", 20_000, 4).hex(), f"#{self._place}"
+        return hashlib.pbkdf2_hmac("sha256", url, b"actors", 20_000, 4).hex(), f"#{self._position}"
 
     def send(self, alert: AlertRow) -> bool:
-        """It blocks. Return whether the target has taken it."""
+        """Send the alert, and return whether the target accepted it. This call blocks."""
         import apprise
 
-        # Apprise's own threads would hold up the exit. And one object would give all its messages
-        # to Matrix the same transaction id, for which the server drops them as repeats.
+        # Apprise's own threads would delay the exit of the process, so they are turned off. Each
+        # alert gets a new sender, because one sender gives all its Matrix messages the same
+        # transaction id, and the server then drops them as repeats.
         sender: Any = apprise.Apprise(
             asset=apprise.AppriseAsset(async_mode=False, service_timeout=0)
         )
         with _hiding_logs_below(logging.WARNING):
             sender.add([self._url])
             [service] = sender
-            if "overflow=" not in self._url.lower():  # or a long message is refused, for days
+            # Without truncation, a long message would be refused, and retried for days.
+            if "overflow=" not in self._url.lower():
                 service.overflow_mode = apprise.OverflowMode.TRUNCATE
             if re.match(r"pagerduty://(?!.*action=)", self._url, re.IGNORECASE):
                 service.action, service.dedup = "map", service.dedup or _incident_of(alert)
@@ -117,7 +127,10 @@ def _body_of(alert: AlertRow) -> str:
 
 
 def _with_output(service: Any, title: str, body: str, output: str) -> str:
-    """Apprise would cut off the end of the output, which says the most, after escaping it."""
+    """Append as much of the end of the output as the service has room for.
+
+    Apprise would cut off the end, which is the part that says the most.
+    """
     from apprise.conversion import convert_between
 
     formats = service.notify_format
@@ -127,23 +140,26 @@ def _with_output(service: Any, title: str, body: str, output: str) -> str:
         shown = convert_between("text", shown_as, text)  # type: ignore[no-untyped-call]
         if (excess := len(shown) + _FOR_MARKUP - service.body_maxlen) <= 0:
             break
-        output = output[max(1, excess // 8) :]  # Escaping makes several characters of one.
+        output = output[max(1, excess // 8) :]  # Escaping can turn one character into several.
     return f"{body}{_BEFORE_OUTPUT}{output}" if output else body
 
 
 def _incident_of(alert: AlertRow) -> str:
-    """The same for a failure and its recovery. The calls of one function share an incident."""
+    """Return a PagerDuty key that is the same for a failure and for its recovery.
+
+    The calls of one function share an incident.
+    """
     several = alert.is_call or alert.names not in (None, f"{alert.task_id}\n")
     lasting = "" if alert.kind in (AlertKind.RETIRED, AlertKind.PRINTED) else "trouble"
     return f"actors-{digest(f'{lasting} {alert.source if several else alert.task_id}'):x}"
 
 
 def targets_of(urls: str | Iterable[str], option: str) -> tuple[Target, ...]:
-    """Text may have several URLs, apart by spaces or commas."""
+    """Parse an option's URLs. One string may hold several, separated by spaces or commas."""
     listed = (
         [urls] if isinstance(urls, str) else list(urls) if isinstance(urls, Iterable) else [urls]
     )
     if not all(isinstance(each, str) for each in listed):
         raise TypeError(f"{option} must be a list of Apprise URLs, each as text")
     split = (url for text in listed for url in urls_in(text))
-    return tuple(Target(url, place, option) for place, url in enumerate(split))
+    return tuple(Target(url, position, option) for position, url in enumerate(split))

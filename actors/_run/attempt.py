@@ -1,4 +1,8 @@
-"""One run of a task, from its middleware to its result."""
+"""One run of a task, from its middleware to its result.
+
+`Attempt.perform` enters the middleware, starts the timeout, calls the task's code and its `commit`
+or `rollback`, and turns what happened into a `Finish` or a `Failed`.
+"""
 
 import contextlib
 import copy
@@ -24,9 +28,9 @@ from actors._model.failure import describe, release_locals, trace
 from actors._run import tracing
 from actors._run.caller import Caller
 from actors._run.command import run_command
-from actors._run.durable.entry import Entry
 from actors._run.durable.journal import Journal
 from actors._run.durable.link import Link, StoreLink
+from actors._run.durable.runner import DurableRunner
 from actors._run.durable.waits import Waiting
 from actors._run.errors import being_cancelled, explained, is_interrupt, own_error
 from actors._run.executor import CancelledByHost
@@ -45,14 +49,21 @@ from actors._tasks.retry import retry_delay
 from actors._tasks.task import Task
 
 GetTask = Callable[[StoredValues | None], Awaitable[Task]]
+"""Returns the task's instance once it is ready, given the stored attributes for this run."""
 
-REPLAY_LIMIT, PAST_LAST_STEP = 30, 1
-"""Seconds for a replay that is only to find undos: in all, and after the last saved step."""
+REPLAY_LIMIT = 30
+"""Seconds in all for a replay whose only purpose is to find the job's undos."""
 
-_opening = threading.Lock()
+PAST_LAST_STEP = 1
+"""Seconds for which such a replay goes on after its last saved step."""
 
 HOST_CANCEL_WAIT = 1
-"""Seconds for a shutdown to begin, since a host that is ending cancels all its tasks first."""
+"""Seconds to wait for a shutdown to begin after the asyncio host has cancelled a run.
+
+A host that is exiting cancels all its tasks first, and leaves the scheduler's block only then.
+"""
+
+_runner_lock = threading.Lock()
 
 
 class Failed(Struct, frozen=True):
@@ -63,7 +74,9 @@ class Failed(Struct, frozen=True):
     error: BaseException
 
     def with_retry(self) -> Finish:
-        if isinstance(self.error, UnstorableResult | StepMismatch):  # a retry would end the same
+        """Return the result to store, with the delay before the next attempt if there is one."""
+        # A retry would fail in the same way.
+        if isinstance(self.error, UnstorableResult | StepMismatch):
             return self.finish
         retry = self.run.definition.options.retry
         delay = retry_delay(retry, self.run.retries, self.error, random.uniform(-1, 1))
@@ -84,6 +97,8 @@ _SUCCEEDED = Outcome.SUCCEEDED
 
 
 class Cancellable(Protocol):
+    """A cancel scope, or a slot of `actors.core`."""
+
     @property
     def cancel_called(self) -> bool: ...
 
@@ -91,25 +106,27 @@ class Cancellable(Protocol):
 
 
 class Attempt:
-    # Most runs leave these as they are.
-    result: Finish | Failed | None = None
-    reason: CancelReason | None = None
-    is_taken_over = False  # The store no longer shows its claim.
-    reporting: Cancellable | None = None  # passes on its progress
-    output: Output | None = None  # if it runs outside this process
-    link: Link | None = None  # It has one once it has made a durable call.
-    _entry: Entry | None = None
-    _stretch: Stretch | None = None
-    _replay: trio.CancelScope | None = None
-    _ctx: Context | None = None
-    _timer: trio.CancelScope | None = None  # It has one if its task has a timeout.
-    _effects = NO_EFFECTS
-    _result: str | None = None
-    _told_to_end = False
-    _ended = False
-    _cut_off: bool | None = None  # whether it was being cancelled when it first raised
+    """One run. Whoever starts it sets `scope`, awaits `perform`, and stores the `result`."""
 
     scope: Cancellable
+
+    # These defaults live on the class, since most runs never change them.
+    result: Finish | Failed | None = None
+    reason: CancelReason | None = None
+    is_taken_over = False  # The store no longer shows this run's claim.
+    reporting: Cancellable | None = None  # The trio task that reports the run's progress.
+    output: Output | None = None  # Set if the task runs outside this process.
+    link: Link | None = None  # Set once the run may make durable calls.
+    _runner: DurableRunner | None = None  # Set at the first durable call.
+    _stretch: Stretch | None = None
+    _replay: trio.CancelScope | None = None  # Set if the run only replays, to find undos.
+    _ctx: Context | None = None
+    _timer: trio.CancelScope | None = None  # Set if the task has a timeout.
+    _effects = NO_EFFECTS
+    _result_json: str | None = None
+    _told_to_end = False
+    _ended = False
+    _cancelled_at_error: bool | None = None  # `None` until the task's code has raised.
 
     def __init__(self, host: Host, run: Run, instance: Instance | None) -> None:
         self.host = host
@@ -117,29 +134,31 @@ class Attempt:
         self.instance = instance
 
     def cancel(self, reason: CancelReason = BY_USER) -> None:
+        """Cancel the run, unless it has a result already. The first reason is the one recorded."""
         if self.result is None:
             self.reason = self.reason or reason
             self.tell_to_end()
             self.scope.cancel()
 
     def tell_to_end(self) -> None:
+        """Set `ctx.cancelled`, which is the only way to reach code that runs in a thread."""
         self._told_to_end = True
         if self._ctx is not None:
             self._ctx._cancelled = True
-        if self._entry is not None:
-            self._entry.cut_off()
+        if self._runner is not None:
+            self._runner.cut_off()
 
     def accepts_late_return(self) -> bool:
-        # Work that was done in full must not be done again just because of a restart. But a
-        # thread that has seen ctx.cancelled may have returned early.
+        # Finished work must not be repeated just because of a restart. But a thread that has seen
+        # `ctx.cancelled` may have returned before its work was done.
         is_late = self._timer is not None and trio.current_time() >= self._timer.deadline
         unwanted = self.reason == BY_USER or is_late
         return not (unwanted or (self._ctx and self._ctx._cancel_seen))
 
     @property
     def deadline(self) -> float | None:
-        """When its timeout ends by trio's clock, for as long as the task's code is at work."""
-        at_work = self._cut_off is None and not self._ended
+        """When the timeout expires by trio's clock, or `None` once the task's code has ended."""
+        at_work = self._cancelled_at_error is None and not self._ended
         return self._timer.deadline if at_work and self._timer else None
 
     @property
@@ -155,50 +174,68 @@ class Attempt:
 
     @property
     def ctx(self) -> Context:
+        """The task's context. It is made on first use, since many runs never need one."""
         if self._ctx is None:
             run = self.run
             which = run.task_id, run.due, run.attempt, run.added, run.number
             job = Job(*which, run.failures, run.data, run.state, run.inputs, run.retries_left <= 0)
-            self._ctx = Context(self.host, job, self._open_entry)
+            self._ctx = Context(self.host, job, self._open_runner)
             self._ctx._cancelled = self._told_to_end
         return self._ctx
 
     @property
     def is_waiting(self) -> bool:
-        """Whether it has ended in a wait, from which the job goes on later."""
+        """Whether the run ended in a durable wait, after which the job resumes."""
         return self._stretch is not None and bool(self._stretch.waits)
 
     @property
     def is_unwinding(self) -> bool:
-        """Whether the body's end, however it looks, is no outcome of the job."""
-        return bool(self._replay or (self._entry and self._entry.journal.waits.unwound_for))
+        """Whether the body is only being unwound, so that an error in it is no failure."""
+        return bool(self._replay or (self._runner and self._runner.journal.waits.unwound_for))
 
     def _new_link(self) -> StoreLink:
         return StoreLink(self.host, lambda: self.cancel(LOST))
 
-    def _open_entry(self) -> Entry:
-        """Any thread may call it."""
-        with _opening:
-            if self._entry is None:
+    def _open_runner(self) -> DurableRunner:
+        """Return the runner of the durable calls, made on first use. Any thread may call this."""
+        with _runner_lock:
+            if self._runner is None:
                 task = self.instance and self.instance.task
                 self.link = self.link or self._new_link()
                 journal = Journal(self.host, self.run, self.ctx, self.link, task)
                 journal.on_caught_up = self._end_replay_soon
                 callers = (Attempt._run_and_commit, Worker._make, *self.host.executor.callers)
-                self._entry = Entry(self.host, journal, [each.__code__ for each in callers])
+                self._runner = DurableRunner(
+                    self.host, journal, [each.__code__ for each in callers]
+                )
                 if self._told_to_end:
-                    self._entry.cut_off()
-        return self._entry
+                    self._runner.cut_off()
+        return self._runner
 
     def perform(self, get_task: GetTask | None) -> Awaitable[Finish | Failed]:
-        """Run it. Whatever the task raises, and cancellation too, ends up in the result."""
+        """Make the run. Whatever the task raises, and a cancellation too, ends up in the result."""
         work = self._only_replay(get_task) if self.run.only_replays else self._perform(get_task)
-        return work if tracing.tracer is None else tracing.tracer.process(self, work)
+        return work if tracing.tracer is None else self._traced(tracing.tracer, work)
+
+    async def _traced(
+        self, tracer: tracing.Tracer, work: Awaitable[Finish | Failed]
+    ) -> Finish | Failed:
+        if not tracer.spans_attempts:
+            return await work
+        with tracer.attempt(self.run) as record:
+            result = await work
+            if isinstance(result, Failed):
+                record(result.finish.outcome, result.error)
+            else:
+                record(result.outcome, None)
+        return result
 
     async def _only_replay(self, get_task: GetTask | None) -> Finish | Failed:
+        """Replay the saved steps of a job that is ending, so that its body registers its undos."""
         with trio.move_on_after(REPLAY_LIMIT) as self._replay:
             await self._perform(get_task)
-        ending = Finish if being_cancelled() else Replayed  # A shutdown leaves it to another node.
+        # A replay that a shutdown cuts short is left for another node to repeat.
+        ending = Finish if being_cancelled() else Replayed
         now = self.host.clock.now()
         stretch = self._stretch and Stretch(self._stretch.unsaved)
         return ending(self.task_id, self.run, Outcome.CANCELLED, now, stretch=stretch)
@@ -216,6 +253,7 @@ class Attempt:
         try:
             if self.run.headers:
                 host.intake.carry.restore(self.run.headers)
+            # The last branch is the general case. The others are shortcuts for common tasks.
             if definition.is_bare_call and not host.middleware:
                 await self._run_and_commit(None, [], None)
             elif code.is_async and not (code.hooks or host.middleware):
@@ -229,29 +267,33 @@ class Attempt:
         except BaseException as error:
             if isinstance(own_error(error), CancelledByHost):
                 await host.shutdown.wait_for_start(HOST_CANCEL_WAIT)
-            return self._unsuccessful(await self._close_entry(error) or error)
+            return self._unsuccessful(await self._close_runner(error) or error)
         finally:
             self._ended = True
             if self._ctx is not None:
-                self._ctx._ended, self._ctx._get_runner, self._entry = True, None, None
+                self._ctx._ended, self._ctx._get_runner, self._runner = True, None, None
         return self._finish(_SUCCEEDED, NO_FAULT, self._effects)
 
     def _is_one_plain_call(self) -> bool:
-        """Whether the run needs just one trip to a thread, which is what makes plain tasks slow."""
+        """Whether the whole run fits in one trip to a thread, which is a plain task's main cost."""
         code, middleware = self.run.definition.code, self.host.middleware
         are_ours = all(isinstance(each, ThreadMiddleware) for each in middleware)
         return are_ours and not (code.is_async or code.hooks)
 
-    async def _close_entry(self, error: BaseException | None) -> BaseException | None:
-        """Return the wait or the mismatch that has ended the run, whatever the body made of it."""
-        if self._entry is None:
+    async def _close_runner(self, error: BaseException | None) -> BaseException | None:
+        """End the durable calls. Return the wait or the mismatch that ended the run, if any.
+
+        That ending counts even if the body caught it, or raised something else.
+        """
+        if self._runner is None:
             return None
-        await self._entry.close()
-        self._stretch = self._entry.journal.stretch(error)
-        return self._entry.journal.ending
+        await self._runner.close()
+        self._stretch = self._runner.journal.stretch(error)
+        return self._runner.journal.ending
 
     async def _end_body(self) -> None:
-        if ending := await self._close_entry(None):
+        """After the body has returned, raise whatever must keep the run from succeeding."""
+        if ending := await self._close_runner(None):
             raise ending
         if self._replay is not None:
             raise Waiting
@@ -269,12 +311,16 @@ class Attempt:
                 except BaseException as error:
                     failure = error
                     raise
-            if failure is not None:  # a middleware swallowed it, but the work is still undone
+            if failure is not None:  # A middleware swallowed the error, but the work is not done.
                 raise failure
 
     async def _work(self, get_task: GetTask | None, caller: Caller | None) -> None:
-        """A task that is async and nothing more needs no `caller`."""
+        """Run the task within its timeout, and roll it back if it fails.
+
+        `caller` is `None` for an async task that has no hooks and no middleware.
+        """
         timeout = self.run.definition.options.timeout
+        # Holds the instance once its `run` has begun.
         started: list[Task] = []
         try:
             if timeout is None:
@@ -284,13 +330,13 @@ class Attempt:
                 work = self._run_and_commit(get_task, started, caller)
                 await within(timeout, work, "the attempt", self._timer)
         except BaseException as raised:
-            self._cut_off = being_cancelled()
+            self._cancelled_at_error = being_cancelled()
             error = explained(own_error(raised), self.host.executor.loop)
-            if self._cut_off or isinstance(error, TaskTimeout):
+            if self._cancelled_at_error or isinstance(error, TaskTimeout):
                 self.tell_to_end()
             if started and caller is not None and not self.is_unwinding:
                 await self._roll_back(started[0], error, caller)
-            if error is raised or self._cut_off:
+            if error is raised or self._cancelled_at_error:
                 raise
             raise error from error.__cause__
 
@@ -316,11 +362,12 @@ class Attempt:
             if values is not None:
                 values.save()
             if caller is not None and "commit" in code.hooks:
-                self._effects_of(ctx)  # state that cannot be saved must fail the run before commit
+                # State that cannot be saved must fail the run before its commit.
+                self._effects_of(ctx)
                 await caller.call(task.commit, ctx)
                 if values is not None:
                     values.save()
-        if self._ctx is not None or self._result is not None:
+        if self._ctx is not None or self._result_json is not None:
             self._effects = self._effects_of(self.ctx)
 
     def _arguments(self) -> Mapping[str, Any]:
@@ -336,10 +383,10 @@ class Attempt:
             for each in self.host.middleware if caller.makes_one_call else ():
                 body = cast(ThreadMiddleware, each).in_new_thread(body)
             returned = await caller.call(body)
-        if self._entry or self._replay:
+        if self._runner or self._replay:
             await self._end_body()
         if self.run.keeps_result:
-            self._keep(returned, annotated)
+            self._keep_result(returned, annotated)
 
     async def _run_outside(self, output: Output) -> None:
         host, definition = self.host, self.run.definition
@@ -355,23 +402,24 @@ class Attempt:
     def _take_stretch(self, stretch: Stretch) -> None:
         self._stretch = stretch
 
-    def _keep(self, returned: object, function: Callable[..., object]) -> None:
+    def _keep_result(self, returned: object, function: Callable[..., object]) -> None:
         try:
-            self._result = dump_result(returned, function)
+            self._result_json = dump_result(returned, function)
         except Exception as error:
             raise UnstorableResult(str(error)) from None
 
     def _effects_of(self, ctx: Context) -> Effects:
+        """Collect what a success stores: the result, the state, follow-ups and letters."""
         state = None
         if ctx._state is not None:
             state = (self.host.packing.pack(self._copy_of(ctx._state), "state"),)
         read_inbox = ctx._inbox is not None and bool(self.run.inputs.inbox)
-        if state or ctx._follow_ups or ctx._letters or read_inbox or self._result is not None:
-            return Effects(self._result, state, ctx._follow_ups, ctx._letters, read_inbox)
+        if state or ctx._follow_ups or ctx._letters or read_inbox or self._result_json is not None:
+            return Effects(self._result_json, state, ctx._follow_ups, ctx._letters, read_inbox)
         return NO_EFFECTS
 
     def _copy_of(self, state: dict[str, Any]) -> dict[str, Any]:
-        """In memory the store keeps the object itself, which the task could go on changing."""
+        """Copy the state for the store in memory, or the task could change what is stored."""
         try:
             return copy.deepcopy(state) if type(self.host.packing) is MemoryPacking else state
         except RecursionError:
@@ -392,13 +440,14 @@ class Attempt:
             logger.error("the rollback of %r ran out of time", self.run.task_id)
 
     def _unsuccessful(self, raised: BaseException) -> Finish | Failed:
+        """Decide whether the run was cancelled, is snoozed or has failed."""
         error = explained(own_error(raised), self.host.executor.loop)
         if is_interrupt(error):
             self.host.shutdown.interrupt()
             return self._finish(Outcome.CANCELLED)
         if self.is_waiting:
             return self._finish(Outcome.SNOOZED)
-        if being_cancelled() if self._cut_off is None else self._cut_off:
+        if being_cancelled() if self._cancelled_at_error is None else self._cancelled_at_error:
             outcome, again_in, cause = self.reason or BY_USER
             if cause is None:
                 fault = _fault(error) if isinstance(error, Exception) else NO_FAULT

@@ -20,7 +20,7 @@ THREAD_PAST_GRACE = 0.25
 
 
 class Caller:
-    """Its async calls share one task, and its plain calls one thread."""
+    """Makes the calls of one run. Async calls share one task, and plain calls one thread."""
 
     def __init__(self, host: Host, owner: Owner, lent: LentThread | None = None) -> None:
         self._host = host
@@ -28,7 +28,8 @@ class Caller:
         self._lent = lent or host.lent_thread
         self._worker: Worker | None = None
         self.loop_task = host.executor.open_task(owner)
-        self.makes_one_call = False  # Its thread is then free for other work straight after that.
+        # If this is set, the thread is released as soon as its first call returns.
+        self.makes_one_call = False
 
     def __enter__(self) -> Self:
         return self
@@ -40,6 +41,7 @@ class Caller:
 
     @trio.lowlevel.disable_ki_protection
     async def call(self, function: Callable[..., Any], *args: object) -> Any:
+        """Call a function of the user's, plain or async, and return its result."""
         if inspect.iscoroutinefunction(function):
             return await self.loop_task.call(function, *args)
         result = await self.in_thread(function, *args)
@@ -48,7 +50,7 @@ class Caller:
 
     @trio.lowlevel.enable_ki_protection
     async def in_thread(self, function: Callable[..., object], *args: object) -> Any:
-        """A thread cannot be killed, so when this is cancelled it still waits for the call."""
+        """Call a plain function. A thread cannot be killed, so a cancellation waits for it."""
         call = self._submit(function, args)
         try:
             with thread_at_work(self._host.clock):
@@ -87,7 +89,8 @@ class Caller:
         with (
             contextlib.nullcontext() if over else thread_at_work(self._host.clock),
             shutdown.scope(past_grace=THREAD_PAST_GRACE),
-            contextlib.suppress(Exception, SystemExit, CutOff),  # the cancellation is what counts
+            # The cancellation is what gets raised, so an error of the call is dropped.
+            contextlib.suppress(Exception, SystemExit, CutOff),
         ):
             await call.reply()
             return True

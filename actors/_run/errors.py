@@ -19,11 +19,11 @@ _WRONG_LOOP = {
         "`def` that calls trio.run(...)",
     ),
 }
-"""By the loop in use: what the other loop's functions raise on it, and what to do about that."""
+"""For each loop: the errors that the other loop's functions raise on it, and our advice."""
 
 
 class CutOff(BaseException):
-    """Ends the durable call of a thread whose run has been told to end."""
+    """Raised from a durable call in a thread, once the run has been told to end."""
 
 
 def own_error(error: BaseException) -> BaseException:
@@ -45,6 +45,7 @@ def is_interrupt(error: BaseException) -> bool:
 
 
 def explained(error: BaseException, loop: Loop) -> BaseException:
+    """Return the error, or one with advice if the task was written for the other loop."""
     signs, advice = _WRONG_LOOP[loop]
     if type(error) in (RuntimeError, TypeError) and any(sign in str(error) for sign in signs):
         explanation = RuntimeError(advice)

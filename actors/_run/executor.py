@@ -1,4 +1,7 @@
-"""What runs users' async code: the loop that opened the scheduler."""
+"""The interface to the loop that runs users' async code: the one that opened the scheduler.
+
+`on_trio.py` and `on_asyncio.py` implement it.
+"""
 
 import contextlib
 from collections.abc import Awaitable, Callable
@@ -12,7 +15,8 @@ T = TypeVar("T")
 class Owner(Protocol):
     """The run or the message that a call is made for."""
 
-    def tell_to_end(self) -> None: ...
+    def tell_to_end(self) -> None:
+        """Let the user's code know that it is being cancelled."""
 
     def accepts_late_return(self) -> bool:
         """Whether a call that has returned in spite of a cancellation counts as done."""
@@ -30,11 +34,12 @@ class LoopTask(Protocol):
     async def enter(self, stack: contextlib.AsyncExitStack, manager: Any) -> None:
         """Enter a context manager, plain or async."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let the task end after the calls that it has been given."""
 
 
 class Executor(Protocol):
-    """Its methods are called from trio."""
+    """Calls users' code on their loop. All its methods are called from trio."""
 
     loop: Loop
     callers: tuple[Any, ...] = ()  # The functions from which it calls a task's body.
@@ -45,12 +50,13 @@ class Executor(Protocol):
         """Make one call, in a task of its own."""
 
     def call_plain(self, function: Callable[..., T], /, *args: Any) -> T:
-        """Make a call that does not wait, here and now."""
+        """Call a plain function at once, in the loop's thread."""
 
-    def open_task(self, owner: Owner) -> LoopTask: ...
+    def open_task(self, owner: Owner) -> LoopTask:
+        """Return a task for several calls that must share context variables."""
 
     def as_seen(self, error: BaseException) -> BaseException:
-        """The error as users' code knows it: a cancellation is that of its own loop."""
+        """Return the error as users' code should see it: a cancellation as its own loop's."""
 
 
 async def enter_context(stack: contextlib.AsyncExitStack, manager: Any) -> None:

@@ -38,15 +38,16 @@ logger = logging.getLogger("actors")
 
 
 class ThreadMiddleware(ABC):
-    """A middleware that looks after threads, also those of steps and those of a task's process."""
+    """A middleware that also wraps the threads of steps, and runs in a task's own process."""
 
     @abstractmethod
-    def in_new_thread(self, function: Callable[[], Any]) -> Callable[[], Any]: ...
+    def in_new_thread(self, function: Callable[[], Any]) -> Callable[[], Any]:
+        """Wrap a function that is about to be called in a worker thread."""
 
 
 @attrs.define(eq=False, kw_only=True)
 class Host:
-    """A scheduler has one, and so has a task's process."""
+    """The services that runs use. A node has one host, and so has a task's own process."""
 
     clock: Clock
     packing: Packing
@@ -54,16 +55,20 @@ class Host:
     shutdown: Shutdown
     get_scheduler: Callable[[], Any]
     on_progress: Callable[[Context], None]
+    # Writes a change to the store.
     change: Callable[[Change], Awaitable[Any]]
-    waits_for_store: bool = True  # Whether a step is saved again and again while the store fails.
+    waits_for_store: bool = True  # Whether saving a step is retried for as long as the store fails.
     trio_token: trio.lowlevel.TrioToken = attrs.Factory(trio.lowlevel.current_trio_token)
     shared: Mapping[str, Any] = attrs.Factory(dict)
     middleware: Sequence[Middleware] = ()
     setup: str | None = None
-    lent_thread: LentThread | None = None  # for all plain code, in place of a thread for each run
-    secrets: Sequence[str] = attrs.field(default=(), repr=False)  # beside the environment's
-    write_log: Callable[[Context, str], Awaitable[None]] | None = None  # appends a run's output
-    borrow_process: Callable[[Code], AbstractAsyncContextManager[Any]] | None = None  # of a pool
+    lent_thread: LentThread | None = None  # If set, all plain code runs in this thread.
+    # Values to mask in output, in addition to the secrets in the environment.
+    secrets: Sequence[str] = attrs.field(default=(), repr=False)
+    # Appends to a run's log file.
+    write_log: Callable[[Context, str], Awaitable[None]] | None = None
+    # Borrows a warm process from the pool.
+    borrow_process: Callable[[Code], AbstractAsyncContextManager[Any]] | None = None
     threads: Threads = attrs.Factory(Threads)
     executor: Executor = attrs.field(init=False)
 
@@ -92,6 +97,7 @@ class Host:
         return load_result(text)
 
     def follow_up(self, task: TaskLike, schedule: Schedule, options: TaskOptions) -> Addition:
+        """Check the arguments of `ctx.then` now, so that a mistake raises inside the task."""
         addition = self.intake.take(task, schedule, options, follow_up=True)
         start = self.clock.now(), first_time(addition.schedule, addition.id, self.clock.now())
         check_fires(addition.schedule, addition.id, start)

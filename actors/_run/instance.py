@@ -33,7 +33,10 @@ class Subject(Protocol):
 
 
 class Instance:
-    """It is closed once it has been dropped and its last user has left."""
+    """A task's instance, made on first use. Each run or message uses it in a `with` block.
+
+    Its lifespan closes once `drop` has been called and the last such block has been left.
+    """
 
     __slots__ = ("_dropped", "_host", "_lifespan", "_made_for", "_task", "_users")
 
@@ -41,15 +44,16 @@ class Instance:
         self._host = host
         self._made_for = made_for
         self._task: Task | None = None
-        self._lifespan: Lifespan | None = None
+        self._lifespan: _Lifespan | None = None
         self._users = 0
         self._dropped = False
 
     def fits(self, task: Subject) -> bool:
-        """Whether this is still the task that this was made for."""
+        """Whether the instance can serve `task`, which may have been replaced or edited since."""
         made_for = self._made_for
         return (
-            (task.added == made_for.added or task.is_actor)  # An actor's row may come and go.
+            # An addressed actor's row may be deleted and added again while its instance lives.
+            (task.added == made_for.added or task.is_actor)
             and task.definition.code.target is made_for.definition.code.target
             and (task.data is made_for.data or task.data == made_for.data)
         )
@@ -79,11 +83,14 @@ class Instance:
         on_closed: Callable[["Instance", BaseException | None], object],
         values: StoredValues | None,
     ) -> Task:
-        """Make the task and enter its lifespan, unless that has been done."""
+        """Return the task's object. The first call makes it, and enters its lifespan.
+
+        `spawn` starts the trio task that holds the lifespan open.
+        """
         if self._task is None:
             self._task = self._make(values)
             if "lifespan" in self._made_for.definition.code.hooks:
-                self._lifespan = Lifespan(self._host, self._task)
+                self._lifespan = _Lifespan(self._host, self._task)
                 spawn(self._lifespan.hold, self.drop, lambda error: on_closed(self, error))
         elif values is not None:
             vars(self._task)[VALUES] = values
@@ -120,8 +127,8 @@ class Instance:
             self._lifespan.close()
 
 
-class Lifespan:
-    """Holds `task.lifespan()` open in a task of its own, as a nursery inside it needs."""
+class _Lifespan:
+    """Holds `task.lifespan()` open in a trio task of its own, as a nursery inside it requires."""
 
     def __init__(self, host: Host, task: Task) -> None:
         self._host = host
@@ -138,7 +145,7 @@ class Lifespan:
             try:
                 await self.closed.wait()
             except trio.Cancelled:
-                on_cancel()  # a run may still be rolling back, and needs what the lifespan holds
+                on_cancel()  # A run may still be rolling back, and needs what the lifespan holds.
                 raise
 
     async def wait_until_entered(self) -> None:
@@ -150,6 +157,7 @@ class Lifespan:
     def close(self) -> None:
         if not self._closing.is_set():
             self._closing.set()
+            # A lifespan that has not been entered yet is cancelled at once.
             self._scope.deadline = trio.current_time() + CLEANUP * self._entered.is_set()
 
     async def _live(self, on_closed: Callable[[BaseException | None], object]) -> None:

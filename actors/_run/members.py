@@ -1,4 +1,4 @@
-"""The processes that belong to a run. Only Linux shows them; elsewhere there is just the group.
+"""Finding and signalling all processes of a run. Outside Linux, only its group can be reached.
 
 A run's guard runs this file as a script if the scheduler dies, so it imports nothing of ours.
 """
@@ -11,28 +11,28 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 MARK = "ACTORS_PROCESS_GROUP"
-"""A variable that a process still has once it is in a group of its own, as under `timeout`."""
+"""A variable that identifies a run's process even in another group, as under `timeout`."""
 
 
 class Process(NamedTuple):
     pid: int
-    started: int  # tells it from a later one with the same number
+    started: int  # The start time tells the process from a later one with the same pid.
     name: str
     parent: int
     group: int
 
 
 class Members:
-    """Those in the run's group or with its mark, but no daemon: that has left our session."""
+    """The processes in a run's group or with its mark, except daemons, which left our session."""
 
     def __init__(self, group: int) -> None:
         self._group = group
-        # What an earlier run has left running may bear the same mark, since numbers are used again.
+        # Pids are reused, so a process left by an earlier run may have the same mark.
         self._since = guard.started if (guard := _read(group)) else 0
         self._known: set[tuple[int, int]] = set()
 
     def include(self, pid: int) -> None:
-        """Count this one in, wherever it has gone."""
+        """Count this process as a member, whichever group or session it has moved to."""
         if pid in _pids() and (process := _read(pid)):
             self._known.add((pid, process.started))
 
@@ -42,7 +42,7 @@ class Members:
         return [each for each in filter(None, map(_read, near)) if self._belongs(each)]
 
     def send(self, number: int) -> list[Process]:
-        """Signal them and their descendants, in whatever session. Return who that was."""
+        """Signal the members and their descendants in any session, and return them."""
         found = self._with_descendants(self.alive())
         self._known |= {(each.pid, each.started) for each in found}
         for each in found:
@@ -71,7 +71,8 @@ class Members:
 
 def _pids() -> Iterator[int]:
     with contextlib.suppress(OSError):
-        if os.readlink("/proc/self") == str(os.getpid()):  # or it shows another namespace
+        # Otherwise /proc shows the pids of another namespace.
+        if os.readlink("/proc/self") == str(os.getpid()):
             yield from (int(name) for name in os.listdir("/proc") if name.isdecimal())
 
 
@@ -83,7 +84,7 @@ def _session_of(pid: int) -> int | None:
 
 
 def _read(pid: int) -> Process | None:
-    """`None` if it has ended, even if nobody has waited for it yet."""
+    """Return `None` if the process has ended, even if it has not been reaped yet."""
     head, _, rest = _file(pid, "stat").rpartition(b")")
     if not (fields := rest.split()) or fields[0] in (b"Z", b"X"):
         return None

@@ -17,7 +17,7 @@ from actors._run.shutdown import CLEANUP, CLEANUP_PAST_GRACE, Shutdown
 from actors.core import Question
 
 T = TypeVar("T")
-Call = Question[Callable[[], Awaitable[Any]]]
+_Request = Question[Callable[[], Awaitable[Any]]]
 
 CANCEL_PAST_GRACE = 1
 """Seconds past the grace period for a cancelled task to end. Then it is left behind."""
@@ -29,12 +29,12 @@ class AsyncioExecutor:
     def __init__(self, event_loop: asyncio.AbstractEventLoop, shutdown: Shutdown) -> None:
         self.event_loop = event_loop
         self.shutdown = shutdown
-        self.callers: tuple[Any, ...] = (AsyncioTask._serve,)
+        self.callers: tuple[Any, ...] = (_AsyncioTask._serve,)
 
     def call(
         self, owner: Owner | None, function: Callable[..., Awaitable[T]], /, *args: Any, **kw: Any
     ) -> Awaitable[T]:
-        task = AsyncioTask(self, owner, closed=True)
+        task = _AsyncioTask(self, owner, closed=True)
         return task.call(functools.partial(function, *args, **kw))
 
     def call_plain(self, function: Callable[..., T], /, *args: Any) -> T:
@@ -46,7 +46,7 @@ class AsyncioExecutor:
             sniffio.thread_local.name = library
 
     def open_task(self, owner: Owner) -> LoopTask:
-        return AsyncioTask(self, owner, closed=False)
+        return _AsyncioTask(self, owner, closed=False)
 
     def as_seen(self, error: BaseException) -> BaseException:
         if not isinstance(error, trio.Cancelled | CancelledByHost):
@@ -55,8 +55,8 @@ class AsyncioExecutor:
         return cause if isinstance(cause, asyncio.CancelledError) else asyncio.CancelledError()
 
 
-class AsyncioTask:
-    """It starts with its first call, and ends once it is closed and has no call left."""
+class _AsyncioTask:
+    """An asyncio task that makes calls in order. It ends once it is closed and has none left."""
 
     __slots__ = ("_calls", "_cancels", "_closed", "_executor", "_idle", "_owner", "_task")
 
@@ -64,23 +64,24 @@ class AsyncioTask:
         self._executor = executor
         self._owner = owner
         self._closed = closed
-        self._calls: list[Call] = []
-        self._cancels = 0  # of the call under way, by us
+        self._calls: list[_Request] = []
+        self._cancels = 0  # How often we have cancelled the current call.
         self._task: asyncio.Task[None] | None = None
         self._idle: asyncio.Future[None] | None = None
 
     async def call(self, function: Callable[..., Awaitable[T]], /, *args: Any) -> T:
-        call: Call = Question(functools.partial(function, *args) if args else function)
+        call: _Request = Question(functools.partial(function, *args) if args else function)
         self._calls.append(call)
         if (task := self._task) is None:
-            # Not create_task: an eager task factory would begin the call inside this trio task.
+            # `create_task` is avoided, since an eager task factory would begin the call inside this
+            # trio task.
             caller, loop = trio.lowlevel.current_task(), self._executor.event_loop
             task = self._task = asyncio.Task(
                 self._serve(), loop=loop, context=caller.context, name=caller.name
             )
         else:
             self._wake()
-        # The call begins during this. If it ends too, trio has not had to go to sleep.
+        # The call begins during this checkpoint. If it also ends, trio need not go to sleep.
         await trio.lowlevel.cancel_shielded_checkpoint()
         if not call._replied and task.done():
             raise CancelledByHost
@@ -107,14 +108,17 @@ class AsyncioTask:
         traceback: TracebackType | None,
     ) -> bool | None:
         seen = error and self._executor.as_seen(error)
-        # asyncio cancels once, so code written for it awaits its cleaning up.
+        # asyncio cancels only once, so code written for it expects to await while it cleans up. The
+        # shield lets it.
         cleanup = self._executor.shutdown.scope(past_grace=CLEANUP_PAST_GRACE, at_most=CLEANUP)
         with cleanup if being_cancelled() else contextlib.nullcontext():
             return await self.call(entered.__aexit__, seen and type(seen), seen, traceback)
         return False
 
-    async def _cancel(self, task: asyncio.Task[None], call: Call, cancelled: BaseException) -> Any:
-        """Pass a cancellation on, and wait for the call to end, as for a thread."""
+    async def _cancel(
+        self, task: asyncio.Task[None], call: _Request, cancelled: BaseException
+    ) -> Any:
+        """Pass trio's cancellation on to the asyncio task, and wait for the call to end."""
         if self._owner is not None:
             self._owner.tell_to_end()
         ended_by_itself = call._replied
@@ -125,7 +129,7 @@ class AsyncioTask:
             try:
                 result = await call.reply()
             except (asyncio.CancelledError, CancelledByHost) as error:
-                cancelled.__cause__ = error  # its traceback shows where the task was
+                cancelled.__cause__ = error  # Its traceback shows where the task was.
             else:
                 if ended_by_itself and self._owner and self._owner.accepts_late_return():
                     return result
@@ -141,19 +145,21 @@ class AsyncioTask:
         while self._calls or not self._closed:
             if not self._calls:
                 self._idle = loop.create_future()
-                # Between calls a thread or a process is at work, which this would not stop.
+                # Between calls, a thread or a process is at work, which a cancellation would not
+                # stop.
                 with contextlib.suppress(asyncio.CancelledError):
                     await self._idle
                 continue
             call = self._calls.pop(0)
             try:
                 call.answer(await call.message())
-            except BaseException as error:  # or sys.exit() would end the host's loop
+            except BaseException as error:  # An escaping `SystemExit` would end the host's loop.
                 if loop.is_closed():
                     raise
                 by_host = isinstance(error, asyncio.CancelledError) and not self._cancels
                 call.refuse(_by_host(error) if by_host and task.cancelling() else error)
-            while self._cancels:  # so that a timeout in the next call is not taken for ours
+            # Otherwise a timeout in the next call would be taken for our cancellation.
+            while self._cancels:
                 self._cancels -= 1
                 task.uncancel()
 

@@ -14,12 +14,16 @@ from actors._tasks.context import Context
 
 
 class Output:
-    """It keeps the start and the end. Secrets are masked before the cut, which could halve one."""
+    """Keeps the start and the end of the output.
+
+    Secrets are masked before the middle is cut out, since the cut could split one.
+    """
 
     def __init__(self, host: Host, ctx: Context | None) -> None:
-        """Without a `ctx` it is what a warm process prints between runs, which is logged."""
+        """Without a `ctx`, this logs what a warm process prints between runs."""
         self.ended = trio.Event()
-        self.scope = trio.CancelScope(shield=True)  # a cancelled program's last words count most
+        # Shielded, because what a cancelled program prints last matters most.
+        self.scope = trio.CancelScope(shield=True)
         self._host = host
         self._ctx = ctx
         self._write_log = host.write_log

@@ -27,8 +27,9 @@ KILL_AFTER = 3
 
 LOOK_EVERY = 0.01
 
-# It leads the group, and reads a pipe that only the scheduler writes to. So it wakes when the
-# scheduler is gone, however that came about. While it lives, no other group can get its number.
+# The guard leads the process group, and reads a pipe that only the scheduler can write to. It
+# therefore wakes when the scheduler dies, for whatever reason, and kills the run's processes. While
+# the guard lives, no other group can be given the same number.
 _GUARD = [
     *("/bin/sh", "-c"),
     """trap '' TERM HUP INT; read _; [ -f "$2" ] && "$1" -I -S "$2" $$; kill -s KILL 0""",
@@ -38,7 +39,7 @@ _GUARD = [
 
 class Exit(NamedTuple):
     status: int
-    killed: Sequence[str]  # the names of the processes that had to be killed after it
+    killed: Sequence[str]  # The names of the processes that outlived the program and were killed.
 
 
 async def run_in_group(
@@ -51,7 +52,10 @@ async def run_in_group(
     on_exit: Callable[[], None] = lambda: None,
     **options: Any,
 ) -> Exit:
-    """What the program leaves running is ended, unless it exits by itself and `leave_running`."""
+    """Run a program in a new process group, and then end whatever it has left running.
+
+    With `leave_running`, those processes are spared if the program exits by itself.
+    """
     with contextlib.ExitStack() as files:
         async with trio.open_nursery() as nursery:
             with trio.CancelScope(shield=True):
@@ -79,7 +83,8 @@ async def run_in_group(
                 files.callback(os.close, pipe)
                 status = await process.wait()
                 on_exit()
-                nursery.cancel_scope.shield = True  # it has run, whatever is cancelled now
+                # The program has run, so a late cancellation must not discard its status.
+                nursery.cancel_scope.shield = True
                 spared = leave_running
                 await _linger(host, None if spared else members, output)
             finally:
@@ -87,7 +92,7 @@ async def run_in_group(
                     if not spared:
                         killed = await _end(host, members, process, output)
                     await _dismiss(guard, alone=spared)
-                pipe_is_held = not output.ended.is_set()  # by a daemon, or by what was spared
+                pipe_is_held = not output.ended.is_set()  # By a daemon, or by a spared process.
                 output.scope.cancel()
             nursery.cancel_scope.cancel()
         if pipe_is_held:
@@ -101,7 +106,10 @@ def describe_killed(names: Sequence[str]) -> str:
 
 
 async def _linger(host: Host, members: Members | None, output: Output) -> None:
-    """In real time, since a virtual clock stands still for a program."""
+    """Give the remaining processes `LINGER` seconds to finish.
+
+    The wait is in real time, since a virtual clock stands still while a program runs.
+    """
     deadline = time.monotonic() + LINGER
     alive: Callable[[], list[Any]] = members.alive if members else list
     with host.shutdown.scope(past_grace=LINGER):
@@ -112,7 +120,7 @@ async def _linger(host: Host, members: Members | None, output: Output) -> None:
 
 
 async def _end(host: Host, members: Members, process: trio.Process, output: Output) -> list[str]:
-    """Return the names of those that were still running."""
+    """Send TERM and then KILL. Return the names of the processes that were still running."""
     if running := process.returncode is None:
         await _in_thread(members.include, process.pid)
     found = await _in_thread(members.send, signal.SIGTERM)
@@ -153,5 +161,5 @@ async def _discard_the_rest(pipe: int) -> None:
 
 
 async def _in_thread(function: Callable[..., T], *args: object) -> T:
-    # With a limiter of its own, so that users' threads cannot hold up the end of a run.
+    # The call has its own limiter, so that users' threads cannot delay the end of a run.
     return await trio.to_thread.run_sync(function, *args, limiter=trio.CapacityLimiter(1))

@@ -1,4 +1,4 @@
-"""Passing on what runs give to `ctx.progress`, and what they print, however often they do."""
+"""Reporting a run's `ctx.progress` and its output, at a limited rate."""
 
 import numbers
 from collections.abc import Callable
@@ -16,7 +16,7 @@ Send = Callable[[Reported | None, str | None], object]
 
 
 async def pass_on(ctx: Context, output: Output | None, send: Send, pause: float) -> None:
-    """Send the latest at once, and then nothing more for `pause` seconds."""
+    """Send the latest progress and output now, and nothing more for `pause` seconds."""
     progress, text = ctx._progress, output.text if output else None
     send(None if progress is None else storable_progress(ctx), text)
     await trio.sleep(pause)

@@ -1,4 +1,4 @@
-"""What a command is not given, and what no stored output may show."""
+"""Keeping secrets out of a command's environment, and out of stored output."""
 
 import itertools
 import re
@@ -16,7 +16,7 @@ _SECRET_NAME = re.compile(
     r"|(^|_)(KEY|PASS|PW|AUTH|AUTHORIZATION|DSN)(_|$)",
     re.IGNORECASE,
 )
-# These hold a place or a setting, however much their names look like those of secrets.
+# These variables hold a path or a setting, even if their names look like those of secrets.
 _PUBLIC_NAME = re.compile(
     r"PATH|HOME|SHELL|LOGNAME|USER|LANG|LC_\w+|TZ|OLDPWD|ACTORS_KEY|\w+_(ASKPASS|FILE|SOCK)",
     re.IGNORECASE,
@@ -36,9 +36,12 @@ _URL_PASSWORD = re.compile(
 
 
 def without_our_secrets(variables: Mapping[str, str]) -> dict[str, str]:
-    """A store's URL stays if it has no password, so that a command can call `actors`."""
+    """Remove our tokens and URLs. The store's URL stays if it has no password in it.
+
+    That lets a command call `actors` itself.
+    """
     kept = {k: v for k, v in variables.items() if k not in (*_TOKENS, "ACTORS_ALERTS")}
-    if mask_urls(store := kept.get("ACTORS_STORE", "")) != store:
+    if _mask_urls(store := kept.get("ACTORS_STORE", "")) != store:
         del kept["ACTORS_STORE"]
     return kept
 
@@ -60,7 +63,8 @@ def values_to_mask(variables: Mapping[str, str]) -> list[str]:
 
 def secrets_in_command(text: str) -> Iterator[str]:
     """The secrets that a shell may repeat from a command's text, as it does under `set -x`."""
-    yield from (f"`{line}'" for line in text.splitlines())  # bash quotes a syntax error so
+    # This is how bash quotes a syntax error.
+    yield from (f"`{line}'" for line in text.splitlines())
     for word, following in itertools.pairwise([*words(text), ""]):
         name, equals, value = word.partition("=")
         if re.match("-p.", word) and re.search("mysql|mariadb", text):
@@ -73,7 +77,7 @@ def secrets_in_command(text: str) -> Iterator[str]:
 
 
 def secrets_of(holders: Iterable[object]) -> list[str]:
-    """Of alerts' targets and of plug-ins, such as the dashboard, that say what theirs are."""
+    """Collect the `_secrets` of alert targets and of plug-ins such as the dashboard."""
     return [secret for each in holders for secret in getattr(each, "_secrets", ()) if secret]
 
 
@@ -81,7 +85,7 @@ def urls_in(text: str) -> list[str]:
     return [url for url in _BETWEEN_URLS.split(text.strip()) if url]
 
 
-def mask_urls(text: str) -> str:
+def _mask_urls(text: str) -> str:
     """Hide the password of each URL in the text."""
     return _URL.sub(lambda url: _URL_PASSWORD.sub(rf"\1\2{MASK}", url[0]), text)
 
@@ -96,14 +100,15 @@ class Masker:
 
     def add(self, secrets: Iterable[str]) -> None:
         known = {*self._secrets, *map(str.strip, secrets)} - {""}
-        self._secrets = sorted(known, key=len, reverse=True)  # one may be a part of another
+        # The longest come first, since one secret may contain another.
+        self._secrets = sorted(known, key=len, reverse=True)
 
     def feed(self, piece: str, *, last: bool = False) -> str:
-        """What can be shown by now. An end that may become a secret waits for the next piece."""
+        """Return the text that is safe to show. A tail that may begin a secret is held back."""
         text = self._held_url + self._mask_secrets(self._held + piece, last)
         url = None if last else _URL_SO_FAR.search(text[-LONGEST_URL:])
         self._held_url = url[0] if url else ""
-        return mask_urls(text.removesuffix(self._held_url))
+        return _mask_urls(text.removesuffix(self._held_url))
 
     def _mask_secrets(self, text: str, last: bool) -> str:
         if not self._secrets:
@@ -121,7 +126,7 @@ class Masker:
 
 
 def _unfinished(secret: str, text: str) -> int:
-    """Where the text ends in a beginning of the secret, or else the text's length."""
+    """Return where a prefix of the secret starts at the end of the text, or else its length."""
     start = max(0, len(text) - len(secret) + 1)
     while (start := text.find(secret[0], start)) >= 0:
         if secret.startswith(text[start:]):

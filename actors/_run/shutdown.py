@@ -14,6 +14,8 @@ CLEANUP_PAST_GRACE = 3
 
 
 class Shutdown:
+    """The state of a node's shutdown, which runs and actors share."""
+
     def __init__(self, grace: float) -> None:
         self._grace = grace
         self.deadline = math.inf
@@ -21,7 +23,7 @@ class Shutdown:
         self._started = trio.Event()
         self.runs_ended = False
         self.interrupted = trio.CancelScope()
-        """Around the user's block, and cancelled when Ctrl+C lands in other code of theirs."""
+        """The scope around the user's block. Ctrl+C inside a task's code cancels it."""
         self._scopes: dict[trio.CancelScope, float] = {}
 
     def begin(self, grace: float | None = None) -> None:
@@ -38,7 +40,7 @@ class Shutdown:
             await self._started.wait()
 
     def interrupt(self) -> None:
-        """Ctrl+C has landed in users' code, but is meant for the program."""
+        """Pass on to the program a Ctrl+C that has landed in a task's code."""
         self.begin(0 if self.begun else None)
         self.interrupted.cancel()
 
@@ -46,7 +48,10 @@ class Shutdown:
     def scope(
         self, *, past_grace: float = 0, at_most: float = math.inf, shield: bool = True
     ) -> Iterator[trio.CancelScope]:
-        """A cancel scope that ends `past_grace` after the grace period, whenever that comes."""
+        """A cancel scope that ends `past_grace` seconds after the grace period does.
+
+        The deadline also applies if the shutdown begins while the scope is open.
+        """
         deadline = min(trio.current_time() + at_most, self.deadline + past_grace)
         with trio.CancelScope(deadline=deadline, shield=shield) as scope:
             self._scopes[scope] = past_grace

@@ -4,24 +4,22 @@ import contextlib
 import json
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 from opentelemetry import context, propagate, trace
 from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
 
 from actors._engine.adding import Add
-from actors._engine.finishing import Finish
+from actors._engine.runs import Run
 from actors._engine.steering import RunNow
 from actors._engine.transaction import Change
+from actors._model.enums import Outcome
 from actors._model.failure import describe, trace as traceback_of
 from actors._run import tracing
 from actors._schedules import After, Once
 from actors._tasks.code import Code
 from actors._tasks.spec import Addition
-
-if TYPE_CHECKING:  # a client loads no trio
-    from actors._run.attempt import Attempt, Failed
 
 Attributes = dict[str, str | int]
 
@@ -32,6 +30,8 @@ logger = logging.getLogger("actors")
 
 
 class Tracer:
+    """The `tracing.Tracer` that `actors.otel` installs."""
+
     spans_attempts = True
 
     def __init__(self, provider: TracerProvider | None) -> None:
@@ -44,7 +44,6 @@ class Tracer:
         return carrier or None
 
     async def send(self, change: Add | RunNow, make: Callable[[Change], Awaitable[Any]]) -> Any:
-        """Make the change in a span, which becomes the parent of its runs."""
         one_shots = []
         if isinstance(change, RunNow):
             attributes: Attributes = {MESSAGE_ID: change.task_id}
@@ -63,12 +62,8 @@ class Tracer:
                 _record(span, error)
                 raise
 
-    async def process(
-        self, attempt: "Attempt", work: Awaitable["Finish | Failed"]
-    ) -> "Finish | Failed":
-        if not self.spans_attempts:
-            return await work
-        run = attempt.run
+    @contextlib.contextmanager
+    def attempt(self, run: Run) -> Iterator[tracing.RecordOutcome]:
         attributes: Attributes = {
             DESTINATION: _destination(run.definition.code),
             MESSAGE_ID: run.task_id,
@@ -80,12 +75,13 @@ class Tracer:
         }
         parent = _context_of(json.loads(run.headers) if run.headers else None)
         with self._span("process", SpanKind.CONSUMER, attributes, parent) as span:
-            result = await work
-            finish = result if isinstance(result, Finish) else result.finish
-            span.set_attribute("messaging.actors.outcome", finish.outcome.value)
-            if not isinstance(result, Finish):
-                _record(span, result.error)
-        return result
+
+            def record(outcome: Outcome, error: BaseException | None) -> None:
+                span.set_attribute("messaging.actors.outcome", outcome.value)
+                if error is not None:
+                    _record(span, error)
+
+            yield record
 
     @contextlib.contextmanager
     def step(self, code: Code) -> Iterator[None]:
@@ -122,14 +118,14 @@ class Tracer:
 
 
 def continue_in_this_process(carrier: dict[str, str]) -> None:
-    """For a task's own process. The attempt's span is the node's, so it makes no second one."""
+    """Continue the node's trace in a task's process. The node has the attempt's span."""
     tracing.tracer = tracing.tracer or Tracer(None)
     tracing.tracer.spans_attempts = False
     context.attach(_context_of(carrier))
 
 
 def _context_of(carrier: dict[str, str] | None) -> context.Context:
-    """Never the current one, which may be that in which the scheduler was opened."""
+    """Build the context from the headers alone: the current one may be the scheduler opener's."""
     with _logging_errors():
         return propagate.extract(carrier or {}, context.Context())
     return context.Context()
@@ -146,12 +142,12 @@ def _describe_all(additions: Sequence[Addition]) -> Attributes:
 
 
 def _destination(code: Code) -> str:
-    """Not the task's id, of which there are too many to name spans by."""
+    """Name a span after the code, since there are too many task ids to group spans by."""
     return "command" if code.is_command else code.short_name
 
 
 def _record(span: Span, error: BaseException) -> None:
-    """Not `record_exception`, which raises if the error's own `__str__` does."""
+    """Record an error. `span.record_exception` would raise if the error's `__str__` does."""
     kind, text = type(error), describe(error)
     name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
     span.set_attribute("error.type", name)

@@ -16,17 +16,18 @@ _UNREAD = object()
 
 
 class StoredValues:
-    """A value is rebuilt only when it is used, so one that is left alone stays as it is stored."""
+    """Maps each stored attribute to its value. One that is never used is never decoded."""
 
     def __init__(self, declared: Sequence[Stored], state: dict[str, Any]) -> None:
         self._declared = declared
         self._state = state
         self._values: dict[Stored, Any] = {}
-        self._as_read: dict[Stored, Any] = {}  # Each as plain values, to show a change.
+        # Each value as it was read, in plain form, to detect changes.
+        self._as_read: dict[Stored, Any] = {}
         self._has_deleted = False
 
     def __contains__(self, attribute: Stored) -> bool:
-        return True  # One that is not in the state has its default.
+        return True  # An attribute that is not in the state has its default.
 
     def __getitem__(self, attribute: Stored) -> Any:
         if attribute not in self._values:
@@ -55,6 +56,7 @@ class StoredValues:
             raise TypeError(f"the stored {error}. {_how_to_convert(attribute)}") from None
 
     def _watch_in_step(self, attribute: Stored) -> None:
+        """Note the value inside a step, which must not change it, since a replay skips steps."""
         if type(ctx := current()) is StepContext:
             ctx._watch(f"self.{attribute.name}", functools.partial(self._flat, attribute))
 
@@ -64,16 +66,24 @@ class StoredValues:
         return attributes.flat(attribute, self._values[attribute])
 
     def refuse_changes(self, message: str) -> None:
+        """Raise if an attribute has changed. Its name fills the `{}` in `message`."""
         for attribute in self._changes():
             raise RuntimeError(message.format(f"self.{attribute.name}"))
 
     def _changes(self) -> dict[Stored, Any]:
-        """The new values, as plain ones. `==` would miss a dict's new order, and `True` for 1."""
+        """Return the changed values in plain form.
+
+        They are compared by `repr`, since `==` would miss a dict's new order, or `True` for 1.
+        """
         now, old = {each: self._flat(each) for each in self._values}, self._as_read
         return {each: new for each, new in now.items() if repr(new) != repr(old.get(each, _UNREAD))}
 
     def save(self) -> None:
-        """Nothing is written while all have their defaults, so that a look leaves no row."""
+        """Write the changes into the state.
+
+        Nothing is stored while all attributes have their defaults, so a call that only reads an
+        addressed actor leaves no row behind.
+        """
         state = self._state
         for attribute, plain in self._changes().items():
             attributes.check_comes_back(attribute, self._values[attribute], plain)
@@ -88,11 +98,12 @@ class StoredValues:
             state |= {each.name: attributes.flat(each, self[each]) for each in absent}
 
     def _has_default(self, attribute: Stored) -> bool:
-        """A factory such as `uuid4` gives another value each time."""
+        """Whether the value is the default. That of a factory such as `uuid4` never is."""
         value = self._state.get(attribute.name, self._as_read.get(attribute, _UNREAD))
         return value is _UNREAD or bool(value == attributes.flat(attribute, attribute.factory()))
 
     def _refuse_loss(self, attribute: Stored) -> None:
+        """Raise if saving would drop stored data that today's annotation has no field for."""
         old, path = self._state.get(attribute.name), attributes.path_of(attribute)
         if loss := attributes.first_loss(old, self._as_read.get(attribute), path):
             raise TypeError(

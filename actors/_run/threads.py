@@ -1,4 +1,4 @@
-"""The threads of plain tasks. They outlast a run, since starting one costs more than most runs."""
+"""The thread pool for plain tasks. Starting a thread costs more than most runs do."""
 
 import contextlib
 import math
@@ -14,9 +14,9 @@ IDLE_TIMEOUT = 10
 
 
 class Threads:
-    """There is one for each piece of work, so none waits for another. The limiter sets the bound.
+    """An unbounded pool, so no work waits for other work. The node's limiter sets the bound.
 
-    All take from one queue, so in a burst one thread does many short pieces without a switch.
+    All threads take from one queue, so in a burst one thread does many short calls in a row.
     """
 
     def __init__(self) -> None:
@@ -26,14 +26,14 @@ class Threads:
         self._closed = False
 
     def start(self, work: Work, refuse: Callable[[Exception], object]) -> None:
-        """Call it from trio. `refuse` gets the error if the system has no thread to spare."""
+        """Start the work, from trio. `refuse` gets the error if no thread can be started."""
         if self._take_idle():
             self._work.put(work)
         else:
             trio.lowlevel.spawn_system_task(self._hold, [work], refuse)
 
     async def _hold(self, first: list[Work], refuse: Callable[[Exception], object]) -> None:
-        """The thread comes from trio, so that `trio.from_thread` works in a task."""
+        """Run a new thread. It comes from trio, so that `trio.from_thread` works in a task."""
         unlimited = trio.CapacityLimiter(math.inf)
         try:
             await trio.to_thread.run_sync(
@@ -47,7 +47,7 @@ class Threads:
             refuse(error)
 
     def close(self) -> None:
-        """Threads that are at work end after that."""
+        """End the idle threads now, and the busy ones when their work is done."""
         self._closed = True
         while self._take_idle():
             self._work.put(None)
@@ -59,7 +59,7 @@ class Threads:
         return found
 
     def _serve(self, first: list[Work]) -> None:
-        """The first piece comes in a list, so that an idle thread holds on to none."""
+        """Work until idle for too long. `first` is a list, so that no reference to it is kept."""
         first.pop()()
         while (work := self._next()) is not None:
             work()

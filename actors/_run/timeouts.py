@@ -18,12 +18,12 @@ def timed_out(timeout: timedelta, what: str) -> TaskTimeout:
 async def within(
     timeout: timedelta, work: Awaitable[T], what: str, scope: trio.CancelScope | None = None
 ) -> T:
-    """A caller that passes a `scope` sets the deadline on that, and may move it."""
+    """Await `work`, or raise `TaskTimeout`. A caller that passes `scope` owns the deadline."""
     where = None
     with scope or trio.move_on_after(timeout.total_seconds()):
         try:
             return await work
         except BaseException as error:
-            where = error  # its traceback shows where the task hung
+            where = error  # Its traceback shows where the task hung.
             raise
     raise timed_out(timeout, what) from where

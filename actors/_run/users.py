@@ -18,8 +18,8 @@ class User(NamedTuple):
 
     @classmethod
     def named(cls, name: str) -> "User":
-        """It may block, since the users may be on a directory server."""
-        import pwd  # Windows has none
+        """Look a user up. This may block, since the users may be on a directory server."""
+        import pwd  # Windows has no such module.
 
         try:
             entry = pwd.getpwnam(name)
@@ -42,5 +42,6 @@ class User(NamedTuple):
         return ids if self.is_other else {}
 
     def variables(self, ours: Mapping[str, str]) -> dict[str, str]:
+        """Return the environment for this user's command, given the service's own."""
         kept = {k: v for k, v in ours.items() if not self.is_other or _FOR_EVERYONE.fullmatch(k)}
         return kept | {"HOME": self.home, "LOGNAME": self.name, "USER": self.name}

@@ -1,4 +1,4 @@
-"""A thread that makes calls for the loop, one after another."""
+"""Making plain calls for the loop in a thread, one after another."""
 
 import contextlib
 import contextvars
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 class LentThread:
-    """The thread that has made this, which calls functions for the loop while it waits."""
+    """The thread that creates this object, which makes calls for the loop while it waits."""
 
     def __init__(self) -> None:
         self._calls = queue.SimpleQueue[Callable[[], object]]()
@@ -43,7 +43,7 @@ class LentThread:
 
 
 class _Replies:
-    """Takes replies from threads to one loop, and wakes that once for all that have gathered."""
+    """Carries replies from threads to a loop, and wakes the loop once for a whole batch."""
 
     def __init__(self) -> None:
         self._token = trio.lowlevel.current_trio_token()
@@ -68,7 +68,7 @@ _replies = trio.lowlevel.RunVar[_Replies | None]("replies", None)
 
 
 class Worker:
-    """Make it on the loop."""
+    """A queue of calls for one thread. Create it on the loop, and run `serve` in the thread."""
 
     def __init__(self) -> None:
         self._calls: queue.SimpleQueue[Call | None] = queue.SimpleQueue()
@@ -81,11 +81,11 @@ class Worker:
         return call
 
     def close(self) -> None:
-        """Let the thread go after the calls that it has."""
+        """Let `serve` return after the calls that are queued."""
         self._calls.put(None)
 
     def serve(self) -> None:
-        """The body of the thread."""
+        """Make the calls. Each is made in its own frame, so that a waiting thread keeps none."""
         while self._serve_one():
             pass
 
@@ -114,7 +114,8 @@ class LentWorker(Worker):
         self._context: contextvars.Context | None = None
 
     def submit(self, function: Callable[..., object], *args: object) -> Call:
-        if self._context is None:  # its calls share one, as in a thread of their own
+        # The calls share one context, as they would in a thread of their own.
+        if self._context is None:
             self._context = contextvars.copy_context()
         call: Call = Question((function, args))
         self._post(functools.partial(self._context.run, self._make, call))

@@ -2,19 +2,23 @@
 
 import contextvars
 from collections import deque
-from typing import Any
+from typing import Protocol
 
 import trio
 
-from actors.core._mailbox import Mailbox
-
 SLICE = 256
-"""Messages handled before the host's own tasks get the loop back."""
+"""How many messages are handled before the host's own tasks get the loop back."""
 
 FOLLOW_UPS = 16
-"""A slice grows by this for each mailbox already in line, so a busy host cannot outrun it."""
+"""A slice grows by this for each mailbox in line, so that a busy host cannot outrun it."""
 
 ASKS_PER_CHECKPOINT = 64
+
+
+class TurnTaker(Protocol):
+    """A mailbox, as the dispatcher sees it."""
+
+    def _take_turn(self) -> None: ...
 
 
 class Line:
@@ -24,16 +28,18 @@ class Line:
 
     def __init__(self, dispatcher: "Dispatcher") -> None:
         self.dispatcher = dispatcher
-        self.mailboxes: deque[Mailbox[Any]] = deque()
-        self.asleep = False  # the dispatcher, so whoever joins the line has to wake it
+        self.mailboxes: deque[TurnTaker] = deque()
+        self.asleep = False  # Whether the dispatcher sleeps, so that whoever joins must wake it.
 
-    def join(self, mailbox: Mailbox[Any]) -> None:
+    def join(self, mailbox: TurnTaker) -> None:
         self.mailboxes.append(mailbox)
         if self.asleep:
             self.dispatcher.wake()
 
 
 class Dispatcher:
+    """Serves the actors that take single messages first, and then those that take batches."""
+
     def __init__(self) -> None:
         self.singles, self.batches = Line(self), Line(self)
         self._task: trio.lowlevel.Task | None = None
@@ -61,14 +67,14 @@ class Dispatcher:
         self.singles.asleep = self.batches.asleep = False
         trio.lowlevel.reschedule(self._task)
 
-    def serve_now(self, mailbox: Mailbox[Any]) -> bool:
-        """Serve an `ask`, and the mail that it causes. Say whether to let other tasks run."""
-        # In the dispatcher's context, so that the asker and the actors share no variables.
+    def serve_now(self, mailbox: TurnTaker) -> bool:
+        """Serve an `ask` and the mail that it causes. Return whether the asker should yield."""
+        # This runs in the dispatcher's context, so the asker and the actors share no variables.
         self._context.run(self._serve_with_follow_ups, mailbox)
         self._asks += 1
         return self._asks % ASKS_PER_CHECKPOINT == 0
 
-    def _serve_with_follow_ups(self, mailbox: Mailbox[Any]) -> None:
+    def _serve_with_follow_ups(self, mailbox: TurnTaker) -> None:
         mailbox._take_turn()
         self._serve(SLICE)
 

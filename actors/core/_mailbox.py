@@ -2,14 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import trio
 
 from actors._errors import ActorsError
-
-if TYPE_CHECKING:
-    from actors.core._dispatcher import Line
+from actors.core._dispatcher import Line
 
 M = TypeVar("M")
 
@@ -31,13 +29,15 @@ class Question(Generic[M]):
         self._wake: trio.Event | None = None
 
     def answer(self, value: object = None) -> None:
+        """Have `reply` return the value."""
         self._reply(value, None)
 
     def refuse(self, error: BaseException) -> None:
+        """Have `reply` raise the error."""
         self._reply(None, error)
 
     async def reply(self) -> Any:
-        """Wait for the reply. It is no checkpoint if the reply is there already."""
+        """Wait for the reply. This is not a checkpoint if the reply is there already."""
         if not self._replied:
             if self._wake is None:
                 self._wake = trio.Event()
@@ -54,17 +54,19 @@ class Question(Generic[M]):
 
 
 class Mailbox(Generic[M]):
+    """The sending side of a `Child`."""
+
     __slots__ = ("_deferred", "_line", "_mail", "name")
 
     name: str
-    _mail: deque[Any] | list[Any] | None  # None spares an idle actor the memory
+    _mail: deque[Any] | list[Any] | None  # `None` when empty, to save an idle actor memory.
     _deferred: deque[Any] | None
-    _line: "Line | None"
-    """Where it queues for a turn. `None` while it is in line, handling mail or not running."""
+    _line: Line | None
+    """The line to join when mail comes. It is `None` unless the actor is running and idle."""
 
     @property
     def closed(self) -> bool:
-        """Whether no actor will ever serve it again."""
+        """Whether the actor has stopped for good, so that no mail will be handled again."""
         raise NotImplementedError
 
     @property
@@ -114,7 +116,7 @@ class Mailbox(Generic[M]):
         if (line := self._line) is None:
             self.send(question)
             return await question.reply()
-        # Served in the asker's own task, which spares it two trips through trio's loop.
+        # The message is handled in the asker's own task, which saves two trips through the loop.
         self._line, self._mail = None, [question]
         if line.dispatcher.serve_now(self):
             await trio.lowlevel.cancel_shielded_checkpoint()
@@ -125,7 +127,7 @@ class Mailbox(Generic[M]):
         raise NotImplementedError
 
     def _pop(self, mail: deque[Any] | list[Any]) -> Any:
-        if isinstance(mail, list):  # a list is cheaper for one message, a deque for many
+        if isinstance(mail, list):  # A list is cheaper for one message, and a deque for many.
             mail = self._mail = deque(mail)
         return mail.popleft()
 

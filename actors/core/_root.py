@@ -8,7 +8,7 @@ from typing import Any
 import trio
 
 from actors._values import Duration
-from actors.core._child import Child
+from actors.core._actor import Child
 from actors.core._dispatcher import Dispatcher
 from actors.core._supervisor import Strategy, Supervisor
 
@@ -41,7 +41,9 @@ async def supervise(
             with host.block:
                 yield root
         except BaseException as raised:
-            error = raised  # kept from the nursery, which would wrap it in a group
+            # The error is raised outside the nursery, so that it is not wrapped in an
+            # ExceptionGroup.
+            error = raised
         root.stop()
         while not host.done.is_set():
             try:
@@ -67,6 +69,7 @@ class Root(Child[Any]):
         self._host.leave.set()
 
     async def wait_until_stopped(self) -> None:
+        """Wait until every actor of the tree has stopped."""
         await self._host.done.wait()
 
 

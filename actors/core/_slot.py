@@ -14,7 +14,7 @@ logger = logging.getLogger("actors.core")
 
 
 class Slot:
-    """Each job still has a trio task of its own. A slot that has been cancelled is not reused."""
+    """Runs one job at a time, each in a new trio task. A cancelled slot is not reused."""
 
     __slots__ = ("cancel_called", "nursery")
 
@@ -35,7 +35,8 @@ class Slot:
                     self.nursery.cancel_scope.cancel()
                 self.nursery.start_soon(*first_job, name=name)
                 await trio.sleep_forever()
-        except Exception:  # jobs catch their errors, but not trio's for a nursery left open
+        # Jobs catch their own errors, but not the one that trio raises for a nursery left open.
+        except Exception:
             logger.exception("a job has ended badly")
         finally:
             self.cancel_called = True

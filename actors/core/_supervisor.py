@@ -11,8 +11,7 @@ import trio
 
 from actors._errors import ActorsError
 from actors._values import Duration, choice, duration, integer
-from actors.core._actor import Actor
-from actors.core._child import Child, Restart
+from actors.core._actor import Actor, Child, Restart
 from actors.core._dispatcher import Line
 from actors.core._slot import Slot, logger
 
@@ -27,17 +26,17 @@ class TooManyRestarts(ActorsError):
 class Strategy(StrEnum):
     """Which children a failure restarts."""
 
-    ONE_FOR_ONE = "one_for_one"  # the one that failed
-    ONE_FOR_ALL = "one_for_all"  # all of them
-    REST_FOR_ONE = "rest_for_one"  # that one, and those after it
+    ONE_FOR_ONE = "one_for_one"  # Only the child that failed.
+    ONE_FOR_ALL = "one_for_all"  # All children.
+    REST_FOR_ONE = "rest_for_one"  # That child, and those that started after it.
 
 
 class Intensity:
-    """Counts failures in a sliding window, apart for each key."""
+    """Counts failures in a sliding window, separately for each key."""
 
     def __init__(self, within: float) -> None:
         self.within = within
-        self._failures: dict[Hashable, deque[float]] = {}  # the latest to fail comes last
+        self._failures: dict[Hashable, deque[float]] = {}  # Ordered by their latest failure.
 
     def record(self, key: Hashable) -> int:
         """Note a failure now, and return how many `key` has had within the window."""
@@ -64,10 +63,10 @@ class Supervisor(Actor[Any]):
     subtree, and every mailbox there keeps its mail.
     """
 
-    shutdown = math.inf  # each child has a limit of its own
+    shutdown = math.inf  # Each child has a limit of its own.
 
     _lines: tuple[Line, Line]
-    """Where its children queue for a turn: those that take single messages, and batches."""
+    """Where its children queue for a turn: one line for single messages, and one for batches."""
 
     def __init__(
         self,
@@ -134,7 +133,7 @@ class Supervisor(Actor[Any]):
         if self._nursery is not None:
             # A job must not inherit the context variables of whoever sent the last message.
             Context().run(self._nursery.start_soon, job, *args, name=name)
-        else:  # its nursery opens on the loop's next pass, and its children need not wait
+        else:  # The nursery opens on the loop's next pass, but the children start at once.
             self._early_jobs.append(lambda nursery: nursery.start_soon(job, *args, name=name))
 
     def _start_all(self, children: Iterable[Child[Any]]) -> None:
@@ -180,7 +179,7 @@ class Supervisor(Actor[Any]):
     async def _restart_with_siblings(self, failed: Child[Any], pause: float) -> None:
         async with self._restarting:
             covered = list(self.mailbox.children.values())
-            if failed.running or failed.closed:  # a sibling's restart has covered it
+            if failed.running or failed.closed:  # A sibling's restart has dealt with this child.
                 return
             if self._strategy is Strategy.REST_FOR_ONE:
                 covered = covered[covered.index(failed) :]

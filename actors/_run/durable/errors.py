@@ -12,7 +12,7 @@ from actors._engine.children import ChildFailure
 from actors._engine.history import as_record
 from actors._errors import StepMismatch, TaskFailed
 from actors._model.failure import describe
-from actors._run.sent_errors import dump_error, find_class, load_error
+from actors._run.error_codec import dump_error, find_class, load_error
 
 _OF_OS_ERROR = ("errno", "strerror", "filename", "filename2")
 
@@ -44,6 +44,7 @@ def _packed(value: object) -> str | None:
 
 
 def error_of(step: StepRow) -> BaseException:
+    """Rebuild the error that a saved step or child ended with."""
     assert step.error is not None
     if not step.children:
         return _rebuilt(json.loads(step.error))
@@ -54,7 +55,7 @@ def error_of(step: StepRow) -> BaseException:
 
 
 def _rebuilt(stored: dict[str, Any]) -> BaseException:
-    """Of the very class if that reads the same, and otherwise of a subclass that has its text."""
+    """Use the original class if its text comes out the same, and otherwise a subclass."""
     alike = stored["alike"]
     error = load_error(alike, (), list(map(_rebuilt, stored["members"])))
     kind: Any = find_class(*alike["classes"][0])

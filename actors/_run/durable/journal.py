@@ -19,11 +19,17 @@ from actors._engine.runs import Lease, Run
 from actors._engine.steps import Receive, SaveSteps, StepChange, Stretch, key_of
 from actors._errors import Snooze, StepMismatch, UnstorableResult, chain_of
 from actors._model.times import micros, span
-from actors._run.durable.calls import Call, Identifier, digest_of, shown
 from actors._run.durable.errors import dump_step_error, error_of
 from actors._run.durable.link import Link
-from actors._run.durable.matching import MAX_STEPS, Matcher
-from actors._run.durable.step import StepTry
+from actors._run.durable.matching import (
+    MAX_STEPS,
+    Invocation,
+    Invocations,
+    Matcher,
+    digest_of,
+    shown,
+)
+from actors._run.durable.step import StepAttempt
 from actors._run.durable.waits import Waiting, Waits
 from actors._run.errors import explained, own_error
 from actors._run.host import Host
@@ -38,7 +44,7 @@ from actors._tasks.retry import retry_delay
 from actors._tasks.spec import Addition, default_id_of, unique_id
 
 MAX_SAVED_LENGTH = 256 * 2**20
-"""Of the results of one job's steps together, which each replay reads."""
+"""The limit for all results of one job's steps together, since each replay reads them all."""
 
 ADDS_PER_CHECKPOINT = 200
 
@@ -46,25 +52,26 @@ _NOW = Once()
 
 
 class Journal:
-    """Its methods are called from trio, and `undo` from anywhere."""
+    """Has a method for each kind of durable call. All but `undo` must be called from trio."""
 
     def __init__(self, host: Host, run: Run, ctx: Context, link: Link, instance: object) -> None:
         saved = run.saved.steps if run.saved else ()
         self._host, self._run, self._ctx, self._link = host, run, ctx, link
         self._lease = Lease(*key_of(run), run.claim, None)
-        self._identifier = Identifier(host.shared, instance)
+        self._invocations = Invocations(host.shared, instance)
         self._matcher = Matcher(key_of(run), saved)
         self._length = sum(len(step.result or "") for step in saved)
         self._only_replays = run.only_replays
         self._unsaved: dict[int, StepRow] = {}
-        self._under_way: set[int] = set()  # The positions of those that a request carries.
-        self._raised: dict[int, tuple[BaseException, int]] = {}  # By the id of the error.
+        self._under_way: set[int] = set()  # The positions of the steps that are being saved.
+        # The errors raised into the body, by their `id`, each with the position of its step.
+        self._raised: dict[int, tuple[BaseException, int]] = {}
         self._mismatch: StepMismatch | None = None
-        self._mismatched_calls: Sequence[int] = ()  # A retry starts their children again.
+        self._mismatched_calls: Sequence[int] = ()  # A retry starts these calls' children again.
         self._matching = threading.Lock()
         self._awaited: set[int] = set()  # The positions of the calls whose children it waits for.
         self.waits = Waits(link)
-        self.interrupted: list[Origin] = []  # The calls that were cancelled under the body.
+        self.interrupted: list[Origin] = []  # The calls that were cancelled.
         self.on_caught_up: Callable[[], None] = lambda: None
 
     @property
@@ -83,6 +90,7 @@ class Journal:
             raise ending
 
     def stretch(self, error: BaseException | None) -> Stretch:
+        """Summarise the run for the store. The steps that caused `error` are to run again."""
         forgotten = {self._raised[id(e)][1] for e in chain_of(error) if id(e) in self._raised}
         return Stretch(
             unsaved=list(self._unsaved.values()),
@@ -101,7 +109,7 @@ class Journal:
     async def step(
         self, origin: Origin, function: Any, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> object:
-        call = self._identifier.step(function, args, kwargs)
+        call = self._invocations.step(function, args, kwargs)
         step = self._match(origin, StepKind.STEP, call.code.name, call.text)
         await self._begin(origin, step)
         while step.finished_at is None:
@@ -109,8 +117,8 @@ class Journal:
             await self._try(origin, step, call)
         return self._outcome_of(step, call.code)
 
-    async def _try(self, origin: Origin, step: StepRow, call: Call) -> None:
-        run = StepTry(self._host, self._ctx, self._key_of(step), call, self._run.actors)
+    async def _try(self, origin: Origin, step: StepRow, call: Invocation) -> None:
+        run = StepAttempt(self._host, self._ctx, self._key_of(step), call, self._run.actors)
         try:
             returned = await run.run(origin.thread)
         except Exception as raised:
@@ -132,7 +140,8 @@ class Journal:
             step.result, step.finished_at = self._dump(returned, call.code), self._link.now()
             origin.has_outcome = True
             await self._save(step)
-        except UnstorableResult as error:  # It is saved, or each replay would run the step again.
+        # The failure is saved, or each replay would run the step again.
+        except UnstorableResult as error:
             await self._fail(step, error)
 
     async def _fail(self, step: StepRow, error: Exception) -> NoReturn:
@@ -153,7 +162,10 @@ class Journal:
     # Sleeps and letters
 
     async def sleep(self, origin: Origin, end: timedelta | datetime) -> None:
-        """Branches take their turns in any order, so each prefers a sleep of its own length."""
+        """Sleep until `end`.
+
+        Branches are replayed in any order, so each prefers a saved sleep of the same length.
+        """
         match, wanted = self._matcher.sleep, digest(str(end))
         step = match(
             lambda s: s.in_body if origin.in_body else not s.in_body and s.digest == wanted
@@ -199,7 +211,7 @@ class Journal:
         self, origin: Origin, task: Any, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> object:
         self._refuse_held(task, own=True)
-        call = self._identifier.child(task, args, kwargs)
+        call = self._invocations.child(task, args, kwargs)
         step = self._match(origin, StepKind.CALL, call.code.name, call.text)
         return self._outcome_of(await self._children(origin, step, [call]), call.code)
 
@@ -207,7 +219,7 @@ class Journal:
         self._refuse_held(task, own=True)
         calls = []
         for item in items:
-            calls.append(self._identifier.child(task, [item], {}))
+            calls.append(self._invocations.child(task, [item], {}))
             if len(calls) > MAX_STEPS:
                 break
             if not len(calls) % ADDS_PER_CHECKPOINT:
@@ -224,7 +236,9 @@ class Journal:
             texts += await self._ask(CollectResults, step.position, len(texts))
         return [self._rebuilt(each, code) for each in texts]
 
-    async def _children(self, origin: Origin, step: StepRow, calls: Sequence[Call]) -> StepRow:
+    async def _children(
+        self, origin: Origin, step: StepRow, calls: Sequence[Invocation]
+    ) -> StepRow:
         await self._begin(origin, step)
         self._awaited.add(step.position)
         additions = []
@@ -249,7 +263,7 @@ class Journal:
     ) -> None:
         self.raise_if_over()
         self._refuse_held(task, own=False)  # A job lets go of its own actor before its undos.
-        call = self._identifier.child(task, args, kwargs)
+        call = self._invocations.child(task, args, kwargs)
         if not call.code.is_command:
             stored_name(call.code.target)  # Any node may have to find it, weeks from now.
         step = self._match(origin, StepKind.UNDO, call.code.name, call.text)
@@ -264,7 +278,7 @@ class Journal:
                 "it ends: call the method on self, or use ctx.then"
             )
 
-    def _addition(self, step: StepRow, item: int, call: Call) -> Addition:
+    def _addition(self, step: StepRow, item: int, call: Invocation) -> Addition:
         stem = default_id_of(call.code, actor_of(call.task))
         name = unique_id(stem, f"{digest(f'{self._key_of(step)} {item}'):016x}")
         options: Any = {"id": name, "data": call.data, "keep_result": step.kind != StepKind.UNDO}
@@ -292,7 +306,7 @@ class Journal:
         return matcher.new(kind, name, wanted, shown(text), now, in_body=origin.in_body, size=size)
 
     async def _begin(self, origin: Origin, step: StepRow) -> None:
-        """A replay that is only to find undos goes as far as the saved steps do."""
+        """Begin a call. A replay that only finds undos stops at the first unfinished one."""
         if self._only_replays and self.has_caught_up:
             self.on_caught_up()
         while self._only_replays and step.finished_at is None:
@@ -337,7 +351,10 @@ class Journal:
             ) from None
 
     async def _ask(self, request: Callable[..., StepChange], *details: object) -> Any:
-        """It carries all that is unsaved. If it is cancelled, the run's result carries that."""
+        """Send a request to the store, together with all unsaved steps.
+
+        If the request is cancelled, those steps are saved with the run's result.
+        """
         carried = {
             at: step for at, step in list(self._unsaved.items()) if at not in self._under_way
         }

@@ -1,4 +1,4 @@
-"""A durable function's way to its store."""
+"""A durable function's connection to the store."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -15,15 +15,19 @@ RETRY_PAUSE = 0.5
 
 
 class Link(Protocol):
-    """Its methods are called from trio."""
+    """Implemented on a node and in a task's own process. Its methods are called from trio."""
 
-    def now(self) -> int: ...
+    def now(self) -> int:
+        """The time by the store's clock, in microseconds."""
 
     async def ask(self, change: StepChange) -> Any:
         """Make the change. If the run has lost its lease, that ends the run."""
 
     async def news(self, seen: int, until: int | None) -> int:
-        """Wait until a letter may have come or a child ended, or `until`. Return a new `seen`."""
+        """Wait for a letter, for the end of a child, or until `until`.
+
+        Return the count of such news so far. The caller passes that as `seen` the next time.
+        """
 
 
 class StoreLink:
@@ -56,7 +60,7 @@ class StoreLink:
         return answer
 
     def hear(self, version: object) -> None:
-        """The version differs whenever a letter has been posted or a child has ended."""
+        """Wake the waiting calls if `version` is new, as it is after a letter or a child's end."""
         if version != self._version:
             self._version, self._count = version, self._count + 1
             for listener in self._listeners:

@@ -1,4 +1,4 @@
-"""One try at a step's function."""
+"""One attempt at a step's function."""
 
 import math
 from collections.abc import Callable, Collection
@@ -8,7 +8,7 @@ import trio
 
 from actors._run import tracing
 from actors._run.caller import Caller
-from actors._run.durable.calls import Call
+from actors._run.durable.matching import Invocation
 from actors._run.host import Host, ThreadMiddleware
 from actors._run.timeouts import within
 from actors._run.worker import LentThread
@@ -17,11 +17,11 @@ from actors._tasks.context import Context, StepContext
 from actors._tasks.current import activity
 
 
-class StepTry:
-    """It is the current activity meanwhile, so `actors.current()` has the step's own key."""
+class StepAttempt:
+    """It is the current activity while it runs, so `actors.current()` has the step's own key."""
 
     def __init__(
-        self, host: Host, ctx: Context, key: str, call: Call, actors: Collection[str]
+        self, host: Host, ctx: Context, key: str, call: Invocation, actors: Collection[str]
     ) -> None:
         self.host = host
         self.task_id = ctx.task_id
@@ -38,7 +38,7 @@ class StepTry:
         self._ctx._is_ended_by_itself = True
 
     def accepts_late_return(self) -> bool:
-        """Work that was done in full has to be saved, or it would be neither kept nor undone."""
+        """A finished step has to be saved, or its work would be neither kept nor undone."""
         return trio.current_time() < self._deadline and not self._ctx._step_saw_cancel
 
     async def run(self, thread: LentThread | None) -> object:

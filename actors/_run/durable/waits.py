@@ -17,7 +17,7 @@ class Waiting(BaseException):
 
 
 class Waits:
-    """The first of the calls that wait keeps watch for all of them."""
+    """The calls of a run that are waiting. One of them at a time watches the store for all."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -26,11 +26,12 @@ class Waits:
         self._listening = trio.CancelScope()
         self._at_work = self._calls = 0
         self.seen = 0
+        # The waits for which the body was unwound.
         self.unwound_for: list[StepRow] = []
 
     @contextlib.contextmanager
     def call(self) -> Iterator[None]:
-        """Around each durable call."""
+        """Count a durable call as under way."""
         self._count(+1)
         try:
             yield
@@ -44,7 +45,10 @@ class Waits:
             self._listening.cancel()
 
     async def park(self, step: StepRow, seen: int) -> None:
-        """Return when the step may be over. `seen` is from before the last look at the store."""
+        """Return when the step may be over, or raise `Waiting` if the whole job is now waiting.
+
+        `seen` is the value of `self.seen` from before the caller last asked the store.
+        """
         if seen != self.seen:
             return
         with trio.CancelScope() as scope:
@@ -80,6 +84,7 @@ class Waits:
                     scope.cancel()
 
     async def is_quiet(self) -> bool:
+        """Let other tasks run for a while, and return whether no call began or ended."""
         calls = self._calls
         for _ in range(QUIET_TICKS):
             await trio.lowlevel.checkpoint()

@@ -1,4 +1,4 @@
-"""An attempt at a task that has the option `process`, from the node's side."""
+"""A run of a task that has the option `process`, from the node's side."""
 
 import contextlib
 import signal
@@ -19,12 +19,12 @@ from actors._errors import ProcessFailed, Snooze
 from actors._resources import describe_exit
 from actors._run.durable.link import StoreLink
 from actors._run.durable.waits import Waiting
+from actors._run.error_codec import load_error
 from actors._run.host import Host, ThreadMiddleware
 from actors._run.output import Output
 from actors._run.process_group import Exit, describe_killed
 from actors._run.processes.process import TaskProcess
 from actors._run.processes.protocol import Environment, Reply, Request
-from actors._run.sent_errors import load_error
 from actors._run.tracing import current_trace
 from actors._tasks.code import Code
 from actors._tasks.context import Context
@@ -44,6 +44,7 @@ async def run_in_process(
     take_stretch: Callable[[Stretch], None],
     timer: trio.CancelScope | None,
 ) -> Effects:
+    """Make the run in a process of the pool or in a new one. Return its effects, or raise."""
     code, borrow = run.definition.code, run.definition.is_pooled and host.borrow_process
     async with borrow(code) if borrow else _for_one_run(host, output) as process:
         request = _request(host, run, link.now(), process, is_last=not borrow)
@@ -63,7 +64,10 @@ async def run_in_process(
 
 
 def _suspend(timer: trio.CancelScope | None) -> Callable[[], None]:
-    """Return how to resume it. Otherwise a short timeout would kill each process as it starts."""
+    """Pause the timeout, and return a function that resumes it.
+
+    Otherwise a short timeout would kill each process of the pool while it imports the task.
+    """
     if timer is None:
         return lambda: None
     left = timer.deadline - trio.current_time()
@@ -84,7 +88,8 @@ async def _for_one_run(host: Host, output: Output) -> AsyncIterator[TaskProcess]
         except Exception:
             nursery.cancel_scope.cancel()
             raise
-        nursery.cancel_scope.shield = True  # It has run, whatever is cancelled now.
+        # The task has run, so a late cancellation must not discard its reply.
+        nursery.cancel_scope.shield = True
 
 
 def _request(host: Host, run: Run, now: int, process: TaskProcess, *, is_last: bool) -> Request:
@@ -124,7 +129,7 @@ def _environment(host: Host, code: Code) -> Environment:
 
 
 def _loaded_sources() -> dict[str, tuple[str, str]]:
-    """Modules of a task folder as this process loaded them; their files may have changed since."""
+    """Return a task folder's modules as they were loaded, since their files may have changed."""
     loaders = {
         name: getattr(module, "__loader__", None) for name, module in sys.modules.copy().items()
     }

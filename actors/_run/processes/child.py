@@ -1,4 +1,4 @@
-"""The main program of a task's process: attempts, one after another, made as a node makes them."""
+"""The main program of a task's process. It makes one attempt after another, as a node does."""
 
 import contextlib
 import functools
@@ -30,13 +30,13 @@ from actors._loops.signals import receiving
 from actors._model.enums import Outcome
 from actors._model.failure import trace
 from actors._run.attempt import Attempt, CancelReason, Failed
+from actors._run.error_codec import dump_error
 from actors._run.host import Host
 from actors._run.instance import Instance
 from actors._run.processes.importing import load, load_carry
 from actors._run.processes.protocol import Environment, Reply, Request
 from actors._run.processes.streams import Streams
 from actors._run.progress import storable_progress
-from actors._run.sent_errors import dump_error
 from actors._run.shutdown import Shutdown
 from actors._tasks.code import code_of
 from actors._tasks.context import Context
@@ -65,7 +65,7 @@ class _Child:
         self._pid = os.getpid()
 
     def serve(self, request: Request | None) -> None:
-        """A module may run a loop of its own at its top level, so imports happen outside ours."""
+        """Serve requests. Imports happen outside our loop, since a module may run its own."""
         assert request is not None
         assert request.environment is not None
         with runner_on(request.environment.loop) as run:
@@ -80,12 +80,12 @@ class _Child:
                 self._loaded[request.code] = target, request.environment
                 self._channel.send_blocking("loaded")
                 request = run(self._serve_while_loaded, request)
-        if self._is_terminated:  # The sender of that signal may not be the node.
+        if self._is_terminated:  # Die of the signal, since its sender may not be the node.
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)
 
     async def _serve_while_loaded(self, request: Request) -> Request | None:
-        """Return the first request that needs an import."""
+        """Serve requests until one needs an import, and return that one."""
         send, requests = trio.open_memory_channel[Request | None](math.inf)
         host = self._new_host(*self._loaded[request.code])
         with receiving(signal.SIGTERM) as signals, contextlib.closing(host.threads):
@@ -141,7 +141,7 @@ class _Child:
         )
 
     def _report_progress(self, ctx: Context) -> None:
-        """From a thread, because the task may never yield to the loop."""
+        """Send progress from a thread, because the task may never yield to the loop."""
 
         def keep_sending() -> None:
             sent = None
@@ -159,7 +159,7 @@ class _Child:
         self._attempt = attempt = Attempt(host, run, instance)
         attempt.link, attempt.scope = self._link, (scope := trio.CancelScope())
         async with trio.open_nursery() as nursery:
-            # In a task of its own, so that no context variable of this run reaches the next.
+            # Each run gets a new trio task, so that none of its context variables reach the next.
             nursery.start_soon(_perform, attempt, scope, nursery, request.trace)
         assert attempt.result is not None
         return _reply_for(attempt.result)
@@ -188,7 +188,7 @@ async def _perform(
 
 @functools.cache
 def _definition_of(target: object) -> Definition:
-    """The node keeps the time, and ends this process when it is up."""
+    """Define the task without the options that the node enforces, such as the timeout."""
     here = {"process": False, "timeout": None, "on_give_up": None}
     return define(code_of(target), here, schedule=True, data=True)
 
@@ -220,7 +220,7 @@ def _reply_for(result: Finish | Failed) -> Reply:
 
 
 class _RemoteLink:
-    """The link to the store by way of the node. Its time runs on from what the node has told it."""
+    """The link to the store by way of the node. Its clock is set by each message from the node."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel

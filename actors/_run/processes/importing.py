@@ -17,6 +17,7 @@ from actors._tasks.names import find
 
 
 def load(name: str, environment: Environment) -> object:
+    """Run the app's setup once, and import the task's code."""
     file = environment.file
     sys.path[:], sys.argv[:] = environment.path, [file or ""]
     _finder().sources |= environment.sources
@@ -24,7 +25,8 @@ def load(name: str, environment: Environment) -> object:
     try:
         _set_up(environment.setup)
         module, _, attribute = name.partition(":")
-        if file and module in ("__main__", Path(file).name):  # the scheduler's own script
+        # The task is in the scheduler's own script.
+        if file and module in ("__main__", Path(file).name):
             module = Path(file).stem
         if file and module not in sys.modules and _origin(module) != file:
             _finder().files[module] = file
@@ -34,7 +36,7 @@ def load(name: str, environment: Environment) -> object:
 
 
 def load_carry(target: object, environment: Environment) -> Carry:
-    """A variable that cannot be imported gets a stand-in, which passes its value on."""
+    """Import the carried variables. One that cannot be imported gets a stand-in for its value."""
     variables: list[ContextVar[object]] = []
     for name, import_name in environment.carry.items():
         try:
@@ -52,9 +54,11 @@ def _set_up(setup: str | None) -> None:
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Imports modules from the sources that the node has sent, or from files off the path."""
+
     def __init__(self) -> None:
         self.sources: dict[str, tuple[str, str]] = {}
-        self.files: dict[str, str] = {}  # Those of modules that are not on the path.
+        self.files: dict[str, str] = {}  # The files of the modules that are not on the path.
 
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
         if name in self.files:

@@ -34,7 +34,7 @@ _BOOT = (
 
 
 class TaskProcess:
-    """One task calls `live`, and others call `run`, one at a time."""
+    """One trio task awaits `live` for the life of the process. Others call `run`, one at a time."""
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -44,12 +44,13 @@ class TaskProcess:
         self._replied = trio.Event()
         self._listeners: dict[str, Callable[..., object]] = {}
         self._nursery: trio.Nursery | None = None
-        self.loaded: dict[str, object] = {}  # The code that it has imported, by name.
-        self.pid = 0  # It is known from the first reply on.
+        self.loaded: dict[str, object] = {}  # The code that the process has imported, by name.
+        self.pid = 0  # Known from the first reply on.
         self.runs = 0
-        self.reply: Reply | None = None  # That to the last request.
-        self.exit: Exit | Exception | None = None  # It is `None` if the node has ended the process.
-        self._exited = trio.Event()  # What it has started may take some seconds more to end.
+        self.reply: Reply | None = None  # The reply to the last request.
+        self.exit: Exit | Exception | None = None  # Stays `None` if the node ends the process.
+        self._exited = trio.Event()  # The process has exited, but its children may live on.
+        # The process and all its children have ended.
         self.ended = trio.Event()
 
     @property
@@ -57,7 +58,7 @@ class TaskProcess:
         return not (self._exited.is_set() or self.ended.is_set() or self._scope.cancel_called)
 
     async def live(self, output: Output) -> None:
-        """Run it until it exits, or is ended. `output` gets what no run's own pipe does."""
+        """Run the process until it ends. `output` gets what it prints outside a run's own pipe."""
         descriptor = self._theirs.fileno()
         # -P keeps the working directory from hiding this package. -u keeps output in order.
         command = [sys.executable, "-P", "-u", "-X", "faulthandler", "-c", _BOOT, _HOME]
@@ -74,7 +75,7 @@ class TaskProcess:
                             on_exit=self._exited.set,
                             pass_fds=[descriptor],
                         )
-                except Exception as error:  # as when the system has no process to spare
+                except Exception as error:  # The system may have no process to spare.
                     self.exit = error
                 finally:  # A fork of the process may still have its end of the socket.
                     self._theirs.shutdown(socket.SHUT_RDWR)
@@ -110,7 +111,7 @@ class TaskProcess:
         output: Output,
         on_loaded: Callable[[], None],
     ) -> None:
-        """It leaves the `reply`, if there is one. Cancelling it ends the process."""
+        """Make one run, and leave any answer in `reply`. Cancelling this ends the process."""
         self.runs, self.reply, self._replied = self.runs + 1, None, trio.Event()
         if self.ended.is_set():
             return
@@ -140,7 +141,8 @@ class TaskProcess:
 
     async def _send(self, request: Request, pipe: int | None) -> None:
         try:
-            with contextlib.suppress(trio.ClosedResourceError, OSError):  # It has ended.
+            # The process may have ended.
+            with contextlib.suppress(trio.ClosedResourceError, OSError):
                 await self._channel.send("run", request, descriptors=[] if pipe is None else [pipe])
         finally:
             if pipe is not None:
@@ -152,7 +154,7 @@ class TaskProcess:
             await self.ended.wait()
 
     async def _collect(self, pipe: int, output: Output, scope: trio.CancelScope) -> None:
-        """All that the run has printed is in the pipe by the time that `scope` is cancelled."""
+        """Read a run's output. All of it is in the pipe by the time that `scope` is cancelled."""
         os.set_blocking(pipe, False)
         with scope:
             await _read_to_end(pipe, output.feed)
@@ -169,7 +171,7 @@ class TaskProcess:
 
 
 def _report(ctx: Context, key: str, progress: Reported) -> None:
-    if key == ctx.key:  # The last report of the run before may come late.
+    if key == ctx.key:  # The previous run's last report may arrive late.
         ctx.progress(*progress)
 
 
@@ -182,7 +184,7 @@ async def _read_to_end(pipe: int, take: Callable[[bytes], Awaitable[object]]) ->
 
 
 async def _discard(pipe: int) -> None:
-    """A run has left a subprocess, which SIGPIPE would kill if its output had no reader."""
+    """Drain the pipe of a subprocess that a run has left behind, which SIGPIPE would kill."""
     try:
         await _read_to_end(pipe, lambda _: trio.lowlevel.checkpoint())
     finally:
@@ -190,7 +192,7 @@ async def _discard(pipe: int) -> None:
 
 
 class _LinkCalls:
-    """Makes the calls of a process's link on the node's. It listens for news once at a time."""
+    """Answers a process's `_RemoteLink` from the node's link. A new `news` call ends the last."""
 
     def __init__(self, channel: Channel, link: Link, nursery: trio.Nursery) -> None:
         self._channel, self._link, self._nursery = channel, link, nursery

@@ -29,7 +29,7 @@ class Environment(Struct, frozen=True):
     """What a process needs in order to import a task's code as its node has."""
 
     path: list[str]
-    file: str | None  # That of the task's module.
+    file: str | None  # The file of the task's module.
     sources: dict[str, tuple[str, str]]  # The path and the text of each module of a task folder.
     setup: str | None
     loop: str
@@ -39,8 +39,8 @@ class Environment(Struct, frozen=True):
 
 class Request(Struct, frozen=True):
     code: str
-    environment: Environment | None  # It comes with a process's first request for this code.
-    is_last: bool  # If not, the pipe for the run's output comes with the request.
+    environment: Environment | None  # Sent only with the first request for this code.
+    is_last: bool  # If more runs may follow, a pipe for this run's output comes with the request.
     lease: Lease
     scheduled_for: int
     attempt: int
@@ -59,10 +59,10 @@ class Request(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
-    """With none of the first three, the run has ended in a wait, or was cancelled."""
+    """If the first three fields are all `None`, the run ended in a wait or was cancelled."""
 
     effects: Effects | None = None
     snooze: timedelta | None = None
-    error: tuple[dict[str, Any], str] | None = None  # As `dump_error` has it, and its traceback.
+    error: tuple[dict[str, Any], str] | None = None  # The result of `dump_error`, and a traceback.
     stretch: Stretch | None = None
     is_spoilt: bool = False  # The process is about to exit.

@@ -14,7 +14,10 @@ _STANDARD = (1, 2)
 
 
 class Streams:
-    """A subprocess keeps the pipe of the run that has started it, and so reaches no later run."""
+    """Points stdout and stderr at each run's own pipe in turn.
+
+    A subprocess keeps the pipe of the run that started it, so its output reaches no later run.
+    """
 
     def __init__(self) -> None:
         self.between_runs = os.dup(1)
@@ -32,7 +35,7 @@ class Streams:
         try:
             yield
         finally:
-            for stream in (sys.stdout, sys.stderr):  # A task may have put its own in their place.
+            for stream in (sys.stdout, sys.stderr):  # A task may have replaced the streams.
                 with contextlib.suppress(AttributeError, ValueError):
                     stream.flush()
             sys.stdout, sys.stderr = self._ours
@@ -58,7 +61,7 @@ class _Bytes(io.FileIO):
         return super().write(data)
 
     def close(self) -> None:
-        """Later runs need it, and so do the handlers of `logging`."""
+        """Stay open, since later runs and the handlers of `logging` need the stream."""
 
 
 class _Text(io.TextIOWrapper):

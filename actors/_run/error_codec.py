@@ -1,4 +1,7 @@
-"""An error on its way from a task's own process. It is not pickled, which many do not survive."""
+"""Turning an error into plain data and back, for tasks' processes and for saved steps.
+
+Pickle is not used, because many errors do not survive it.
+"""
 
 import contextlib
 import functools
@@ -11,7 +14,7 @@ from actors._model.failure import describe
 
 Kind = type[BaseException]
 
-# An instance that was never initialised must not reach its class's own code for these.
+# A rebuilt error is never initialised, so its own class's versions of these could fail.
 _PLAIN = (
     *("__getattribute__", "__setattr__", "__delattr__", "__repr__", "__eq__", "__hash__"),
     "add_note",
@@ -30,22 +33,22 @@ def dump_error(error: BaseException) -> dict[str, Any]:
 
 
 def load_error(
-    sent: dict[str, Any], awaited: Iterable[Kind], members: list[BaseException] | None = None
+    dumped: dict[str, Any], retried: Iterable[Kind], members: list[BaseException] | None = None
 ) -> BaseException:
-    """One with the same name and text, and of all its classes that are imported here.
+    """Build an error with the same name and text, derived from its classes that are imported.
 
-    `awaited` are those of `Retry(on=...)`, which may have no name to be found by.
+    `retried` are the classes of `Retry(on=...)`, which may not be importable by name.
     """
-    named = {(kind.__module__, kind.__qualname__): kind for kind in awaited}
+    named = {(kind.__module__, kind.__qualname__): kind for kind in retried}
     found = (
-        named.get((module, name)) or find_class(module, name) for module, name in sent["classes"]
+        named.get((module, name)) or find_class(module, name) for module, name in dumped["classes"]
     )
     bases = list(dict.fromkeys(filter(None, found)))
-    members = members or [load_error(each, named.values()) for each in sent["members"]]
+    members = members or [load_error(each, named.values()) for each in dumped["members"]]
     for first in range(len(bases)):
-        with contextlib.suppress(Exception):  # a class may refuse to have subclasses
-            return _alike(sent, tuple(bases[first:]), members)
-    return ProcessFailed(sent["message"], 1)
+        with contextlib.suppress(Exception):  # A class may refuse to have subclasses.
+            return _imitation(dumped, tuple(bases[first:]), members)
+    return ProcessFailed(dumped["message"], 1)
 
 
 def find_class(module: str, name: str) -> Kind | None:
@@ -57,20 +60,20 @@ def find_class(module: str, name: str) -> Kind | None:
     return None
 
 
-def _alike(
-    sent: dict[str, Any], bases: tuple[Kind, ...], members: list[BaseException]
+def _imitation(
+    dumped: dict[str, Any], bases: tuple[Kind, ...], members: list[BaseException]
 ) -> BaseException:
-    module, qualname = sent["classes"][0]
+    module, qualname = dumped["classes"][0]
     namespace = {name: getattr(BaseException, name) for name in _PLAIN} | {
         "__module__": module,
         "__qualname__": qualname,
-        "__str__": lambda _: sent["message"],
+        "__str__": lambda _: dumped["message"],
         "__getattr__": BaseException.__getattribute__,
         "__bool__": lambda _: True,
         "__del__": lambda _: None,
     }
-    alike: Any = type(sent["name"], bases, namespace)
+    alike: Any = type(dumped["name"], bases, namespace)
     built_in: Any = next(base for base in bases if base.__module__ == "builtins")
-    arguments = (sent["title"], members) if members else (sent["message"],)
+    arguments = (dumped["title"], members) if members else (dumped["message"],)
     error: BaseException = built_in.__new__(alike, *arguments)
     return error

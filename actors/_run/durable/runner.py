@@ -1,4 +1,4 @@
-"""Bringing a durable call from the body, on either loop or in a thread, to the run's journal."""
+"""Carrying a durable call from the body, on either loop or in a thread, to the run's journal."""
 
 import contextlib
 import contextvars
@@ -17,7 +17,7 @@ from actors._loops.bridge import on_trio
 from actors._loops.either_loop import running_loop
 from actors._run.caller import THREAD_PAST_GRACE
 from actors._run.durable.journal import Journal
-from actors._run.durable.step import StepTry
+from actors._run.durable.step import StepAttempt
 from actors._run.durable.waits import Waiting
 from actors._run.errors import CutOff
 from actors._run.host import Host
@@ -28,11 +28,15 @@ from actors._tasks.durable import Origin
 Method = Callable[..., Awaitable[Any]]
 
 HEAD_START = 0.005
-"""Seconds that a thread which is about to wait leaves the body's other threads to begin a step."""
+"""Seconds for which a thread holds back a wait, so that other threads can begin a step first."""
 
 
-class Entry:
-    """`callers` is the code that calls a task's body, which no branch has on its stack."""
+class DurableRunner:
+    """Makes the durable calls of one run.
+
+    `callers` is the code that calls a task's body. A call without it on its stack comes from a
+    branch: a task or a thread that the body has started.
+    """
 
     def __init__(self, host: Host, journal: Journal, callers: Collection[CodeType]) -> None:
         self._host = host
@@ -43,14 +47,14 @@ class Entry:
         self._is_cut_off = self._is_closed = False
 
     def cut_off(self) -> None:
-        """A thread cannot be cancelled, but the durable call that it is in, or makes next, can."""
+        """Cancel the current and later durable calls of threads, which cannot be killed."""
         self._is_cut_off = True
         for scope, origin in self._calls.items():
             if origin.thread or self._is_closed:
                 scope.cancel()
 
     async def close(self) -> None:
-        """End the calls that have outlived the body. A step in a thread may yet give its result."""
+        """End the calls that outlived the body. A step in a thread gets a moment to finish."""
         self._is_closed = True
         self.cut_off()
         if self._calls:
@@ -58,6 +62,7 @@ class Entry:
                 await self._all_ended.park()
 
     def call(self, name: str, *arguments: object, blocking: bool) -> Any:
+        """Call the journal's method `name`: awaitably on a loop, and blocking in a thread."""
         method = getattr(self.journal, name)
         if running_loop() is None:
             return self._from_thread(method, arguments)
@@ -69,7 +74,7 @@ class Entry:
         self.journal.undo(self._origin(None), *arguments)
 
     def _origin(self, thread: LentThread | None) -> Origin:
-        if type(activity.get()) is StepTry:
+        if type(activity.get()) is StepAttempt:
             raise RuntimeError(
                 "a step cannot make durable calls, since a replay skips it: make them in the "
                 "task's body, or run that function with ctx.call"
@@ -84,7 +89,7 @@ class Entry:
             return await on_trio(self._make, method, origin, arguments)
 
     def _from_thread(self, method: Method, arguments: Any) -> Any:
-        """Meanwhile the thread makes the plain calls that this one needs, such as a step's."""
+        """Block until the call ends. Meanwhile this thread runs the step, if that is plain."""
         lent, outcome = self._host.lent_thread, Future[Any]()
         origin = self._origin(lent if lent is not None and lent.is_current else LentThread())
         if method != self.journal.step and self.journal.has_caught_up:
@@ -120,7 +125,7 @@ class Entry:
 
     @contextlib.contextmanager
     def _watching(self, origin: Origin) -> Iterator[None]:
-        """A call that is cancelled under the body may have ended all the same."""
+        """Note a call that is cancelled, since it may have an outcome that the body never sees."""
         try:
             yield
         except BaseException as error:
