@@ -1,12 +1,9 @@
 from ._api.async_client import AsyncClient as AsyncClient, connect_async as connect_async
-from ._api.background import background as background
-from ._api.blocking import BlockingScheduler as BlockingScheduler
-from ._api.blocking_calls import BlockingHandle as BlockingHandle
+from ._api.blocking import BlockingHandle as BlockingHandle
 from ._api.client import Client as Client, connect as connect
 from ._api.copying import copy_store as copy_store
-from ._api.opening import open_scheduler as open_scheduler
-from ._api.program import run as run
-from ._api.scheduler import Scheduler as Scheduler
+from ._api.opening import background as background, open_scheduler as open_scheduler, run as run
+from ._api.scheduler import BlockingScheduler as BlockingScheduler, Scheduler as Scheduler
 from ._api.submitting import Handle as Handle
 from ._clock import Clock as Clock
 from ._errors import (

@@ -1,4 +1,4 @@
-"""The exceptions that the library raises, and the one that tasks raise to it."""
+"""The exceptions that the library raises, and `Snooze`, which tasks raise."""
 
 from typing import TYPE_CHECKING
 

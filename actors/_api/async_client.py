@@ -1,4 +1,4 @@
-"""The client's methods, awaited, on trio or on asyncio."""
+"""The client whose methods are awaited, on trio or on asyncio."""
 
 import contextvars
 from collections.abc import Awaitable, Callable
@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
 from typing import Any, Protocol, Self, TypeVar
 
-from actors._api.store_commands import StoreCommands, resolve
+from actors._api.client import StoreClient, resolve
 from actors._db.callers.recognising import Caller
 from actors._db.database import Database
 from actors._engine.carry import Carry, Variables
@@ -16,7 +16,10 @@ from actors._loops.either_loop import running_loop, until_done
 T = TypeVar("T")
 
 MAX_CALLS = 8
-"""Calls to the store at once, each with a thread and a connection. A wait holds neither."""
+"""How many calls reach the store at once, each with a thread and a connection.
+
+A caller that is waiting for a job holds neither.
+"""
 
 
 class AsyncConnection(Protocol):
@@ -32,18 +35,20 @@ def connect_async(
     notify: bool = True,
     carry: Variables = (),
 ) -> "AsyncClient":
-    """A client of the store at a URL, for either loop. It connects on first use.
+    """Return an async client of the store at a URL, for either loop. It connects on first use.
 
-    Given a connection of asyncpg, psycopg or aiosqlite instead, or an `AsyncSession` or
-    `AsyncConnection` of SQLAlchemy, its changes join that transaction. The options are `connect`'s.
+    Instead of a URL, pass a connection of asyncpg, psycopg or aiosqlite, or an `AsyncSession` or
+    `AsyncConnection` of SQLAlchemy, and the client's changes join its transaction. The options are
+    those of `connect`.
     """
     return AsyncClient(*resolve(target, awaited=True, create=create, notify=notify), Carry(carry))
 
 
-class AsyncClient(StoreCommands):
-    """Made by `connect_async`. It belongs to no loop, and is safe in threads and forks.
+class AsyncClient(StoreClient):
+    """Adds, steers and inspects tasks, but runs none. `connect_async` makes one.
 
-    A call that is cancelled may still take effect. It leaves a caller's transaction usable.
+    A client belongs to no loop, and is safe across threads and forks. A call that is cancelled may
+    still take effect, but it leaves the caller's transaction usable.
     """
 
     def __init__(self, database: Database, caller: Caller | None, carry: Carry) -> None:
@@ -61,9 +66,9 @@ class AsyncClient(StoreCommands):
         await self.aclose()
 
     async def aclose(self) -> None:
-        """Let go of the threads and connections. Using the client again opens new ones.
+        """Wait for the calls under way, and release the threads and connections.
 
-        It waits for the calls that are under way. A caller's own connection stays open.
+        Using the client again opens new ones. A connection that the caller passed in stays open.
         """
         if self._caller is not None:
             return
@@ -78,7 +83,7 @@ class AsyncClient(StoreCommands):
         closed = closer.submit(close)
         try:
             await until_done(closed)
-        finally:  # if this is cancelled, the closing goes on
+        finally:  # If this call is cancelled, the closing goes on in its thread.
             closer.shutdown(wait=closed.done())
         closed.result()
 
@@ -87,7 +92,7 @@ class AsyncClient(StoreCommands):
         return self._store.now()
 
     def _renew_threads(self) -> None:
-        # None starts before it is needed.
+        # The executor starts no thread before it is needed.
         self._threads = ThreadPoolExecutor(MAX_CALLS, "actors client")
 
     async def _run(self, work: Callable[[], T]) -> T:
@@ -97,7 +102,7 @@ class AsyncClient(StoreCommands):
         try:
             await until_done(outcome)
         finally:
-            outcome.cancel()  # unless it has begun
+            outcome.cancel()  # This has no effect once the call has begun.
         return outcome.result()
 
     async def _sleep(self, wakeup: Future[None], seconds: float | None) -> bool:

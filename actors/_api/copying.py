@@ -16,8 +16,8 @@ def copy_store(
 ) -> Stats:
     """Copy all that `source` holds into the empty store `target`, and return the target's counts.
 
-    It copies everything or nothing, and leaves the source as it is. A store with a live node is
-    refused. `progress` is called now and then with the steps done, and the steps in all.
+    Either everything is copied or nothing, and the source is not changed. A store with a live node
+    is refused. `progress(done, total)` is called from time to time.
     """
     with (
         contextlib.closing(database_at(source, create=False)) as origin,

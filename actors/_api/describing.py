@@ -1,4 +1,4 @@
-"""A task as users see it, and why it has not started, in words."""
+"""Building a `TaskInfo` from a task's rows, including why the task has not started."""
 
 import contextlib
 import copy
@@ -43,7 +43,7 @@ from actors._schedules.wording import date_and_time, length
 from actors._tasks.packing import Packed, Packing
 
 MAX_LOOKED_AT = 100
-"""If a task comes after more tasks than this, they are only counted."""
+"""If a task follows more tasks than this, `waiting_for` counts them and does not name them."""
 
 _HOLDS = {
     Hold.RETIRED: "its app to declare it again",
@@ -54,7 +54,7 @@ _HOLDS = {
 
 
 class Describer:
-    """It serves one query. Each reason goes on from "waiting for"."""
+    """Describes tasks for one query, and caches what they have in common."""
 
     def __init__(
         self,
@@ -74,6 +74,7 @@ class Describer:
         return read_groups(self._session)
 
     def pause_of(self, task: TaskView) -> int | None:
+        """Return the number of the pause that holds the task's group, if there is one."""
         group = self._groups.get(task.definition.options.group)
         return None if group is None or task.finished else group.pause
 
@@ -138,7 +139,8 @@ class Describer:
 
     def _count_calls(self, actor: str) -> int:
         sql = f"SELECT count(*) FROM actors_tasks WHERE actor = ? AND {UNFINISHED}"
-        return max(int(self._session.fetch(sql, actor)[0][0]) - 1, 0)  # The actor is among them.
+        # The actor's own row is counted too.
+        return max(int(self._session.fetch(sql, actor)[0][0]) - 1, 0)
 
     def _problem(self, task: TaskView) -> str | None:
         row, timeout = task.row, task.definition.options.timeout
@@ -163,7 +165,7 @@ class Describer:
             return {}
 
     def _due_at(self, task: TaskView) -> int:
-        """When its next run is due, allowing for a pause and for the times that fell into one."""
+        """When the task's next run is due, allowing for a pause and the times dropped in one."""
         row, group = task.row, self._groups.get(task.row.task_group)
         if (pause := self.pause_of(task)) is not None:
             return min(
@@ -172,7 +174,7 @@ class Describer:
         resumed_at = max(row.resumed_at or ALWAYS, (group and group.resumed_at) or ALWAYS)
         if row.next_at is None or task.due_at != row.next_at or row.next_at >= resumed_at:
             return task.due_at
-        with contextlib.suppress(Exception):  # A node reports a schedule that fails.
+        with contextlib.suppress(Exception):  # A schedule that fails is reported by a node.
             later = following(timetable_of(row, task.schedule), moment(resumed_at - 1))
             return min(
                 [NEVER if later is None else micros(later), *(j.due_at for j in task.startable)]
@@ -180,6 +182,7 @@ class Describer:
         return task.due_at
 
     def _waiting_for(self, task: TaskView, status: Status, due_at: int) -> str | None:
+        """Return the words that complete "waiting for ...", or `None` if nothing holds it up."""
         row, group = task.row, task.definition.options.group
         awaited = next((job.awaits for job in task.jobs if job.awaits), None)
         if awaited and status is Status.WAITING:
@@ -219,6 +222,7 @@ class Describer:
         return "mail" if mail_triggers(task.schedule) and row.next_at is None else None
 
     def _upstream(self, row: TaskRow, ids: Sequence[str]) -> str | None:
+        """Name the tasks that a follower is waiting for, and what holds those up."""
         session = self._session
         if row.waiting:
             sql = "SELECT waits_for FROM actors_jobs WHERE task_id = ? AND stage = ?"
@@ -270,6 +274,7 @@ def job_info(job: JobRow, now: int) -> JobInfo:
 
 
 def declared_values(task: TaskRow, packing: Packing) -> dict[str, Any]:
+    """Return what the task's declaration says for each option that has been edited."""
     if not task.edited:
         return {}
     options = packing.unpack_definition(task.declared_definition).options
@@ -288,5 +293,5 @@ def _progress_of(job: JobRow) -> Progress | None:
 
 
 def _instant(time: int | None) -> datetime | None:
-    """A damaged time is left out, so that it does not break the list of tasks."""
+    """Convert a stored time. A damaged one is left out, so that it breaks no list of tasks."""
     return moment(time) if time is not None and ALWAYS <= time <= NEVER else None

@@ -16,42 +16,43 @@ from actors._values import Instant
 
 
 class Filters(TypedDict, total=False):
-    """A task has to match all that are given. `None` is as good as leaving one out."""
+    """A task has to match all the filters that are given. `None` means the same as no filter."""
 
     group: str | None
     status: Status | str | None
     search: str | None
-    """A part of the id, the import name or the command, in any case."""
+    """A part of the id, the import name or the command, in upper or lower case."""
     name: str | None
     """Like `search`, but without the text of commands."""
     prefix: str | None
     """The start of the id."""
     ids: Iterable[str] | None
     failing: bool
-    """It has failed since it last succeeded."""
+    """Whether the task has failed since it last succeeded."""
     has_error: bool
-    """It is failing, or has an earlier job left to repair: `errors` counts it."""
+    """Whether the task is failing, or has an earlier job left to repair, as `errors` counts."""
     declared: bool
     task: TaskLike | None
     """A function or a class, or its import name. A class stands for its methods too."""
     error: str | None
-    """A part of the last error of a task that has one, in any case."""
+    """A part of the task's last error, in upper or lower case."""
     kind: str | None
-    """That of an `ErrorGroup`."""
+    """The `kind` of an `ErrorGroup`."""
     root: str | None
+    """The id of the task whose family of children and follow-ups is wanted."""
     actor: str | None
     """The calls of the addressed actor with this id."""
     addressed: bool | None
-    """`True` leaves the addressed actors, and `False` what is neither one nor a call of one."""
+    """`True` keeps only addressed actors. `False` leaves them and their calls out."""
     since: Instant | None
-    """With `until`, when it last ran."""
+    """`since` and `until` bound the time of the task's last run."""
     until: Instant | None
 
 
 def checked_filters(
     filters: Filters, limit: int | None = None, cursor: str | None = None
 ) -> TaskFilter:
-    """It asks for one task more than `limit`, which shows whether there is a next page."""
+    """Check the filters. The query reads one task past `limit`, to see if a next page exists."""
     values.refuse_unknown(filters, _CHECKS, "a filter for tasks")
     given: dict[str, Any] = {
         name: _CHECKS[name](value, name) for name, value in filters.items() if value is not None
@@ -70,7 +71,7 @@ def _part(text: object, name: str) -> str | None:
 
 
 def _part_of_name(text: Any, name: str) -> str | None:
-    """A pasted one may have line breaks, which count as spaces."""
+    """Check a search for a name. Pasted text may have line breaks, which count as spaces."""
     if part := _part(text, name):
         values.name(" ".join(text.split()), name)
     return part

@@ -1,4 +1,4 @@
-"""An asyncio block around a scheduler, whose own block is held open by a trio task."""
+"""Opening a scheduler from asyncio: a trio task holds its real block open meanwhile."""
 
 import asyncio
 import contextlib
@@ -37,7 +37,7 @@ async def opened_on_asyncio(
 
 
 class _Holder:
-    """Opening and closing may be done by different asyncio tasks."""
+    """Owns the trio task. `open` and `close` may be called by different asyncio tasks."""
 
     def __init__(
         self, joined: guest.Guest, on_trio: AbstractAsyncContextManager[Scheduler]
@@ -60,12 +60,13 @@ class _Holder:
         return scheduler
 
     async def close(self) -> None:
-        """What the scheduler itself has ended by is raised in place of the block's error."""
+        """Shut the scheduler down. If it has failed, raise that in place of the block's error."""
         self._left.set()
         if not self._opened.done():
             self._call.scope.cancel()
         try:
-            with interrupts_deferred():  # `asyncio.run` raises at the second Ctrl+C, so about now
+            # `asyncio.run` raises at the second Ctrl+C, which is most likely to come now.
+            with interrupts_deferred():
                 await wait_through_cancels(self._call.future, self._on_cancel)
         finally:
             if self._cancelled_opener and self._opener is not None:
@@ -79,12 +80,12 @@ class _Holder:
             await self._left.wait()
 
     def _interrupt_block(self, _: object) -> None:
-        """The root has given up, or Ctrl+C has landed in a task."""
+        """Cancel the user's block, since the root has given up or Ctrl+C has landed in a task."""
         if not self._left.is_set() and self._opener is not None:
             self._cancelled_opener = self._opener.cancel()
 
     def _on_cancel(self) -> None:
-        """As with Ctrl+C, the first cancellation leaves the grace period, and a second ends it."""
+        """Count a cancellation. As with Ctrl+C, only the second one ends the grace period."""
         self.cancels += 1
         if self.cancels > 1 and self._opened.done():
             self._opened.result()._begin_stop(0)

@@ -26,7 +26,7 @@ Load = Callable[[Collection[str]], Mapping[str, TaskView]]
 def pipeline_of(
     session: Session, first: TaskView, load: Load, describer: Describer, due: tuple[int, int]
 ) -> Pipeline:
-    """`due` is the span in which to look for the last time."""
+    """Describe the pipeline around `first`, as of its last due time within the span `due`."""
     tasks, more = _connected(session, first, load)
     graph = {id: [up for up in _upstreams(each) if up in tasks] for id, each in tasks.items()}
     repeating = [id for id, task in tasks.items() if not task.row.one_shot]
@@ -61,6 +61,7 @@ def _upstreams(task: TaskView) -> tuple[str, ...]:
 
 
 def _connected(session: Session, first: TaskView, load: Load) -> tuple[dict[str, TaskView], bool]:
+    """Return the tasks connected to `first`, up to `MAX_STEPS`, and whether there are more."""
     tasks, asked, edge, more = {first.row.id: first}, {first.row.id}, [first], False
     while edge:
         sql = f"SELECT follower FROM actors_dependencies WHERE upstream IN ? LIMIT {10 * MAX_STEPS}"
@@ -77,7 +78,7 @@ def _connected(session: Session, first: TaskView, load: Load) -> tuple[dict[str,
 def _with_job(
     session: Session, step: PipelineStep, task: TaskView, due: tuple[int, int]
 ) -> PipelineStep:
-    """A job that is to come says more than a failed one, and that more than the history."""
+    """Add the step's job: an unfinished one if possible, else a failed one, else the last run."""
     where = "task_id = ? AND added = ? AND scheduled_for >= ? AND scheduled_for < ?"
     jobs = session.select(JOBS, where, step.id, task.row.added, *due, order="stage", limit=1)
     job = job_info(jobs[0], NEVER) if jobs else None

@@ -1,4 +1,4 @@
-"""Looking at tasks and their runs: what a scheduler and a client of its store both do."""
+"""Looking at tasks and their runs: what a scheduler and a client both do."""
 
 import contextlib
 import functools
@@ -10,26 +10,33 @@ from typing import TypeVar, Unpack
 from actors import _values as values
 from actors._api.describing import Describer, job_info
 from actors._api.filters import Filters, checked_filters
+from actors._api.limits import MAX_SAMPLES, limits_in_use
+from actors._api.pipelines import pipeline_of
 from actors._codec.typed import load_result
 from actors._db.session import Session
-from actors._db.tables import JOBS, LETTERS, JobRow, NodeRow, Stage
-from actors._engine import history, nodes, step_records
+from actors._db.tables import JOBS, LETTERS, AttemptRow, JobRow, NodeRow, Stage
+from actors._engine import failures, history, nodes, step_records
 from actors._engine.adding import check_fires, first_time
 from actors._engine.definitions import Definitions
 from actors._engine.firing import timetable_of
 from actors._engine.history import HistoryFilter
 from actors._engine.jobs import key_of_job
-from actors._engine.queries import TaskQueries
+from actors._engine.queries import TaskFilter, TaskQueries, actor_classes, all_groups
+from actors._engine.queues import queued_by_group
 from actors._engine.store import Store
 from actors._engine.views import TaskView, read_groups, read_views
 from actors._errors import UnknownTask
-from actors._model.enums import Dropped, NodeState, Outcome
+from actors._model.enums import Dropped, NodeState, Outcome, Status
 from actors._model.reports import (
     Activity,
+    ErrorGroup,
     GroupInfo,
     JobInfo,
+    LimitUse,
     NodeInfo,
     Page,
+    Pipeline,
+    QueueInfo,
     RunRecord,
     Stats,
     StepRecord,
@@ -45,26 +52,38 @@ from actors._values import TICK, Duration, Instant
 T = TypeVar("T")
 
 MAX_POINTS = 10_000
+MAX_GROUPS = 1000
+
+MAX_STUCK = 1000
+"""How many tasks `stuck` looks at for each of its reasons."""
 
 READ_WAIT = 2
 """Seconds for which a query waits for an import, before it shows the task as `missing`."""
 
+_STUCK = (Status.SUSPENDED, Status.MISSING)
+
 
 class Queries(ABC):
+    """The methods that only read the store."""
+
     _store: Store
 
     @abstractmethod
-    async def _read(self, query: Callable[[Session], T]) -> T: ...
+    async def _read(self, query: Callable[[Session], T]) -> T:
+        """Run a query in a read transaction."""
 
     @abstractmethod
     async def _run(self, work: Callable[[], T]) -> T:
-        """Call a function that may block, where that holds up no loop."""
+        """Call a function that may block, in a thread where it holds up no event loop."""
 
     @abstractmethod
     def _lacking(self, session: Session) -> Collection[str]:
-        """The `needs` of the tasks that count as `missing`."""
+        """The code, by its `needs`, that cannot be imported. Its tasks show as `missing`."""
+
+    # Tasks, their jobs and their history
 
     async def get(self, id: str) -> TaskInfo:
+        """Describe one task, or raise `UnknownTask`."""
         checked_id(id)
         if infos := await self._read(lambda session: self._describe(session, [id])):
             return infos[0]
@@ -73,7 +92,10 @@ class Queries(ABC):
     async def tasks(
         self, *, limit: int | None = None, cursor: str | None = None, **filters: Unpack[Filters]
     ) -> Page[TaskInfo]:
-        """The tasks that match all the filters, in the order of their ids."""
+        """The tasks that match all the filters, in the order of their ids.
+
+        If `limit` cuts the list short, pass the page's `next` as `cursor` to get the rest.
+        """
         wanted = checked_filters(filters, limit, cursor)
 
         def query(session: Session) -> Page[TaskInfo]:
@@ -96,10 +118,12 @@ class Queries(ABC):
         cursor: str | None = None,
         dropped: bool = False,
     ) -> Page[RunRecord]:
-        """Attempts that have ended, newest first. A removed task's stay until they are pruned.
+        """The runs that have ended, newest first: of one task, of one job, or of all tasks.
 
-        `since` and `until` go by when they ended, and the other two by when they were due.
-        With `dropped`, also the jobs that were `skipped` or `missed`, and why as `error`.
+        `since` and `until` bound the time at which a run ended, and `due_since` and `due_until` the
+        time for which it was scheduled. `dropped=True` adds the jobs that were `skipped` or
+        `missed`, with the reason as their `error`. A removed task's runs stay until they are
+        pruned.
         """
         chosen: Outcome | Dropped | None = None
         if isinstance(outcome, str) and outcome.strip().lower() in list(Dropped):
@@ -130,21 +154,23 @@ class Queries(ABC):
     async def steps(self, id: str, key: str | None = None) -> list[StepRecord]:
         """The durable calls of a job in order: by default of the current job, or else the last."""
         which = job_named(id, key)
+        checked_id(id)
 
         def query(session: Session) -> list[StepRecord]:
-            if (
-                task := read_views(session, [id], Definitions(self._store.packing, None)).get(id)
-            ) is None:
+            views = read_views(session, [id], Definitions(self._store.packing, None))
+            if id not in views:
                 raise UnknownTask(id)
-            return step_records.of_job(session, which or step_records.latest_job(session, task))
+            return step_records.of_job(
+                session, which or step_records.latest_job(session, views[id])
+            )
 
-        checked_id(id)
         return await self._read(query)
 
     async def output(self, id: str, key: str | None = None) -> str | None:
-        """What the current or else the last run has printed, of that job if there is a `key`.
+        """What the task's current or else its last run has printed. A `key` names the job.
 
-        Commands and tasks with `process` have an output. It is at most about `poll` old.
+        Only commands and tasks with `process` have an output. That of a run under way is at most
+        about `poll` old.
         """
         which, live = job_named(id, key), await self._live_outputs(checked_id(id))
         if texts := [text for (k, _), text in live.items() if which in (None, parse_key(id, k))]:
@@ -152,7 +178,7 @@ class Queries(ABC):
         return next((run.output for run in await self.history(id, 1, key=key)), None)
 
     async def _live_outputs(self, task_id: str) -> dict[tuple[str, int], str | None]:
-        """Of the runs under way, oldest first, by their key and attempt."""
+        """The output so far of the runs under way, oldest first, by their key and attempt."""
         task = (await self._views([task_id])).get(task_id)
         runs = sorted(task.running if task else (), key=lambda job: job.started_at or 0)
         return {(key_of_job(job), job.attempt): job.output for job in runs}
@@ -191,7 +217,10 @@ class Queries(ABC):
         ]
 
     async def stats(self, **filters: Unpack[Filters]) -> Stats:
-        """The counts for the tasks that match. So `stats(root=id)` is a family's progress."""
+        """Count the matching tasks by status, and their runs by outcome.
+
+        For example, `stats(root=id)` is the progress of a task's whole family.
+        """
         wanted = checked_filters(filters)
 
         def query(session: Session) -> Stats:
@@ -201,7 +230,7 @@ class Queries(ABC):
         return await self._read(query)
 
     async def upcoming(self, limit: int = 100) -> list[TaskInfo]:
-        """The tasks that are due next, soonest first. Those that are due already are `queued`."""
+        """The tasks that are due next, soonest first, without those that are due already."""
 
         def query(session: Session) -> list[TaskInfo]:
             _, infos = self._scan(session, lambda queries: queries.upcoming(limit), None)
@@ -214,7 +243,6 @@ class Queries(ABC):
 
     async def next_times(self, id: str, count: int = 5) -> list[datetime]:
         """The coming times of a task's schedule, whether or not it is paused."""
-
         values.integer(count, "count", 1, MAX_POINTS)
         task = await self._view(checked_id(id))
         return await self._run(lambda: _coming_times(task, self._store.now(), count))
@@ -224,8 +252,10 @@ class Queries(ABC):
         values.integer(count, "count", 1, MAX_POINTS)
         return await self._run(lambda: _first_times(schedule, id, self._store.now(), count))
 
+    # The whole store
+
     async def activity(self, since: Instant, step: Duration) -> list[Activity]:
-        """The runs in the history by outcome, for each `step` from `since` until now."""
+        """Count the runs in the history by outcome, for each `step` from `since` until now."""
         start, span = values.instant(since, "since"), values.duration(step, "step")
         if (slots := (self._store.now() - start) // span + 1) > MAX_POINTS:
             raise ValueError(
@@ -240,14 +270,14 @@ class Queries(ABC):
         ]
 
     async def groups(self) -> list[GroupInfo]:
-        """The paused groups; on a scheduler, also those that it has a supervisor for."""
+        """The paused groups. A scheduler also lists the groups that it has a supervisor for."""
         groups = await self._read(read_groups)
         return [GroupInfo(name, True) for name in sorted(groups) if groups[name].pause is not None]
 
     async def nodes(self) -> list[NodeInfo]:
         """The processes that run tasks from this store, and those that died within a day."""
         rows, now = await self._read(nodes.all_nodes), micros(self._store.now())
-        rows = [self._as_it_is(row) for row in rows]
+        rows = [self._with_live_values(row) for row in rows]
         # A node whose lease has lapsed comes back under a new identity.
         latest = {
             (row.name, row.started_at): row for row in sorted(rows, key=lambda row: row.last_seen)
@@ -268,16 +298,95 @@ class Queries(ABC):
         )
         return sorted(infos, key=lambda info: (info.started_at, info.name))
 
-    def _as_it_is(self, node: NodeRow) -> NodeRow:
+    async def errors(self, since: Instant | None = None, limit: int = 100) -> list[ErrorGroup]:
+        """Group the failures that are not yet repaired by code and error, largest group first."""
+        start, now = optional_time(since, "since") or ALWAYS, micros(self._store.now())
+        values.integer(limit, "limit", 1)
+        return await self._read(lambda session: failures.error_groups(session, start, now, limit))
+
+    async def stuck(self) -> list[TaskInfo]:
+        """The tasks that are suspended, missing or overdue, or that have a `problem`, by id."""
+
+        def query(session: Session) -> list[TaskInfo]:
+            queries, some = self._queries(session), TaskFilter(limit=MAX_STUCK)
+            kinds = [some._replace(status=each) for each in (*_STUCK, Status.RUNNING)]
+            ids = {
+                id for each in [*kinds, some._replace(watched=True)] for id in queries.find(each)
+            }
+            ids.update(failures.crashed_lately(session, MAX_STUCK))
+            infos = self._describe(session, sorted(ids))
+            return [each for each in infos if each.status in _STUCK or each.overdue or each.problem]
+
+        return await self._read(query)
+
+    async def actor_classes(self) -> list[str]:
+        """The names of the classes that have addressed actors. An actor's id begins with one."""
+        return await self._read(actor_classes)
+
+    async def queues(self) -> list[QueueInfo]:
+        """For each group that has tasks: how many jobs could start, and the age of the oldest."""
+
+        def query(session: Session) -> list[QueueInfo]:
+            now, groups = micros(self._store.now()), read_groups(session)
+            queued, infos = queued_by_group(session, now), []
+            for name in sorted({*queued, *all_groups(session, MAX_GROUPS)}):
+                count, since = queued.get(name, (0, now))
+                since = max(since, (name in groups and groups[name].resumed_at) or ALWAYS)
+                infos.append(QueueInfo(name, count, max(now - since, 0) * TICK))
+            return infos
+
+        return await self._read(query)
+
+    async def limits(self) -> list[LimitUse]:
+        """How much of each limit is in use."""
+
+        def query(session: Session) -> list[LimitUse]:
+            queries, some = self._queries(session), TaskFilter(limit=MAX_SAMPLES)
+            kinds = [some, some._replace(declared=True), some._replace(status=Status.RUNNING)]
+            tasks = self._load_views(session, {id for each in kinds for id in queries.find(each)})
+            known = [limit for task in tasks.values() for limit in task.definition.options.limit]
+            return limits_in_use(session, known, self._store.now().timestamp())
+
+        return await self._read(query)
+
+    async def pipeline(
+        self, id: str, since: Instant | None = None, until: Instant | None = None
+    ) -> Pipeline:
+        """The tasks that `After` connects with this one, with their jobs for one due time.
+
+        That time is the last for which the pipeline has run, between `since` and `until` if given.
+        """
+        span = optional_time(since, "since") or ALWAYS, optional_time(until, "until") or NEVER
+        first = await self._view(checked_id(id))
+
+        def query(session: Session) -> Pipeline:
+            load = functools.partial(self._load_views, session)
+            return pipeline_of(session, first, load, self._describer(session), span)
+
+        return await self._read(query)
+
+    # What a scheduler overrides, since its node knows more than the store
+
+    def _with_live_values(self, node: NodeRow) -> NodeRow:
+        """Update this process's own row with what has changed since it last checked in."""
         return node
 
     def _is_own(self, node: NodeRow) -> bool:
-        """A node on the store in memory, or on a virtual clock, checks in only once."""
+        """Whether the row is this process's, which is alive even if it seldom checks in."""
         return False
+
+    async def _flush(self) -> None:  # noqa: B027
+        """Wait until what this process has done is written, and its events are published."""
+
+    def _if_kept(self, run: AttemptRow | None) -> AttemptRow | None:
+        """Return a run that a handle has heard of, unless it is too old for the history."""
+        return run
 
     def _live_nodes(self, session: Session) -> list[NodeRow]:
         now = micros(self._store.now())
         return [row for row in nodes.all_nodes(session) if row.expires_at > now]
+
+    # Shared by the queries
 
     def _queries(self, session: Session) -> TaskQueries:
         return TaskQueries(session, micros(self._store.now()), self._lacking(session))
@@ -285,7 +394,10 @@ class Queries(ABC):
     def _scan(
         self, session: Session, find: Callable[[TaskQueries], list[str]], limit: int | None
     ) -> tuple[list[str], list[TaskInfo]]:
-        """The ids found, and the first tasks. Reading those may show that more code is lacking."""
+        """Return the ids that `find` gives, and describe the first `limit` of those tasks.
+
+        Describing a task may show that its code is missing, and then the search is repeated.
+        """
         while True:
             lacking, ids = set(self._store.lacking), find(self._queries(session))
             infos = self._describe(session, ids[:limit])
@@ -299,7 +411,7 @@ class Queries(ABC):
         return await self._read(lambda session: self._load_views(session, ids))
 
     def _load_views(self, session: Session, ids: Collection[str]) -> dict[str, TaskView]:
-        """On a node, this imports the tasks' code."""
+        """Read tasks with their open jobs. On a node, this imports their code."""
         store = self._store
         views = read_views(session, ids, Definitions(store.packing, store.code))
         lacking = {

@@ -1,33 +1,39 @@
-"""A running scheduler, as its host sees it."""
+"""A running scheduler as its program sees it, from its own loop and from other threads."""
 
 import contextlib
+import contextvars
 import functools
+import queue
 from collections import Counter
-from collections.abc import Callable, Collection, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import trio
 from msgspec.structs import replace
 
-import actors
 from actors import _values as values
+from actors._api.blocking import AsyncCall, BlockingCommands, blocks
+from actors._api.client import Client
 from actors._api.commands import Commands
 from actors._api.queries import checked_id
 from actors._api.waiting import Watch
-from actors._clock import Clock, VirtualClock
+from actors._clock import Clock, VirtualClock, thread_at_rest
 from actors._db.database import Database
 from actors._db.session import Session
 from actors._db.tables import AttemptRow, NodeRow
+from actors._db.urls import database_at
 from actors._engine import nodes
 from actors._engine.alerts import ReportMistakes
+from actors._engine.carry import Carry
 from actors._engine.editing import Declare
 from actors._engine.history import Endings
 from actors._engine.queues import queued_by_group
 from actors._engine.routes import Mode, Route
 from actors._engine.transaction import Change
 from actors._errors import ActorsError, SchedulerClosed, StoreError
+from actors._forks import reset_after_fork
 from actors._loops.bridge import on_trio
 from actors._model.failure import MAX_ERROR_LENGTH, storable
 from actors._model.reports import Event, GroupInfo, Load, TreeNode
@@ -80,7 +86,10 @@ def _on_trio(method: Method) -> Method:
 
 
 class Scheduler(Commands):
-    """Made by `open_scheduler`. After shutdown it can still be read, but not changed."""
+    """A running node, made by `open_scheduler`. It has a client's methods, and more.
+
+    After the shutdown its queries still work, but a change raises `SchedulerClosed`.
+    """
 
     _root: Root
 
@@ -90,9 +99,10 @@ class Scheduler(Commands):
         self._intake = node.host.intake
         self._readers = trio.CapacityLimiter(READS_AT_ONCE)
         self._active = False
+        # How many runs a virtual clock has given up waiting for.
         self._long_runs = 0
-        self._waiting = 0  # The last count, which stands in while the store fails.
-        self._ticking = trio.Lock()
+        self._waiting = 0  # The last count of due jobs, which stands in while the store fails.
+        self._run_due_lock = trio.Lock()
         if isinstance(clock, VirtualClock):
             clock._followers.add(self)
 
@@ -100,25 +110,26 @@ class Scheduler(Commands):
         return f"<Scheduler on {self._node.settings.node!r}>"
 
     @functools.cached_property
-    def blocking(self) -> "actors.BlockingScheduler":
+    def blocking(self) -> "BlockingScheduler":
         """The same methods without `await`, for other threads."""
-        return actors.BlockingScheduler(self)  # by its public name, since it is built on this class
+        return BlockingScheduler(self)
 
     async def declare(
         self, tasks: Iterable[TaskLike | TaskSpec], *, spare: Collection[str] | None = ()
     ) -> None:
         """Make these the app's declared tasks, as `tasks=` does when the scheduler opens.
 
-        Others that it has declared are retired, except the ids in `spare`; `None` spares them all.
-        A task that another live node declares is retired only when that node has gone.
+        The app's other declared tasks are retired, except for the ids in `spare`; `None` spares
+        them all. A task that another live node declares is retired only once that node has gone.
         """
         app = self._node.settings.app
         waiting = await self._change(Declare(await self._take_all(tasks, app), app, spare))
         if waiting is not None:
             self._node.membership.to_retire = waiting
-        if waiting:  # The leases actor retires them, and has to know that it is not alone.
+        # The leases actor retires them later, and must first learn that other nodes are alive.
+        if waiting:
             self._node.leases.send(CheckIn())
-        if self._store.database.durable:  # tasks from `add` may have new code too
+        if self._store.database.durable:  # Tasks from `add` may have new code too.
             self._node.store_actor.send(CodeChanged())
 
     @_on_trio
@@ -135,11 +146,14 @@ class Scheduler(Commands):
         return await question.reply()
 
     def events(self, task_id: str | None = None) -> EventStream:
-        """This node's events, or one task's: `async with scheduler.events() as stream`."""
+        """Iterate over this node's events, or one task's.
+
+        Use it as `async with scheduler.events() as stream`, and then `async for event in stream`.
+        """
         return EventStream(self._node.subscribers, None if task_id is None else checked_id(task_id))
 
     def listen(self, listener: Callable[[Event], object]) -> Callable[[], None]:
-        """Have it called on the loop with each event, like `on_event`. Return how to stop that."""
+        """Call `listener` on the loop with each event. Return a function that removes it."""
         self._node.subscribers.listeners.append(listener)
         return functools.partial(self._node.subscribers.listeners.remove, listener)
 
@@ -149,9 +163,10 @@ class Scheduler(Commands):
         return self._node.settings.node
 
     def tree(self, limit: int | None = None) -> TreeNode:
-        """The supervision tree as it is now, with at most `limit` groups, and tasks in each.
+        """The supervision tree as it is now.
 
-        With a limit, those that have been restarted come first.
+        It has at most `limit` groups, and as many tasks in each. With a limit, those that have been
+        restarted come first.
         """
         idle = Idle()
         if self._checked_limit(limit) != 0:
@@ -168,7 +183,7 @@ class Scheduler(Commands):
 
     @_on_trio
     async def health(self) -> str | None:
-        """Why this node is not doing its work, or `None` if it is. It takes 3 seconds at most."""
+        """Return why this node is not doing its work, or `None`. This takes at most 3 seconds."""
         node, part = self._node, "timer"
         if node.shutdown.begun and not node.subscribers.closed:
             return STOPPING
@@ -196,7 +211,7 @@ class Scheduler(Commands):
 
     @_on_trio
     async def standby(self) -> None:
-        """Start no more runs until `activate`. Those under way go on."""
+        """Start no more runs until `activate`. The runs under way go on."""
         self._set_active(False)
         await trio.lowlevel.checkpoint()
 
@@ -208,14 +223,14 @@ class Scheduler(Commands):
 
     @_on_trio
     async def run_due(self) -> None:
-        """In standby: run what is due already, and wait for it, but not for its retries."""
+        """Run what is due, and wait for it but not for its retries. It needs `standby`."""
         node = self._node
         self._check_open()
         if self._active:
             raise RuntimeError("run_due needs a scheduler in standby: open it with standby=True")
         if self._inside() is not None:
             raise RuntimeError("a task cannot call run_due, which would wait for that task")
-        async with self._ticking:
+        async with self._run_due_lock:
             self._set_start_cutoff(node.clock.now())
             try:
                 await self._drain()
@@ -226,15 +241,17 @@ class Scheduler(Commands):
     async def stop(self, grace: Duration | None = None) -> None:
         """Start nothing new, give running tasks `grace` to finish, and cancel the rest.
 
-        It returns when that is done; called by a task, at once. Calling it again can shorten the
-        grace. Cancelling the call does not call the shutdown off.
+        The call returns when that is done, or at once if a task makes it. Calling it again can
+        shorten the grace period. Cancelling the call does not cancel the shutdown.
         """
         self._begin_stop(grace)
         if self._inside() is None:
             await self._root.wait_until_stopped()
 
+    # The node's life cycle
+
     async def _note_problems(self, texts: Sequence[str]) -> None:
-        """Tell every dashboard on the store what is wrong in this node's files, and alert."""
+        """Show the mistakes in this node's files on every dashboard, and raise an alert."""
         self._node.membership.problems = texts
         if self._node.settings.alerts:
             text = storable("\n".join(texts), MAX_ERROR_LENGTH)
@@ -242,7 +259,11 @@ class Scheduler(Commands):
         await self._ask(self._node.leases, CheckIn())
 
     def _begin(self) -> None:
-        """No checkpoint may follow, so that a stream which the block opens first misses nothing."""
+        """Let runs start.
+
+        No checkpoint may come between this and the user's block, or an event stream that the block
+        opens first could miss events.
+        """
         self._set_start_cutoff(self._node.mode.start_cutoff, opens=True)
 
     def _begin_stop(self, grace: Duration | None = None) -> None:
@@ -258,6 +279,7 @@ class Scheduler(Commands):
         self._set_start_cutoff(FOREVER if active else EARLIEST)
 
     def _set_start_cutoff(self, cutoff: datetime, *, opens: bool = False) -> None:
+        """Let the node start only the jobs that are due by `cutoff`."""
         node, mode = self._node, self._node.mode
         later, mode.start_cutoff = cutoff > mode.start_cutoff, cutoff
         mode.opened |= opens
@@ -276,7 +298,7 @@ class Scheduler(Commands):
         await self._settle()
 
     async def _wait_until_idle(self, timeout: float) -> None:
-        """For a virtual clock. Runs that outlast `timeout` are not waited for again."""
+        """Wait for a virtual clock's due runs. One that outlasts `timeout` is awaited no more."""
         tokens = self._node.tokens
         with contextlib.suppress(SchedulerClosed):
             while True:
@@ -284,7 +306,8 @@ class Scheduler(Commands):
                 with trio.move_on_after(timeout):
                     return await self._drain(self._long_runs)
                 if tokens.ever_taken == taken:
-                    if self._long_runs == tokens.out:  # so it is the store that does not answer
+                    # No new run is slow, so it is the store that does not answer.
+                    if self._long_runs == tokens.out:
                         return None
                     self._long_runs = tokens.out
 
@@ -296,6 +319,8 @@ class Scheduler(Commands):
         if waited := await node.threads.read(node.background.wait, RUN_DUE_IMPORT_TIMEOUT):
             node.limiter.send(Due())
         return waited
+
+    # The tree and the load. The blocking wrapper uses the async forms, which hold up no loop.
 
     async def _tree(self, limit: int | None) -> TreeNode:
         idle = await self._idle(limit) if self._checked_limit(limit) != 0 else Idle()
@@ -313,7 +338,8 @@ class Scheduler(Commands):
 
     def _load_with(self, waiting: int) -> Load:
         node, self._waiting = self._node, waiting
-        by_group = Counter(dict(node.tokens.by_group))  # dict() copies at one go, also in a thread.
+        # `dict()` copies in one step, so this is safe in another thread too.
+        by_group = Counter(dict(node.tokens.by_group))
         active = self._active and not node.shutdown.begun
         name, concurrency = node.settings.node, node.settings.concurrency
         return Load(name, concurrency, by_group.total(), waiting, by_group, active)
@@ -329,7 +355,7 @@ class Scheduler(Commands):
         return sum(count for count, _ in queued.values())
 
     def _read_at_once(self, query: Callable[[Session], T], default: T) -> T:
-        """For a method that cannot await. What this node has in memory can be shown in any case."""
+        """Query the store without `await`. If it is failing or slow, return `default`."""
         node = self._node
         if node.store_status.fault is None:
             with contextlib.suppress(StoreError, TimeoutError):
@@ -339,6 +365,7 @@ class Scheduler(Commands):
 
     @_on_trio
     async def _read_if_well(self, query: Callable[[Session], T], default: T) -> T:
+        """Query the store. If it is failing or slow, return `default`."""
         if self._node.store_status.fault is None:
             with contextlib.suppress(StoreError), trio.move_on_after(HEALTH_TIMEOUT):
                 return await self._node.threads.read(self._store.database.read, query)
@@ -346,6 +373,8 @@ class Scheduler(Commands):
 
     def _checked_limit(self, limit: int | None) -> int | None:
         return None if limit is None else values.integer(limit, "limit", 0)
+
+    # Callers and mail
 
     def _for_this_thread(self) -> object:
         return self if self._node.on_loop() else self.blocking
@@ -355,7 +384,7 @@ class Scheduler(Commands):
             raise SchedulerClosed
 
     def _inside(self) -> str | None:
-        """The id of the task whose code is calling."""
+        """The id of the task whose code is calling, if that runs on this scheduler."""
         caller = activity.get()
         return caller.task_id if caller is not None and caller.host is self._node.host else None
 
@@ -374,12 +403,15 @@ class Scheduler(Commands):
                     raise error
             if node.shutdown.runs_ended:
                 raise SchedulerClosed
-            with contextlib.suppress(ActorStopped):  # it has just gone idle: start another
+            # An actor that has just gone idle stops, and the next pass starts another.
+            with contextlib.suppress(ActorStopped):
                 if error := await (actor or node.directory.actor_for(task_id, task.group)).ask(
                     letter
                 ):
                     raise error
                 return
+
+    # How `Commands` and `Queries` reach the store
 
     @_on_trio
     async def _ask(self, actor: Child[Any], message: object) -> Any:
@@ -394,14 +426,14 @@ class Scheduler(Commands):
 
     @_on_trio
     async def _import(self, names: list[str]) -> None:
-        if self._node.mode.opened:  # until then there is nothing that an import could hold up
+        if self._node.mode.opened:  # Before the node has opened, a slow import can hold up no run.
             for name in names:
                 await self._node.threads.in_thread(find, name)
 
     @_on_trio
     async def _read(self, query: Callable[[Session], T]) -> T:
         node = self._node
-        # An idle scheduler has no reason to prune, until somebody looks.
+        # An idle scheduler puts off pruning until somebody looks.
         if not node.subscribers.closed and node.should_prune(node.clock.now(), looking=True):
             await self._flush()
             while node.store_status.is_pruning and not self._store.database.durable:
@@ -414,7 +446,8 @@ class Scheduler(Commands):
 
     @_on_trio
     async def _flush(self) -> None:
-        with trio.move_on_after(1), contextlib.suppress(SchedulerClosed):  # the store may be down
+        # The wait is limited, since the store may be down.
+        with trio.move_on_after(1), contextlib.suppress(SchedulerClosed):
             await self._settle()
 
     async def _settle(self) -> None:
@@ -440,7 +473,7 @@ class Scheduler(Commands):
         others = [each for each in super()._live_nodes(session) if each.identity != identity]
         return others if node.shutdown.begun else [own_row(node, identity), *others]
 
-    def _as_it_is(self, node: NodeRow) -> NodeRow:
+    def _with_live_values(self, node: NodeRow) -> NodeRow:
         own = own_row(self._node, node.identity)
         changed = {name: getattr(own, name) for name in ("problems", "pool_size", "pool_in_use")}
         return replace(node, **changed) if self._is_own(node) else node
@@ -450,3 +483,150 @@ class Scheduler(Commands):
 
     def _lacking(self, session: Session) -> Collection[str]:
         return self._store.lacking
+
+
+class BlockingScheduler(BlockingCommands):
+    """A `Scheduler` whose methods block, for any thread but the one that runs its loop.
+
+    `background` yields one, and so does `scheduler.blocking`. In the child of a fork, it acts as a
+    client of the scheduler's store.
+    """
+
+    _async: Scheduler
+    _forked: "_Forked | None" = None
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._async = scheduler
+        # The URL is resolved now, while a relative path still means the same file. Nothing connects
+        # before the first use.
+        url = scheduler._node.settings.store
+        self._store_after_fork = None if url is None else database_at(url)
+        reset_after_fork(self, BlockingScheduler._leave_to_parent)
+
+    declare = blocks(Scheduler.declare)
+    tell = blocks(Scheduler.tell)
+    ask = blocks(Scheduler.ask)
+    standby = blocks(Scheduler.standby)
+    activate = blocks(Scheduler.activate)
+    run_due = blocks(Scheduler.run_due)
+    health = blocks(Scheduler.health)
+    stop = blocks(Scheduler.stop)
+
+    @property
+    def blocking(self) -> Self:
+        """This object itself, so that `ctx.scheduler.blocking` works in any task."""
+        return self
+
+    @property
+    def node(self) -> str:
+        """The name of this node."""
+        return self._async.node
+
+    def tree(self, limit: int | None = None) -> TreeNode:
+        """The supervision tree as it is now, with at most `limit` groups, and tasks in each."""
+        return self._call(functools.partial(self._async._tree, limit))
+
+    def listen(self, listener: Callable[[Event], object]) -> Callable[[], None]:
+        """Call `listener` on the loop with each event. Return a function that removes it."""
+        return self._async.listen(listener)
+
+    def now(self) -> datetime:
+        """The time by this scheduler's clock."""
+        return self._async.now()
+
+    def load(self) -> Load:
+        """How busy this node is."""
+        return self._call(self._async._load)
+
+    @contextlib.contextmanager
+    def events(self, task_id: str | None = None) -> Iterator["BlockingEventStream"]:
+        """Iterate over this node's events, or one task's: `with scheduler.events() as stream`."""
+        stream = self._async.events(task_id)
+        self._call(stream.__aenter__)
+        try:
+            yield BlockingEventStream(self, stream)
+        finally:
+            self._call(stream.__aexit__)
+
+    def _leave_to_parent(self) -> None:
+        self._forked = _Forked(self._store_after_fork, self._async._intake.carry)
+        self._async = cast(Scheduler, self._forked)
+
+    def _call(self, call: AsyncCall[T]) -> T:
+        if self._forked is not None:
+            return self._forked.call(call)
+        if self._async._node.on_loop():
+            raise RuntimeError(
+                "this blocking call would hang the event loop that it is made on: await the "
+                "scheduler's own method, or make the call from another thread"
+            )
+        # This thread runs another trio loop, so trio would refuse the call. Use a third thread.
+        if trio.lowlevel.in_trio_run():
+            outcomes = queue.SimpleQueue[Any]()
+            work = functools.partial(contextvars.copy_context().run, self._call, call)
+            trio.lowlevel.start_thread_soon(work, outcomes.put)
+            return cast(T, outcomes.get().unwrap())
+        try:
+            return trio.from_thread.run(
+                self._on_loop, call, trio_token=self._async._node.trio_token
+            )
+        except (trio.RunFinishedError, trio.Cancelled):
+            pass  # The scheduler's loop has ended, or is ending.
+        return trio.run(call)  # A query still works, and a change raises SchedulerClosed.
+
+    async def _on_loop(self, call: AsyncCall[T]) -> T:
+        if self._async._inside() is None:
+            return await call()
+        with thread_at_rest(self._async._node.clock):
+            return await call()
+
+
+class BlockingEventStream(Iterator[Event]):
+    """An `EventStream` to iterate over with a plain `for`."""
+
+    def __init__(self, scheduler: BlockingScheduler, stream: EventStream) -> None:
+        self._scheduler = scheduler
+        self._stream = stream
+
+    @property
+    def dropped(self) -> int:
+        """How many events were lost because the reader fell behind."""
+        return self._stream.dropped
+
+    def __next__(self) -> Event:
+        async def read() -> Event | None:
+            return await anext(self._stream, None)
+
+        with contextlib.suppress(SchedulerClosed):
+            if event := self._scheduler._call(read):
+                return event
+        raise StopIteration
+
+
+class _Forked:
+    """Stands in for a scheduler in the child of a fork, where the scheduler's thread is gone.
+
+    It has the methods of a client of the same store, and refuses the others.
+    """
+
+    def __init__(self, database: Database | None, carry: Carry) -> None:
+        self._durable = None if database is None else Client(database, None, carry)
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(commands := self._client()._async, name):
+            raise RuntimeError(
+                "this scheduler was opened before a fork, and runs in the parent process: "
+                f"{name.lstrip('_')} can be called only there"
+            )
+        return getattr(commands, name)
+
+    def call(self, call: AsyncCall[T]) -> T:
+        return self._client()._call(call)
+
+    def _client(self) -> Client:
+        if self._durable is None:
+            raise RuntimeError(
+                "this scheduler was opened before a fork, and its tasks are in the memory of the "
+                "parent process: give it a durable store, or open it after the fork"
+            )
+        return self._durable

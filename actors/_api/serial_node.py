@@ -4,17 +4,14 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar
 
 import trio
 
-from actors._api.blocking_calls import Call
-from actors._api.client import without_waiting
-from actors._api.store_commands import StoreCommands, simulated_now
-from actors._api.sync_wrappers import BlockingCommands
+from actors._api.blocking import AsyncCall, BlockingCommands
+from actors._api.client import StoreClient, simulated_now, without_waiting
 from actors._api.waiting import Watch
 from actors._clock import SystemClock
 from actors._db.session import WriteRefused
@@ -46,7 +43,7 @@ T = TypeVar("T")
 
 
 class SerialNode:
-    """Its time stands still during a run. It never checks in, since nothing outlasts `run`."""
+    """Time stands still during a run. The node never checks in, since no run outlasts `run`."""
 
     _host: Host
     _nursery: trio.Nursery
@@ -54,7 +51,7 @@ class SerialNode:
     _token: trio.lowlevel.TrioToken | None = None
 
     def __init__(
-        self, client: StoreCommands, settings: Settings, until: datetime | timedelta, max_runs: int
+        self, client: StoreClient, settings: Settings, until: datetime | timedelta, max_runs: int
     ) -> None:
         self._client = client
         self._settings = settings
@@ -72,7 +69,7 @@ class SerialNode:
         return self._now
 
     async def run(self, thread: LentThread | None) -> list[RunRecord]:
-        """Given the client's `thread`, the store and plain tasks are called there."""
+        """Make all the runs. If `thread` is given, the store and plain tasks are called in it."""
         self._token = trio.lowlevel.current_trio_token()
         self._host = Host(
             clock=SystemClock(self.now),
@@ -94,7 +91,9 @@ class SerialNode:
                 with self._shutdown.interrupted:
                     await self._run_all()
             except Exception as raised:
-                error = raised  # kept from the nursery, which would wrap it in a group
+                # The error is raised outside the nursery, so that it is not wrapped in an
+                # ExceptionGroup.
+                error = raised
             for instance in self._instances.values():
                 instance.drop()
             if self._shutdown.begun:
@@ -107,7 +106,7 @@ class SerialNode:
         return self._runs
 
     def abandon(self) -> None:
-        """Any thread may call it."""
+        """Cancel whatever is still running. Any thread may call this."""
         if self._token is not None:
             with contextlib.suppress(trio.RunFinishedError):
                 self._token.run_sync_soon(self._shutdown.interrupt)
@@ -124,12 +123,12 @@ class SerialNode:
     # In the store's thread
 
     def _time_in_store(self) -> datetime:
-        """A first query sets the clock by the server's."""
+        """Return the store's time, after a first query has set the clock by the server's."""
         self._store.database.read(read_groups)
         return self._store.database.now()
 
     def _claim_next(self, end: datetime) -> Attempt | None:
-        """Move on to the next time at which something can start, and claim the best of that."""
+        """Move on to the next time at which a job can start, and claim the best such job."""
         tokens, changes = int(len(self._runs) < self._max_runs), list[Unclaim]()
         while not self._shutdown.begun:
             turn = Turn(
@@ -166,7 +165,8 @@ class SerialNode:
         try:
             self._record(result.with_retry() if isinstance(result, Failed) else result)
         except StoreError as error:
-            if isinstance(result, Failed):  # which has probably spoilt the test's transaction
+            # The task's failure has probably aborted the test's transaction.
+            if isinstance(result, Failed):
                 error.add_note(f"{attempt.task_id!r} had failed:\n{result.finish.fault.traceback}")
             raise
 
@@ -254,7 +254,7 @@ class SerialNode:
     def _in_store_thread(self) -> bool:
         return self._host.lent_thread is not None and self._host.lent_thread.is_current
 
-    def _call_from_thread(self, call: Call[T]) -> T:
+    def _call_from_thread(self, call: AsyncCall[T]) -> T:
         if self._in_store_thread:
             return without_waiting(call)
 
@@ -264,10 +264,10 @@ class SerialNode:
         return trio.from_thread.run(on_loop, trio_token=self._token)
 
 
-class _Scheduler(StoreCommands):
+class _Scheduler(StoreClient):
     """What a run gets as `ctx.scheduler`: a client's methods, on the test's connection."""
 
-    def __init__(self, node: SerialNode, client: StoreCommands) -> None:
+    def __init__(self, node: SerialNode, client: StoreClient) -> None:
         super().__init__(client._database, client._caller, client._intake.carry)
         self._node = node
         self.blocking = _BlockingScheduler(self)
@@ -277,9 +277,6 @@ class _Scheduler(StoreCommands):
         if self._node._in_store_thread:
             return work()
         return await on_trio(self._node._with_store, work)
-
-    async def _sleep(self, wakeup: Future[None], seconds: float | None) -> bool:
-        raise AssertionError("its watch does not sleep")
 
     def _watching(self, task_id: str, timeout: float | None) -> AbstractContextManager[Watch]:
         return contextlib.nullcontext(_NoWait())
@@ -308,5 +305,5 @@ class _BlockingScheduler(BlockingCommands):
     def now(self) -> datetime:
         return self._async.now()
 
-    def _call(self, call: Call[T]) -> T:
+    def _call(self, call: AsyncCall[T]) -> T:
         return self._async._node._call_from_thread(call)

@@ -15,13 +15,13 @@ from actors._forks import reset_after_fork
 from actors._model.reports import RunRecord
 
 Sleep = Callable[[Future[None], float | None], Awaitable[bool]]
-"""Waits for the future, or for the seconds if they are given. Returns whether it is done."""
+"""Waits for the future, at most for the seconds if given, and returns whether it is done."""
 
 LINGER = 2
 """Seconds for which the thread stays when nobody waits, so that the next wait need not connect."""
 
 REST_PER_READ = 5
-"""After it has read all the watched rows, the thread rests this many times the CPU time it took."""
+"""After reading all watched rows, the thread rests for this many times the CPU time it used."""
 
 STOP_TIMEOUT = 1
 
@@ -45,7 +45,7 @@ class _TimedWatch:
 
 
 class PollingWatch(_TimedWatch):
-    """For a caller's connection, which only the caller may use."""
+    """Polls on a caller's own connection, which the watcher's thread must not use."""
 
     def __init__(
         self,
@@ -69,13 +69,13 @@ class PollingWatch(_TimedWatch):
 
 
 class SharedWatch(_TimedWatch):
-    """It sleeps until its `Watcher` has read something new."""
+    """Sleeps until the `Watcher` has seen the task change."""
 
     def __init__(self, sleep: Sleep, timeout: float | None, start: Callable[[], None]) -> None:
         super().__init__(sleep, timeout)
         self._start_watcher = start
         self._lock = threading.Lock()
-        self._version = _NO_NEWS  # That of the task when the watch last heard of it.
+        self._version = _NO_NEWS  # The task's version when this watch last heard of it.
         self._news = Future[None]()
 
     async def changed(self) -> None:
@@ -92,6 +92,8 @@ class SharedWatch(_TimedWatch):
 
 
 class Watcher:
+    """The thread that watches the store. It starts with the first wait, and ends when idle."""
+
     def __init__(self, database: Database, open_store: Callable[[], None]) -> None:
         self._database = database
         self._open_store = open_store
@@ -120,13 +122,13 @@ class Watcher:
                 self._idle_since = time.monotonic()
 
     def wake(self, ids: Collection[str] | None) -> None:
-        """Have those who wait for these tasks, or for any, look for themselves."""
+        """Make the callers who wait for these tasks, or for any if `None`, read the store again."""
         for watches in self._watches_of(ids).values() if self._watches else ():
             for watch in watches:
                 watch.hear(object())
 
     def stop(self) -> None:
-        """Anyone who still waits starts it again."""
+        """End the thread. A caller that is still waiting starts it again."""
         with self._lock:
             thread, self._thread = self._thread, None
             self._stop.set()
@@ -146,12 +148,13 @@ class Watcher:
 
     def _run(self, stop: threading.Event) -> None:
         poll = self._database.watch_poll
-        ids: Collection[str] | None = None  # any may have changed before this thread began
+        # `None` stands for all tasks, any of which may have changed before this thread began.
+        ids: Collection[str] | None = None
         while self._is_needed(stop):
             began = time.thread_time()
             try:
                 self._look_at(ids)
-            except Exception:  # each caller's own read will raise it
+            except Exception:  # Each caller's own read will raise the error.
                 self.wake(None)
                 stop.wait(poll)
             if ids is None:
@@ -164,7 +167,8 @@ class Watcher:
         with self._lock:
             idle = not self._watches and time.monotonic() > self._idle_since + LINGER
             if idle and not stop.is_set():
-                self._database.stop_listening()  # the server keeps notices until all have read them
+                # The server would keep notifications until every listener has read them.
+                self._database.stop_listening()
                 self._thread = None
                 stop.set()
             return not stop.is_set()

@@ -245,6 +245,7 @@ class Attempt:
             self._replay.deadline = min(self._replay.deadline, trio.current_time() + PAST_LAST_STEP)
 
     async def _perform(self, get_task: GetTask | None) -> Finish | Failed:
+        """Call the task through its middleware, and turn whatever happens into a result."""
         host, definition = self.host, self.run.definition
         code = definition.code
         activity.set(self)
@@ -344,6 +345,7 @@ class Attempt:
     async def _run_and_commit(
         self, get_task: GetTask | None, started: list[Task], caller: Caller | None
     ) -> None:
+        """Call the task's body and then its `commit`, and collect what the success stores."""
         code = self.run.definition.code
         if self.output is not None:
             await self._run_outside(self.output)

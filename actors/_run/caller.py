@@ -83,7 +83,7 @@ class Caller:
         call.refuse(error)
 
     async def _wait_despite_cancel(self, call: Call) -> bool:
-        """Wait for a call whose caller has been cancelled, and say whether it returned."""
+        """Wait for a call whose caller has been cancelled. Return whether it returned."""
         shutdown = self._host.shutdown
         over = shutdown.deadline <= trio.current_time()
         with (

@@ -26,6 +26,7 @@ KILL_AFTER = 3
 """Seconds from TERM to KILL."""
 
 LOOK_EVERY = 0.01
+"""Seconds between two looks at which processes are still alive."""
 
 # The guard leads the process group, and reads a pipe that only the scheduler can write to. It
 # therefore wakes when the scheduler dies, for whatever reason, and kills the run's processes. While

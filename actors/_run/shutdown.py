@@ -10,7 +10,7 @@ CLEANUP = 10
 """Seconds for a rollback, or for closing a lifespan."""
 
 CLEANUP_PAST_GRACE = 3
-"""Seconds by which those may outlast the grace period."""
+"""Seconds by which such cleaning up may outlast the grace period."""
 
 
 class Shutdown:
@@ -21,7 +21,7 @@ class Shutdown:
         self.deadline = math.inf
         self.begun = False
         self._started = trio.Event()
-        self.runs_ended = False
+        self.runs_ended = False  # Set by the node once its last run is over.
         self.interrupted = trio.CancelScope()
         """The scope around the user's block. Ctrl+C inside a task's code cancels it."""
         self._scopes: dict[trio.CancelScope, float] = {}

@@ -162,7 +162,7 @@ def _record(span: Span, error: BaseException) -> None:
 
 @contextlib.contextmanager
 def _logging_errors() -> Iterator[None]:
-    """A faulty sampler, processor or propagator must not lose a run or its result."""
+    """Log the errors of a sampler, processor or propagator, which must not cost us a run."""
     try:
         yield
     except Exception:

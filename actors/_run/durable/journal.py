@@ -82,7 +82,7 @@ class Journal:
 
     @property
     def ending(self) -> BaseException | None:
-        """Whatever the body has caught, a run cannot go on after a mismatch or a wait."""
+        """The mismatch or the wait that has ended the run, even if the body has caught it."""
         return self._mismatch or (Waiting() if self.waits.unwound_for else None)
 
     def raise_if_over(self) -> None:
@@ -336,6 +336,7 @@ class Journal:
             raise self._mismatch from None
 
     def _noted(self, error: BaseException, step: StepRow) -> BaseException:
+        """Remember which step an error came from, in case it ends the attempt."""
         self._raised[id(error)] = error, step.position
         return error
 

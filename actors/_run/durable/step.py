@@ -18,7 +18,7 @@ from actors._tasks.current import activity
 
 
 class StepAttempt:
-    """It is the current activity while it runs, so `actors.current()` has the step's own key."""
+    """The current activity during a step, so that `actors.current()` has the step's own key."""
 
     def __init__(
         self, host: Host, ctx: Context, key: str, call: Invocation, actors: Collection[str]
@@ -42,7 +42,7 @@ class StepAttempt:
         return trio.current_time() < self._deadline and not self._ctx._step_saw_cancel
 
     async def run(self, thread: LentThread | None) -> object:
-        """A plain function runs in the `thread` that has made the call, or else in a new one."""
+        """Call the function. A plain one runs in the calling `thread`, or else in a new one."""
         token, timeout = activity.set(self), self.options.timeout
         try:
             with tracing.step_span(self._call.code):
