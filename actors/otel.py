@@ -13,10 +13,10 @@ __all__ = ["instrument", "uninstrument"]
 
 
 def instrument(tracer_provider: TracerProvider | None = None) -> None:
-    """Make each attempt a span, and a one-shot's a part of the trace in which it was added.
+    """Record each attempt as a span. A one-shot's span joins the trace in which it was added.
 
-    It holds for all schedulers and clients of this process. The provider is by default the global
-    one, also if that is set later.
+    This applies to all schedulers and clients of this process. The default provider is the global
+    one, even if that is set later.
     """
     if not isinstance(tracer_provider, TracerProvider | None):
         raise TypeError(f"tracer_provider must be a TracerProvider, not {tracer_provider!r}")

@@ -17,8 +17,9 @@ __all__ = ["VirtualClock", "crash", "run_due"]
 async def crash(scheduler: Scheduler, name: str) -> None:
     """Make an actor of `scheduler.tree()` fail, as a bug would.
 
-    `name` is that of a part such as `"timer"`, `"limiter"` or `"store"`, of a group, or of a task;
-    they are tried in that order. An actor that is down already is waited for first.
+    `name` is looked up first among the node's own actors, such as `"timer"`, `"limiter"` and
+    `"store"`, then among the groups, and then among the tasks. If the actor is already down, this
+    waits for its restart first.
     """
     await on_trio(_crash, scheduler, name)
 

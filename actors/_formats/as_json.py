@@ -15,7 +15,7 @@ def fields(report: Any) -> dict[str, Any]:
 
 
 def plain(value: object) -> object:
-    """The `default` of a JSON encoder."""
+    """Convert a value that JSON lacks. This is the `default` function of a JSON encoder."""
     match value:
         case date():
             return value.isoformat()

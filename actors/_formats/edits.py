@@ -15,30 +15,29 @@ from actors._formats.keys import Convert, advice, as_is, in_toml_words
 from actors._formats.options import OPTION_KEYS
 from actors._schedules.filtered import Filtered
 
-_MODIFIERS = schedules.modifiers()
-
-# A service finds what runs at its start in its files, so an edit cannot ask for that.
+# An edit cannot make a task run at the start, since a service finds such tasks in its files.
 _KINDS = [kind for kind in schedules.KINDS if kind not in ("at_start", "at_boot")]
 
-SCHEDULE_KEYS = (*_KINDS, *_MODIFIERS)
+SCHEDULE_KEYS = (*_KINDS, *schedules.MODIFIERS)
 EDIT_KEYS = (*SCHEDULE_KEYS, *OPTION_KEYS)
 
 
 def read_edits(
     keys: Mapping[str, Any], current: Schedule, read_option: Callable[[str, Any], Any]
 ) -> tuple[Schedule | None, dict[str, Any]]:
-    """`None` clears an option. A new schedule that names no zone keeps that of the `current`.
+    """Return the new schedule, if any, and the new options. A value of `None` clears an option.
 
-    A repeating one keeps its calendars too, since those have names only in a file.
+    A new schedule that names no zone keeps the zone of `current`. A repeating one keeps its
+    calendars too, since an edit cannot name those.
     """
     converters: dict[str, Convert] = {
         **dict.fromkeys(_KINDS, as_is),
-        **_MODIFIERS,
+        **schedules.MODIFIERS,
         **{key: functools.partial(read_option, key) for key in OPTION_KEYS},
     }
     given = {}
     for key, value in keys.items():
-        with _blaming(key):
+        with _naming_key(key):
             if key not in converters:
                 raise ValueError(f"unknown key. {advice(key, converters)}")
             given[key] = None if value is None and key in OPTION_KEYS else converters[key](value)
@@ -55,7 +54,7 @@ def _schedule(given: dict[str, Any], current: Schedule) -> Schedule | None:
         raise ValueError(f"{unused[0]}: {why}")
     if kind is None:
         return None
-    with _blaming(kind):
+    with _naming_key(kind):
         schedule = schedules.make_schedule(kind, {"tz": zone_of(current)} | given)
         if kind != "on_mail" and "on_mail" in given:
             schedule |= schedules.make_schedule("on_mail", given)
@@ -69,7 +68,8 @@ def _with_calendars_of(old: Schedule, new: Schedule) -> Schedule:
 
 
 @contextlib.contextmanager
-def _blaming(key: str) -> Iterator[None]:
+def _naming_key(key: str) -> Iterator[None]:
+    """Raise a mistake as a `ValueError` whose message begins with the key."""
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -77,16 +77,22 @@ def _blaming(key: str) -> Iterator[None]:
         raise ValueError(words if words.startswith(f"{key} ") else f"{key}: {words}") from None
 
 
+def end_of_day(text: str) -> str:
+    """Turn a date without a time into the last moment of that day, and leave other text alone."""
+    try:
+        return datetime.combine(date.fromisoformat(text.strip()), time.max).isoformat()
+    except ValueError:
+        return text
+
+
 def whole_days(start: str, end: str, zone: ZoneInfo | str | None) -> tuple[datetime, datetime]:
-    """The two instants. A date alone is the start of that day, or as `end` its last moment."""
-    with contextlib.suppress(ValueError):
-        end = datetime.combine(date.fromisoformat(end.strip()), time.max).isoformat()
+    """Parse a range of instants, in which a date without a time includes that whole day."""
     tz = None if zone is None else values.zone(zone)
-    return values.instant(start, "start", tz), values.instant(end, "end", tz)
+    return values.instant(start, "start", tz), values.instant(end_of_day(end), "end", tz)
 
 
 def zone_of(schedule: Schedule) -> ZoneInfo | None:
-    """If it has just one."""
+    """Return the schedule's time zone, or `None` unless it has exactly one."""
     parts = () if isinstance(schedule, After) else schedule._parts()
     zones = {part._zone() for part in parts} - {None}
     return zones.pop() if len(zones) == 1 else None

@@ -42,7 +42,7 @@ def text(value: object) -> str:
 
 
 def inline(value: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    """A small table that is one value, such as that of `retry`."""
+    """Check the keys of a small table that is one value, such as that of `retry`."""
     for key in value:
         if key not in keys:
             raise ValueError(f"unknown key {key!r}. {advice(key, keys)}")
@@ -50,7 +50,7 @@ def inline(value: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
 
 
 def meant_by(key: str, known: Collection[str]) -> str | None:
-    """The known key that an unknown one probably stands for."""
+    """Return the known key that an unknown one probably stands for."""
     if (synonym := _SYNONYMS.get(key.lower())) in known:
         return synonym
     return next(iter(difflib.get_close_matches(key.lower(), known, n=1)), None)
@@ -62,4 +62,5 @@ def advice(key: str, known: Collection[str]) -> str:
 
 
 def in_toml_words(message: str) -> str:
+    """Reword an error from the Python API for someone who is writing TOML."""
     return message.replace("True or False", "true or false").replace("a Retry(...)", "a table")

@@ -17,13 +17,14 @@ OPTIONAL_KEYS = ("timeout", "max_late", "overdue_after", "idle", "on_give_up", "
 
 
 def option_value(imported: Convert, key: str, value: Any) -> Any:
+    """Convert and check one option. `imported` turns an import name into its object."""
     if value is False and key in OPTIONAL_KEYS:
         return None
     if isinstance(value, dict) and key == "retry":
         value = _retry(value, imported)
     elif key == "limit":
         value = [_limit(each) for each in as_list(value)]
-    TaskSpec("any:task", OnDemand(), **{key: value})  # which checks the value
+    TaskSpec("any:task", OnDemand(), **{key: value})  # This raises if the value is bad.
     return value
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 from actors import ActorsError
-from actors._service.output import text
+from actors._service import text
 
-# Each name, and where its click command is below `actors._service.commands`.
+# The name of each subcommand, and its import name within `actors._service.commands`.
 SUBCOMMANDS = {
     "run": "run:run",
     "check": "check:check",
@@ -41,7 +41,7 @@ SUBCOMMANDS = {
 
 
 class LazyCommands(Mapping[str, click.Command]):
-    """click also takes its "Did you mean" for a misspelt subcommand from these names."""
+    """Imports each subcommand on first use. click also suggests these names after a typo."""
 
     def __getitem__(self, name: str) -> click.Command:
         place = f"actors._service.commands.{SUBCOMMANDS[name]}"
@@ -57,12 +57,13 @@ class LazyCommands(Mapping[str, click.Command]):
 
 class MainGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in our order, where click would sort them
+        return list(self.commands)  # click would sort the names.
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (ActorsError, ValueError) as error:  # their messages say what to do
+        # The messages of these errors say what to do, so a traceback would only be noise.
+        except (ActorsError, ValueError) as error:
             raise click.ClickException(text.lines(error)) from None
 
 
@@ -74,4 +75,5 @@ def main() -> None:
     """A task scheduler built as a supervision tree on trio."""
     out = sys.stdout
     if isinstance(out, io.TextIOWrapper) and codecs.lookup(out.encoding).name != "utf-8":
-        out.reconfigure(errors="backslashreplace")  # as on stderr: escape, and do not fail
+        # Escape what the terminal cannot show, as stderr does, rather than fail.
+        out.reconfigure(errors="backslashreplace")

@@ -3,16 +3,12 @@
 import contextlib
 import graphlib
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
-from pathlib import Path
-from typing import Any
-
-import attrs
+from collections.abc import Collection, Sequence, Set
 
 from actors import After, Scheduler, Status, TaskSpec, UnknownTask
-from actors._service.crontab.ids import Line, kept_ids
-from actors._service.problems import Problem, place
-from actors._service.stored import StoredTask, stored_tasks
+from actors._service.plan import Declaration, Plan
+from actors._service.problems import Problem
+from actors._service.stored import stored_tasks
 from actors._tasks.code import code_of
 from actors._tasks.spec import unimported_names
 from actors._values import suggestion
@@ -20,137 +16,37 @@ from actors._values import suggestion
 logger = logging.getLogger("actors.service")
 
 
-@attrs.frozen
-class Declaration:
-    """A task to declare, and where it is written."""
-
-    id: str
-    spec: TaskSpec
-    path: Path
-    find_line: Callable[[], int | None] = lambda: None  # slow, so called only to report a problem
-
-    def problem(self, message: str) -> Problem:
-        return Problem(self.path, message, self.find_line())
-
-    def renamed(self, task_id: str) -> "Declaration":
-        options: dict[str, Any] = {**self.spec.options, "id": task_id}
-        spec = TaskSpec(self.spec.task, self.spec.schedule, **options)
-        return attrs.evolve(self, id=task_id, spec=spec)
-
-
-@attrs.frozen
-class Plan:
-    """What the files say."""
-
-    declarations: list[Declaration] = attrs.Factory(list)
-    problems: list[Problem] = attrs.Factory(list)
-    unread_modules: set[str] = attrs.Factory(set)
-    """Task files that have never imported successfully. Only the store knows their tasks."""
-    held_ids: set[str] = attrs.Factory(set)
-    """Tasks that cannot be declared now, and stay as they are."""
-    warnings: list[Problem] = attrs.Factory(list)
-    incomplete: bool = False
-    """Whether a mistake may hide any task, so that none can be retired."""
-    crontab_lines: dict[Path, list[Line]] = attrs.Factory(dict)
-    modules: dict[str, Path] = attrs.Factory(dict)
-    """Those of the folder that have been imported."""
-
-    @property
-    def ids(self) -> set[str]:
-        """The id of every task in the files, whether or not it can be declared now."""
-        return {each.id for each in self.declarations} | self.held_ids
-
-    def __add__(self, other: "Plan") -> "Plan":
-        return Plan(
-            self.declarations + other.declarations,
-            self.problems + other.problems,
-            self.unread_modules | other.unread_modules,
-            self.held_ids | other.held_ids,
-            self.warnings + other.warnings,
-            self.incomplete or other.incomplete,
-            self.crontab_lines | other.crontab_lines,
-            self.modules | other.modules,
-        )
-
-    def with_ids_of(self, stored: Sequence[StoredTask]) -> "Plan":
-        """The plan in which each line of a crontab has the id that its job has in the store."""
-        plan = self
-        for path, lines in self.crontab_lines.items():
-            others = {each.id for each in plan.declarations if each.path != path}
-            others |= plan.held_ids - {line.id for line in lines}
-            ids = kept_ids(lines, stored, others)
-            renamed = [line._replace(id=ids.get(line.id, line.id)) for line in lines]
-            plan = attrs.evolve(
-                plan,
-                declarations=[
-                    each.renamed(ids.get(each.id, each.id)) if each.path == path else each
-                    for each in plan.declarations
-                ],
-                held_ids={ids.get(each, each) for each in plan.held_ids},
-                crontab_lines=plan.crontab_lines | {path: renamed},
-            )
-        return plan
-
-
-class Owners:
-    """Which file each id belongs to. A second task with that id does not take it over."""
-
-    def __init__(self, paths: Mapping[str, Path]) -> None:
-        self._paths = dict(paths)
-
-    def drop_duplicates(self, plan: Plan) -> Plan:
-        kept: dict[str, Declaration] = {}
-        problems = list(plan.problems)
-        # A file with a mistake keeps the ids that it cannot declare now.
-        faulty = {problem.path for problem in plan.problems}
-        held = {
-            task_id: path
-            for task_id, path in self._paths.items()
-            if path in faulty and (plan.incomplete or task_id in plan.held_ids)
-        }
-        owners_first = sorted(plan.declarations, key=lambda d: self._paths.get(d.id) != d.path)
-        for declaration in owners_first:
-            if first := kept.get(declaration.id):
-                other = place(first.path, first.find_line())
-            elif held.get(declaration.id, declaration.path) != declaration.path:
-                other = place(held[declaration.id])
-            else:
-                kept[declaration.id] = declaration
-                continue
-            message = f"the id {declaration.id!r} is taken by {other}: give each its own id"
-            problems.append(declaration.problem(message))
-        self._paths = held | {each.id: each.path for each in kept.values()}
-        declarations = [each for each in plan.declarations if kept.get(each.id) is each]
-        return attrs.evolve(plan, declarations=declarations, problems=problems)
-
-
 async def declare(
     scheduler: Scheduler, plan: Plan, also: Sequence[TaskSpec], before: Set[str]
 ) -> list[Problem]:
-    """Return the problems of the tasks that were refused. Those stay as they were.
+    """Declare the plan's tasks, retire those that have left the files, and return the problems.
 
-    `also` has the program's own tasks, and `before` the ids that the last plan declared.
+    A task that the store refuses stays as it was. `also` has the embedding program's own tasks, and
+    `before` has the ids that the previous plan declared.
     """
     declarations, problems = _upstream_first(plan.declarations)
     ids = plan.ids
-    for declaration, error in await _declare_what_fits(scheduler, declarations, also):
+    for declaration, error in await _declare_accepted(scheduler, declarations, also):
         why = await _unknown_upstream(scheduler, declaration, ids) or error
         problems.append(declaration.problem(f"the task {declaration.id!r}: {why}"))
-    if plan.incomplete or ((problems or plan.held_ids) and await _lacks_any(scheduler, ids)):
+    # Retire nothing while a mistake may be hiding a task that is still wanted.
+    if plan.incomplete or ((problems or plan.held_ids) and await _store_lacks_any(scheduler, ids)):
         await scheduler.declare(also, spare=None)
         return problems
     kept = ids | await _tasks_of(scheduler, plan.unread_modules)
-    retired_before = await _ids(scheduler, Status.RETIRED)
+    retired_before = await _ids_with_status(scheduler, Status.RETIRED)
     await scheduler.declare(also, spare=kept)
     # A task whose run is under way shows as retired only when that has ended.
-    running = (before - kept) & await _ids(scheduler, Status.RUNNING)
-    for task_id in sorted(running | (await _ids(scheduler, Status.RETIRED) - retired_before)):
+    running = (before - kept) & await _ids_with_status(scheduler, Status.RUNNING)
+    for task_id in sorted(
+        running | (await _ids_with_status(scheduler, Status.RETIRED) - retired_before)
+    ):
         logger.info("%s retired, since no file declares it any more", task_id)
     return problems
 
 
 def undeclared_upstreams(plan: Plan) -> list[tuple[Declaration, str]]:
-    """Each task that comes after an id which no file declares, together with that id."""
+    """Return each task that comes after an id which no file declares, together with that id."""
     ids = plan.ids
     return [
         (each, task_id)
@@ -161,7 +57,7 @@ def undeclared_upstreams(plan: Plan) -> list[tuple[Declaration, str]]:
 
 
 def _upstream_first(declarations: list[Declaration]) -> tuple[list[Declaration], list[Problem]]:
-    """Sort the tasks so that each follows those that it comes after. Cycles become problems."""
+    """Sort the tasks so that each follows its upstream tasks. Cycles become problems."""
     left, problems = {each.id: each for each in declarations}, list[Problem]()
     graph = {each.id: ids for each in declarations if (ids := _upstream_ids(each.spec))}
     while True:
@@ -181,7 +77,7 @@ def _upstream_first(declarations: list[Declaration]) -> tuple[list[Declaration],
 def _upstream_ids(spec: TaskSpec) -> tuple[str, ...]:
     schedule = spec.schedule
     if schedule is None and not unimported_names(spec.task, {}):
-        with contextlib.suppress(TypeError, ValueError):  # declaring it reports that
+        with contextlib.suppress(TypeError, ValueError):  # Declaring the task reports this mistake.
             defaults = code_of(spec.task, imports=True).defaults
             schedule = defaults.schedule if defaults else None
     return schedule.ids if isinstance(schedule, After) else ()
@@ -190,6 +86,7 @@ def _upstream_ids(spec: TaskSpec) -> tuple[str, ...]:
 async def _unknown_upstream(
     scheduler: Scheduler, declaration: Declaration, ids: Collection[str]
 ) -> str | None:
+    """Return an explanation if the task comes after one that the store does not have."""
     for task_id in _upstream_ids(declaration.spec):
         try:
             await scheduler.get(task_id)
@@ -201,29 +98,37 @@ async def _unknown_upstream(
     return None
 
 
-async def _declare_what_fits(
+async def _declare_accepted(
     scheduler: Scheduler, declarations: list[Declaration], also: Sequence[TaskSpec]
 ) -> list[tuple[Declaration, Exception]]:
-    """A declaration is all or nothing, so halve it until each refusal has one cause."""
+    """Declare all the tasks that the store accepts, and return the others with their errors.
+
+    `Scheduler.declare` is all or nothing, so a refused list is halved until the culprit is alone.
+    """
     try:
         await scheduler.declare([*also, *(each.spec for each in declarations)], spare=None)
     except (TypeError, ValueError) as error:
         if len(declarations) <= 1:
             return [(each, error) for each in declarations]
         half = len(declarations) // 2
-        also = [spec for spec in also if not _upstream_ids(spec)]  # they may follow either half
-        first = await _declare_what_fits(scheduler, declarations[:half], also)
-        return first + await _declare_what_fits(scheduler, declarations[half:], also)
+        # Leave out the program's followers, whose upstream tasks may be in the other half.
+        also = [spec for spec in also if not _upstream_ids(spec)]
+        first = await _declare_accepted(scheduler, declarations[:half], also)
+        return first + await _declare_accepted(scheduler, declarations[half:], also)
     return []
 
 
-async def _lacks_any(scheduler: Scheduler, ids: Set[str]) -> bool:
-    """A task that could not be declared and is new to the store may be an old one, renamed."""
+async def _store_lacks_any(scheduler: Scheduler, ids: Set[str]) -> bool:
+    """Return whether the store lacks any of these tasks.
+
+    A new task that could not be declared may be an old one under a new id, which must then stay.
+    """
     stored = await stored_tasks(scheduler, scheduler._node.settings.app)
     return not ids <= {task.id for task in stored if not task.retired}
 
 
 async def _tasks_of(scheduler: Scheduler, modules: set[str]) -> set[str]:
+    """Return the ids of the stored tasks whose code is in one of these modules."""
     return {
         task.id
         for module in modules
@@ -232,5 +137,5 @@ async def _tasks_of(scheduler: Scheduler, modules: set[str]) -> set[str]:
     }
 
 
-async def _ids(scheduler: Scheduler, status: Status) -> set[str]:
+async def _ids_with_status(scheduler: Scheduler, status: Status) -> set[str]:
     return {task.id for task in await scheduler.tasks(status=status)}

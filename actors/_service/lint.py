@@ -1,27 +1,37 @@
-"""Warnings about things in the files that are allowed, but are probably mistakes."""
+"""Checks for mistakes in the files that the scheduler itself would accept."""
 
+import itertools
 import os
 import re
 import shlex
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from datetime import UTC, datetime, timedelta
 
-from actors import Command, TaskInfo
+from actors import After, Command, Once, Schedule, TaskInfo
 from actors._run.users import User
+from actors._schedules.built_in import is_built_in
+from actors._schedules.search import following
 from actors._service.config.file import sqlite_file
-from actors._service.declaring import Declaration
+from actors._service.plan import Declaration
 from actors._service.problems import Problem
 from actors._service.stored import StoredTask
 from actors._tasks.command import arguments_of, shell_advice
 from actors._tasks.shell_words import BUILT_IN, programs, unquoted
-from actors._values import suggestion
+from actors._values import TICK, suggestion
 
 _NOT_SECRET = re.compile(r"PATH|HOME|SHELL|LOGNAME|USER|LANG|LC_\w+|TZ|CRON_TZ|MAILTO|MAILFROM")
 
+MAX_OVERTAKES = 2000
+"""Two schedules are taken never to meet if they have overtaken each other this many times."""
+
 
 def unexpanded(name: str, value: str, others: Collection[str]) -> str | None:
-    """Warn of a `$NAME` in the value, but only of a known name: a password may have a `$` too."""
+    """Return a warning if the variable's value has a `$NAME`, which nothing will expand.
+
+    Only the names of known variables count, because a password may contain a `$` too.
+    """
     for used in re.findall(r"\$\{?(\w+)", value):
         if used in (name, "HOME", "PATH", *others) or used in os.environ:
             return f"${used} in the value of {name} is not expanded: write it out"
@@ -29,6 +39,7 @@ def unexpanded(name: str, value: str, others: Collection[str]) -> str | None:
 
 
 def check_commands(declarations: Iterable[Declaration]) -> Iterator[Problem]:
+    """Warn of commands that cannot start, or that the shell would misread."""
     for declaration in declarations:
         for role, command in _commands(declaration):
             if warning := _cannot_start(command) or shell_advice(command):
@@ -57,6 +68,7 @@ def check_edits(stored: Iterable[StoredTask], ids: Set[str]) -> Iterator[str]:
 
 
 def check_store(store: object, declarations: Iterable[Declaration]) -> Iterator[Problem]:
+    """Warn if a SQLite file that other users can read may hold secrets from `env`."""
     file = sqlite_file(store)
     try:
         if file is None or not file.stat().st_mode & stat.S_IROTH:
@@ -74,14 +86,14 @@ def check_store(store: object, declarations: Iterable[Declaration]) -> Iterator[
 
 
 def check_groups(tasks: Iterable[TaskInfo], groups: Collection[str]) -> Iterator[str]:
-    """A group needs no table, so warn only of a name that looks like a misspelling of one."""
+    """Warn of a group that looks like a misspelling. Others are fine without a table."""
     for task in tasks:
         if task.group not in (*groups, "default") and (advice := suggestion(task.group, groups)):
             yield f"the task {task.id!r}: there is no [groups.{task.group}].{advice}"
 
 
 def check_upstreams(upstreams: Iterable[tuple[Declaration, str]], ids: Set[str]) -> Iterator[str]:
-    """An id that no file declares is right only if a program has added it to the store."""
+    """Warn of upstream ids that no file declares, which work only if a program adds them."""
     for declaration, task_id in upstreams:
         message = (
             f"the task {declaration.id!r}: it comes after {task_id!r}, which no file declares, "
@@ -98,6 +110,7 @@ def _commands(declaration: Declaration) -> Iterator[tuple[str, Command]]:
 
 
 def _cannot_start(command: Command) -> str | None:
+    """Return the reason why the command cannot start, if one is known."""
     try:
         if command.user and (user := User.named(command.user)).is_other and os.geteuid() != 0:
             return user.refusal
@@ -114,22 +127,68 @@ def _cannot_start(command: Command) -> str | None:
             if not shutil.which(file := os.path.join(cwd, program)):
                 fault = "is not executable" if os.path.exists(file) else "is not found"
                 return f"the program {program} {fault}"
-        elif not (command.env_file or shutil.which(program, path=path)):  # the file may set PATH
+        # An env_file may set PATH, so with one the program cannot be looked up here.
+        elif not (command.env_file or shutil.which(program, path=path)):
             return f"the program {program} is not found on its PATH"
     return None
 
 
 def _first_program(command: Command, home: str) -> list[str]:
-    """The program that a shell command begins with, if that is certain.
+    """Return a list of the shell command's first program, or an empty one if it is uncertain.
 
     Later programs are not checked, since the first may create them or change the directory.
     """
     text, shell = command.command, os.path.basename(arguments_of(command)[0])
     if not isinstance(text, str) or shell not in ("sh", "dash", "bash"):
         return []
-    if "PATH=" in text or re.search(r"\(\s*\)", text):  # it finds or defines programs itself
+    # The command sets its own PATH, or defines a function.
+    if "PATH=" in text or re.search(r"\(\s*\)", text):
         return []
     word = next(iter(programs(text)), "")
     word = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda _: shlex.quote(home), word)
     plain = re.fullmatch(r"[\w./+-]+", word) and word not in BUILT_IN
     return [word] if plain else []
+
+
+def joins_that_never_fire(tasks: Sequence[TaskInfo]) -> Iterator[str]:
+    """Describe each task that comes after two others which are never due at the same time."""
+    schedules, now = {task.id: task.schedule for task in tasks}, datetime.now(UTC)
+    for task in tasks:
+        if isinstance(join := task.schedule, After) and not join.always:
+            known = {
+                each: times for each in join.ids if (times := _due_times(each, schedules, now))
+            }
+            for one, other in itertools.combinations(known, 2):
+                if _never_meet(known[one], known[other], join.within, now):
+                    gap = f"within {join.within} of each other" if join.within else "at one time"
+                    yield (
+                        f"the task {task.id!r} would never run: {one!r} and {other!r} are never "
+                        f"due {gap}. Set within to how far apart their times may be"
+                    )
+                    break
+
+
+def _due_times(task_id: str, schedules: Mapping[str, Schedule], now: datetime) -> Schedule | None:
+    """Return the schedule that decides the task's due times, if it repeats and is predictable."""
+    schedule = schedules.get(task_id)
+    while isinstance(schedule, After) and len(schedule.ids) == 1:
+        schedule = schedules.get(schedule.ids[0])
+    if schedule is None or isinstance(schedule, Once | After) or not is_built_in(schedule):
+        return None
+    # With `spread=True`, the due times depend on the task's id.
+    if getattr(schedule, "spread", None) is True:
+        return schedule._anchored(now, task_id)
+    # Any other spread only delays a run, and a join matches runs by their due times.
+    return schedule._anchored(now, "")
+
+
+def _never_meet(one: Schedule, other: Schedule, within: timedelta, since: datetime) -> bool:
+    for _ in range(MAX_OVERTAKES):
+        if (first := following(one, since)) is None:
+            return False
+        if (nearest := following(other, first - within - TICK)) is None:
+            return False
+        if nearest <= first + within:
+            return False
+        since = nearest - within - TICK
+    return True

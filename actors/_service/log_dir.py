@@ -15,11 +15,10 @@ import trio
 
 from actors import Context, Scheduler, SchedulerClosed, StoreError
 from actors._db.session import Session
-from actors._service.problems import Problem
-from actors._service.reporting import report_problems
+from actors._service.problems import Problem, report_problems
 
-LONGEST_NAME = 200
-LONGEST_PRUNE_PAUSE = timedelta(hours=1)
+MAX_NAME_LENGTH = 200
+PRUNE_INTERVAL = timedelta(hours=1)
 
 _FILE_NAME = re.compile(r"\d+T\d{6}Z\.([0-9a-f]+)\.(\d+)-(\d+)\.log")
 
@@ -27,8 +26,11 @@ logger = logging.getLogger("actors.service")
 
 
 def log_file(root: Path, task_id: str, key: str, attempt: int) -> Path:
-    """An id is percent-encoded, and continues in a subfolder if it is too long for one name."""
-    parts = re.findall(f".{{1,{LONGEST_NAME}}}", quote(task_id, safe=""))
+    """Return the path of a run's output.
+
+    The task's id is percent-encoded, and continues in a subfolder if it is too long for one name.
+    """
+    parts = re.findall(f".{{1,{MAX_NAME_LENGTH}}}", quote(task_id, safe=""))
     folders = (re.sub(r"^\.", "%2E", part) for part in parts)
     return root.joinpath(*folders, f"{key.rpartition('@')[2]}-{attempt}.log")
 
@@ -40,39 +42,42 @@ class LogDir:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._faults: list[str] = []
-        self._new_fault = trio.Event()
+        self._problems: list[str] = []
+        self._write_failed = trio.Event()
 
     async def __call__(
         self, scheduler: Scheduler, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
     ) -> None:
         settings = scheduler._node.settings
         scheduler._node.host.write_log = self._write
-        if not settings.standby:  # `--once` waits, or it might be over before the pruning is.
+        # `--once` opens in standby. It waits for the first pruning, or it might exit before that
+        # ends.
+        if not settings.standby:
             task_status.started()
         await self._prune(scheduler)
         task_status.started()
         with contextlib.suppress(SchedulerClosed):
             while True:
-                with trio.move_on_after(min(settings.keep, LONGEST_PRUNE_PAUSE).total_seconds()):
-                    await self._new_fault.wait()
-                    await report_problems(scheduler, self, self._faults)
+                with trio.move_on_after(min(settings.keep, PRUNE_INTERVAL).total_seconds()):
+                    await self._write_failed.wait()
+                    await report_problems(scheduler, self, self._problems)
                     await trio.sleep_forever()
-                await report_problems(scheduler, self, self._faults)
-                # The problem lasts until a whole pause has gone by without a failed write.
-                self._faults, self._new_fault = [], trio.Event()
+                await report_problems(scheduler, self, self._problems)
+                # A problem is reported until a whole interval has passed without a failed write.
+                self._problems, self._write_failed = [], trio.Event()
                 await self._prune(scheduler)
 
     async def _write(self, ctx: Context, text: str) -> None:
         file = log_file(self._root, ctx.task_id, ctx.key, ctx.attempt)
         try:
-            # With a limiter of its own, so that users' threads cannot hold up a program's output.
+            # The write has its own limiter, so that tasks which use up trio's threads cannot hold
+            # up a command's output.
             await trio.to_thread.run_sync(self._append, file, text, limiter=trio.CapacityLimiter(1))
         except OSError as error:
             message = f"the output of runs cannot be written here: {error.strerror}"
             logger.error("%s", problem := Problem(self._root, message))
-            self._faults = [str(problem)]
-            self._new_fault.set()
+            self._problems = [str(problem)]
+            self._write_failed.set()
             raise
 
     def _append(self, file: Path, text: str) -> None:
@@ -92,7 +97,7 @@ class LogDir:
                 await trio.to_thread.run_sync(_delete, folder, gone)
 
     def _older_than(self, cutoff: float) -> Iterator[tuple[Path, dict[tuple[int, ...], str]]]:
-        """Each folder that has such files, and their names by run."""
+        """Yield each folder that has files older than `cutoff`, with their names by run."""
         for folder, _, names in os.walk(self._root):
             files: dict[tuple[int, ...], str] = {}
             for found in filter(None, map(_FILE_NAME.fullmatch, names)):
@@ -104,7 +109,7 @@ class LogDir:
 
 
 def _runs_of(task_id: str, session: Session) -> set[tuple[int, ...]]:
-    """The runs that are under way or in the history."""
+    """Return `(added, number, attempt)` for each run that is under way or in the history."""
     select = "SELECT added, number, attempt FROM {} WHERE task_id = ?"
     sql = f"{select.format('actors_jobs')} UNION ALL {select.format('actors_attempts')}"
     return {tuple(row) for row in session.fetch(sql, task_id, task_id)}

@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 
 import click
 
-from actors._service.output import text
-from actors._service.output.tracebacks import users_part
+from actors._service.text import lines, users_part
 
 FORMATS = ("text", "json")
 LEVELS = ("debug", "info", "warning", "error")
@@ -28,6 +27,7 @@ _RESERVED_FIELDS = {
 
 
 def configure(log_format: str | None, level: str | None) -> None:
+    """Send all of the process's logging to stderr, in a way that users' code cannot silence."""
     handler = _handler(log_format)
     logging.basicConfig(level=(level or "info").upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
@@ -61,7 +61,7 @@ def _handler(log_format: str | None) -> logging.Handler:
 
 
 class _AlwaysEnabledLogger(logging.Logger):
-    """`dictConfig` and `fileConfig` disable every logger that they do not name. Ours stay on."""
+    """Keeps our loggers on when `dictConfig` or `fileConfig` disables those it does not name."""
 
     @property
     def disabled(self) -> bool:
@@ -106,7 +106,7 @@ class _Terminal(logging.Formatter):
 
 
 class _Journal(logging.Formatter):
-    """The journal adds the time, and reads a priority from the start of each line."""
+    """The format for systemd, which adds the time and reads a priority from each line's start."""
 
     def format(self, record: logging.LogRecord) -> str:
         priority = _SYSLOG_LEVELS.get(record.levelno, 6)
@@ -134,15 +134,15 @@ def _body(record: logging.LogRecord) -> str:
     if trace := _traceback(record):
         message += f"\n{trace}"
     # Later lines are indented, so that a task's output cannot pass for a record of the log.
-    return text.lines(message).replace("\n", "\n    ")
+    return lines(message).replace("\n", "\n    ")
 
 
 def _traceback(record: logging.LogRecord) -> str | None:
     if not record.exc_info or record.exc_info[1] is None:
         return None
     whole = "".join(traceback.format_exception(record.exc_info[1]))
-    # With no frame of the user's, a task's failure (it has a `kind`) needs only its message. Any
-    # other such error is a bug of ours, and keeps its whole traceback.
+    # If no frame is the user's, a task's failure (whose record has a `kind`) needs only its
+    # message. Any other such error is a bug in the scheduler, and keeps its whole traceback.
     return users_part(whole) or (None if hasattr(record, "kind") else whole)
 
 

@@ -19,22 +19,33 @@ from actors._loops.signals import receiving
 from actors._own_token import handed_over
 from actors._resources import describe_exit, resident_bytes
 from actors._service import handover, logs
-from actors._service.handover import VARIABLE, Figures, Loaded, Orders, Usage, Web
+from actors._service.handover import CHANNEL_VARIABLE, Loaded, Orders, Samples, Series, Usage, Web
 from actors._service.problems import Problem
 from actors._service.systemd import Systemd
 
-SHORT_LIFE, MAX_SHORT_LIVES = 5, 5
-"""The service gives up when a node has died this often in a row, each within so many seconds."""
+CRASH_WINDOW = 5
+"""A worker that dies within this many seconds of its start has crashed early."""
+
+MAX_EARLY_CRASHES = 5
+"""The service gives up when the workers in one slot have crashed early this often in a row."""
 
 FIRST_BACKOFF = 0.25
+"""Seconds before a restart after the first early crash. Each further crash doubles the wait."""
+
 PAUSE_TIMEOUT = 5
-"""Seconds for a worker to stop claiming. One whose loop is blocked claims nothing anyway."""
+"""Seconds to wait for a worker to stop claiming. A worker whose loop is blocked claims nothing."""
 
 KILL_AFTER = 7
-"""Seconds for a worker to end once it is told to stop at once. That covers its runs' cleanup."""
+"""Seconds that a worker gets to clean up its runs and exit, once it is told to stop at once."""
 
-FIGURES_TIMEOUT = 1
-MEMORY_POLL, AFTER_REFUSAL = 1, 60
+METRICS_TIMEOUT = 1
+"""Seconds to wait for the workers' metrics. After that, their last reports are used."""
+
+MEMORY_POLL = 1
+"""Seconds between checks of the workers' memory."""
+
+REPLACE_RETRY = 60
+"""Seconds before another try at replacing a worker that has outgrown `--max-memory`."""
 
 logger = logging.getLogger("actors.service")
 
@@ -50,14 +61,14 @@ class Worker:
         # Each of these is also set when the process ends.
         self.ready, self.active, self.paused = trio.Event(), trio.Event(), trio.Event()
         self.reported = trio.Event()
-        self.started_at = self.weighed_from = trio.current_time()
+        self.started_at = self.check_memory_from = trio.current_time()
         self.usage = Usage()
-        self.figures: Figures = {}
-        self.version: object = None  # It tells which state of the Python files it has loaded.
-        self.failure = ""
-        self.refusal: list[Problem] = []
-        self.patience = trio.CancelScope()
-        self.is_healthy = self.is_too_big = False
+        self.samples: Samples = {}
+        self.version: object = None  # Equal in workers that have loaded the same Python files.
+        self.failure = ""  # The error that ended the worker.
+        self.refusal: list[Problem] = []  # The problems that keep the worker from taking over.
+        self.kill_scope = trio.CancelScope()  # The process is killed at this scope's deadline.
+        self.has_reported_health = self.is_too_big = False
 
     @property
     def has_ended(self) -> bool:
@@ -67,17 +78,18 @@ class Worker:
         self.outbox.send_nowait(message)
 
     def stop(self, *, at_once: bool = False) -> None:
-        """One that is not ready has nothing to finish, and may hang in an import."""
+        """Ask the worker to stop, or kill it if it is not ready, since an import may hang."""
         if self.ready.is_set():
             self.send("stop", at_once)
         else:
             self.process.kill()
         if at_once:
-            self.patience.deadline = min(self.patience.deadline, trio.current_time() + KILL_AFTER)
+            deadline = trio.current_time() + KILL_AFTER
+            self.kill_scope.deadline = min(self.kill_scope.deadline, deadline)
 
 
 class Parent:
-    """Without a count of `processes`, the service ends with its one worker."""
+    """Keeps one worker in each slot. If `processes` is `None`, a dead worker ends the service."""
 
     def __init__(self, processes: int | None, max_memory: int | None, systemd: Systemd) -> None:
         self._slots = processes or 1
@@ -87,24 +99,25 @@ class Parent:
         self._orders = Orders(slots=self._slots, heartbeat=self._systemd.watchdog_timeout / 4)
         self._listeners: list[int] = []
         self._workers: list[Worker] = []
-        self._current: dict[int, Worker] = {}  # The others are starting, or have been replaced.
-        self._outdated: set[int] = set()
-        self._short_lives = Counter[int]()
-        self._of_departed = Counter[Any]()
-        self._news, self._managing = trio.CancelScope(), trio.CancelScope()
+        # The worker in charge of each slot. The other workers are starting, or have been replaced.
+        self._current: dict[int, Worker] = {}
+        self._outdated: set[int] = set()  # The slots whose workers are to be replaced.
+        self._early_crashes = Counter[int]()
+        self._past_counts = Counter[Series]()  # The counts of the workers that have ended.
+        self._wakeup, self._managing = trio.CancelScope(), trio.CancelScope()
         self._exits = contextlib.ExitStack()
         self._has_started = False
         self._status = 0
 
     async def run(self) -> int:
-        """Return the exit status."""
-        heard = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2
-        with self._exits, receiving(*heard) as signals:
+        """Run the service until it stops, and return its exit status."""
+        handled = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2
+        with self._exits, receiving(*handled) as signals:
             async with trio.open_nursery() as self._background:
                 self._background.start_soon(self._handle_signals, signals)
                 if self._max_memory is not None:
                     self._background.start_soon(self._watch_memory, self._max_memory)
-                async with trio.open_nursery() as self._lives:
+                async with trio.open_nursery() as self._monitors:
                     with self._managing:
                         await self._manage()
                     for worker in self._workers:
@@ -135,31 +148,35 @@ class Parent:
     # Starting and replacing
 
     async def _manage(self) -> None:
-        """The first worker starts alone, so that a mistake in the options is shown once."""
+        """Fill the vacant slots and replace outdated workers, until the service stops."""
         while True:
-            self._news = trio.CancelScope()
+            self._wakeup = trio.CancelScope()
             if vacant := [slot for slot in range(self._slots) if slot not in self._current]:
-                deaths = max(self._short_lives[slot] for slot in vacant)
+                deaths = max(self._early_crashes[slot] for slot in vacant)
                 await trio.sleep(deaths and FIRST_BACKOFF * 2 ** (deaths - 1))
-                await self._bring_up(vacant[:1] if self._orders.is_first else vacant)
+                # The first worker starts alone, so that a mistake in the options is shown once.
+                await self._start(vacant[:1] if self._orders.is_first else vacant)
             elif not self._has_started:
                 self._has_started = True
                 self._systemd.notify("READY=1")
             elif self._outdated:
                 await self._replace(sorted(self._outdated))
             else:
-                with self._news:
+                with self._wakeup:
                     await trio.sleep_forever()
 
-    async def _bring_up(self, slots: list[int]) -> None:
+    async def _start(self, slots: list[int]) -> None:
         new = []
         for slot in slots:
             new.append(self._current.setdefault(slot, await self._spawn(slot, replaces=False)))
         await self._activate(new, None)
-        self._align_with(new)
+        self._align_versions(new)
 
-    def _align_with(self, new: list[Worker]) -> None:
-        """Nodes that have started alone have loaded what is on disk now, so all the others must."""
+    def _align_versions(self, new: list[Worker]) -> None:
+        """Replace all workers if the new ones have loaded other code than the rest.
+
+        That happens when a worker is restarted alone after the files have changed on disk.
+        """
         versions = [each.version for each in self._current.values()]
         differ = len(new) < self._slots and any(each != versions[0] for each in versions)
         self._orders = self._orders._replace(is_forced=differ)
@@ -167,33 +184,37 @@ class Parent:
             self._mark_outdated(range(self._slots))
 
     async def _replace(self, slots: list[int]) -> None:
-        """The old workers go on until all the new ones have loaded, and again if one then fails."""
+        """Start new workers for these slots, and hand over to them if they all load.
+
+        The old workers keep running until then, and resume if a new one fails during the handover.
+        """
         self._outdated = set()
         new = [await self._spawn(slot, replaces=True) for slot in slots]
-        with self._news:  # Such as a further save, which makes these workers out of date.
+        # Another change of the files cancels this wait, since the new workers are then out of date.
+        with self._wakeup:
             for worker in new:
                 await worker.ready.wait()
-        if self._news.cancelled_caught:
+        if self._wakeup.cancelled_caught:
             self._outdated.update(slots)
         elif not any(worker.has_ended for worker in new) and await self._hand_over(new):
             if 0 not in slots:
                 self._report([])
-            self._align_with(new)
+            self._align_versions(new)
             return
         elif not (ended := next((each for each in new if each.has_ended), None)):
-            self._report_that(f"has not started its plug-ins in {handover.SLOW_START} s")
-        elif all(problem.may_pass for problem in ended.refusal):
+            self._report_new_worker(f"has not started its plug-ins in {handover.SLOW_START} s")
+        elif all(problem.pending for problem in ended.refusal):
             cause = ended.failure or describe_exit(ended.process.returncode or 0)
-            self._report_that("has ended", f": {cause}")
+            self._report_new_worker("has ended", f": {cause}")
         for worker in new:
             worker.stop(at_once=worker.ready.is_set() and not worker.active.is_set())
 
-    def _report_that(self, what: str, cause: str = "") -> None:
+    def _report_new_worker(self, what: str, cause: str = "") -> None:
         message = f"the new worker {what}, so the old one goes on{cause}"
         self._report([Problem(Path.cwd(), message)])
 
     def _report(self, problems: list[Problem]) -> None:
-        """The first node logs why a worker has not taken over, and raises the alert."""
+        """Have the worker in slot 0 log why a replacement has failed, and raise the alert."""
         if problems and any(worker.is_too_big for worker in self._current.values()):
             message = "a node has outgrown --max-memory, and stays until a new worker can start"
             problems = [*problems, Problem(Path.cwd(), message)]
@@ -201,6 +222,7 @@ class Parent:
             first.send("refused", problems)
 
     async def _hand_over(self, new: list[Worker]) -> bool:
+        """Pause the old workers and activate the new ones. Return whether those took over."""
         old = [self._current[worker.slot] for worker in new if worker.slot in self._current]
         for worker in old:
             worker.paused = trio.Event()
@@ -209,7 +231,8 @@ class Parent:
             for worker in (each for each in old if not each.has_ended):
                 await worker.paused.wait()
         times = [worker.usage.paused_at for worker in old]
-        with trio.move_on_after(handover.SLOW_START) as limit:  # No run starts meanwhile.
+        # The wait is limited, because no worker starts runs during it.
+        with trio.move_on_after(handover.SLOW_START) as limit:
             await self._activate(new, min(filter(None, times), default=None))
         if succeeded := not (limit.cancelled_caught or any(each.has_ended for each in new)):
             self._current |= {worker.slot: worker for worker in new}
@@ -218,7 +241,7 @@ class Parent:
         return succeeded
 
     async def _activate(self, workers: list[Worker], since: datetime | None) -> None:
-        """The others wait for the first, which declares the tasks."""
+        """Activate the first worker, which declares the tasks, and then the others."""
         for group in (workers[:1], workers[1:]):
             for worker in group:
                 await worker.ready.wait()
@@ -228,22 +251,24 @@ class Parent:
                 await worker.active.wait()
 
     async def _spawn(self, slot: int, *, replaces: bool) -> Worker:
-        """It runs this very command anew, so it has none of the modules that the parent has."""
+        """Start a worker by running this same command again, so that it inherits no modules."""
         ours, theirs = socket.socketpair()
         with theirs, trio.CancelScope(shield=True):
             process = await trio.lowlevel.open_process(
                 [sys.executable, *sys.orig_argv[1:]],
-                env=os.environ | {VARIABLE: str(theirs.fileno())},
+                env=os.environ | {CHANNEL_VARIABLE: str(theirs.fileno())},
                 pass_fds=[theirs.fileno()],
-                # Or a Ctrl+C would end its first imports with a traceback.
+                # Otherwise a Ctrl+C during the worker's first imports would print a traceback.
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
             )
         self._workers.append(worker := Worker(slot, process, Channel(ours)))
         orders = self._orders._replace(slot=slot, replaces=replaces)
-        self._lives.start_soon(self._attend, worker, orders)
+        self._monitors.start_soon(self._monitor, worker, orders)
         return worker
 
-    async def _attend(self, worker: Worker, orders: Orders) -> None:
+    async def _monitor(self, worker: Worker, orders: Orders) -> None:
+        """Exchange messages with the worker until its process ends."""
+
         async def write() -> None:
             await worker.channel.send(orders, descriptors=self._listeners)
             async for message in worker.unsent:
@@ -261,28 +286,31 @@ class Parent:
             if not (orders.replaces or worker.active.is_set()):
                 logger.warning("node %d %s", worker.slot + 1, what)
             elif not (worker.ready.is_set() or worker.refusal):
-                self._report_that(what, ": its setup or an import may hang")
+                self._report_new_worker(what, ": its setup or an import may hang")
 
         with worker.channel.socket:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(write)
                 nursery.start_soon(read)
                 nursery.start_soon(report_slow_start)
-                with worker.patience:
+                with worker.kill_scope:
                     await worker.process.wait()
                 if not worker.has_ended:
                     logger.error("killing node %d, which does not stop", worker.slot + 1)
                     worker.process.kill()
                 await worker.process.wait()
-                nursery.cancel_scope.deadline = trio.current_time() + 1  # A fork may have its end.
+                # Read the last messages, but not for long: a child that the worker has forked may
+                # keep the channel open.
+                nursery.cancel_scope.deadline = trio.current_time() + 1
         self._after_end(worker, worker.process.returncode or 0)
 
     def _after_end(self, worker: Worker, status: int) -> None:
+        """Forget a worker that has ended. If it was in charge, restart it or stop the service."""
         was_ready = worker.ready.is_set()
         for event in (worker.ready, worker.active, worker.paused, worker.reported):
             event.set()
         self._workers.remove(worker)
-        self._of_departed.update({k: v for k, v in worker.figures.items() if k[2] != "gauge"})
+        self._past_counts.update({s: n for s, n in worker.samples.items() if s.type != "gauge"})
         self._share_usage(worker.slot)
         if self._current.get(worker.slot) is not worker:
             return
@@ -296,12 +324,12 @@ class Parent:
             self._stop(code)
 
     def _note_death(self, worker: Worker, status: int) -> None:
-        slot, was_short = worker.slot, trio.current_time() - worker.started_at < SHORT_LIFE
-        self._short_lives[slot] = self._short_lives[slot] + 1 if was_short else 0
+        slot, was_early = worker.slot, trio.current_time() - worker.started_at < CRASH_WINDOW
+        self._early_crashes[slot] = self._early_crashes[slot] + 1 if was_early else 0
         what = f"node {slot + 1} of {self._slots} has ended: {describe_exit(status)}"
-        if self._short_lives[slot] < MAX_SHORT_LIVES:
+        if self._early_crashes[slot] < MAX_EARLY_CRASHES:
             logger.error("%s. Starting it again", what)
-            self._news.cancel()
+            self._wakeup.cancel()
         else:
             logger.critical("%s. Giving up, since it has died at each of its last starts", what)
             self._stop(1)
@@ -310,18 +338,18 @@ class Parent:
         while True:
             await trio.sleep(MEMORY_POLL)
             for slot, worker in self._current.items():
-                is_weighed = worker.active.is_set() and worker.weighed_from <= trio.current_time()
-                if is_weighed and (used := resident_bytes(worker.process.pid)) > limit:
+                is_due = worker.active.is_set() and worker.check_memory_from <= trio.current_time()
+                if is_due and (used := resident_bytes(worker.process.pid)) > limit:
                     logger.info(
                         "replacing node %d, which has grown to %d MB", slot + 1, used // 1e6
                     )
-                    worker.weighed_from = trio.current_time() + AFTER_REFUSAL
+                    worker.check_memory_from = trio.current_time() + REPLACE_RETRY
                     worker.is_too_big = True
                     self._mark_outdated([slot])
 
     def _mark_outdated(self, slots: Collection[int]) -> None:
         self._outdated.update(slots)
-        self._news.cancel()
+        self._wakeup.cancel()
 
     # What the workers share
 
@@ -335,22 +363,23 @@ class Parent:
             if worker.slot == slot and worker.usage.paused_at is None:
                 worker.send("usage", self._usage_in(slot))
 
-    async def _gather_figures(self, asker: Worker) -> None:
+    async def _gather_samples(self, asker: Worker) -> None:
+        """Add up the metrics of all workers, past and present, for the one that is scraped."""
         for worker in (others := [each for each in self._workers if each.active.is_set()]):
             worker.reported = trio.Event()
             worker.send("report")
-        with trio.move_on_after(FIGURES_TIMEOUT):
+        with trio.move_on_after(METRICS_TIMEOUT):
             for worker in others:
                 await worker.reported.wait()
-        total = self._of_departed.copy()
+        total = self._past_counts.copy()
         for worker in self._workers:
             # A replaced worker offers no tokens, and all workers see the same queue.
             left_out = {"actors_queue_length"} if worker is not asker else set()
             left_out |= {"actors_tokens"} if worker.usage.paused_at else set()
-            total.update({k: v for k, v in worker.figures.items() if k[0] not in left_out})
-        asker.send("figures", dict(total))
+            total.update({s: n for s, n in worker.samples.items() if s.metric not in left_out})
+        asker.send("samples", dict(total))
 
-    # Their messages
+    # Messages from the workers
 
     def _on_configured(
         self, _: Worker, file: Path | None, config: Mapping[str, Any], *log_settings: Any
@@ -370,7 +399,7 @@ class Parent:
         worker.ready.set()
         if self._max_memory and (used := resident_bytes(worker.process.pid)) > self._max_memory:
             logger.error("a node takes %d MB at its start, so --max-memory is ignored", used // 1e6)
-            worker.weighed_from = float("inf")
+            worker.check_memory_from = float("inf")
 
     def _on_active(self, worker: Worker) -> None:
         self._orders = self._orders._replace(is_first=False)
@@ -395,18 +424,22 @@ class Parent:
         self._share_usage(worker.slot)
 
     def _on_health(self, worker: Worker, fault: str | None) -> None:
-        """Only a stuck loop starves the watchdog. A restart would not mend a store that is down."""
-        worker.is_healthy = True
-        if self._has_started and all(each.is_healthy for each in self._current.values()):
+        """Feed systemd's watchdog once every worker has reported.
+
+        A worker that reports a fault counts too, since a restart would not mend a store that is
+        down.
+        """
+        worker.has_reported_health = True
+        if self._has_started and all(each.has_reported_health for each in self._current.values()):
             self._systemd.notify("WATCHDOG=1", f"STATUS={fault or 'running'}")
             for each in self._current.values():
-                each.is_healthy = False
+                each.has_reported_health = False
 
     def _on_scraped(self, worker: Worker) -> None:
-        self._background.start_soon(self._gather_figures, worker)
+        self._background.start_soon(self._gather_samples, worker)
 
-    def _on_figures(self, worker: Worker, figures: Figures) -> None:
-        worker.figures = figures
+    def _on_samples(self, worker: Worker, samples: Samples) -> None:
+        worker.samples = samples
         worker.reported.set()
 
     def _on_stopped_by_task(self, _: Worker) -> None:

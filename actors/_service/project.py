@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-if TYPE_CHECKING:  # It imports trio, which the commands of a client do without.
+if TYPE_CHECKING:  # Importing it loads trio, which the subcommands that use a client do without.
     from actors._service.reloading import Source
 
 
 class Project(ABC):
-    """It is given to the command as click's `obj`. Flags and variables still win over it."""
+    """A framework passes this as click's `obj`. Flags and environment variables override it."""
 
     @abstractmethod
     def store(self) -> Any:
-        """A URL, or a `Connector` that stands in for one."""
+        """Return the store's URL, or a `Connector` that stands in for one."""
 
     @abstractmethod
-    def options(self, of_file: dict[str, Any]) -> dict[str, Any]:
-        """The scheduler's options: those of the config file, overridden by the project's."""
+    def options(self, from_file: dict[str, Any]) -> dict[str, Any]:
+        """Return the config file's scheduler options, overridden by the project's."""
 
     @abstractmethod
     def source(self) -> "Source":
-        """The source of the tasks that the project declares."""
+        """Return the source of the tasks that the project declares."""
 
 
 def current_project() -> Project | None:

@@ -1,4 +1,4 @@
-"""The plug-in that declares what some files say, and again whenever they change."""
+"""The plug-in that declares the tasks in some files, and does so again when they change."""
 
 import contextlib
 import logging
@@ -11,16 +11,14 @@ import trio
 
 from actors import Scheduler, SchedulerClosed, StoreError, TaskSpec
 from actors._service import handover, lint
-from actors._service.declaring import Declaration, Owners, Plan, declare
-from actors._service.handover import Loaded
-from actors._service.import_names import ImportNames
-from actors._service.output.text import counted
-from actors._service.problems import Problem
-from actors._service.reading import Reading, Wait
-from actors._service.reporting import report_problems
+from actors._service.declaring import declare
+from actors._service.handover import Loaded, ToParent
+from actors._service.plan import Declaration, Owners, Plan
+from actors._service.problems import Problem, report_problems
+from actors._service.reading import ImportNames, Reading, Wait
 from actors._service.stored import StoredTask, stored_tasks
-from actors._service.to_parent import ToParent
-from actors._service.watching import RECHECK, Watched, wait_for_change
+from actors._service.text import counted
+from actors._service.watching import POLL_INTERVAL, Watched, wait_for_change
 
 IMPORT_POLL = 0.1
 """Seconds between checks of whether a slow import has ended."""
@@ -29,16 +27,19 @@ logger = logging.getLogger("actors.service")
 
 
 class Source(Protocol):
+    """A folder, a config file, a crontab or a project that declares tasks."""
+
     def read(self, reading: Reading) -> Plan | None:
-        """What its files say now, or `None` if there are none, and so nothing to retire."""
+        """Return what the files declare now, or `None` if there are no files to go by."""
 
     def watched(self) -> Watched: ...
 
 
 class Reloader:
-    """It reads its sources when it is made. `problems` is what was wrong at the last reading.
+    """Reads its sources when it is made, and keeps the store in step with them as a plug-in.
 
-    With a `parent`, a change to Python code is for a new worker to load.
+    `problems` has the mistakes that the last reading found. In a worker, which has a `parent`, a
+    change to Python code is not loaded here: the parent is asked for a new worker instead.
     """
 
     _runs_on_trio = True
@@ -58,19 +59,19 @@ class Reloader:
         self._reload = reload
         self._store = store
         self._parent = parent
-        self._earlier = parent.orders.loaded if parent else Loaded()
-        self._declared = set(self._earlier.owners)
-        self._refusal: Sequence[Problem] = ()  # Why the last new worker has not taken over.
-        self._alerted = self._earlier.problems
+        self._previous = parent.orders.loaded if parent else Loaded()
+        self._declared_ids = set(self._previous.owners)
+        self._refusal: Sequence[Problem] = ()  # Why the last new worker did not take over.
+        self._alerted = self._previous.problems
         self._code_has_changed = self.is_paused = False
         self._watched = sum((source.watched() for source in sources), Watched())
-        self._waiting = trio.CancelScope()
-        self._has_news = False
-        self.declared = trio.Event()  # It is set when the first plan is in the store.
+        self._wakeup = trio.CancelScope()
+        self._was_resumed = False
+        self.declared = trio.Event()  # Set when the first plan is in the store.
         self._plan: Plan | None = None
-        self._owners = Owners(self._earlier.owners)
+        self._owners = Owners(self._previous.owners)
         self._names = ImportNames()
-        self._reported: set[Problem] = set()
+        self._logged: set[Problem] = set()
         # The stamps come first, so that a change made during a reading is not overlooked.
         self._stamps = self._watched.stamps()
         self.version = {path: stamp for path, stamp in self._stamps.items() if _is_code(path)}
@@ -99,31 +100,33 @@ class Reloader:
                 await self._wait_for_change(scheduler)
                 await trio.to_thread.run_sync(self._read_again, abandon_on_cancel=True)
                 while self.is_paused:
-                    with trio.CancelScope() as self._waiting:
+                    with trio.CancelScope() as self._wakeup:
                         await trio.sleep_forever()
                 await self._declare_with_retries(scheduler)
                 if self._parent and self._code_has_changed and not self._has_lost_folder():
                     self._code_has_changed = False
                     self._parent.send("changed")
-                elif not (self._refusal and self._has_news):
+                elif not (self._refusal and self._was_resumed):
                     logger.info("reloaded: %s", self)
-                self._has_news = False
+                self._was_resumed = False
 
     def note_refusal(self, problems: Sequence[Problem]) -> None:
+        """Report the problems that kept a new worker from replacing this one."""
         self._refusal = problems
         self.resume()
 
     def resume(self) -> None:
-        self.is_paused, self._has_news = False, True
-        self._waiting.cancel()
+        """End a pause, and read and declare again even if no file has changed."""
+        self.is_paused, self._was_resumed = False, True
+        self._wakeup.cancel()
 
     def can_take_over(self) -> bool:
-        """Whether this worker has loaded all that the old one has. It waits for slow imports."""
+        """Wait for slow imports, and return whether all the old worker's code has loaded."""
         assert self._parent is not None
-        earlier = self._earlier
+        previous = self._previous
         while (
-            self.plan.unread_modules & earlier.modules.keys()
-            or self.plan.held_ids & earlier.owners.keys()
+            self.plan.unread_modules & previous.modules.keys()
+            or self.plan.held_ids & previous.owners.keys()
         ):
             self._parent.send("refused", self.problems)
             if not self._pending:
@@ -141,22 +144,22 @@ class Reloader:
 
     async def _wait_for_change(self, scheduler: Scheduler) -> None:
         """Wait until a file has changed, or a pending import has ended."""
-        self._waiting = trio.CancelScope()
+        self._wakeup = trio.CancelScope()
 
         async def follow_imports() -> None:
             while not any(each.done for each in self._pending):
                 await trio.sleep(IMPORT_POLL)
-            self._waiting.cancel()
+            self._wakeup.cancel()
 
-        with self._waiting:
+        with self._wakeup:
             async with trio.open_nursery() as nursery:
                 if self._pending:
                     nursery.start_soon(follow_imports)
-                if any(problem.may_pass for problem in self.problems):
+                if any(problem.pending for problem in self.problems):
                     nursery.start_soon(self._report_slow_imports, scheduler)
-                if not self._has_news:
+                if not self._was_resumed:
                     await wait_for_change(self._watched, self._stamps)
-                self._waiting.cancel()
+                self._wakeup.cancel()
 
     def _read_again(self) -> None:
         before, self._stamps = self._stamps, self._watched.stamps()
@@ -167,7 +170,8 @@ class Reloader:
     def _read(self, reading: Reading) -> None:
         plans = [plan for source in self._sources if (plan := source.read(reading)) is not None]
         self._plan = self._owners.drop_duplicates(sum(plans, Plan())) if plans else None
-        # An embedding program may define what is named only after it has loaded the folder.
+        # A program that embeds the scheduler may define the code that its tasks name only after it
+        # has loaded the folder, so those names are not imported yet.
         if self._plan is not None and reading.wait is not Wait.INLINE:
             self._plan = self._names.hold_back(reading, self._plan)
         self._pending = reading.pending
@@ -179,19 +183,20 @@ class Reloader:
         warnings = await trio.to_thread.run_sync(self._warnings, abandon_on_cancel=True)
         if self._plan is not None:
             self.problems = self._plan.problems + await declare(
-                scheduler, self._plan, self._also, self._declared
+                scheduler, self._plan, self._also, self._declared_ids
             )
-            self._declared = {each.id for each in self.declarations}
+            self._declared_ids = {each.id for each in self.declarations}
         self.problems = list(dict.fromkeys([*self.problems, *self._refusal]))
         for level, found in ((logging.WARNING, warnings), (logging.ERROR, self.problems)):
             for problem in found:
-                if problem not in self._reported:
+                if problem not in self._logged:
                     logger.log(level, "%s", problem)
-        self._reported = {*warnings, *self.problems}
-        await self._report(scheduler, [each for each in self.problems if not each.may_pass])
+        self._logged = {*warnings, *self.problems}
+        await self._report(scheduler, [each for each in self.problems if not each.pending])
 
     async def _report(self, scheduler: Scheduler, problems: Sequence[Problem]) -> None:
-        if problems or not self.problems:  # Nothing is mended while an import may yet fail.
+        # While only pending imports remain, do not report that all is well: they may yet fail.
+        if problems or not self.problems:
             texts = list(map(str, problems))
             await report_problems(scheduler, self, texts, mended=bool(self._alerted and not texts))
             self._alerted = texts
@@ -218,7 +223,7 @@ class Reloader:
                 return await self._declare(scheduler)
             except StoreError as error:
                 logger.warning("the reload waits for the store: %s", error)
-                await trio.sleep(RECHECK)
+                await trio.sleep(POLL_INTERVAL)
 
 
 def _is_code(path: Path) -> bool:

@@ -18,9 +18,8 @@ from actors._loops.signals import receiving
 from actors._node import messages
 from actors._node.settings import Settings
 from actors._service.at_start import StartingRuns
-from actors._service.handover import Usage
+from actors._service.handover import ToParent, Usage
 from actors._service.reloading import Reloader
-from actors._service.to_parent import ToParent
 
 if TYPE_CHECKING:
     from actors._service.shared_dashboard import SharedDashboard
@@ -29,7 +28,7 @@ logger = logging.getLogger("actors.service")
 
 
 class Service:
-    """A node that is the whole service, as on a system that cannot start workers."""
+    """Runs one node in this process. It is used as it is only where there are no workers."""
 
     _scheduler: Scheduler | None = None
     _nursery: trio.Nursery
@@ -49,16 +48,18 @@ class Service:
                         await self._serve(scheduler)
                     self._nursery.cancel_scope.cancel()
             except ExceptionGroup as group:
+                # A lone error is unwrapped, so that the command can show its message.
                 raise group.exceptions[0] if len(group.exceptions) == 1 else group from None
 
     async def _gate(self, scheduler: Scheduler) -> None:
-        """The node has joined its store. Its plug-ins and its runs start when this returns."""
+        """Called when the node has joined its store. Plug-ins and runs wait for it to return."""
 
     async def _serve(self, scheduler: Scheduler) -> None:
         await self._announce(scheduler)
         await scheduler._root.wait_until_stopped()
 
     async def _announce(self, scheduler: Scheduler) -> None:
+        """Ask for the runs that are due at the start, and log that the service is ready."""
         await StartingRuns(lambda: self._reloader.plan)(scheduler)
         logger.info("ready: %s, as node %s", self._reloader, scheduler.load().node)
 
@@ -77,7 +78,7 @@ class Service:
 
 
 class OneTick(Service):
-    """`actors run --once`."""
+    """`actors run --once`, which runs what is due and then stops."""
 
     def __init__(self, options: dict[str, Any], reloader: Reloader) -> None:
         super().__init__(options | {"standby": True}, reloader)
@@ -85,14 +86,15 @@ class OneTick(Service):
 
     @property
     def succeeded(self) -> bool:
-        """Whether all that was due has run, and without a failure."""
+        """Whether every due job has run, and none has failed."""
         return not (self._failed or self._is_told_to_stop or self._reloader.problems)
 
     async def _serve(self, scheduler: Scheduler) -> None:
         async with scheduler.events() as events:
             await self._announce(scheduler)
             self._nursery.start_soon(self._run_due_and_stop, scheduler)
-            async for event in events:  # until the scheduler has stopped, whoever stopped it
+            # The events end when the scheduler stops, for whatever reason.
+            async for event in events:
                 self._failed |= event.kind in (EventKind.FAILED, EventKind.GAVE_UP)
         logger.info("stopped")
 
@@ -106,12 +108,12 @@ class OneTick(Service):
 
 
 def _is_alert(task: TaskInfo) -> bool:
-    """An alert is recognised by its data, since its class can put it in any group."""
+    """Recognise an `on_give_up` task by its data, since its class can put it in any group."""
     return task.data.keys() == {"task_id", "error"}
 
 
-class Worker(Service):
-    """A node that does as the service's parent process says."""
+class WorkerService(Service):
+    """A node that the service's parent process activates, pauses and retires."""
 
     def __init__(self, options: dict[str, Any], reloader: Reloader, parent: ToParent) -> None:
         super().__init__(options, reloader)
@@ -126,19 +128,20 @@ class Worker(Service):
         self._took_over_at: datetime | None = None
         self._paused_at: datetime | None = None
         self._was_active = False
-        self._turns = trio.StrictFIFOLock()  # A pause is over before what follows it begins.
+        # The lock makes `resume` and `retire` wait until the `pause` before them is complete.
+        self._handover_lock = trio.StrictFIFOLock()
 
     async def _gate(self, scheduler: Scheduler) -> None:
-        def in_turn(handler: Callable[[Scheduler], Awaitable[None]]) -> Callable[[], None]:
-            return lambda: self._nursery.start_soon(self._in_turn, handler, scheduler)
+        def in_order(handler: Callable[[Scheduler], Awaitable[None]]) -> Callable[[], None]:
+            return lambda: self._nursery.start_soon(self._in_order, handler, scheduler)
 
         limiter = scheduler._node.limiter
         self._parent.listen(
             {
                 "activate": self._activate,
-                "pause": in_turn(self._pause),
-                "resume": in_turn(self._resume),
-                "retire": in_turn(self._retire),
+                "pause": in_order(self._pause),
+                "resume": in_order(self._resume),
+                "retire": in_order(self._retire),
                 "usage": lambda usage: limiter.send(messages.Usage(*usage[:2])),
                 "refused": self._reloader.note_refusal,
                 "stop": self._stop,
@@ -153,7 +156,8 @@ class Worker(Service):
         self._activated.set()
 
     async def _serve(self, scheduler: Scheduler) -> None:
-        if self._took_over_at is not None:  # What has fallen due since then is no missed time.
+        # Jobs that fell due during the handover are not treated as missed.
+        if self._took_over_at is not None:
             node = scheduler._node
             node.mode.since = node.membership.since = self._took_over_at
         if self._orders.is_first:
@@ -169,7 +173,11 @@ class Worker(Service):
         await scheduler._root.wait_until_stopped()
 
     async def _handle_signals(self, signals: AsyncIterator[int]) -> None:
-        """The parent counts signals, since a terminal or systemd may send one to both of us."""
+        """Stop gracefully, however many signals come.
+
+        Only the parent escalates at a second signal, since a terminal or systemd may send the first
+        to both processes.
+        """
         async for _ in signals:
             self._stop()
 
@@ -180,10 +188,10 @@ class Worker(Service):
 
     # Being replaced
 
-    async def _in_turn(
+    async def _in_order(
         self, handler: Callable[[Scheduler], Awaitable[None]], scheduler: Scheduler
     ) -> None:
-        async with self._turns:
+        async with self._handover_lock:
             with contextlib.suppress(SchedulerClosed):
                 await handler(scheduler)
 
@@ -191,8 +199,10 @@ class Worker(Service):
         self._was_active, self._paused_at = scheduler._active, scheduler.now()
         self._reloader.is_paused = True
         await scheduler.standby()
-        await scheduler._ask(scheduler._node.limiter, messages.Flush())  # a claim under way
-        with contextlib.suppress(StoreError):  # The tasks are then retired when this node has gone.
+        # Wait for a claim that is under way.
+        await scheduler._ask(scheduler._node.limiter, messages.Flush())
+        # If this fails, removed tasks are retired later, when this node has left.
+        with contextlib.suppress(StoreError):
             await scheduler._change(Withdraw(scheduler._node.settings.app))
         self._report_usage(scheduler)
 
@@ -204,6 +214,7 @@ class Worker(Service):
             await scheduler.activate()
 
     async def _retire(self, scheduler: Scheduler) -> None:
+        """Let the runs finish, report each token that they free to the new worker, and stop."""
         node = scheduler._node
         node.membership.problems = ()
         if self._dashboard:
@@ -221,11 +232,10 @@ class Worker(Service):
 
 
 def _share_dashboard(plugins: list[Any], parent: ToParent) -> "SharedDashboard | None":
-    """Put a shared dashboard in the place of the last, which is that of `--web` if there is one."""
-    web = sys.modules.get("actors.web")
-    if not (
-        found := [at for at, each in enumerate(plugins) if web and type(each) is web.Dashboard]
-    ):
+    """Replace the last `Dashboard` plug-in, which is that of `--web` if any, with a shared one."""
+    web = sys.modules.get("actors.web")  # No plug-in can be a dashboard unless this is imported.
+    found = [at for at, each in enumerate(plugins) if web and type(each) is web.Dashboard]
+    if not found:
         return None
     from actors._service.shared_dashboard import SharedDashboard
 

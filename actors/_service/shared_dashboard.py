@@ -7,8 +7,7 @@ import trio
 from prometheus_client.core import Metric
 
 from actors import Load, Scheduler
-from actors._service.handover import Figures, Web
-from actors._service.to_parent import ToParent
+from actors._service.handover import Samples, Series, ToParent, Web
 from actors.web import Dashboard
 from actors.web._app import opened
 from actors.web._metrics import Metrics
@@ -16,7 +15,10 @@ from actors.web._server import serve
 
 
 class SharedDashboard(Metrics):
-    """A plug-in. The parent keeps the sockets, so a request waits while no worker serves them."""
+    """The plug-in that stands in for a `Dashboard` in a worker.
+
+    The parent keeps the listening sockets open, so a request waits while no worker serves them.
+    """
 
     __name__ = "Dashboard"
     _runs_on_trio = True
@@ -26,15 +28,15 @@ class SharedDashboard(Metrics):
         self._dashboard = dashboard
         self._parent = parent
         if (web := parent.orders.web) is not None:
-            dashboard._continue(*web)
+            dashboard._configure(*web)
         self._secrets = dashboard._secrets
         self._scheduler: Scheduler | None = None
         self._serving = trio.CancelScope()
-        self._total: Figures = {}
+        self._total: Samples = {}
         self._answered = trio.Event()
         self.handlers: dict[str, Callable[..., object]] = {
             "report": self._report,
-            "figures": self._take_total,
+            "samples": self._take_total,
         }
 
     async def __call__(self, scheduler: Scheduler, task_status: trio.TaskStatus[None]) -> None:
@@ -46,7 +48,8 @@ class SharedDashboard(Metrics):
                 if listeners and not self._serving.cancel_called:
                     with trio.CancelScope() as self._serving:
                         await serve(app, listeners)
-                await trio.sleep_forever()  # Its last runs are still to be counted.
+                # Keep counting events, since a retired worker still has runs to finish.
+                await trio.sleep_forever()
             finally:
                 self._report()
 
@@ -54,6 +57,7 @@ class SharedDashboard(Metrics):
         self._serving.cancel()
 
     async def _listeners(self) -> list[trio.SocketListener]:
+        """Return copies of the parent's sockets. The first worker opens them for the parent."""
         dashboard, kept = self._dashboard, self._parent.listeners
         if not kept:
             for listener in await dashboard._listen():
@@ -65,23 +69,16 @@ class SharedDashboard(Metrics):
 
     def _report(self) -> None:
         assert self._scheduler is not None
-        own = self.of_this_node(
-            self._scheduler, self._scheduler._load_with(self._scheduler._waiting)
-        )
-        figures = {
-            (
-                each.name,
-                each.documentation,
-                each.type,
-                sample.name,
-                (*sample.labels.items(),),
-            ): sample.value
-            for each in own
-            for sample in each.samples
-        }
-        self._parent.send("figures", figures)
+        load = self._scheduler._load_with(self._scheduler._waiting)
+        samples: Samples = {}
+        for metric in self.of_this_node(self._scheduler, load):
+            for each in metric.samples:
+                labels = tuple(each.labels.items())
+                series = Series(metric.name, metric.documentation, metric.type, each.name, labels)
+                samples[series] = each.value
+        self._parent.send("samples", samples)
 
-    def _take_total(self, total: Figures) -> None:
+    def _take_total(self, total: Samples) -> None:
         self._total = total
         self._answered.set()
         self._answered = trio.Event()
@@ -90,7 +87,7 @@ class SharedDashboard(Metrics):
         self._parent.send("scraped")
         await self._answered.wait()
         metrics: dict[str, Metric] = {}
-        for (name, meaning, kind, sample, labels), value in self._total.items():
-            metric = metrics.setdefault(name, Metric(name, meaning, kind))
+        for (name, documentation, kind, sample, labels), value in self._total.items():
+            metric = metrics.setdefault(name, Metric(name, documentation, kind))
             metric.add_sample(sample, dict(labels), value)
         return metrics.values()

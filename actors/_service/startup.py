@@ -8,15 +8,18 @@ from typing import Any
 import attrs
 
 from actors._service import logs
-from actors._service.config.file import DEFAULT_CONFIG, SERVICE_KEYS, TASK_TABLES, path_from
-from actors._service.config.location import Location
+from actors._service.config.file import (
+    DEFAULT_CONFIG,
+    SERVICE_KEYS,
+    TASK_TABLES,
+    Location,
+    path_from,
+)
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.source import ConfigSource
 from actors._service.config.table import Table
-from actors._service.crontab.jobs import CONCURRENCY, Crontab
-from actors._service.crontab.source import CrontabSource
-from actors._service.folder.importing import add_to_path
-from actors._service.folder.naming import DEFAULT_FOLDER, DEFAULT_PREFIX
+from actors._service.crontab.source import CONCURRENCY, Crontab, CrontabSource
+from actors._service.folder.importing import DEFAULT_FOLDER, DEFAULT_PREFIX, add_to_path
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.handover import Orders
 from actors._service.log_dir import LogDir
@@ -33,12 +36,14 @@ NOTHING_TO_RUN = (
 
 @attrs.frozen
 class Assembly:
+    """All that is needed to run or check the service."""
+
     options: dict[str, Any] = attrs.field(repr=False)
     """The arguments for `open_scheduler`."""
     sources: list[Source]
     web: tuple[str, int] | None
     problems: list[Problem]
-    """The mistakes found so far. The sources find those again that do not stop the start."""
+    """The mistakes found so far. Those that do not stop the start are found again by `sources`."""
     config_file: Path | None
     config: Mapping[str, Any] = attrs.field(repr=False)
     """The keys of the file that change only with a restart."""
@@ -48,10 +53,10 @@ class Assembly:
 def assemble(
     config: str | None, flags: Mapping[str, Any], wait: Wait, orders: Orders | None = None
 ) -> Assembly:
-    """`flags` has the values of the command line and the variables, under the file's keys.
+    """Read the settings, set up logging and call `setup`, but import no task yet.
 
-    A worker has `orders`, and from those the options as the service has first read them.
-    This calls `setup`, and imports no task yet.
+    `flags` has the values from the command line and the environment, under the config file's keys.
+    A worker takes the file's options from its `orders`, as the service read them at its start.
     """
     location = Location.of(str(orders.config_file) if orders and orders.config_file else config)
     base = location.base
@@ -65,8 +70,8 @@ def assemble(
     configure_logs(*(log_settings := (settings.get("log_format"), settings.get("log_level"))))
 
     sources: list[Source] = [project.source()] if project else []
-    # The folder comes before the config, which may name what is in it. A project gets no default
-    # folder, since one of its own packages may have that name.
+    # The folder goes on `sys.path` before the options are read, since they may name code in it. A
+    # project gets no default folder, since one of its own packages may have that name.
     if "folder" in settings or not project:
         folder = path_from(Path(), settings.get("folder", base / DEFAULT_FOLDER))
         if "folder" in settings or folder.exists():
@@ -76,11 +81,8 @@ def assemble(
         ):
             top.problems.append(Problem(base, NOTHING_TO_RUN, stops_start=True))
         add_to_path(folder)
-        sources.append(
-            FolderSource(
-                folder, settings.get("prefix", DEFAULT_PREFIX), orders and orders.loaded.modules
-            )
-        )
+        prefix = settings.get("prefix", DEFAULT_PREFIX)
+        sources.append(FolderSource(folder, prefix, orders and orders.loaded.modules))
 
     options = {"store": location.default_store} | scheduler_options(top)
     options = (project.options(options) if project else options) | given

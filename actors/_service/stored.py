@@ -1,4 +1,4 @@
-"""What a store has of the declared tasks. Reading it imports none of their code."""
+"""Reading the declared tasks from a store, without importing their code."""
 
 import functools
 from typing import NamedTuple
@@ -17,13 +17,13 @@ from actors._service.config.file import sqlite_file
 class StoredTask(NamedTuple):
     id: str
     command: Command | None
-    schedule: Schedule  # as it was declared, whatever an edit has made of it
+    schedule: Schedule  # The schedule as it was declared, before any edit.
     retired: bool
     edited: list[str]
 
 
 async def stored_tasks(source: Queries, app: str) -> list[StoredTask]:
-    """The oldest come first."""
+    """Return the tasks that this app has declared, oldest first."""
     packing = source._store.packing
 
     def read(session: Session) -> list[StoredTask]:
@@ -45,7 +45,7 @@ async def stored_tasks(source: Queries, app: str) -> list[StoredTask]:
 
 
 def peek_at(store: str, app: str) -> list[StoredTask]:
-    """For a subcommand that must neither create the store nor upgrade it."""
+    """Return `stored_tasks`, or none if the store would first have to be created or upgraded."""
     if (file := sqlite_file(store)) is not None and not file.exists():
         return []
     with connect(store, create=False) as client:

@@ -4,16 +4,16 @@ import logging
 import os
 import socket
 
-from actors._service.output.text import one_line
+from actors._service.text import one_line
 
 logger = logging.getLogger("actors.service")
 
 
 class Systemd:
-    """It does nothing unless systemd has started this process."""
+    """Sends notices if systemd has started this process, and otherwise does nothing."""
 
     def __init__(self) -> None:
-        # Taken out of the environment, or a command would send its own notices as ours.
+        # The variables are removed, or a task's command could send notices in the service's name.
         self._address = os.environ.pop("NOTIFY_SOCKET", "")
         microseconds = os.environ.pop("WATCHDOG_USEC", "")
         for_us = os.environ.pop("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())

@@ -13,16 +13,16 @@ from pathlib import Path
 import attrs
 import trio
 
-RECHECK = 2
-"""Seconds between polls. Network drives, swapped symlinks and new folders send no notice."""
+POLL_INTERVAL = 2
+"""Seconds between polls. Network drives, swapped symlinks and new folders announce no changes."""
 
-SETTLE = 0.1
+SETTLE_TIME = 0.1
 """Seconds for which files must stay as they are, so that none is read half written."""
 
 Stamps = dict[Path, tuple[int, ...]]
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_NO_PACKAGES = ("__pycache__", "node_modules")
+_IGNORED_FOLDERS = ("__pycache__", "node_modules")
 
 logger = logging.getLogger("actors.service")
 
@@ -38,6 +38,7 @@ class Watched:
         return Watched(self.folders | other.folders, self.files | other.files)
 
     def stamps(self) -> Stamps:
+        """Return a fingerprint of each file, which differs after any change to it."""
         stamps: Stamps = {}
         for path in self._paths():
             with contextlib.suppress(OSError):
@@ -54,10 +55,13 @@ class Watched:
                     below.clear()
                     continue
                 seen.add(real)
-                below[:] = sorted(n for n in below if n.isidentifier() and n not in _NO_PACKAGES)
+                below[:] = sorted(
+                    n for n in below if n.isidentifier() and n not in _IGNORED_FOLDERS
+                )
                 yield from (Path(folder, name) for name in files if name.lower().endswith(".py"))
 
     def notices(self, stop: threading.Event) -> Iterator[object]:
+        """Yield whenever the operating system announces a change, until `stop` is set."""
         import watchfiles
 
         # Watch folders and not files, since editors replace a file to save it.
@@ -72,17 +76,21 @@ class Watched:
                     stop_event=stop,
                     raise_interrupt=False,
                 )
-        except Exception as error:  # such as the limit on watches, or a name that is not UTF-8
-            logger.warning("cannot watch the files, so checking every %d s: %s", RECHECK, error)
+        # For example, the limit on watches is reached, or a file's name is not UTF-8.
+        except Exception as error:
+            logger.warning(
+                "cannot watch the files, so checking every %d s: %s", POLL_INTERVAL, error
+            )
 
     def _covers(self, path: Path) -> bool:
         return path.suffix.lower() == ".py" or path in self.files
 
 
 async def wait_for_change(watched: Watched, since: Stamps) -> None:
+    """Wait until the files differ from `since`, and have then stopped changing."""
     before, now = since, await _wait_while_same(watched, since)
     while now != before:
-        await trio.sleep(SETTLE)
+        await trio.sleep(SETTLE_TIME)
         before, now = now, await trio.to_thread.run_sync(watched.stamps)
 
 
@@ -92,13 +100,14 @@ async def _wait_while_same(watched: Watched, since: Stamps) -> Stamps:
 
     def listen() -> None:
         for _ in watched.notices(stop):
-            token.run_sync_soon(lambda: noticed.set())  # whichever event is current
+            # The lambda looks the event up late, because the loop below replaces it.
+            token.run_sync_soon(lambda: noticed.set())
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(trio.to_thread.run_sync, listen)
         try:
             while (now := await trio.to_thread.run_sync(watched.stamps)) == since:
-                with trio.move_on_after(RECHECK):
+                with trio.move_on_after(POLL_INTERVAL):
                     await noticed.wait()
                 noticed = trio.Event()
         finally:
@@ -107,9 +116,10 @@ async def _wait_while_same(watched: Watched, since: Stamps) -> Stamps:
 
 
 class ApplicationModules:
-    """For `--reload`: a source with no tasks, which watches all that can be imported.
+    """The source for `--reload`, which has no tasks but watches the application's modules.
 
-    It goes by `sys.path`, since `sys.modules` lacks what has failed, and what only a pool imports.
+    It watches the folders on `sys.path`, because `sys.modules` lacks the modules that failed to
+    import and those that only the pool's processes import.
     """
 
     def read(self, reading: object) -> None:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from actors.django._backend import Backend
     from actors.django._client import client
 
-# Lazily, since Django imports this before it is set up, and 5.2 has no `django.tasks`.
+# These are imported lazily, since Django imports this package before it is set up, and since Django
+# 5.2 has no `django.tasks`.
 __getattr__, __dir__, _ = lazy_loader.attach(
     __name__, submod_attrs={"_backend": ["Backend"], "_client": ["client"]}
 )

@@ -1,6 +1,6 @@
-"""The function that stands for a task of `django.tasks`, which is an object.
+"""Wrapping a task of `django.tasks`, which is an object, in a function that the scheduler runs.
 
-It has the task's own import name, so that name leads to it in any process that has the app.
+The function has the task's own import name, so any process that has the app can find it.
 """
 
 import functools
@@ -17,7 +17,7 @@ from actors.django._calls import call_signature
 
 @functools.cache
 def function_for(task: Task) -> Callable[..., Any]:
-    # Imported by the first run, so that a web process does not load what only a node needs.
+    # `_running` is imported by the first run, so that a web process does not load a node's code.
     def run(**data: Any) -> Any:
         from actors.django import _running
 
@@ -29,7 +29,7 @@ def function_for(task: Task) -> Callable[..., Any]:
         return await _running.run_async(task, data)
 
     function: Any = run_async if inspect.iscoroutinefunction(task.func) else run
-    functools.update_wrapper(function, task.func)  # also the options of `@actors.task`
+    functools.update_wrapper(function, task.func)  # This also copies the options of `@actors.task`.
     function.__signature__ = _by_keyword(call_signature(task))
     function.django_task = task
     options: dict[str, Any] = {}
@@ -41,12 +41,16 @@ def function_for(task: Task) -> Callable[..., Any]:
 
 
 def task_named(name: str) -> Task | None:
-    """It raises `ValueError` if the name cannot be imported."""
+    """Return the Django task with this import name. Raise `ValueError` if the import fails."""
     return getattr(find(name), "django_task", None)
 
 
 def _by_keyword(signature: inspect.Signature) -> inspect.Signature:
-    """What the data has to fit. To Django, `ctx` is an argument like any other."""
+    """Return the signature that the task's data must fit, in which all arguments are named.
+
+    `ctx` is left out, so that the scheduler passes no context: to Django it is an ordinary
+    argument.
+    """
     parameters = list(signature.parameters.values())
     has_names = not any(each.kind is each.POSITIONAL_ONLY for each in parameters)
     named = [

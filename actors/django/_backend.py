@@ -19,7 +19,7 @@ from actors._tasks.names import name_of
 from actors._tasks.options import TaskOptions
 from actors.django import _settings
 from actors.django._adapter import function_for, task_named
-from actors.django._calls import Call, as_json, aware
+from actors.django._calls import TaskCall, as_json, aware
 from actors.django._client import client
 from actors.django._results import stored_result
 
@@ -27,9 +27,10 @@ _NOT_INSTALLED = "actors.django.Backend needs 'actors.django' in INSTALLED_APPS"
 
 
 class Backend(BaseTaskBackend):
-    """Each enqueued call is a one-shot, added in the current transaction. A queue is a group.
+    """Adds each enqueued call as a one-shot, in the current transaction. A queue is a group.
 
-    The inherited async methods call these in the ORM's thread, and so join its transaction too.
+    The inherited async methods call the plain ones in the ORM's thread, and so join its transaction
+    too.
     """
 
     supports_defer = True
@@ -40,7 +41,7 @@ class Backend(BaseTaskBackend):
     def enqueue(self, task: Task, args: Sequence[Any], kwargs: Mapping[str, Any]) -> TaskResult:
         self.validate_task(task)
         declared = _declared(task)
-        call = Call(task, as_json(args), as_json(kwargs), datetime.now(UTC))
+        call = TaskCall(task, as_json(args), as_json(kwargs), datetime.now(UTC))
         # Django promises fewer than 64 characters, and applications put these ids in URLs.
         result = call.result(f"{task.name[:30]}-{secrets.token_hex(16)}")
         options = TaskOptions(id=result.id, data=call.as_data(declared), keep_result=True)
@@ -54,7 +55,7 @@ class Backend(BaseTaskBackend):
             task_enqueued.send(type(self), task_result=result)
 
         if _settings.database_alias() is None and connection.in_atomic_block:
-            transaction.on_commit(add)  # a store of its own cannot join the transaction
+            transaction.on_commit(add)  # A separate store cannot join the transaction.
         else:
             add()
         return result
@@ -63,8 +64,9 @@ class Backend(BaseTaskBackend):
         try:
             info = client.get(str(result_id))
             if declared := task_named(info.task):
-                return stored_result(info, Call.from_data(declared, info.data))
-        except (UnknownTask, ValueError) as error:  # no id at all, or its code is gone
+                return stored_result(info, TaskCall.from_data(declared, info.data))
+        # The id is unknown or malformed, or the task's code is gone.
+        except (UnknownTask, ValueError) as error:
             raise TaskResultDoesNotExist(result_id) from error
         raise TaskResultDoesNotExist(result_id)
 
@@ -79,7 +81,7 @@ class Backend(BaseTaskBackend):
 
 
 def _declared(task: Task) -> Task:
-    """The task as its module has it, before any `using`, which is what a worker finds."""
+    """Return the task as a worker finds it: as its module defines it, before any `using`."""
     if not apps.is_installed("actors.django"):
         raise InvalidTaskBackend(_NOT_INSTALLED)
     try:

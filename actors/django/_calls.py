@@ -1,7 +1,7 @@
-"""A call of `enqueue` as a task's data.
+"""Converting between a call of a Django task and the data of a one-shot.
 
-Arguments are stored by name, where `Limit(per=...)` and people can see them. What else it takes to
-give back the call as it was made is under one more key, which no parameter can have.
+Arguments are stored by name, where `Limit(per=...)` and people can see them. Whatever else is
+needed to rebuild the call is stored under `KEY`, which cannot be a parameter's name.
 """
 
 import inspect
@@ -19,20 +19,20 @@ from django.utils.json import normalize_json
 from actors._tasks.signatures import signature_of
 
 KEY = "django.tasks"
-_CHOICES = ("backend", "priority", "queue_name")
-"""What `Task.using` changes, beside `run_after`."""
+_USING_FIELDS = ("backend", "priority", "queue_name")
+"""The fields that `Task.using` can change, apart from `run_after`."""
 
 
 @attrs.frozen
-class Call:
+class TaskCall:
     task: Task
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
     enqueued_at: datetime | None
-    """`None` if it was not enqueued, but scheduled or added."""
+    """This is `None` if the task was scheduled or added, and not enqueued."""
 
     def as_data(self, declared: Task) -> dict[str, Any]:
-        """It raises `TypeError` unless the call fits."""
+        """Return the data to store. Raise `TypeError` if the arguments do not fit the function."""
         try:
             call_signature(self.task).bind(*self.args, **self.kwargs)
         except TypeError as error:
@@ -47,7 +47,7 @@ class Call:
             "unnamed": self.args[len(named) :],
             "using": {
                 name: value
-                for name in _CHOICES
+                for name in _USING_FIELDS
                 if (value := getattr(self.task, name)) != getattr(declared, name)
             },
         }
@@ -62,7 +62,7 @@ class Call:
         return cls(task, args, kwargs, rest.get("enqueued_at"))
 
     def result(self, id: str, **fields: Any) -> TaskResult:
-        """As it is before its first attempt, but for `fields`."""
+        """Return the result as it is before the first attempt, with `fields` laid over it."""
         result = TaskResult(
             task=self.task,
             id=id,
@@ -77,24 +77,25 @@ class Call:
             errors=[],
             worker_ids=[],
         )
-        # Set afterwards, or it would refuse a date in the data of a task that was not enqueued.
+        # The arguments are set afterwards, because the constructor accepts only JSON, and the data
+        # of a task that was not enqueued may hold dates.
         return update(result, args=list(self.args), kwargs=dict(self.kwargs), **fields)
 
 
 def as_json(value: object) -> Any:
-    """As Django says it comes back from JSON: tuples are lists, and keys are text."""
+    """Return the value as it comes back from JSON, which is what Django promises a task."""
     return json.loads(json.dumps(normalize_json(value)))
 
 
 def update(result: TaskResult, **fields: Any) -> TaskResult:
-    """It is frozen to all but backends."""
+    """Set fields of a result, which is frozen to everything but its backend."""
     for name, value in fields.items():
         object.__setattr__(result, name, value)
     return result
 
 
 def call_signature(task: Task) -> inspect.Signature:
-    """Without the context."""
+    """Return the signature that callers see, which lacks the context parameter."""
     signature = signature_of(task.func)
     parameters = list(signature.parameters.values())
     return signature.replace(parameters=parameters[1:] if task.takes_context else parameters)
@@ -107,7 +108,7 @@ def aware(moment: datetime | None) -> datetime | None:
 
 
 def local(moment: datetime | None) -> datetime | None:
-    """As the project has its times: without `USE_TZ`, naive."""
+    """Convert a time to the project's convention, which is naive without `USE_TZ`."""
     if moment is None or settings.USE_TZ:
         return moment
     return moment.astimezone(timezone.get_default_timezone()).replace(tzinfo=None)
@@ -116,5 +117,5 @@ def local(moment: datetime | None) -> datetime | None:
 def _positional_names(task: Task) -> list[str]:
     parameters = call_signature(task).parameters.values()
     if any(each.kind is each.POSITIONAL_ONLY for each in parameters):
-        return []  # a keyword may have the same name
+        return []  # A keyword argument may then have the same name as a positional one.
     return [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]

@@ -32,7 +32,8 @@ class _DjangoCaller(Caller):
     def borrow(self) -> Link:
         connection = self.in_scope()
         connection.validate_no_broken_transaction()
-        # This connects, checks health, and is what tests forbid where they allow no database.
+        # Opening a cursor connects, checks the connection's health, and fails in a test that allows
+        # no database.
         connection.cursor().close()
         return Caller(connection.connection, awaited=False).borrow()
 
@@ -44,13 +45,13 @@ class _OnDatabase(_Direct):
         try:
             return work()
         except StoreError:
-            # Or Django would keep a dead connection for all of CONN_MAX_AGE.
+            # Without this flag, Django would keep a dead connection for all of CONN_MAX_AGE.
             self._caller.in_scope().errors_occurred = True
             raise
 
 
 class _ProjectClient(Client):
-    """It looks at the settings for each call, since tests change them."""
+    """A client that reads the settings at each call, since tests change them."""
 
     def __init__(self) -> None:
         pass
@@ -74,7 +75,7 @@ client: Client = _ProjectClient()
 
 
 class _InViewThread(AsyncClient):
-    """Under `async_to_sync` it goes back to the thread that waits, and so to its connection."""
+    """The dashboard's client, whose calls go back to the view's thread and its connection."""
 
     def __init__(self, direct: _Direct) -> None:
         super().__init__(direct._database, direct._caller, direct._intake.carry)
@@ -88,7 +89,7 @@ _in_view_thread = functools.cache(_InViewThread)
 
 
 def async_client() -> AsyncClient:
-    """It is the same one for as long as the settings name the same store."""
+    """Return the dashboard's client, which is the same while the settings name the same store."""
     return _in_view_thread(client._async)
 
 
@@ -104,7 +105,10 @@ def _on_store(store: Any) -> _Direct:
 
 
 def prepare(migrated: str) -> None:
-    """Create or upgrade the tables. A store of its own goes with the default database."""
+    """Create or upgrade the tables when the database `migrated` is migrated.
+
+    A separate store is prepared together with the default database.
+    """
     alias = _settings.database_alias()
     if migrated == alias and _settings.may_have_tables(alias):
         own = _on_database(alias, True)

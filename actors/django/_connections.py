@@ -33,11 +33,11 @@ class FreshConnections(ThreadMiddleware):
 
 
 def check_pooled_connections() -> None:
-    """Have Django's pools test each connection that they give out, as those kept are tested."""
+    """Have Django's pools test each connection that they hand out, as we test unpooled ones."""
     for alias, database in connections.settings.items():
         if database["OPTIONS"].get("pool") and connections[alias].vendor == "postgresql":
             pool = connections[alias].pool
-            # It is the pool's option `check`, which Django passes on only since 6.1.
+            # This sets the pool's option `check`, which Django passes on only since 6.1.
             check = getattr(pool, "_check", None) or pool.check_connection
             pool._check = functools.partial(_check_all_if_dead, pool, check)
 
@@ -46,7 +46,9 @@ def _check_all_if_dead(pool: Any, check: Callable[[Any], None], connection: Any)
     try:
         check(connection)
     except Exception:
-        pool.check()  # or it sleeps after each dead one, twice as long each time, and gives up
+        # Drop all dead connections at once. Otherwise the pool sleeps after each one, twice as long
+        # each time, and finally gives up.
+        pool.check()
         raise
 
 
@@ -55,20 +57,22 @@ def _as_under_wsgi() -> Iterator[None]:
     reset_queries()
     close_old_connections()
     for connection in connections.all(initialized_only=True):
-        # Whatever CONN_HEALTH_CHECKS says: nobody is there to reload a run that fails.
+        # The check ignores CONN_HEALTH_CHECKS: a user can reload a failed page, but not a failed
+        # run.
         if connection.connection is not None and not connection.is_usable():
             _close([connection])
     try:
         yield
     finally:
-        with contextlib.suppress(Error):  # it must not fail a run whose work is done
+        # An error in closing must not fail a run whose work is done.
+        with contextlib.suppress(Error):
             close_old_connections()
         _this_thread.kept.connections[:] = connections.all(initialized_only=True)
 
 
 @contextlib.asynccontextmanager
 async def _as_under_asgi() -> AsyncIterator[None]:
-    """The run's queries get a thread of their own, so its connections end with it."""
+    """Give the run's queries a thread of their own, and close its connections at the end."""
     async with ThreadSensitiveContext():
         try:
             yield
@@ -76,8 +80,8 @@ async def _as_under_asgi() -> AsyncIterator[None]:
             await sync_to_async(lambda: _close(connections.all(initialized_only=True)))()
 
 
-class _Kept:
-    """A thread's connections, closed when it ends. Django would leave them to the collector."""
+class _ThreadConnections:
+    """Closes a thread's connections when it ends. Django leaves them to the garbage collector."""
 
     def __init__(self) -> None:
         self.connections: list[Any] = []
@@ -86,11 +90,11 @@ class _Kept:
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.kept = _Kept()
+        self.kept = _ThreadConnections()
 
 
-def _close(some: list[Any]) -> None:
-    for connection in some:
+def _close(open_connections: list[Any]) -> None:
+    for connection in open_connections:
         with contextlib.suppress(Error):
             connection.close()
 

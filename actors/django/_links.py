@@ -20,7 +20,7 @@ def url_of(name: str) -> str | None:
 
 
 def check(**_: object) -> list[Any]:
-    """The admin's last pattern matches every path under its own."""
+    """Report an earlier URL pattern that hides the dashboard, as the admin's catch-all does."""
     if not getattr(settings, "ROOT_URLCONF", None) or (url := url_of(DASHBOARD)) is None:
         return []
     found = resolve("/" + unquote(url).removeprefix(get_script_prefix()))

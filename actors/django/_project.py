@@ -10,8 +10,8 @@ from typing import Any
 from django.apps import apps
 from django.utils.module_loading import module_has_submodule
 
-from actors._service.declaring import Declaration, Plan
 from actors._service.folder.defined import defined_in
+from actors._service.plan import Declaration, Plan
 from actors._service.problems import Problem
 from actors._service.project import Project
 from actors._service.reading import Reading
@@ -25,10 +25,10 @@ class DjangoProject(Project):
     def store(self) -> Any:
         return _settings.store()
 
-    def options(self, of_file: dict[str, Any]) -> dict[str, Any]:
+    def options(self, from_file: dict[str, Any]) -> dict[str, Any]:
         defaults = {"loop": "asyncio", "setup": "django:setup"}
-        options = defaults | of_file | _settings.imported_options()
-        options.pop("tasks", None)  # the source declares them with the rest
+        options = defaults | from_file | _settings.imported_options()
+        options.pop("tasks", None)  # `AppsSource` declares these together with the apps' tasks.
         middleware = [FreshConnections(), *options.get("middleware", ())]
         return options | {"store": self.store(), "middleware": middleware}
 
@@ -37,12 +37,12 @@ class DjangoProject(Project):
 
 
 class AppsSource:
-    """It is read once, since Django cannot reload an app."""
+    """The tasks of the settings and the apps. They are read once, as Django reloads no app."""
 
     def __init__(self) -> None:
-        self._plan = Plan(list(_of_settings()))
+        self._plan = Plan(list(_declared_in_settings()))
         for module in _task_modules():
-            self._take(module)
+            self._add_tasks_of(module)
 
     def read(self, reading: Reading) -> Plan:
         return self._plan
@@ -50,7 +50,7 @@ class AppsSource:
     def watched(self) -> Watched:
         return Watched()
 
-    def _take(self, module: ModuleType) -> None:
+    def _add_tasks_of(self, module: ModuleType) -> None:
         path = Path(module.__file__ or module.__name__)
         for each in defined_in(module):
             try:
@@ -65,7 +65,7 @@ class AppsSource:
 
 
 def _task_modules() -> Iterator[ModuleType]:
-    """Each app's `tasks`, and if that is a package, the modules in it that have been imported."""
+    """Yield each app's `tasks` module and, if it is a package, its imported submodules."""
     for app in apps.get_app_configs():
         if module_has_submodule(app.module, "tasks"):
             package = importlib.import_module(f"{app.name}.tasks")
@@ -75,7 +75,7 @@ def _task_modules() -> Iterator[ModuleType]:
                     yield module
 
 
-def _of_settings() -> Iterator[Declaration]:
+def _declared_in_settings() -> Iterator[Declaration]:
     for task in _settings.options().get("tasks") or ():
         spec = task if isinstance(task, TaskSpec) else TaskSpec(task)
         addition = prepare(spec.task, spec.schedule, spec.options.copy(), declared=True)

@@ -11,14 +11,14 @@ from django.tasks.base import TaskError
 
 from actors._model.enums import Outcome, Status
 from actors._model.reports import RunRecord, TaskInfo
-from actors.django._calls import Call, local, update
+from actors.django._calls import TaskCall, local, update
 from actors.django._client import client
 
-_WITHOUT_EXCEPTION = "actors.TaskFailed"
+_FALLBACK_ERROR_CLASS = "actors.TaskFailed"
 
 
-def stored_result(info: TaskInfo, call: Call) -> TaskResult:
-    """A repeating task is never finished, and shows no attempts but the one under way."""
+def stored_result(info: TaskInfo, call: TaskCall) -> TaskResult:
+    """Build the result from the store. A repeating task shows only the attempt under way."""
     if info.node and info.started_at:
         runs = _runs_of(info) if call.enqueued_at else []
         return running_result(info.id, call, runs, info.node, info.started_at)
@@ -33,12 +33,14 @@ def stored_result(info: TaskInfo, call: Call) -> TaskResult:
         return update(result, status=TaskResultStatus.SUCCESSFUL, _return_value=value)
     if not runs or runs[-1].outcome is not Outcome.FAILED:
         reason = f"{info.id!r} was missed, interrupted or lost"
-        result.errors.append(TaskError(exception_class_path=_WITHOUT_EXCEPTION, traceback=reason))
+        result.errors.append(
+            TaskError(exception_class_path=_FALLBACK_ERROR_CLASS, traceback=reason)
+        )
     return update(result, status=TaskResultStatus.FAILED)
 
 
 def running_result(
-    id: str, call: Call, earlier: Sequence[RunRecord], node: str, since: datetime
+    id: str, call: TaskCall, earlier: Sequence[RunRecord], node: str, since: datetime
 ) -> TaskResult:
     result = call.result(id, status=TaskResultStatus.RUNNING, **_attempts(earlier))
     result.worker_ids.append(node)
@@ -47,7 +49,7 @@ def running_result(
 
 
 def _runs_of(info: TaskInfo) -> list[RunRecord]:
-    """Oldest first, and without those that have ended since `info` was read."""
+    """Return the task's runs, oldest first, without any that ended after `info` was read."""
     if info.last_run is None:
         return []
     runs = client.history(info.id, limit=None)
@@ -70,12 +72,12 @@ def _attempts(runs: Sequence[RunRecord]) -> dict[str, Any]:
 
 
 def task_error(description: str, traceback: str) -> TaskError:
-    """The description has only the name of the class. Its module is in the traceback."""
+    """Build Django's error, finding the module of the exception's class in the traceback."""
     start = re.escape(description.partition("\n")[0][:100])
     qualified = re.findall(rf"^(?:  \| )?((?:[\w<>]+\.)*){start}", traceback, re.MULTILINE)
     name = description.partition(":")[0]
     if qualified and qualified[-1]:
         path = qualified[-1] + name
     else:
-        path = f"builtins.{name}" if hasattr(builtins, name) else _WITHOUT_EXCEPTION
+        path = f"builtins.{name}" if hasattr(builtins, name) else _FALLBACK_ERROR_CLASS
     return TaskError(exception_class_path=path, traceback=traceback)

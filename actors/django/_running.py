@@ -15,13 +15,13 @@ from actors._model.failure import describe, trace
 from actors._run.attempt import Attempt
 from actors._tasks.current import activity
 from actors._tasks.retry import retry_delay
-from actors.django._calls import Call, as_json, update
+from actors.django._calls import TaskCall, as_json, update
 from actors.django._client import client
 from actors.django._results import running_result, task_error
 
 
 def run(declared: Task, data: Mapping[str, Any]) -> Any:
-    attempt = _Started(declared, data)
+    attempt = _DjangoAttempt(declared, data)
     try:
         returned = attempt.checked(attempt.call())
     except BaseException as error:
@@ -32,8 +32,8 @@ def run(declared: Task, data: Mapping[str, Any]) -> Any:
 
 
 async def run_async(declared: Task, data: Mapping[str, Any]) -> Any:
-    """The history and the receivers of signals need the ORM's thread."""
-    attempt = await sync_to_async(_Started)(declared, data)
+    """Like `run`, but read the history and send the signals in the ORM's thread."""
+    attempt = await sync_to_async(_DjangoAttempt)(declared, data)
     try:
         returned = attempt.checked(await attempt.call())
     except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -43,14 +43,17 @@ async def run_async(declared: Task, data: Mapping[str, Any]) -> Any:
     return returned
 
 
-class _Started:
-    """Signals are sent robustly, or a receiver's error would repeat work that is done."""
+class _DjangoAttempt:
+    """Keeps the `TaskResult` of one attempt, and sends Django's signals about it.
+
+    Errors of receivers are only logged, or they would cause a retry of work that is done.
+    """
 
     def __init__(self, declared: Task, data: Mapping[str, Any]) -> None:
         self._attempt = attempt = cast(Attempt, activity.get())
         self._ctx = ctx = attempt.ctx
         self._options = attempt.run.definition.options
-        self._call = Call.from_data(declared, data)
+        self._call = TaskCall.from_data(declared, data)
         self._sender = type(self._call.task.get_backend())
         runs = client.history(ctx.task_id, limit=ctx.attempt - 1) if ctx.attempt > 1 else ()
         earlier = [run for run in reversed(runs) if run.key == ctx.key]
@@ -83,7 +86,10 @@ class _Started:
             self._fail(error)
 
     def _cut_off(self) -> None:
-        """A timeout is a failure, however the task ends. A cancel or a shutdown is no outcome."""
+        """Report a timeout as a failure, however the task ended.
+
+        Other cancellations send nothing.
+        """
         timeout = self._options.timeout
         if timeout and self._attempt.reason is None and not self._ctx.stopping:
             self._fail(TaskTimeout(f"the attempt took more than {timeout.total_seconds():g} s"))

@@ -38,10 +38,11 @@ def _serve(request: HttpRequest, route: str = "") -> HttpResponse:
     return response
 
 
-# It asks for the sign-in itself, since LoginRequiredMiddleware would redirect calls of the API too.
+# The view asks for the sign-in itself, since LoginRequiredMiddleware would redirect API calls too.
 dashboard = login_not_required(csrf_protect(_serve))
 for _alias in connections:
-    # A change to many jobs must stay many short transactions, and looking must take no write lock.
+    # ATOMIC_REQUESTS must not apply: a change to many jobs has to stay many short transactions, and
+    # reading must take no write lock.
     dashboard = transaction.non_atomic_requests(_alias)(dashboard)
 
 
@@ -101,7 +102,7 @@ def _forward(request: HttpRequest, route: str, role: Role) -> HttpResponse:
 
 @functools.cache
 def _app(source: AsyncClient) -> Any:
-    """It outlives the request, and so do the answers that its viewers share."""
+    """Return the application, which is kept between requests so that viewers share its caches."""
 
     async def authorize(request: Any) -> Any:
         return request.scope["actors.role"]

@@ -26,7 +26,8 @@ class ActorsConfig(AppConfig):
         _settings.note_real_store()
         checks.register(_settings.check)
         checks.register(_links.check, checks.Tags.urls)
-        # Before the migrations, so that they can enqueue, and `--run-syncdb` finds the tables.
+        # The store is prepared before the migrations, so that they can enqueue tasks and
+        # `--run-syncdb` finds the tables.
         pre_migrate.connect(_prepare_store, sender=self)
         connection_created.connect(_share_sqlite_with_worker)
         if importlib.util.find_spec("django.tasks"):
@@ -51,5 +52,6 @@ def _share_sqlite_with_worker(connection: Any, **_: object) -> None:
         # A deferred transaction that has read fails at its first write if a worker wrote between.
         connection.transaction_mode = "IMMEDIATE"
     if sqlite3.sqlite_version_info < (3, 51, 3):
-        # There an automatic checkpoint can lose a commit. The worker makes safe ones instead.
+        # In these versions an automatic checkpoint can lose a commit. The worker makes safe
+        # checkpoints instead.
         connection.connection.execute("PRAGMA wal_autocheckpoint = 0")

@@ -1,7 +1,7 @@
-"""The store's tables, named here so that `flush` empties them with all the others.
+"""Stand-in models for the store's tables, so that `flush` empties them with all the others.
 
-The store makes and upgrades them itself, so there are no migrations. To the ORM, and so to
-`dumpdata`, they look empty. That of the tasks has the dashboard's two permissions.
+The store creates and upgrades the tables itself, so there are no migrations. To the ORM, and so to
+`dumpdata`, they look empty. The model for the tasks carries the dashboard's two permissions.
 """
 
 from typing import Any

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from actors.web._errors import SignIn
+from actors.web._http import TokenNeeded
 
 Role = Literal["admin", "read"]
 Authorize = Callable[[Request], Awaitable[Role | None] | Role | None]
@@ -21,10 +21,12 @@ Authorize = Callable[[Request], Awaitable[Role | None] | Role | None]
 class Visitor:
     role: Role
     source: str
-    """For the log: the address, and what let the visitor in."""
+    """The visitor's address and how they were let in, for the log."""
 
 
 class Access:
+    """Decides each request's role, from its token or from the application's `authorize`."""
+
     def __init__(
         self,
         token: str | Literal[False] | None,
@@ -51,10 +53,11 @@ class Access:
 
     @property
     def is_open(self) -> bool:
-        """Whether it asks nothing of a visitor, and so is for loopback alone."""
+        """Whether everyone is let in, which is allowed only on loopback."""
         return not self._tokens and self._authorize is None
 
     async def admit(self, request: Request) -> Visitor:
+        """Return who is asking, or raise a 401 or a 403."""
         if self.is_open:
             return _visitor(request, "admin", "without a token")
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
@@ -62,12 +65,14 @@ class Access:
             for role, token in self._tokens.items():
                 if hmac.compare_digest(given.strip().encode(), token):
                     return _visitor(request, role, "with the token")
-        if self._authorize is not None and (granted := await _ask(self._authorize, request)):
+        if self._authorize is not None and (
+            granted := await _call_authorize(self._authorize, request)
+        ):
             return _visitor(request, granted, f"as {_user(request) or 'authorized'}")
         if not self._tokens:
             raise HTTPException(403, "the application has not let you in: sign in there first")
         needed = "a token is needed: send it as 'Authorization: Bearer ...'"
-        raise SignIn("the token is wrong" if has_token else needed)
+        raise TokenNeeded("the token is wrong" if has_token else needed)
 
     def require_editable(self) -> None:
         if not self.editable:
@@ -82,7 +87,7 @@ def is_reader(request: Request) -> bool:
     return bool(request.state.actors_visitor.role != "admin")
 
 
-async def _ask(authorize: Authorize, request: Request) -> Role | None:
+async def _call_authorize(authorize: Authorize, request: Request) -> Role | None:
     is_async = inspect.iscoroutinefunction(authorize)
     answer = authorize(request) if is_async else await run_in_threadpool(authorize, request)
     role = await answer if inspect.isawaitable(answer) else answer
@@ -96,7 +101,7 @@ def _visitor(request: Request, role: Role, how: str) -> Visitor:
 
 
 def _user(request: Request) -> str | None:
-    """As Starlette's authentication leaves it, or an `authorize` that sets `scope["user"]`."""
+    """Return the name in `scope["user"]`, which Starlette or an `authorize` may have set."""
     user = request.scope.get("user")
     name = user if isinstance(user, str) else getattr(user, "display_name", None)
     return repr(name) if name else None

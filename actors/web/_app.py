@@ -15,20 +15,18 @@ from starlette.types import ASGIApp
 from actors import AsyncClient, Event, Scheduler
 from actors._own_token import handed_over, new_token
 from actors.web._access import Access, Authorize
-from actors.web._changes import Changes
-from actors.web._console import Console
-from actors.web._editing import Editing
-from actors.web._errors import STATUSES, explain
+from actors.web._change_routes import ChangeRoutes
 from actors.web._feed import Feed
 from actors.web._files import serve_file
 from actors.web._guard import Guard
+from actors.web._http import STATUSES, error_response
 from actors.web._metrics import Metrics
 from actors.web._overview import Overview
-from actors.web._steering import Steering
+from actors.web._queries import SharedQueries
 from actors.web._system_routes import SystemRoutes
 from actors.web._task_routes import TaskRoutes
 
-Answer = Callable[[Request], Awaitable[Response]]
+Handler = Callable[[Request], Awaitable[Response]]
 
 
 def create_app(
@@ -37,10 +35,10 @@ def create_app(
     authorize: Authorize | None = None,
     editable: bool = False,
 ) -> ASGIApp:
-    """The dashboard as an ASGI application, for either loop and any path prefix.
+    """Return the dashboard as an ASGI application, for either loop and any path prefix.
 
     `source` is a store's URL, a client or a scheduler. `authorize(request)`, plain or async,
-    returns "admin", "read" or `None`. Tasks can be edited and added only if it is `editable`.
+    returns "admin", "read" or `None`. Tasks can be edited and added only if `editable` is true.
     """
     access = Access(token, None, authorize, editable=editable)
     if access.is_open:
@@ -48,16 +46,17 @@ def create_app(
             "create_app needs token=... or authorize=..., or anyone who reaches your application "
             "could steer its tasks"
         )
-    return _assemble(Console(source), access, Metrics())[0]
+    return _assemble(SharedQueries(source), access, Metrics())[0]
 
 
 @contextlib.asynccontextmanager
 async def open_app(
     scheduler: Scheduler, *, token: str | Literal[False] | None = None
 ) -> AsyncIterator[ASGIApp]:
-    """Like `create_app`, for as long as the block lasts.
+    """Like `create_app`, but the application lasts only as long as the block.
 
-    It makes a `token` if it is given none. With `False` it asks for none, and serves loopback.
+    A token is made if none is given. With `token=False`, none is asked for and only clients on
+    loopback are served.
     """
     with contextlib.ExitStack() as exits:
         if token is None:
@@ -69,7 +68,7 @@ async def open_app(
 def opened(
     scheduler: Scheduler, access: Access, metrics: Metrics | None = None
 ) -> Iterator[ASGIApp]:
-    app, close = _assemble(Console(scheduler), access, metrics or Metrics())
+    app, close = _assemble(SharedQueries(scheduler), access, metrics or Metrics())
     try:
         yield app
     finally:
@@ -77,12 +76,12 @@ def opened(
 
 
 def _assemble(
-    console: Console, access: Access, metrics: Metrics
+    queries: SharedQueries, access: Access, metrics: Metrics
 ) -> tuple[ASGIApp, Callable[[], None]]:
-    """The application, and the call that ends its streams and its counting."""
-    feed = Feed(console)
+    """Return the application, and a function that ends its event streams and its metrics."""
+    feed = Feed(queries)
 
-    def hear(event: Event) -> None:
+    def on_event(event: Event) -> None:
         metrics.count(event)
         feed.publish(event)
 
@@ -90,57 +89,56 @@ def _assemble(
         stop_listening()
         feed.close()
 
-    stop_listening = console.listen(hear)
+    stop_listening = queries.listen(on_event)
     app = Starlette(
-        routes=_routes(console, access, feed, metrics),
+        routes=_routes(queries, access, feed, metrics),
         middleware=[Middleware(Guard, access.is_open)],
-        exception_handlers=dict.fromkeys([HTTPException, *STATUSES], explain),
+        exception_handlers=dict.fromkeys([HTTPException, *STATUSES], error_response),
     )
     app.router.redirect_slashes = False
     return app, close
 
 
-def _routes(console: Console, access: Access, feed: Feed, metrics: Metrics) -> list[Route]:
-    def private(method: str, path: str, answer: Answer, *, looks: bool = False) -> Route:
+def _routes(queries: SharedQueries, access: Access, feed: Feed, metrics: Metrics) -> list[Route]:
+    def guarded(method: str, path: str, handler: Handler, *, only_reads: bool = False) -> Route:
         async def endpoint(request: Request) -> Response:
             request.state.actors_visitor = visitor = await access.admit(request)
-            if visitor.role != "admin" and not (looks or method == "GET"):
+            if visitor.role != "admin" and not (only_reads or method == "GET"):
                 raise HTTPException(403, "you may look, but not change anything")
-            return await answer(request)
+            return await handler(request)
 
         return Route(path, endpoint, methods=[method])
 
-    overview = Overview(console)
-    changes = Changes(overview, feed)
-    system = SystemRoutes(console, overview, feed, metrics, access.editable)
-    tasks = TaskRoutes(console)
-    steering, editing = Steering(console, access, changes), Editing(console, access, changes)
+    overview = Overview(queries)
+    system = SystemRoutes(queries, overview, feed, metrics, access.editable)
+    tasks = TaskRoutes(queries)
+    changes = ChangeRoutes(queries, access, overview, feed)
     return [
         Route("/", serve_file),
         Route("/static/{name:path}", serve_file),
         Route("/healthz", system.health),
-        private("GET", "/metrics", system.metrics),
-        private("GET", "/api/actors", tasks.actors),
-        private("POST", "/api/cancel-all", steering.cancel_all),
-        private("GET", "/api/errors", tasks.errors),
-        private("GET", "/api/events", system.events),
-        private("GET", "/api/groups", system.groups),
-        private("POST", "/api/groups/{name:path}/{action}", steering.group),
-        private("GET", "/api/limits", system.limits),
-        private("GET", "/api/nodes", system.nodes),
-        private("GET", "/api/overview", system.overview),
-        private("GET", "/api/queues", system.queues),
-        private("POST", "/api/retry-now", steering.retry_failing),
-        private("POST", "/api/retry-all", steering.retry_all),
-        private("GET", "/api/runs", tasks.runs),
-        private("POST", "/api/schedule-preview", editing.preview, looks=True),
-        private("GET", "/api/stats", tasks.stats),
-        private("GET", "/api/status", system.status),
-        private("GET", "/api/tasks", tasks.tasks),
-        private("POST", "/api/tasks", editing.add),
-        private("GET", "/api/tasks/{name:path}", tasks.task),
-        private("PATCH", "/api/tasks/{name:path}", editing.edit),
-        private("DELETE", "/api/tasks/{name:path}", steering.remove),
-        private("POST", "/api/tasks/{name:path}/{action}", steering.task),
-        private("GET", "/api/tree", system.tree),
+        guarded("GET", "/metrics", system.metrics),
+        guarded("GET", "/api/actors", tasks.actors),
+        guarded("POST", "/api/cancel-all", changes.cancel_all),
+        guarded("GET", "/api/errors", tasks.errors),
+        guarded("GET", "/api/events", system.events),
+        guarded("GET", "/api/groups", system.groups),
+        guarded("POST", "/api/groups/{name:path}/{action}", changes.group),
+        guarded("GET", "/api/limits", system.limits),
+        guarded("GET", "/api/nodes", system.nodes),
+        guarded("GET", "/api/overview", system.overview),
+        guarded("GET", "/api/queues", system.queues),
+        guarded("POST", "/api/retry-now", changes.retry_failing),
+        guarded("POST", "/api/retry-all", changes.retry_all),
+        guarded("GET", "/api/runs", tasks.runs),
+        guarded("POST", "/api/schedule-preview", changes.preview, only_reads=True),
+        guarded("GET", "/api/stats", tasks.stats),
+        guarded("GET", "/api/status", system.status),
+        guarded("GET", "/api/tasks", tasks.tasks),
+        guarded("POST", "/api/tasks", changes.add),
+        guarded("GET", "/api/tasks/{name:path}", tasks.task),
+        guarded("PATCH", "/api/tasks/{name:path}", changes.edit),
+        guarded("DELETE", "/api/tasks/{name:path}", changes.remove),
+        guarded("POST", "/api/tasks/{name:path}/{action}", changes.task),
+        guarded("GET", "/api/tree", system.tree),
     ]

@@ -20,9 +20,9 @@ logger = logging.getLogger("actors.web")
 class Dashboard:
     """A plug-in that serves the dashboard, the HTTP API and the metrics.
 
-    It makes a `token` if it is given none. `token=False` lets in every user of this machine, and
-    needs a loopback `host`. A `read_token` lets its holder only look. Port 0 takes a free one; see
-    `url`. Tasks can be edited and added only if it is `editable`.
+    A token is made if none is given. `token=False` lets in every user of this machine, and needs a
+    loopback `host`. The holder of `read_token` can look but not change anything. Port 0 picks a
+    free port, which `url` then shows. Tasks can be edited and added only if `editable` is true.
     """
 
     _runs_on_trio = True
@@ -44,31 +44,31 @@ class Dashboard:
             raise ValueError(f"port must be from 0 to 65535, not {port}")
         self._given = token, read_token, editable
         self._host = host.removeprefix("[").removesuffix("]")
-        self._continue(port, new_token() if token is None else None)
+        self._configure(port, new_token() if token is None else None)
         if self._access.is_open and not is_loopback(self._host):
             raise ValueError(
                 f"host {host!r} is not loopback, so the dashboard needs a token: "
                 "leave out token=False, or --no-token for the command"
             )
 
-    def _continue(self, port: int, made_token: str | None) -> None:
-        """A service's new worker has the port and the token of the one before it."""
+    def _configure(self, port: int, made_token: str | None) -> None:
+        """Set the port and the token. A service's new worker reuses those of the old one."""
         token, read_token, editable = self._given
         self._port, self._made_token, self._token = port, made_token, made_token or token
         self._access = Access(self._token, read_token, editable=editable)
-        self._secrets = (self._token, read_token)  # which runs' output must not show
+        self._secrets = (self._token, read_token)  # These are masked in the output of runs.
 
     def __repr__(self) -> str:
         return f"<Dashboard at {self.url}>"
 
     @property
     def token(self) -> str | None:
-        """The one that it was given or has made."""
+        """The token that was given or made, or `None` if no token is needed."""
         return self._token or None
 
     @property
     def url(self) -> str:
-        """Where it listens. Once the scheduler is open, a port of 0 is the real one here."""
+        """The address of the dashboard. Once the scheduler is open, it has the real port."""
         host = self._host or "0.0.0.0"
         return f"http://[{host}]:{self._port}" if ":" in host else f"http://{host}:{self._port}"
 
@@ -91,7 +91,7 @@ class Dashboard:
             in_use = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
             reason = f"port {self._port} is already in use" if in_use else error
             raise ActorsError(f"the dashboard cannot listen on {self.url}: {reason}") from error
-        # Kept, so that a restart comes back on the same port.
+        # The port is kept, so that a restarted plug-in listens on the same one.
         self._port = listeners[0].socket.getsockname()[1]
         logger.info("the dashboard is at %s", self.url)
         return listeners

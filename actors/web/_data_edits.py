@@ -1,7 +1,7 @@
-"""A task's data as JSON has shown it, and what a change to that JSON means for the real values.
+"""Turning an edit of a task's data, made on its JSON form, into an edit of the real values.
 
-JSON has no dates, no decimals and no difference between 1 and 1.0, and passwords are masked. So
-what comes back as it was sent stays as it is, and a changed value keeps the type of the old one.
+JSON has no dates, no decimals and no difference between 1 and 1.0, and passwords are masked in it.
+So a value that comes back as it was sent is left alone, and a changed value keeps its old type.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from actors.web import _documents as documents
 
 _ABSENT = object()
-_READERS: dict[type, Callable[[Any], object]] = {
+_PARSERS: dict[type, Callable[[Any], object]] = {
     datetime: datetime.fromisoformat,
     date: date.fromisoformat,
     time: time.fromisoformat,
@@ -26,7 +26,10 @@ _READERS: dict[type, Callable[[Any], object]] = {
 
 
 def data_edits(data: Mapping[str, Any], given: object, based_on: object) -> dict[str, Any]:
-    """The keywords for `edit`. `based_on` is what the editor had been shown, if that is known."""
+    """Return the keywords for `edit`, or raise a 409 if someone else has changed the same key.
+
+    `based_on` is the data that the editor was shown, if that is known.
+    """
     shown = documents.bounded(data)
     old = shown if based_on is None else based_on
     if not (isinstance(given, dict) and isinstance(old, dict)):
@@ -41,7 +44,7 @@ def data_edits(data: Mapping[str, Any], given: object, based_on: object) -> dict
 
 
 def changed_values(data: Mapping[str, Any], given: object) -> dict[str, Any]:
-    """Those of the given values that differ from what is shown."""
+    """Return the given values that differ from those shown, converted to their old types."""
     if not isinstance(given, dict):
         raise ValueError('data must be an object, such as {"name": "value"}')
     shown = documents.bounded(data)
@@ -57,7 +60,7 @@ def _at(values: Mapping[str, Any], key: str) -> Any:
 
 
 def _same(one: Any, other: Any) -> bool:
-    """As `==`, but `True` is not 1."""
+    """Compare as `==` does, except that `True` differs from 1."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
@@ -66,10 +69,14 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _restored(old: Any, shown: Any, new: Any, place: str) -> Any:
-    """With `shown` absent, `old` is only an example of the type."""
+    """Return the real value that the JSON value `new` stands for.
+
+    `old` is the real value before the edit, and `shown` its JSON form. If `shown` is absent, `old`
+    is only an example of the type. `place` names the value in errors.
+    """
     if _same(shown, new):
         return old
-    if _is_cut(shown) and (_is_cut(new) or not isinstance(old, str)):
+    if _is_truncated(shown) and (_is_truncated(new) or not isinstance(old, str)):
         raise ValueError(f"{place} is too large to be shown whole, and so to be edited here")
     if isinstance(new, dict) and isinstance(old, dict | None):
         keys = {documents.text(key): key for key in old or ()}
@@ -90,22 +97,26 @@ def _restored(old: Any, shown: Any, new: Any, place: str) -> Any:
     return _as_type_of(old, new, place)
 
 
-def _is_cut(shown: Any) -> bool:
+def _is_truncated(shown: Any) -> bool:
     return isinstance(shown, dict | list | str) and documents.MORE in shown
 
 
 def _restored_items(old: Sequence[Any], shown: list[Any], new: list[Any], place: str) -> list[Any]:
-    """Unless just one item has changed, nothing says which of the old ones a new one was."""
+    """Restore the items of a list.
+
+    If at most one item has changed, each is matched with the old one at its index. Otherwise an
+    item is accepted only if every old item that it could stand for gives the same result.
+    """
     places = [f"{place}[{at}]" for at in range(len(new))]
     if len(shown) == len(new) and sum(map(_same, shown, new)) >= len(new) - 1:
         return list(map(_restored, old, shown, new, places))
     items = []
     for item, where in zip(new, places, strict=True):
-        twins = [each for each, seen in zip(old, shown, strict=False) if _same(seen, item)]
-        readings = twins or [_restored(each, _ABSENT, item, where) for each in old or [None]]
-        if any(each != readings[0] for each in readings):
+        unchanged = [each for each, seen in zip(old, shown, strict=False) if _same(seen, item)]
+        candidates = unchanged or [_restored(each, _ABSENT, item, where) for each in old or [None]]
+        if any(each != candidates[0] for each in candidates):
             raise ValueError(f"{where} could be read in several ways: change one item at a time")
-        items.append(readings[0])
+        items.append(candidates[0])
     return items
 
 
@@ -117,7 +128,7 @@ def _as_type_of(old: Any, new: Any, place: str) -> Any:
     if new is None or type(old) in (str, int, float, bool, type(None), dict, list, tuple):
         return new
     try:
-        value: Any = _READERS[type(old)](new)
+        value: Any = _PARSERS[type(old)](new)
     except (KeyError, ValueError, TypeError, AttributeError, ArithmeticError):
         kind = type(old).__name__
         raise ValueError(f"{place} is a {kind}, and {new!r} cannot be read as one") from None

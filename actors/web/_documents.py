@@ -9,30 +9,34 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+import attrs
+
 from actors import ErrorGroup, Event, EventKind, RunRecord, StepRecord, TaskInfo, WaitingLetter
 from actors._formats.as_json import fields
-from actors.web._json import Document
-from actors.web._readers import code_without_commands
 
-LONGEST_TEXT = 100_000
-MOST_VALUES = 5_000
-DEEPEST = 20
+Document = dict[str, Any]
+
+MAX_TEXT_LENGTH = 100_000
+MAX_VALUES = 5_000
+MAX_DEPTH = 20
 MORE = "[...]"
 MASK = "***"
 
 # A command line or a traceback may well quote the URL of the store.
 _PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+(?=@)|(password=)[^\s&'\"]+", re.IGNORECASE)
 
+_COMMAND = "command:"
+
 
 def text(value: object, convert: Callable[[object], str] = str) -> str:
-    """Any object as text of a bounded length, with the passwords of connection strings masked."""
+    """Return any object as text of a bounded length, with connection passwords masked."""
     try:
         whole = convert(value)
     except Exception:
         return f"<{type(value).__name__}>"
     if "://" in whole or "password=" in whole.lower():
         whole = _PASSWORD.sub(rf"\1\2{MASK}", whole)
-    return whole if len(whole) <= LONGEST_TEXT else f"{whole[:LONGEST_TEXT]} {MORE}"
+    return whole if len(whole) <= MAX_TEXT_LENGTH else f"{whole[:MAX_TEXT_LENGTH]} {MORE}"
 
 
 def has_mask(shown: str) -> bool:
@@ -40,7 +44,7 @@ def has_mask(shown: str) -> bool:
 
 
 def task(info: TaskInfo) -> Document:
-    """Without `data` and `state`, which may be a mebibyte each."""
+    """Describe a task for a list, without its data and state, which may be a mebibyte each."""
     document = fields(info)
     del document["data"], document["state"], document["declared"], document["command"]
     running = next((job for job in info.jobs if job.started_at), None)
@@ -83,7 +87,7 @@ def event(happened: Event, node: str | None) -> Document:
 
 
 def ending(record: RunRecord) -> Document:
-    """The event with which a run ended, as far as its record tells."""
+    """Rebuild the event that ended a run on another node from the run's record."""
     kind = EventKind(record.outcome.value)
     ended = Event(kind, record.task_id, record.finished_at, record.scheduled_for, record.attempt)
     return event(ended, record.node) | {"error": record.error and text(record.error), "group": None}
@@ -96,14 +100,14 @@ def _with_text(document: Document, *names: str) -> Document:
 
 
 def bounded(data: Mapping[str, Any]) -> Document:
-    """In memory, data can be huge, or hold itself."""
-    budget = iter(range(MOST_VALUES))
+    """Convert data to JSON values of a bounded size. In memory it can be huge or cyclic."""
+    budget = iter(range(MAX_VALUES))
 
-    def affordable(values: Any) -> Iterator[Any]:
+    def within_budget(values: Any) -> Iterator[Any]:
         return itertools.takewhile(lambda _: next(budget, None) is not None, list(values))
 
     def convert(value: object, within: tuple[int, ...]) -> Any:
-        if id(value) in within or len(within) > DEEPEST:
+        if id(value) in within or len(within) > MAX_DEPTH:
             return MORE
         inner = (*within, id(value))
         match value:
@@ -120,11 +124,47 @@ def bounded(data: Mapping[str, Any]) -> Document:
             case str() | Decimal() | UUID():
                 return text(value)
             case dict():
-                pairs = {text(key): convert(each, inner) for key, each in affordable(value.items())}
+                pairs = {
+                    text(key): convert(each, inner) for key, each in within_budget(value.items())
+                }
                 return pairs | {MORE: MORE} if len(pairs) < len(value) else pairs
             case list() | tuple():
-                items = [convert(each, inner) for each in affordable(value)]
+                items = [convert(each, inner) for each in within_budget(value)]
                 return [*items, MORE] if len(items) < len(value) else items
         return text(value, repr)
 
     return dict(convert(dict(data), ()))
+
+
+def without_commands(info: TaskInfo) -> TaskInfo:
+    """Hide the text of commands, which may hold a password, from a visitor who may only read.
+
+    A command keeps its description only if that was not made from its text.
+    """
+    description, declared = info.description, dict(info.declared)
+    if info.task.startswith(_COMMAND):
+        is_summary = info.command is None or info.command.startswith(description or "")
+        # An edited description may quote the command too, since the form starts from the old one.
+        description = None if is_summary or "description" in info.edited else description
+        declared |= dict.fromkeys(declared.keys() & {"description"})
+    if alert := declared.get("on_give_up"):
+        declared["on_give_up"] = code_without_commands(alert)
+    return attrs.evolve(
+        info,
+        task=code_without_commands(info.task),
+        on_give_up=info.on_give_up and code_without_commands(info.on_give_up),
+        description=description,
+        declared=declared,
+    )
+
+
+def problem_without_commands(text: str) -> str:
+    """Hide a problem of a crontab or a config file, since its message may quote a command."""
+    place = text.partition(": ")[0]
+    in_python = place.rstrip(":0123456789").lower().endswith(".py")
+    return text if in_python else f"{place}: there is a problem, which an admin can see"
+
+
+def code_without_commands(code_name: str) -> str:
+    """Hide a command's name, which is its first word, and so may be a whole `$(...)`."""
+    return "command" if code_name.startswith(_COMMAND) else code_name

@@ -1,4 +1,4 @@
-"""The page's own files. They hold nothing of the scheduler, and so need no token."""
+"""The page's static files. They reveal nothing about the scheduler, and so need no token."""
 
 import functools
 import hashlib
@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-# Not from `mimetypes`, which on some machines calls a module plain text.
+# `mimetypes` is not used, because on some machines it takes JavaScript for plain text.
 TYPES = {"css": "text/css", "html": "text/html", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -27,7 +27,7 @@ async def serve_file(request: Request) -> Response:
 
 @functools.cache
 def _files() -> dict[str, bytes]:
-    """Only these are served, so no path from a request ever reaches the file system."""
+    """Load all the files at once, so that no path from a request reaches the file system."""
     return dict(_files_in(resources.files(__package__) / "_static", ""))
 
 

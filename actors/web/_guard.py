@@ -10,10 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from actors.web._errors import explain
+from actors.web._http import error_response
 
-LARGEST_BODY = 65_536
-BODY_PATIENCE = 10
+MAX_BODY_BYTES = 65_536
+BODY_TIMEOUT = 10
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -39,7 +39,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """The checks that hold for every route."""
+    """The middleware that applies these checks and headers to every route."""
 
     def __init__(self, app: ASGIApp, local_only: bool) -> None:
         self._app = app
@@ -63,7 +63,7 @@ class Guard:
                 _require_loopback(request)
             _require_same_origin(request)
         except HTTPException as refusal:
-            response = await explain(request, refusal)
+            response = await error_response(request, refusal)
             await response(scope, receive, send_with_headers)
         except ClientDisconnect:
             pass
@@ -78,30 +78,31 @@ class Guard:
 async def _read_body(request: Request) -> bytes:
     closing = {"Connection": "close"}
     body = bytearray()
-    with anyio.move_on_after(BODY_PATIENCE):
+    with anyio.move_on_after(BODY_TIMEOUT):
         async with contextlib.aclosing(request.stream()) as chunks:
             async for chunk in chunks:
                 body += chunk
-                if len(body) > LARGEST_BODY:
-                    raise HTTPException(413, f"the body is over {LARGEST_BODY} bytes", closing)
+                if len(body) > MAX_BODY_BYTES:
+                    raise HTTPException(413, f"the body is over {MAX_BODY_BYTES} bytes", closing)
         return bytes(body)
-    raise HTTPException(408, f"the body did not arrive within {BODY_PATIENCE} s", closing)
+    raise HTTPException(408, f"the body did not arrive within {BODY_TIMEOUT} s", closing)
 
 
 def _require_loopback(request: Request) -> None:
-    # A site whose name resolves to 127.0.0.1 would otherwise be of the same origin.
+    # Without this check, any site could point its name at 127.0.0.1 and count as the same origin.
     host = request.headers.get("host", "")
     parts = _HOST.fullmatch(host)
     if not (parts and is_loopback(parts["v6"] or parts["name"])):
         raise HTTPException(403, f"without a token, the Host must be loopback, not {host!r}")
-    # Mounted in another application, it does not choose the address that is listened on.
+    # When the dashboard is mounted in another application, that may listen on any address.
     if request.client and not is_loopback(request.client.host):
         raise HTTPException(403, "without a token, only clients on loopback are served")
 
 
 def _require_same_origin(request: Request) -> None:
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
-    if site == "same-origin":  # the browser's word holds also where a proxy rewrites Host
+    # The browser's own verdict is right even where a proxy rewrites Host.
+    if site == "same-origin":
         return
     host = request.headers.get("host", "").lower()
     if origin is not None and origin.lower().partition("://")[2] != host:

@@ -1,4 +1,4 @@
-"""This node's figures for Prometheus. Most are labelled by group, as task ids have no bound."""
+"""Metrics for Prometheus. Most are labelled by group, since task ids are unbounded in number."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -20,13 +20,13 @@ from actors import (
     TreeNode,
 )
 
-SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 900, 3600, 14400)
+BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 900, 3600, 14400)
 ENDINGS = frozenset(EventKind(outcome.value) for outcome in Outcome)
 OTHER_EVENTS = frozenset(EventKind) - ENDINGS - {EventKind.STARTED, EventKind.RESTARTED}
-MOST_UNDER_WAY = 100_000
+MAX_TRACKED_RUNS = 100_000
 
 MAX_LABELLED_TASKS = 1000
-"""Declared tasks that get series of their own, in the order of their ids."""
+"""How many declared tasks get series of their own. They are taken in the order of their ids."""
 
 
 class Metrics:
@@ -35,11 +35,13 @@ class Metrics:
         self._groups: set[str] = set()
         self._starts: dict[tuple[str, datetime | None, int | None], datetime] = {}
 
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(name, meaning, labels, "actors", registry=registry)
+        def counter(name: str, documentation: str, *labels: str) -> Counter:
+            return Counter(name, documentation, labels, "actors", registry=registry)
 
-        def histogram(name: str, meaning: str) -> Histogram:
-            return Histogram(name, meaning, ["group"], "actors", registry=registry, buckets=SECONDS)
+        def histogram(name: str, documentation: str) -> Histogram:
+            return Histogram(
+                name, documentation, ["group"], "actors", registry=registry, buckets=BUCKETS
+            )
 
         self._runs = counter("runs", "Attempts that have ended.", "group", "outcome")
         self._restarts = counter("restarts", "Task instances that were replaced.", "group")
@@ -62,7 +64,8 @@ class Metrics:
         if group not in self._groups:
             self.expect(group)
         if event.kind is EventKind.STARTED:
-            if len(self._starts) >= MOST_UNDER_WAY:  # their ends were among the dropped
+            # So many starts pile up only if the events that ended those runs were dropped.
+            if len(self._starts) >= MAX_TRACKED_RUNS:
                 self._starts.clear()
             self._starts[run] = event.at
             if event.attempt == 1 and event.scheduled_for is not None:
@@ -79,22 +82,24 @@ class Metrics:
     async def render(
         self, scheduler: Scheduler | None, load: Load | None, of_store: Iterable[Metric]
     ) -> bytes:
-        """Without a scheduler there are only the figures of the store."""
+        """Return the text for `/metrics`. Without a scheduler it has only the store's metrics."""
         counted = await self.of_nodes(scheduler, load) if scheduler and load else ()
-        return generate_latest(_Readings([*counted, *of_store]))
+        return generate_latest(_FixedCollector([*counted, *of_store]))
 
     async def of_nodes(self, scheduler: Scheduler, load: Load) -> Iterable[Metric]:
-        """A service with several workers adds up theirs."""
+        """Return the nodes' metrics. A service overrides this to add up those of its workers."""
         return self.of_this_node(scheduler, load)
 
     def of_this_node(self, scheduler: Scheduler, load: Load) -> list[Metric]:
         counted = [*self._registry.collect(), *_of_node(load, scheduler.tree(limit=0))]
-        for metric in counted:  # the library's own switch for these would change the host's too
+        # The `_created` samples are dropped by hand, because the library's switch for them is
+        # global, and would affect the host application's metrics too.
+        for metric in counted:
             metric.samples = [each for each in metric.samples if not each.name.endswith("_created")]
         return counted
 
 
-class _Readings(Collector):
+class _FixedCollector(Collector):
     def __init__(self, metrics: Iterable[Metric]) -> None:
         self._metrics = metrics
 
@@ -119,7 +124,8 @@ def of_queues(queues: Sequence[QueueInfo]) -> Iterator[Metric]:
     ages = GaugeMetricFamily(
         "actors_queue_age_seconds", "How long the oldest of them has waited.", labels=["group"]
     )
-    for queue in queues or [QueueInfo("default", 0, timedelta())]:  # Rules alert on its absence.
+    # There is always at least one series, since alerting rules fire when this metric is absent.
+    for queue in queues or [QueueInfo("default", 0, timedelta())]:
         jobs.add_metric([queue.group], queue.jobs)
         ages.add_metric([queue.group], queue.age.total_seconds())
     yield from (jobs, ages)
@@ -143,9 +149,8 @@ def of_tasks(declared: Iterable[TaskInfo]) -> Iterator[Metric]:
     )
     for task in declared:
         if task.status is not Status.RETIRED:
-            successes.add_metric(
-                [task.id], task.last_success.timestamp() if task.last_success else 0
-            )
+            timestamp = task.last_success.timestamp() if task.last_success else 0
+            successes.add_metric([task.id], timestamp)
             overdue.add_metric([task.id], task.overdue)
     yield from (successes, overdue)
 

@@ -10,15 +10,15 @@ import anyio
 
 T = TypeVar("T")
 
-LONGEST_REST = 30
-TURN_POLL = 0.01
+MAX_AGE = 30
+LOCK_POLL = 0.01
 
 
 class SharedAnswer(Generic[T]):
-    """One query at a time, whose answer is used for `rest` times as long as it took.
+    """Runs one query at a time, and reuses its answer for `rest` times as long as it took.
 
-    So a small store is always shown as it is, and a large one takes a fixed share of the time.
-    It belongs to no loop, since under WSGI each request has a thread and a loop of its own.
+    So a small store is always shown as it is, and a large one takes a fixed share of the time. The
+    lock is a thread lock that is polled, since under WSGI each request has its own thread and loop.
     """
 
     _answer: T
@@ -33,14 +33,15 @@ class SharedAnswer(Generic[T]):
 
     async def get(self) -> T:
         asked = anyio.current_time()
-        async with self._turn():
+        async with self._locked():
             if asked >= self._fresh_until or self._expiries_seen != self._expiries:
                 began, expiries = anyio.current_time(), self._expiries
                 self._answer = await self._query()
                 ended = anyio.current_time()
-                # One slow answer may be a hiccup, which must not freeze the page.
+                # The faster of the last two queries counts, so that one hiccup does not freeze the
+                # page.
                 cost, self._last_took = min(ended - began, self._last_took), ended - began
-                self._fresh_until = ended + min(cost * self._rest, LONGEST_REST)
+                self._fresh_until = ended + min(cost * self._rest, MAX_AGE)
                 self._expiries_seen = expiries  # The answer may lack a change made meanwhile.
             return self._answer
 
@@ -48,9 +49,9 @@ class SharedAnswer(Generic[T]):
         self._expiries += 1
 
     @contextlib.asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
+    async def _locked(self) -> AsyncIterator[None]:
         while not self._lock.acquire(blocking=False):
-            await anyio.sleep(TURN_POLL)
+            await anyio.sleep(LOCK_POLL)
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""The routes that tell of the whole: its groups, limits and nodes, its events and its health."""
+"""The routes that report on the whole system: groups, limits, nodes, events and health."""
 
 import contextlib
 from collections import Counter
@@ -14,49 +14,54 @@ from actors import ActorsError, GroupInfo, Load, NodeInfo, Status
 from actors._formats.as_json import fields
 from actors.web import _documents as documents
 from actors.web._access import is_reader
-from actors.web._console import Console
-from actors.web._event_response import EventResponse
-from actors.web._feed import Feed, Pulse, Subscriber
-from actors.web._json import Document, Json, listing
+from actors.web._documents import Document, problem_without_commands
+from actors.web._feed import EventResponse, Feed, Pulse, Subscriber
+from actors.web._http import Json, flag, listing, parameters
 from actors.web._metrics import MAX_LABELLED_TASKS, Metrics, of_queues, of_statuses, of_tasks
 from actors.web._overview import Overview
-from actors.web._parameters import flag, parameters
-from actors.web._readers import problem_without_commands
+from actors.web._queries import SharedQueries
 from actors.web._shared_answer import SharedAnswer
 
 STORE_TIMEOUT = 2
-"""For answers that matter most when the store is down."""
+"""Seconds that `status` and `metrics` wait for the store, so that they answer while it is down."""
 
 _NO_LOAD: Document = dict.fromkeys(attrs.fields_dict(Load)) | {"in_use_by_group": {}}
 
 
 class SystemRoutes:
     def __init__(
-        self, console: Console, overview: Overview, feed: Feed, metrics: Metrics, editable: bool
+        self,
+        queries: SharedQueries,
+        overview: Overview,
+        feed: Feed,
+        metrics: Metrics,
+        editable: bool,
     ) -> None:
-        self._console = console
-        self._scheduler = console.scheduler
+        self._queries = queries
+        self._scheduler = queries.scheduler
         self._overview = overview
         self._feed = feed
         self._metrics = metrics
         self._editable = editable
-        self._health = SharedAnswer(console.fault, rest=1)
-        self._limits = SharedAnswer(console.source.limits, rest=20)
-        self._tree = SharedAnswer(console.tree, rest=50)
+        self._health = SharedAnswer(queries.fault, rest=1)
+        self._limits = SharedAnswer(queries.source.limits, rest=20)
+        self._tree = SharedAnswer(queries.tree, rest=50)
 
     async def nodes(self, request: Request) -> Response:
         dead = flag(parameters(request, "dead").get("dead"), "dead")
-        nodes = [
-            each for each in await self._console.source.nodes() if dead or each.state != "dead"
-        ]
-        return listing(fields(node) | {"problems": _problems(node, request)} for node in nodes)
+
+        return listing(
+            fields(node) | {"problems": _problems(node, request)}
+            for node in await self._queries.source.nodes()
+            if dead or node.state != "dead"
+        )
 
     async def groups(self, request: Request) -> Response:
         parameters(request)
-        console = self._console
-        known = {group.name: group for group in await console.groups.get()}
-        queues = {queue.group: queue for queue in await console.queues.get()}
-        stuck, load = await console.stuck.get(), await console.load.get()
+        queries = self._queries
+        known = {group.name: group for group in await queries.groups.get()}
+        queues = {queue.group: queue for queue in await queries.queues.get()}
+        stuck, load = await queries.stuck.get(), await queries.load.get()
         suspended = Counter(task.group for task in stuck if task.status is Status.SUSPENDED)
         return listing(
             fields(known.get(name) or GroupInfo(name, False))
@@ -74,7 +79,7 @@ class SystemRoutes:
 
     async def queues(self, request: Request) -> Response:
         parameters(request)
-        return listing(map(fields, await self._console.queues.get()))
+        return listing(map(fields, await self._queries.queues.get()))
 
     async def tree(self, request: Request) -> Response:
         parameters(request)
@@ -89,12 +94,12 @@ class SystemRoutes:
         parameters(request)
         fault, nodes = await self._fault(), []
         with anyio.move_on_after(STORE_TIMEOUT), contextlib.suppress(ActorsError):
-            nodes = [] if fault else await self._console.source.nodes()
+            nodes = [] if fault else await self._queries.source.nodes()
         live = [node for node in nodes if node.state != "dead"]
         return Json(
             {
-                **(fields(load) if (load := await self._console.load.get()) else _NO_LOAD),
-                "now": self._console.source.now(),
+                **(fields(load) if (load := await self._queries.load.get()) else _NO_LOAD),
+                "now": self._queries.source.now(),
                 "fault": fault,
                 "role": request.state.actors_visitor.role,
                 "editable": self._editable,
@@ -110,18 +115,18 @@ class SystemRoutes:
             return Response(media_type=EventResponse.media_type)
         if flag(given.get("pulse"), "pulse"):
             return EventResponse(self._feed, Pulse())
-        return EventResponse(self._feed, Subscriber(self._console.node, given.get("task_id")))
+        return EventResponse(self._feed, Subscriber(self._queries.node, given.get("task_id")))
 
     async def metrics(self, request: Request) -> Response:
-        source, of_store = self._console.source, list[Metric]()
+        source, of_store = self._queries.source, list[Metric]()
         with anyio.move_on_after(STORE_TIMEOUT), contextlib.suppress(ActorsError):
-            of_store += of_queues(await self._console.queues.get())
-            of_store += of_statuses(await self._console.stats.get())
+            of_store += of_queues(await self._queries.queues.get())
+            of_store += of_statuses(await self._queries.stats.get())
             of_store += of_tasks(await source.tasks(declared=True, limit=MAX_LABELLED_TASKS))
-            for group in await self._console.groups.get():
+            for group in await self._queries.groups.get():
                 self._metrics.expect(group.name)
         rendered = await self._metrics.render(
-            self._scheduler, await self._console.load.get(), of_store
+            self._scheduler, await self._queries.load.get(), of_store
         )
         return Response(rendered, media_type=CONTENT_TYPE_LATEST)
 

@@ -1,4 +1,4 @@
-"""The routes that tell of tasks, their jobs and their runs."""
+"""The routes that report on tasks, their jobs and their runs."""
 
 import attrs
 from starlette.exceptions import HTTPException
@@ -8,30 +8,27 @@ from starlette.responses import Response
 from actors import TaskInfo, UnknownTask
 from actors._formats.as_json import fields
 from actors._formats.edits import zone_of
-from actors._formats.schedule_keys import keys_of
+from actors._formats.schedules import keys_of
 from actors.web import _documents as documents
 from actors.web._access import is_reader
-from actors.web._console import Console
-from actors.web._json import Document, Json, listing
-from actors.web._last_error import last_error
-from actors.web._outcomes import LastOutcomes
-from actors.web._parameters import FILTERS, filters, flag, limit, parameters, subject
-from actors.web._readers import without_commands
-from actors.web._steering import TASK_ACTIONS
+from actors.web._change_routes import TASK_ACTIONS
+from actors.web._documents import Document, without_commands
+from actors.web._http import FILTERS, Json, filters, flag, limit, listing, parameters, subject
+from actors.web._queries import LastOutcomes, SharedQueries, last_error
 
 STEPS_SHOWN = 200
 
 
 class TaskRoutes:
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self._source = console.source
-        self._outcomes = LastOutcomes(console.source)
+    def __init__(self, queries: SharedQueries) -> None:
+        self._queries = queries
+        self._source = queries.source
+        self._outcomes = LastOutcomes(queries.source)
 
     async def tasks(self, request: Request) -> Response:
         given = parameters(request, *FILTERS, "attention", "overdue", "limit", "cursor", "state")
         size, with_state = limit(given.pop("limit", None)), flag(given.pop("state", None), "state")
-        page = await self._console.tasks(size, **filters(given, is_reader(request)))
+        page = await self._queries.tasks(size, **filters(given, is_reader(request)))
         describe = documents.whole_task if with_state else documents.task
         items = [
             describe(_as_seen(info, request)) | {"outcomes": await self._outcomes.of(info)}
@@ -40,7 +37,10 @@ class TaskRoutes:
         return listing(items, page.next)
 
     async def task(self, request: Request) -> Response:
-        """An id may have slashes, so a path that is no task's may be a part of one."""
+        """Answer for a task, or for a part of one such as `ID/output`.
+
+        An id may contain slashes, so a path like that is tried first as a part and then as an id.
+        """
         path: str = request.path_params["name"]
         id, _, part = path.rpartition("/")
         parts = {
@@ -80,7 +80,7 @@ class TaskRoutes:
         if given := parameters(request, "since", "limit"):
             groups = await self._source.errors(given.get("since"), limit(given.get("limit")))
         else:
-            groups = await self._console.errors.get()
+            groups = await self._queries.errors.get()
         return listing(documents.error_group(each, is_reader(request)) for each in groups)
 
     async def stats(self, request: Request) -> Response:
@@ -140,6 +140,6 @@ def _as_seen(info: TaskInfo, request: Request) -> TaskInfo:
 
 
 def _ends_escaped(request: Request, part: str) -> bool:
-    """Whether the last slash was sent as `%2F`, and so belongs to the id."""
+    """Return whether the last slash was sent as `%2F`, and so belongs to the id."""
     raw: bytes = request.scope.get("raw_path") or b""
     return raw.lower().endswith(f"%2f{part}".encode())

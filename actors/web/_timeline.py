@@ -1,4 +1,4 @@
-"""Recent and coming runs, one lane a task."""
+"""The overview's timeline of recent and coming runs, with one lane for each task."""
 
 import contextlib
 from collections.abc import Sequence
@@ -8,13 +8,13 @@ import attrs
 
 from actors import Outcome, Page, RunRecord, TaskInfo, UnknownTask
 from actors._formats.as_json import fields
-from actors.web._console import Console
-from actors.web._json import Document
+from actors.web._documents import Document
+from actors.web._queries import SharedQueries
 
 LANES = 10
 RECENT_RUNS = 150
-RUNS_A_LANE = 70
-TIMES_A_LANE = 35
+RUNS_PER_LANE = 70
+TIMES_PER_LANE = 35
 SPANS = [timedelta(minutes=each) for each in (1, 4, 20, 60, 240, 1440, 5760)]
 LONG_RUN = timedelta(seconds=2)
 
@@ -27,8 +27,8 @@ class _Window:
 
 
 class Timeline:
-    def __init__(self, console: Console) -> None:
-        self._source = console.source
+    def __init__(self, queries: SharedQueries) -> None:
+        self._source = queries.source
         self._shown: list[str] = []
 
     async def read(self, running: Sequence[TaskInfo], upcoming: Sequence[TaskInfo]) -> Document:
@@ -48,6 +48,7 @@ class Timeline:
         upcoming: Sequence[TaskInfo],
         window: _Window,
     ) -> list[str]:
+        """Return the ids of the tasks that could have a lane, the most interesting first."""
         runs = [run for run in recent if run.finished_at >= window.start]
         failed = (run.task_id for run in runs if run.outcome in (Outcome.FAILED, Outcome.LOST))
         long_ago = window.now - LONG_RUN
@@ -55,7 +56,8 @@ class Timeline:
         ids = [
             *list(dict.fromkeys(failed))[: LANES // 3],  # The list of errors has the rest.
             *(task.id for task in running if task.started_at and task.started_at < long_ago),
-            *self._shown,  # or a busy scheduler would have other lanes at every look
+            # Lanes are kept, or a busy scheduler would show different ones at each refresh.
+            *self._shown,
             *(task.id for task in running),
             *coming[: LANES // 3],
             *(run.task_id for run in runs),
@@ -65,9 +67,9 @@ class Timeline:
 
     async def _lane(self, id: str, recent: Page[RunRecord], window: _Window) -> Document:
         running_since, coming, goes_on = None, [], False
-        with contextlib.suppress(UnknownTask):  # a removed task still has its runs
+        with contextlib.suppress(UnknownTask):  # A task that has been removed still has its runs.
             if _known_since(recent, window) > window.start:
-                recent = await self._source.history(id, RUNS_A_LANE)
+                recent = await self._source.history(id, RUNS_PER_LANE)
             task = await self._source.get(id)
             running_since = task.started_at
             if (
@@ -75,9 +77,9 @@ class Timeline:
                 and task.next_run <= window.end
                 and not (task.paused or task.group_paused)
             ):
-                times = await self._source.next_times(id, TIMES_A_LANE + 1)
-                coming = sorted({task.next_run, *times[:TIMES_A_LANE]})
-                goes_on = len(times) > TIMES_A_LANE and times[-1] <= window.end
+                times = await self._source.next_times(id, TIMES_PER_LANE + 1)
+                coming = sorted({task.next_run, *times[:TIMES_PER_LANE]})
+                goes_on = len(times) > TIMES_PER_LANE and times[-1] <= window.end
         runs = (run for run in recent if run.task_id == id and run.finished_at >= window.start)
         return {
             "id": id,
@@ -90,7 +92,7 @@ class Timeline:
 
 
 def _span(recent: Page[RunRecord], upcoming: Sequence[TaskInfo], now: datetime) -> timedelta:
-    """How far to look back: as far as the runs at hand can fill."""
+    """Return how far to look back: about as far as the recent runs reach."""
     reach = now - recent[-1].finished_at if recent else timedelta()
     if recent.next is not None:
         return max((span for span in SPANS if span <= reach), default=SPANS[0])
@@ -100,10 +102,11 @@ def _span(recent: Page[RunRecord], upcoming: Sequence[TaskInfo], now: datetime) 
 
 
 def _known_since(runs: Page[RunRecord], window: _Window) -> datetime:
+    """Return the time from which this page of the history is complete."""
     return window.start if runs.next is None else max(window.start, runs[-1].finished_at)
 
 
 def _bar(run: RunRecord) -> Document:
-    # As text already: encoding the times of all lanes in one step would hold up the loop.
+    # The times are formatted here, since encoding all lanes in one step would hold up the loop.
     started, finished = run.started_at.isoformat(), run.finished_at.isoformat()
     return {"started_at": started, "finished_at": finished, "outcome": run.outcome}

@@ -7,12 +7,9 @@ from typing import Any
 import click
 
 from actors import Client
-from actors._service.commands.client import with_client
-from actors._service.commands.flags import filter_flags, json_flag, since_flag
-from actors._service.output.as_json import print_json
-from actors._service.output.tables import print_table
-from actors._service.output.text import counted, say, shortened
-from actors._service.output.times import relative
+from actors._service.commands.flags import filter_flags, json_flag, since_flag, with_client
+from actors._service.commands.output import print_json, print_table, relative, say
+from actors._service.text import counted, shortened
 
 _yes_flag = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
@@ -30,10 +27,14 @@ def errors(client: Client, since: Any, limit: int, as_json: bool) -> None:
         return
     rows = [
         (
-            *(each.count, each.task, relative(each.first), relative(each.last)),
-            *(each.example, shortened(each.message or each.error)),
+            group.count,
+            group.task,
+            relative(group.first),
+            relative(group.last),
+            group.example,
+            shortened(group.message or group.error),
         )
-        for each in groups
+        for group in groups
     ]
     print_table(("COUNT", "TASK", "FIRST", "LAST", "EXAMPLE", "ERROR"), rows, "Nothing is failing.")
 

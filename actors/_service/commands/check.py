@@ -20,16 +20,15 @@ from actors._service.commands.flags import (
     crontab_flag,
     folder_and_prefix,
 )
+from actors._service.commands.output import print_table
 from actors._service.config.file import sqlite_file
 from actors._service.config.options import checked_store
 from actors._service.declaring import undeclared_upstreams
-from actors._service.joins import joins_that_never_fire
-from actors._service.output.tables import print_table
-from actors._service.output.text import counted, lines
 from actors._service.reading import Wait
 from actors._service.reloading import Reloader
 from actors._service.startup import Assembly, assemble
 from actors._service.stored import StoredTask, peek_at
+from actors._service.text import counted, lines
 
 NO_ALERTS = (
     "no alerts are set, so nobody is told when a job fails: set alerts in actors.toml or "
@@ -57,7 +56,7 @@ def check(config: str | None, **flags: Any) -> None:
         upstreams = undeclared_upstreams(reloader.plan) if _may_have_tasks(store) else []
         tasks = trio.run(_declare_in_scratch_store, reloader, {each for _, each in upstreams})
     found = [*_start_problems(service, flags["store"]), *service.problems, *reloader.problems]
-    problems = dict.fromkeys([*found, *joins_that_never_fire(tasks)])
+    problems = dict.fromkeys([*found, *lint.joins_that_never_fire(tasks)])
     if tasks:
         print_table(("ID", "SCHEDULE", "TASK"), [(t.id, t.schedule, t.task) for t in tasks])
     groups = [group.name for group in service.options.get("groups", ())]
@@ -80,7 +79,7 @@ def check(config: str | None, **flags: Any) -> None:
 
 @contextlib.contextmanager
 def _collected_warnings() -> Iterator[list[str]]:
-    """What a service would log as warnings. Its errors are the problems, and would show twice."""
+    """Collect the warnings that a service would log. Errors are shown later, as problems."""
     texts: list[str] = []
 
     class Collector(logging.Handler):
@@ -109,12 +108,15 @@ def _stored(service: Assembly, warnings: list[str]) -> list[StoredTask]:
 
 
 def _may_have_tasks(store: object) -> bool:
-    """Only a SQLite file that does not exist is known to be empty."""
+    """Return `False` only for a SQLite file that does not exist, which is surely empty."""
     return (file := sqlite_file(store)) is None or os.path.exists(file)
 
 
 async def _declare_in_scratch_store(reloader: Reloader, assumed_ids: set[str]) -> list[TaskInfo]:
-    """A scratch store refuses just what the real one would, if that has the `assumed_ids`."""
+    """Declare the tasks in a temporary store, which refuses just what the real one would.
+
+    `assumed_ids` are the upstream tasks that no file declares, and that the real store may have.
+    """
     with tempfile.TemporaryDirectory(prefix="actors-check-") as scratch:
         store = f"sqlite:///{scratch}/check.db"
         with connect(store) as client:
@@ -124,7 +126,7 @@ async def _declare_in_scratch_store(reloader: Reloader, assumed_ids: set[str]) -
 
 
 def _start_problems(service: Assembly, store: str | None) -> Iterator[str]:
-    """What reading the files does not show: a bad flag or variable, or a missing extra."""
+    """Yield the problems that the files do not show: a bad flag or variable, a missing extra."""
     checks: list[tuple[object, Callable[[Any], object]]] = [
         (store, checked_store),
         (service.options.get("alerts"), lambda urls: open_scheduler(alerts=urls)),

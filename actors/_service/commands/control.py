@@ -1,4 +1,4 @@
-"""The subcommands that hold, free, interrupt and remove tasks."""
+"""The subcommands that pause, resume, interrupt and remove tasks."""
 
 import shlex
 from collections.abc import Callable
@@ -6,9 +6,8 @@ from collections.abc import Callable
 import click
 
 from actors import Client, Status
-from actors._service.commands.client import with_client
-from actors._service.commands.flags import key_flag, task_id_argument
-from actors._service.output.text import say
+from actors._service.commands.flags import key_flag, task_id_argument, with_client
+from actors._service.commands.output import say
 
 
 def _task_or_groups(command: Callable[..., None]) -> Callable[..., None]:

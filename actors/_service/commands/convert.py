@@ -7,13 +7,12 @@ import click
 
 from actors import StoreError
 from actors._service.commands.flags import app_flag, config_and_store
-from actors._service.config.location import Location
+from actors._service.config.file import Location
 from actors._service.crontab.as_toml import as_toml
-from actors._service.crontab.jobs import Crontab
-from actors._service.crontab.source import plan_of
-from actors._service.output.text import lines
+from actors._service.crontab.source import Crontab, plan_of
 from actors._service.problems import ConfigError
 from actors._service.stored import peek_at
+from actors._service.text import lines
 
 
 @click.command()
@@ -39,4 +38,4 @@ def convert(file: BinaryIO, config: str | None, store: str | None, app: str | No
     for warning in warnings:
         click.echo(f"warning: {lines(warning)}", err=True)
     text = as_toml(crontab, [each.id for each in plan.declarations])
-    click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal is
+    click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the terminal's encoding is.

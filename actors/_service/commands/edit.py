@@ -12,16 +12,15 @@ import click
 from actors import Client
 from actors._formats.edits import EDIT_KEYS, read_edits
 from actors._formats.options import OPTION_KEYS
-from actors._service.commands.client import with_client
-from actors._service.commands.flags import task_id_argument
+from actors._service.commands.flags import task_id_argument, with_client
+from actors._service.commands.output import say
 from actors._service.config.converters import imported
 from actors._service.config.tasks import read_option
-from actors._service.output.text import say
 
-_TEXTS = ("group", "description", "owner")
+_TEXT_KEYS = ("group", "description", "owner")
 
 
-def _with_keys(command: Callable[..., None]) -> Callable[..., None]:
+def _flag_for_each_key(command: Callable[..., None]) -> Callable[..., None]:
     for key in reversed(EDIT_KEYS):
         command = click.option(f"--{key.replace('_', '-')}", key, metavar="VALUE")(command)
     return command
@@ -32,7 +31,7 @@ def _with_keys(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--clear", metavar="KEY", multiple=True, help="Clear this option. It can be repeated."
 )
-@_with_keys
+@_flag_for_each_key
 @with_client
 def edit(client: Client, task_id: str, clear: tuple[str, ...], **flags: str | None) -> None:
     """Change a task's schedule or options, from its next job on.
@@ -71,8 +70,8 @@ def reset(client: Client, task_id: str) -> None:
 
 
 def _value(key: str, text: str) -> Any:
-    """As in TOML, but text needs no quotes."""
+    """Parse a flag's value as TOML, or else take it as text, so that text needs no quotes."""
     try:
-        return text if key in _TEXTS else tomllib.loads(f"value = {text}")["value"]
+        return text if key in _TEXT_KEYS else tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text

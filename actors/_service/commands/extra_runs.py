@@ -2,18 +2,16 @@
 
 import json
 import sys
-from datetime import date, datetime, time
+from datetime import datetime
 from typing import NoReturn
 
 import click
 
 from actors import Client, Outcome, RunRecord, Schedule, TaskInfo
-from actors._formats.edits import zone_of
-from actors._service.commands.client import with_client
-from actors._service.commands.flags import key_flag, task_id_argument
-from actors._service.output.runs import run_summary
-from actors._service.output.text import counted, lines, say
-from actors._service.output.times import exact
+from actors._formats.edits import end_of_day, zone_of
+from actors._service.commands.flags import key_flag, task_id_argument, with_client
+from actors._service.commands.output import exact, run_summary, say
+from actors._service.text import counted, lines
 from actors._values import instant
 
 
@@ -50,7 +48,7 @@ def run_now(
     stands_for = "" if scheduled_for is None else f", for {exact(scheduled_for)}"
     _say_asked(client, f"a run of {task_id}{stands_for}")
     if wait:
-        _exit_as(client.wait(task_id, key))
+        _exit_with_outcome(client.wait(task_id, key))
 
 
 @click.command("retry-now")
@@ -76,7 +74,7 @@ def backfill(client: Client, task_id: str, start: str, end: str) -> None:
     Both are ISO 8601, and included. A date alone stands for that whole day.
     """
     schedule = client.get(task_id).schedule
-    first, last = _instant(start, "START", schedule), _instant(_day_end(end), "END", schedule)
+    first, last = _instant(start, "START", schedule), _instant(end_of_day(end), "END", schedule)
     if not (keys := client.backfill(task_id, first, last)):
         raise click.ClickException(
             f"{task_id} has no time from {exact(first)} to {exact(last)}: it runs {schedule}"
@@ -85,22 +83,15 @@ def backfill(client: Client, task_id: str, start: str, end: str) -> None:
 
 
 def _instant(text: str, name: str, schedule: Schedule) -> datetime:
-    """Without an offset it is in the schedule's zone, if that has just one."""
+    """Parse an instant. One without an offset is in the schedule's zone, if it has just one."""
     try:
         return instant(text, name, zone_of(schedule))
     except ValueError as error:
         raise click.UsageError(str(error).partition(", or make the datetime")[0]) from None
 
 
-def _day_end(text: str) -> str:
-    try:
-        return datetime.combine(date.fromisoformat(text.strip()), time.max).isoformat()
-    except ValueError:
-        return text
-
-
 def _value(task: TaskInfo, key: str, text: str) -> object:
-    """JSON, except where text is expected: there a version such as 1.10 must stay as it is."""
+    """Parse a value as JSON, unless text is expected, where a version like 1.10 must survive."""
     if task.task.startswith("command:") or isinstance(task.data.get(key), str):
         return text
     try:
@@ -113,7 +104,7 @@ def _say_asked(client: Client, what: str) -> None:
     say(f"Asked for {what}." + ("" if client.nodes() else " It waits, because no node is running."))
 
 
-def _exit_as(run: RunRecord) -> NoReturn:
+def _exit_with_outcome(run: RunRecord) -> NoReturn:
     if run.output:
         click.echo(lines(run.output))
     say(run_summary(run))

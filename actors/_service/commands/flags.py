@@ -1,20 +1,26 @@
-"""The flags and arguments that several subcommands take."""
+"""The flags and arguments that several subcommands take, and the client that they lead to."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import click
 
-from actors import Status
-from actors._values import duration, instant
+import actors
+from actors import Status, UnknownTask
+from actors._service.config.file import Location
+from actors._service.project import current_project
+from actors._values import duration, instant, suggestion
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+MAX_IDS_TO_COMPARE = 5000
+
 
 def setting(flag: str, metavar: str | None, help: str, **options: Any) -> Callable[[F], F]:
-    """A flag that a variable can stand in for."""
+    """Return an option that can also be given as an environment variable `ACTORS_*`."""
     variable = "ACTORS_" + flag.removeprefix("--").upper().replace("-", "_")
     return click.option(
         flag, metavar=metavar, help=help, envvar=variable, show_envvar=True, **options
@@ -32,6 +38,7 @@ def folder_and_prefix(command: F) -> F:
 
 
 def _time(text: str) -> datetime:
+    """Parse an instant, or a duration that means so long ago."""
     with contextlib.suppress(ValueError):
         return datetime.now(UTC) - duration(text, "the time")
     return instant(text, "the time")
@@ -72,3 +79,22 @@ log_dir_flag = setting("--log-dir", "FOLDER", "Where each run's whole output is 
 app_flag = setting("--app", "NAME", "Tells this service's tasks from others' in one store.")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 task_id_argument = click.argument("task_id", metavar="ID")
+
+
+def with_client(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `--config` and `--store`, and pass a client of that store as the first argument."""
+
+    @config_and_store
+    @functools.wraps(command)
+    def wrapper(config: str | None, store: str | None, **arguments: Any) -> None:
+        project = current_project()
+        target = store or (project.store() if project else Location.of(config).store())
+        # `connect` is looked up only now, so that the service's parent does not import the client.
+        with actors.connect(target, create=False) as client:
+            try:
+                command(client, **arguments)
+            except UnknownTask as error:
+                ids = [task.id for task in client.tasks(limit=MAX_IDS_TO_COMPARE)]
+                raise click.ClickException(f"{error}.{suggestion(error.task_id, ids)}") from None
+
+    return wrapper

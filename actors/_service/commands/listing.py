@@ -5,12 +5,9 @@ from typing import Any
 import click
 
 from actors import Client, Dropped, Outcome, TaskInfo
-from actors._service.commands.client import with_client
-from actors._service.commands.flags import filter_flags, json_flag
-from actors._service.output.as_json import print_json
-from actors._service.output.tables import print_table
-from actors._service.output.text import shortened
-from actors._service.output.times import exact, length, relative
+from actors._service.commands.flags import filter_flags, json_flag, with_client
+from actors._service.commands.output import exact, length, print_json, print_table, relative
+from actors._service.text import shortened
 
 
 @click.command("list")
@@ -32,6 +29,7 @@ def list_tasks(client: Client, as_json: bool, **filters: Any) -> None:
 
 def _status(task: TaskInfo) -> str:
     remarks = ["overdue"] * task.overdue + ["edited"] * bool(task.edited)
+    # A status alone stays an enum, which the table colours.
     return ", ".join([task.status, *remarks]) if remarks else task.status
 
 
@@ -94,13 +92,5 @@ def nodes(client: Client, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
-    rows = [
-        (
-            n.name,
-            n.state.value,
-            relative(n.started_at),
-            relative(n.last_seen),
-        )
-        for n in found
-    ]
+    rows = [(n.name, n.state.value, relative(n.started_at), relative(n.last_seen)) for n in found]
     print_table(("NODE", "STATE", "STARTED", "LAST SEEN"), rows, "No node is running.")

@@ -11,12 +11,10 @@ import click
 
 from actors import Client, RunRecord, Status
 from actors._model.excerpt import Excerpt
-from actors._service.commands.client import with_client
-from actors._service.commands.flags import key_flag, log_dir_flag, task_id_argument
-from actors._service.config.file import path_from
-from actors._service.config.location import Location
-from actors._service.output.runs import run_summary
-from actors._service.output.text import one_line, stream
+from actors._service.commands.flags import key_flag, log_dir_flag, task_id_argument, with_client
+from actors._service.commands.output import run_summary
+from actors._service.config.file import Location, path_from
+from actors._service.text import one_line, stream
 
 POLL_INTERVAL = 0.25
 RUNS_PER_PAGE = 3
@@ -56,7 +54,7 @@ def _log_dir(flag: str | None) -> Path | None:
 
 def _print_job(client: Client, task_id: str, key: str, log_dir: Path | None) -> None:
     """Print each attempt at the job, oldest first."""
-    from actors._service.log_dir import log_file  # It imports trio, which is slow to load.
+    from actors._service.log_dir import log_file  # That module loads trio, which is slow.
 
     if not (runs := client.history(task_id, None, key=key)[::-1]):
         raise click.ClickException(f"the history of {task_id} has no run with the key {key}")
@@ -68,7 +66,11 @@ def _print_job(client: Client, task_id: str, key: str, log_dir: Path | None) -> 
 
 
 def _whole_output(kept: str, file: Path | None) -> Iterator[str]:
-    """The file's lines, unless it is another machine's or user's, or a full disk cut it short."""
+    """Yield the lines of the run's log file, or else the excerpt that the store has kept.
+
+    The file is no use if it is on another machine, is another user's, or was cut short by a full
+    disk.
+    """
     if file and os.access(file, os.R_OK) and file.stat().st_size >= Excerpt.read(kept).end:
         with file.open(encoding="utf-8", errors="replace") as lines:
             yield from lines
@@ -83,11 +85,14 @@ def _history(client: Client, task_id: str) -> Iterator[RunRecord]:
 
 
 class Follower:
+    """Prints a task's output as it comes, by polling the store."""
+
     def __init__(self, client: Client, task_id: str) -> None:
         self._client = client
         self._task_id = task_id
-        self._newest: RunRecord | None = None  # the newest run that needs no more printing
-        self._seen: dict[tuple[str | None, int], int] = {}  # characters, by key and attempt
+        self._newest: RunRecord | None = None  # The newest run that needs no more printing.
+        # How many characters of each run have been printed, by key and attempt.
+        self._seen: dict[tuple[str | None, int], int] = {}
         self._within_a_line = False
 
     def follow(self) -> None:
@@ -103,7 +108,8 @@ class Follower:
             time.sleep(POLL_INTERVAL)
 
     def _print_new_output(self) -> None:
-        # In this order, a run that ends between the two reads is in both, and not in neither.
+        # With the reads in this order, a run that ends between them is seen twice rather than
+        # missed.
         under_way = self._client._live_outputs(self._task_id)
         history = _history(self._client, self._task_id)
         ended = list(itertools.takewhile(lambda run: run != self._newest, history))
@@ -117,7 +123,7 @@ class Follower:
             self._seen[which] = self._print(text, self._seen.get(which, 0))
 
     def _print(self, text: str | None, seen: int) -> int:
-        """Return how much has been seen now."""
+        """Print what follows the first `seen` characters, and return the new count."""
         excerpt = Excerpt.read(text or "")
         if (new := excerpt.after(seen)).gap and not new.head:
             self._end_line()

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import click
 
 from actors import Cron, Schedule
-from actors._service.output.as_json import print_json
+from actors._service.commands.output import print_json
 from actors._values import TICK, instant
 
 
@@ -73,7 +73,7 @@ def _row(moment: datetime, cron: Cron) -> str:
 
 
 def _remark(moment: datetime, cron: Cron, steady: Cron) -> str:
-    """Say so if a clock change moved this time. `steady` is the same expression without changes."""
+    """Return a note if a clock change moved this time. `steady` is the same expression in UTC."""
     before, wall = (
         each.astimezone(cron.tz).replace(tzinfo=UTC) for each in (moment - TICK, moment)
     )

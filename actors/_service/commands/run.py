@@ -21,10 +21,10 @@ from actors._service.commands.flags import (
     setting,
 )
 from actors._service.config.converters import address, names
+from actors._service.handover import ToParent
 from actors._service.parent import Parent
 from actors._service.problems import ConfigError, reason
 from actors._service.systemd import Systemd
-from actors._service.to_parent import ToParent
 
 LOOPS = [loop.value for loop in Loop]
 
@@ -69,7 +69,7 @@ def run(processes: int | None, max_memory: int | None, once: bool, **flags: Any)
         raise click.UsageError(
             "--processes, --max-memory and --reload need a POSIX system, and do not go with --once"
         )
-    systemd = Systemd()  # It comes before the fork, since WATCHDOG_PID names this process.
+    systemd = Systemd()  # This comes before the fork, since WATCHDOG_PID names this process.
     leave_orphans_to_a_parent()
     parent = ToParent.of_this_process()
     if has_workers and parent is None:
@@ -91,10 +91,10 @@ def _run_node(
     reload: bool,
     **flags: Any,
 ) -> None:
-    # The parent does without these modules, and so starts sooner and stays small.
+    # These are imported here so that the parent starts sooner and stays small.
     from actors._service.reading import Wait
     from actors._service.reloading import Reloader
-    from actors._service.serving import OneTick, Service, Worker
+    from actors._service.serving import OneTick, Service, WorkerService
     from actors._service.startup import assemble
     from actors._service.watching import ApplicationModules
 
@@ -113,12 +113,12 @@ def _run_node(
         options = options | {"plugins": [*options.get("plugins", ()), dashboard]}
     elif editable and "ACTORS_EDITABLE" not in os.environ:
         raise click.UsageError("--editable is for the dashboard: add --web HOST:PORT")
-    sources = [*parts.sources, *[ApplicationModules()] * reload]
+    sources = [*parts.sources, ApplicationModules()] if reload else parts.sources
     reloader = Reloader(sources, wait, reload=not once, store=options["store"], parent=parent)
     loop = values.choice(Loop, options.get("loop", "trio"), "loop")
     if parent is not None:
         if not parent.orders.replaces or parent.orders.is_forced or reloader.can_take_over():
-            run_on(loop, Worker(options, reloader, parent).run)
+            run_on(loop, WorkerService(options, reloader, parent).run)
     elif once:
         run_on(loop, (tick := OneTick(options, reloader)).run)
         if not tick.succeeded:

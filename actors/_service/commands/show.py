@@ -10,17 +10,20 @@ import click
 from actors import Client, Dropped, Limit, Progress, Retry, RunRecord, Status, TaskInfo
 from actors._formats.edits import zone_of
 from actors._model.reports import StepRecord
-from actors._service.commands.client import with_client
-from actors._service.commands.flags import json_flag, task_id_argument
-from actors._service.output.as_json import print_json, to_json
-from actors._service.output.tables import print_fields
-from actors._service.output.text import counted, lines
-from actors._service.output.times import exact, length, relative
-from actors._service.output.tracebacks import users_part
+from actors._service.commands.flags import json_flag, task_id_argument, with_client
+from actors._service.commands.output import (
+    exact,
+    length,
+    print_fields,
+    print_json,
+    relative,
+    to_json,
+)
+from actors._service.text import counted, lines, users_part
 
 DROPPED_SHOWN = 5
 
-_HELD = (Status.PAUSED, Status.SUSPENDED, Status.RETIRED)
+_WITHOUT_NEXT_RUNS = (Status.PAUSED, Status.SUSPENDED, Status.RETIRED)
 
 
 @click.command()
@@ -33,7 +36,7 @@ def show(client: Client, task_id: str, as_json: bool) -> None:
     if as_json:
         print_json(task)
         return
-    times = [] if task.status in _HELD else client.next_times(task_id, 3)
+    times = [] if task.status in _WITHOUT_NEXT_RUNS else client.next_times(task_id, 3)
     last = next(iter(client.history(task_id, 1)), None)
     code = client._call(functools.partial(client._async._view, task_id)).definition.code
     command = str(code.target) if code.is_command else None

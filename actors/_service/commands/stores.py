@@ -1,12 +1,13 @@
-"""The subcommands that move a store to another database, or to today's format."""
+"""The subcommands that move a store to another database, or to the current format."""
 
 from collections.abc import Callable
 
 import click
 
 from actors import Client, StoreError, copy_store
-from actors._service.commands.client import with_client
-from actors._service.output.text import counted, say
+from actors._service.commands.flags import with_client
+from actors._service.commands.output import say
+from actors._service.text import counted
 
 
 @click.command()
@@ -45,6 +46,7 @@ def upgrade(client: Client, drop_old: bool) -> None:
 
 
 def _in_tenths(doing: Callable[[int], str]) -> Callable[[int, int], None]:
+    """Return a progress callback that prints every 10%, labelled by `doing(percent)`."""
     shown = 0
 
     def show(done: int, total: int) -> None:

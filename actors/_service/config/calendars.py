@@ -5,13 +5,13 @@ from typing import Any
 from actors import Calendar, Dates, DaysOfWeek, Holidays, Hours
 from actors._formats.keys import Convert, as_is, as_list, text
 from actors._service.config.table import Table
-from actors._service.import_names import StillImporting
+from actors._service.reading import StillImporting
 from actors._values import suggestion, zone
 
 KINDS = ("holidays", "days_of_week", "dates", "hours", "use")
 
 Calendars = dict[str, Calendar | StillImporting | None]
-"""`None` stands for a calendar whose mistake has been reported."""
+"""The calendars by name. `None` stands for one whose mistake has been reported."""
 
 
 def read_calendars(top: Table, imported: Convert) -> Calendars:
@@ -28,7 +28,8 @@ def _calendar(table: Table, imported: Convert) -> Calendar | StillImporting | No
             raise ValueError("subdiv goes with holidays only")
         try:
             return _make(kind, keys, imported)
-        except StillImporting as error:  # which holds up only the tasks that use this calendar
+        # A slow import holds up only the tasks that use this calendar.
+        except StillImporting as error:
             return error
     return None
 

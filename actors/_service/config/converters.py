@@ -1,4 +1,4 @@
-"""Checks of single values. Each returns what is meant, or raises `TypeError` or `ValueError`."""
+"""Converters for single values of keys and flags. They raise `TypeError` or `ValueError`."""
 
 from collections.abc import Collection
 from typing import Any
@@ -14,7 +14,7 @@ def choice(choices: Collection[str], value: object) -> str:
 
 
 def names(value: object) -> list[str]:
-    """A list, or text with commas."""
+    """Accept a list of names, or text with commas between them."""
     if isinstance(value, list):
         return [text(each) for each in value]
     if not (found := [name for each in text(value).split(",") if (name := each.strip())]):
@@ -29,7 +29,7 @@ def imported(value: object) -> Any:
 
 
 def address(value: object) -> tuple[str, int]:
-    """`HOST:PORT`, or only a port, which is then on the loopback interface."""
+    """Parse `HOST:PORT`, or a port alone, which is then on the loopback interface."""
     host, _, port = str(value).strip().rpartition(":")
     if not (port.isdecimal() and int(port) < 2**16) or "/" in host:
         raise ValueError(f"write HOST:PORT, such as 127.0.0.1:8080, not {value!r}")

@@ -9,10 +9,8 @@ from actors._service.config.file import DEFAULT_CONFIG, path_from
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.source import ConfigSource
 from actors._service.config.table import Table
-from actors._service.crontab.jobs import CONCURRENCY, Crontab
-from actors._service.crontab.source import CrontabSource
-from actors._service.folder.importing import add_to_path
-from actors._service.folder.naming import DEFAULT_PREFIX
+from actors._service.crontab.source import CONCURRENCY, Crontab, CrontabSource
+from actors._service.folder.importing import DEFAULT_PREFIX, add_to_path
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.log_dir import LogDir
 from actors._service.problems import ConfigError

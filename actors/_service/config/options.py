@@ -1,4 +1,4 @@
-"""The keys that become options of the scheduler."""
+"""The top-level keys of actors.toml: the service's settings and the scheduler's options."""
 
 import functools
 import inspect
@@ -21,7 +21,7 @@ _IMPORTING_KEYS = ("setup", "on_event", "middleware", "plugins", "carry")
 
 
 def service_settings(top: Table) -> dict[str, Any]:
-    """The keys that are not the scheduler's. This also finds the unknown ones."""
+    """Return the settings that are not the scheduler's, and note any unknown top-level key."""
     return top.read(
         {
             **dict.fromkeys(
@@ -38,7 +38,11 @@ def service_settings(top: Table) -> dict[str, Any]:
 
 
 def scheduler_options(top: Table, *, imports: bool = True) -> dict[str, Any]:
-    """Call `setup`, and then import what the other options name; or leave all those out."""
+    """Return the arguments for `open_scheduler`.
+
+    `setup` is called before other code is imported. Without `imports`, the options that name code
+    are left out.
+    """
     base = top.path.parent
     add_to_path(base)
     converters: dict[str, Convert] = {
@@ -58,14 +62,14 @@ def scheduler_options(top: Table, *, imports: bool = True) -> dict[str, Any]:
         if key in SCHEDULER_KEYS and (imports or key not in _IMPORTING_KEYS):
             with top.checking(key):
                 more = options | {key: converters.get(key, as_is)(top.content[key])}
-                open_scheduler(**more)  # which checks them, and opens nothing until it is entered
+                open_scheduler(**more)  # This checks the options, and opens nothing.
                 options = more
     return options
 
 
 def checked_store(url: str) -> str:
     try:
-        connect(url, create=False)  # which checks the URL, and connects only when it is used
+        connect(url, create=False)  # This checks the URL, and does not connect.
     except StoreError as error:
         raise ValueError(error) from None
     return url
@@ -84,7 +88,7 @@ def _set_up(base: Path, name: object) -> object:
 
 
 def _plugin(value: object) -> object:
-    """A name; or a table in which `use` names what makes the plug-in from the other keys."""
+    """Make a plug-in from an import name, or from a table of `use` and its arguments."""
     arguments = dict(value) if isinstance(value, dict) else {"use": value}
     if "use" not in arguments:
         raise ValueError('a plug-in\'s table needs use = "module:Name"')
@@ -100,6 +104,8 @@ def _plugin(value: object) -> object:
 
 
 def _checked_by(make: Callable[..., object], keys: Iterable[str]) -> dict[str, Convert]:
+    """Return converters that check each key by passing it alone to `make`."""
+
     def check(key: str, value: Any) -> Any:
         make(**{key: value})
         return value

@@ -11,17 +11,16 @@ from actors._service.config.file import TASK_TABLES, TOP_KEYS
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.table import Table
 from actors._service.config.tasks import read_tasks
-from actors._service.declaring import Plan
-from actors._service.import_names import ImportNames
+from actors._service.plan import Plan
 from actors._service.problems import place
-from actors._service.reading import Reading, Wait
+from actors._service.reading import ImportNames, Reading, Wait
 from actors._service.watching import Watched
 
 logger = logging.getLogger("actors.service")
 
 
 class ConfigSource:
-    """A task that a mistake concerns is held back, and so stays as the store has it."""
+    """Reads the file's tasks. One that a mistake affects is held, and stays as it is stored."""
 
     def __init__(self, top: Table, wait: Wait) -> None:
         self._path = top.path
@@ -31,7 +30,8 @@ class ConfigSource:
 
     def read(self, reading: Reading) -> Plan:
         top = Table.of_file(self._path)
-        # The options need a restart, but a mistake in them must be known before that fails.
+        # Changed options take effect only at a restart, but they are checked now, so that a mistake
+        # is known before it makes that restart fail.
         service_settings(top)
         scheduler_options(top, imports=False)
         plan = self._read_tasks(top, reading)

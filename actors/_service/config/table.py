@@ -43,6 +43,7 @@ class Table:
 
     @contextlib.contextmanager
     def checking(self, *keys: str) -> Iterator[None]:
+        """Note a `TypeError` or `ValueError` from the block as a problem of this key."""
         try:
             yield
         except (TypeError, ValueError) as error:
@@ -74,7 +75,7 @@ class Table:
         return Table(self.path, content, self.problems, (*self.keys, key))
 
     def tables(self, key: str) -> Iterator["Table"]:
-        """Each `[key.NAME]`."""
+        """Yield each table `[key.NAME]`."""
         if isinstance(self.content.get(key), list):
             self.complain(f"write one table for each, such as [{key}.NAME]", key)
             return
@@ -86,6 +87,7 @@ class Table:
                 parent.complain(f"this must be inside a table with a name: [{key}.NAME]", name)
 
     def one_of(self, keys: Collection[str], *, required: bool = True) -> str | None:
+        """Return the one of `keys` that the table has, and complain if it has several."""
         found = [key for key in self.content if key in keys]
         if len(found) > 1:
             self.complain(f"it has {' and '.join(found)}, but takes only one of them")

@@ -14,13 +14,14 @@ from actors._formats.options import OPTION_KEYS, option_value
 from actors._service.config.calendars import named_calendars, read_calendars
 from actors._service.config.file import TOP_KEYS, path_from
 from actors._service.config.table import Table
-from actors._service.declaring import Declaration, Plan
-from actors._service.import_names import StillImporting
 from actors._service.lint import unexpanded
+from actors._service.plan import Declaration, Plan
 from actors._service.problems import Problem
+from actors._service.reading import StillImporting
 
 CODE_KEYS = ("command", "task")
-OPTIONAL_COMMAND_KEYS = ("shell", "env_file", "stdin", "user")  # `false` turns their default off
+# A task sets one of these to `false` to turn its default off.
+OPTIONAL_COMMAND_KEYS = ("shell", "env_file", "stdin", "user")
 COMMAND_KEYS = (
     *("cwd", "env", "ok_codes", "alert_on_output", "leave_running"),
     *OPTIONAL_COMMAND_KEYS,
@@ -28,14 +29,14 @@ COMMAND_KEYS = (
 
 
 def read_tasks(top: Table, imported: Convert) -> Plan:
-    """The tasks that have no mistake. Their code is not imported yet.
+    """Return a plan of the tasks that have no mistake, without importing their code.
 
-    Mistakes go to `top`. The plan's own problems are the tasks that wait for an import.
+    Mistakes are noted in `top`. The plan's own problems are the tasks that wait for an import.
     """
     base = top.path.parent
     calendars = functools.partial(named_calendars, read_calendars(top, imported))
     shared: dict[str, Convert] = {
-        **schedules.modifiers(),
+        **schedules.MODIFIERS,
         **dict.fromkeys(("excluding", "only"), calendars),
         **{key: functools.partial(read_option, base, imported, key) for key in OPTION_KEYS},
         **{key: functools.partial(_command_key, base, key) for key in COMMAND_KEYS},
@@ -45,7 +46,8 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
     try:
         defaults = (shared_table := top.table("defaults")).read(shared)
     except StillImporting as error:
-        problems, ids = [Problem(top.path, f"defaults: {error}")], {each.name for each in tables}
+        problems = [Problem(top.path, f"defaults: {error}", pending=True)]
+        ids = {each.name for each in tables}
         return Plan(problems=problems, held_ids=ids, incomplete=bool(top.problems))
     # A task must not run without a default that was meant for it, such as its zone or its user.
     lacks_defaults = len(top.problems) > known or any(
@@ -62,7 +64,8 @@ def read_tasks(top: Table, imported: Convert) -> Plan:
             else:
                 plan.held_ids.add(table.name)
         except StillImporting as error:
-            plan.problems.append(Problem(top.path, f"the task {table.name!r}: {error}"))
+            message = f"the task {table.name!r}: {error}"
+            plan.problems.append(Problem(top.path, message, pending=True))
             plan.held_ids.add(table.name)
     return plan
 
@@ -77,6 +80,7 @@ def _unexpanded(table: Table, inherited: Mapping[str, str]) -> list[Problem]:
 def _task(
     table: Table, converters: dict[str, Convert], defaults: dict[str, Any]
 ) -> TaskSpec | None:
+    """Return the task that the table describes, or note its mistakes and return `None`."""
     known = len(table.problems)
     own = table.read(converters)
     # An unknown key may be a required one that is misspelt, so do not report that as missing too.
@@ -87,12 +91,14 @@ def _task(
         _refuse_unused(table, code_key, kind)
     keys = defaults | own | {"env": defaults.get("env", {}) | own.get("env", {})}
     if isinstance(keys.get("command"), list) and "shell" not in own:
-        keys.pop("shell", None)  # a list needs no shell, so the default does not apply
+        # A list of arguments needs no shell, so the default does not apply.
+        keys.pop("shell", None)
     if isinstance(alert := keys.get("on_give_up"), Command):
         env = defaults.get("env", {}) | dict(alert.env or {})
         user = alert.user or defaults.get("user")
         keys["on_give_up"] = attrs.evolve(alert, env=env or alert.env, user=user)
-    if kind in ("at_start", "at_boot"):  # or a run that a crash cut off would have this one skipped
+    # Allow overlap, or the run for this start would be skipped behind one that a crash cut off.
+    if kind in ("at_start", "at_boot"):
         keys.setdefault("overlap", "allow")
     code = schedule = None
     if code_key is not None:
@@ -125,7 +131,7 @@ def _code(base: Path, keys: Mapping[str, Any]) -> Command | str:
     if "command" in keys:
         given = {key: keys[key] for key in COMMAND_KEYS if keys.get(key) not in (None, {})}
         return Command(keys["command"], given.pop("cwd", base), **given)
-    TaskSpec(name := text(keys["task"]))  # which checks its form
+    TaskSpec(name := text(keys["task"]))  # This raises if the name is malformed.
     return name
 
 
@@ -136,11 +142,12 @@ def _command_key(base: Path, key: str, value: Any) -> Any:
         return _environment(value)
     if key in ("cwd", "env_file"):
         return path_from(base, text(value))
-    Command("any", **{key: value})  # which checks the value
+    Command("any", **{key: value})  # This raises if the value is bad.
     return value
 
 
 def read_option(base: Path, imported: Convert, key: str, value: Any) -> Any:
+    """Convert and check one option. Unlike over HTTP, `on_give_up` may name code here."""
     if isinstance(value, dict) and key == "on_give_up":
         value = _alert(base, value)
     elif isinstance(value, str) and key == "on_give_up" and ":" not in value:
@@ -160,5 +167,5 @@ def _environment(value: object) -> dict[str, str]:
     if not isinstance(value, dict):
         raise TypeError('this must be a table, such as { NAME = "value" }')
     variables = {name: str(each) if type(each) is int else each for name, each in value.items()}
-    Command("any", env=variables)  # which checks them
+    Command("any", env=variables)  # This raises if a name or a value is bad.
     return variables

@@ -1,1 +1,1 @@
-"""A user's crontab: what it says, as the tables of an actors.toml."""
+"""Reading a crontab, by translating its lines into the tables of an actors.toml."""

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from actors._service.crontab.jobs import CONCURRENCY, Crontab
-from actors._service.output.text import one_line
+from actors._service.crontab.source import CONCURRENCY, Crontab
+from actors._service.text import one_line
 
 _MAY_BE_DEFAULTS = (
     *("tz", "user", "cwd", "env"),
@@ -15,13 +15,13 @@ _MAY_BE_DEFAULTS = (
 
 
 def as_toml(crontab: Crontab, ids: Sequence[str]) -> str:
-    """`ids` has the id of each job, in their order."""
+    """Return the text of the file. `ids` has an id for each of the crontab's entries, in order."""
     return "".join(f"{line}\n" for line in _lines(crontab, ids))
 
 
 def _lines(crontab: Crontab, ids: Sequence[str]) -> Iterator[str]:
-    jobs = dict(zip(ids, crontab.jobs.values(), strict=True))
-    tables = [job.keys for job in jobs.values()]
+    entries = dict(zip(ids, crontab.entries.values(), strict=True))
+    tables = [entry.keys for entry in entries.values()]
     defaults = _common(tables, _MAY_BE_DEFAULTS)
     if tables:
         defaults["env"] = _common([keys["env"] for keys in tables], tuple(tables[0]["env"]))
@@ -29,14 +29,15 @@ def _lines(crontab: Crontab, ids: Sequence[str]) -> Iterator[str]:
         yield f"# {one_line(warning)}"
     yield f"concurrency = {CONCURRENCY}"
     yield from ("", "[defaults]", *_pairs(defaults))
-    for task_id, job in jobs.items():
-        own = {key: value for key, value in job.keys.items() if key not in defaults}
-        env = {key: value for key, value in job.keys["env"].items() if key not in defaults["env"]}
-        yield from ("", *(one_line(comment.expandtabs()) for comment in job.comments))
+    for task_id, entry in entries.items():
+        own = {key: value for key, value in entry.keys.items() if key not in defaults}
+        env = {key: value for key, value in entry.keys["env"].items() if key not in defaults["env"]}
+        yield from ("", *(one_line(comment.expandtabs()) for comment in entry.comments))
         yield from (f"[tasks.{_key(task_id)}]", *_pairs(own | {"env": env}))
 
 
 def _common(tables: list[dict[str, Any]], keys: tuple[str, ...]) -> dict[str, Any]:
+    """Return those of `keys` that have the same value in every table."""
     first = {key: tables[0][key] for key in keys if tables and key in tables[0]}
     return {key: value for key, value in first.items() if all(t.get(key) == value for t in tables)}
 

@@ -1,4 +1,4 @@
-"""The ids of a crontab's jobs. A line has no name, so it is known by what it says."""
+"""The ids of a crontab's tasks. A line has no name, so it is recognised by its content."""
 
 import hashlib
 import itertools
@@ -14,25 +14,27 @@ from actors._tasks.shell_words import programs
 
 Keys = Mapping[str, Any]
 
-# These only prepare for a job's real program, so they do not give the job its id.
+# These commands only prepare for a line's real program, so no task is named after them.
 _SETUP_COMMANDS = ("cd", "test", "[", ".", "source", "export", "sleep", "umask", "set")
 _HASH = re.compile(r"-[0-9a-f]{6}(-\d+)?$")
 
 
 class Line(NamedTuple):
-    id: str  # as in a new store
+    """What is needed to match a line of a crontab with a stored task."""
+
+    id: str  # The id that the line would get in an empty store.
     keys: Keys
-    schedule: Schedule | None  # None if the line has a mistake
+    schedule: Schedule | None  # The schedule is `None` if the line has a mistake.
 
 
-def new_ids(jobs: Sequence[Keys]) -> list[str]:
-    """An id hashes the command, and more keys where commands are equal."""
-    ids = [_id(job) for job in jobs]
+def new_ids(entries: Sequence[Keys]) -> list[str]:
+    """Return an id for each entry: a hash of its command, and of more keys if that is shared."""
+    ids = [_id(entry) for entry in entries]
     for more in (("cron",), ("cron", "tz", "env")):
         counts = Counter(ids)
         ids = [
-            each if counts[each] == 1 else _id(job, *more)
-            for each, job in zip(ids, jobs, strict=True)
+            each if counts[each] == 1 else _id(entry, *more)
+            for each, entry in zip(ids, entries, strict=True)
         ]
     unique: dict[str, None] = {}
     for each in ids:
@@ -41,15 +43,15 @@ def new_ids(jobs: Sequence[Keys]) -> list[str]:
 
 
 def kept_ids(
-    lines: Sequence[Line], stored: Sequence[StoredTask], of_others: Collection[str]
+    lines: Sequence[Line], stored: Sequence[StoredTask], taken_ids: Collection[str]
 ) -> dict[str, str]:
-    """For each line's id in a new store, the id that it has in this one.
+    """Map each line's id in an empty store to the id that its task has in this store.
 
-    Without this, a second line with the same command would rename the first, and lift its pause.
-    `of_others` are the ids that other files declare.
+    Without this, adding a second line with the same command would rename the first, and so lift its
+    pause. `taken_ids` are the ids that other files declare.
     """
-    free = {task.id: task for task in stored if task.id not in of_others}
-    waiting = {line.id: line for line in lines if line.id not in of_others}
+    free = {task.id: task for task in stored if task.id not in taken_ids}
+    waiting = {line.id: line for line in lines if line.id not in taken_ids}
     alike = {line.id: [t for t in free.values() if _same_work(line, t)] for line in lines}
     kept: dict[str, str] = {}
     for is_match in _MATCHES:
@@ -59,7 +61,7 @@ def kept_ids(
                 kept[line.id] = task.id
                 del free[task.id], waiting[line.id]
     for each in waiting:
-        kept[each] = _unused(each, {*of_others, *kept.values()})
+        kept[each] = _unused(each, {*taken_ids, *kept.values()})
     return kept
 
 
@@ -81,7 +83,8 @@ def _unchanged(line: Line, task: StoredTask) -> bool:
     return _same_times(line, task) and task.command.env == line.keys["env"]
 
 
-# The surest match comes first. A task that is left over after those is one whose time has changed.
+# The surest match comes first. The fourth pairs a line whose time has changed with its old task,
+# and the last brings a retired task back.
 _MATCHES: Sequence[Callable[[Line, StoredTask], bool]] = (
     lambda line, task: not task.retired and _unchanged(line, task),
     lambda line, task: not task.retired and _same_times(line, task),
@@ -96,10 +99,10 @@ def _unused(wanted: str, taken: Collection[str]) -> str:
     return next(each for each in itertools.chain([wanted], numbered) if each not in taken)
 
 
-def _id(job: Keys, *more: str) -> str:
-    names = (os.path.basename(word) for word in programs(job["command"]))
+def _id(entry: Keys, *more: str) -> str:
+    names = (os.path.basename(word) for word in programs(entry["command"]))
     program = next((name for name in names if name not in _SETUP_COMMANDS), "")
-    values = [job.get(key) for key in ("command", "stdin", *more, *{"user"} & job.keys())]
+    values = [entry.get(key) for key in ("command", "stdin", *more, *{"user"} & entry.keys())]
     text = ascii([sorted(each.items()) if isinstance(each, dict) else each for each in values])
     stem = re.sub(r"[^\w.-]", "", program).lstrip("-.")[:40] or "job"
     return f"{stem}-{hashlib.blake2b(text.encode(), digest_size=3).hexdigest()}"

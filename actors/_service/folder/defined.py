@@ -11,6 +11,8 @@ from actors._tasks.names import adapted
 
 
 class Defined(NamedTuple):
+    """A task found in a module, with the class that holds its default options."""
+
     task: Callable[..., object]
     defaults: type[Task]
 
@@ -37,7 +39,7 @@ class BadTask(Exception):
 
 
 def defined_in(module: ModuleType) -> list[Defined]:
-    """The module's own tasks, without those that it imports and base classes that cannot run."""
+    """Return the module's own tasks, without imported ones and base classes that cannot run."""
     found = (
         Defined(value, defaults)
         for value in map(adapted, list(vars(module).values()))
@@ -54,19 +56,21 @@ def check_tasks(module: ModuleType) -> None:
         try:
             if each.is_scheduled:
                 TaskSpec(each.task)
-            elif isinstance(each.task, type):  # a function may need data that only `add` gives
+            # A function is not checked, since it may need data that only `add` gives.
+            elif isinstance(each.task, type):
                 TaskSpec(each.task, OnDemand())
         except (TypeError, ValueError) as error:
             raise BadTask(each, error) from None
 
 
 def _may_be_task(value: Any) -> bool:
-    # Not isinstance or getattr, which would load lazy objects such as Django's settings.
+    # `isinstance` and `getattr` are avoided, since they load lazy objects such as Django's
+    # settings.
     if issubclass(type(value), type):
         return issubclass(value, Task) and not _is_only_a_base(value)
     if issubclass(type(value), FunctionType):
         return True
-    # A function that another decorator has wrapped in an object.
+    # The value may be a function that another decorator has wrapped in an object.
     return callable(value) and inspect.getattr_static(value, "__wrapped__", None) is not None
 
 

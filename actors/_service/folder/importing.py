@@ -1,10 +1,11 @@
-"""Importing a folder's modules from their source, and remembering that source."""
+"""Finding a folder's task files, and importing its modules from their source."""
 
 import contextlib
 import functools
 import importlib.util
 import io
 import linecache
+import re
 import sys
 from collections.abc import Callable, Sequence
 from importlib.abc import MetaPathFinder
@@ -14,11 +15,55 @@ from types import CodeType, ModuleType
 
 from actors._service.problems import EMPTY, is_blank
 
+DEFAULT_FOLDER = "schedules"
+DEFAULT_PREFIX = "schedule"
+
+_SPELT_OUT = {".": "dot", "-": "dash", " ": "space"}
+
 Check = Callable[[ModuleType], object]
 
 
+def task_files(folder: Path, prefix: str) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() == ".py"
+        and path.name.casefold().startswith(prefix.casefold())
+        and not path.name.startswith((".", "__"))
+        and not path.is_dir()
+    )
+
+
+def module_name(path: Path) -> str:
+    """Turn the file's name into an identifier, adding underscores while that name is taken."""
+    name = re.sub(r".", lambda found: _spelt(found[0]), path.stem, flags=re.S)
+    name = name if name.isidentifier() else f"_{name}"
+    while _is_taken(name, path):
+        name += "_"
+    return name
+
+
+def _is_same_file(one: str | None, other: Path) -> bool:
+    return one is not None and Path(one).resolve() == other.resolve()
+
+
+def _spelt(character: str) -> str:
+    if f"_{character}".isidentifier():
+        return character
+    return f"_{_SPELT_OUT.get(character, f'u{ord(character):x}')}_"
+
+
+def _is_taken(name: str, path: Path) -> bool:
+    if name in sys.stdlib_module_names:
+        return True
+    if name in sys.modules:
+        return not _is_same_file(getattr(sys.modules[name], "__file__", None), path)
+    spec = importlib.util.find_spec(name)
+    return spec is not None and spec.has_location and not _is_same_file(spec.origin, path)
+
+
 class SourceLoader(SourceFileLoader):
-    """It uses no cached bytecode, which misses an edit of the same size in the same second."""
+    """Ignores cached bytecode, which misses an edit of the same size in the same second."""
 
     def __init__(self, name: str, path: str, finder: "FolderFinder") -> None:
         super().__init__(name, path)
@@ -26,7 +71,7 @@ class SourceLoader(SourceFileLoader):
 
     @functools.cached_property
     def source(self) -> bytes:
-        """The file as it was imported, which is what a task's process runs."""
+        """The file's content at the time of the import, which is what a task's process runs."""
         return self.get_data(self.path)
 
     def is_current(self) -> bool:
@@ -44,10 +89,12 @@ class SourceLoader(SourceFileLoader):
         super().exec_module(module)
         if self.name in self._finder.task_files:
             self._finder.check(module)
-        # Tracebacks are to quote the source that runs. An entry with no time is never read again.
+        # Tracebacks must quote the source that runs, even after the file has changed. linecache
+        # never reloads an entry that has no modification time.
         with contextlib.suppress(SyntaxError, UnicodeError):
             lines = io.StringIO(importlib.util.decode_source(self.source)).readlines()
             linecache.cache[self.path] = (len(self.source), None, lines, self.path)
+        # Move the module to the end of the order.
         self._finder.imported.pop(self.name, None)
         self._finder.imported[self.name] = self
 
@@ -59,7 +106,7 @@ class FolderFinder(MetaPathFinder):
         self.check = check
         self.task_files: dict[str, Path] = {}
         self.imported: dict[str, SourceLoader] = {}
-        """In the order in which their imports have ended, so each follows those that it imports."""
+        """The modules, in the order their imports ended, so each follows those it imports."""
         self._folder = folder
         self._packages: set[str] = set()
         add_to_path(folder)
@@ -89,7 +136,7 @@ class FolderFinder(MetaPathFinder):
         return spec
 
     def import_again(self, name: str, file: Path) -> None:
-        """The old module stays in its place until the new one is whole."""
+        """Import a new version of a module. The old one stays in place if that fails."""
         module = importlib.util.module_from_spec(spec := self.spec_of(name, file))
         assert spec.loader is not None
         spec.loader.exec_module(module)
@@ -103,6 +150,6 @@ class FolderFinder(MetaPathFinder):
 
 
 def add_to_path(folder: Path) -> None:
-    """Append it, so that no file in it hides the standard library or an installed package."""
+    """Put the folder last on `sys.path`, so that its files hide no installed module."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from actors import TaskSpec
 from actors._service.config.file import path_from
-from actors._service.folder.naming import DEFAULT_FOLDER, DEFAULT_PREFIX
+from actors._service.folder.importing import DEFAULT_FOLDER, DEFAULT_PREFIX
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.problems import ConfigError
 from actors._service.reading import Wait

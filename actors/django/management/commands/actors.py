@@ -15,7 +15,8 @@ from actors.django._project import DjangoProject
 
 class Command(BaseCommand):
     help = "Runs, inspects and steers this project's tasks."
-    requires_system_checks = ()  # a mistake elsewhere must not keep anyone from pausing a task
+    # A mistake elsewhere in the project must not keep anyone from pausing a task.
+    requires_system_checks = ()
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> Any:
         parser = super().create_parser(prog_name, subcommand, add_help=False, **kwargs)
@@ -43,7 +44,7 @@ class Command(BaseCommand):
 
 
 def _without_djangos_flags(words: tuple[str, ...]) -> list[str]:
-    """`manage.py` has already acted on these, wherever they stand."""
+    """Remove `--settings` and `--pythonpath`, on which `manage.py` has already acted."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--settings")
     parser.add_argument("--pythonpath")
