@@ -79,8 +79,8 @@ def test_a_client_that_stops_reading_holds_up_neither_runs_nor_shutdown(site):
 
 
 def test_a_client_that_stops_reading_loses_its_place(monkeypatch):
-    monkeypatch.setattr(_server, "WRITE_PATIENCE", 0.2)
-    monkeypatch.setattr(_server, "MOST_CONNECTIONS", 1)
+    monkeypatch.setattr(_server, "WRITE_TIMEOUT", 0.2)
+    monkeypatch.setattr(_server, "MAX_CONNECTIONS", 1)
     with open_site() as site, stalled_reader(site):
         while True:
             with contextlib.suppress(httpx.TransportError):
@@ -89,7 +89,7 @@ def test_a_client_that_stops_reading_loses_its_place(monkeypatch):
 
 
 def test_connections_past_the_limit_are_closed(monkeypatch):
-    monkeypatch.setattr(_server, "MOST_CONNECTIONS", 1)
+    monkeypatch.setattr(_server, "MAX_CONNECTIONS", 1)
     with open_site() as site, site.stream(), pytest.raises(httpx.TransportError):
         site.http.get("/healthz")
 
