@@ -78,7 +78,7 @@ class Monitor(Actor[CheckHealth]):
     def _check_runs(self) -> None:
         """Alert on runs that outlive their timeout, as threads and shielded async code can."""
         node = self._node
-        for task_id, child in node.directory.actors.items():
+        for child in node.directory.actors.values():
             for run, deadline in TaskActor.deadlines(child):
                 if (left := deadline + OVERRUN - trio.current_time()) > 0:
                     self._check_by(self._now() + round(left * SECOND) + 1)
@@ -89,7 +89,7 @@ class Monitor(Actor[CheckHealth]):
                     "Plain code has to check ctx.cancelled, or run with process = True."
                 )
                 node.store_actor.send(
-                    Alarm(task_id, AlertKind.HANGS, reason, (run.added, run.number))
+                    Alarm(run.task_id, AlertKind.HANGS, reason, (run.added, run.number))
                 )
 
     async def _check_store(self) -> None:

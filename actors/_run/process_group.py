@@ -50,12 +50,13 @@ async def run_in_group(
     env: Mapping[str, str],
     stdin: IO[bytes] | int = subprocess.DEVNULL,
     leave_running: bool = False,
-    on_exit: Callable[[], None] = lambda: None,
+    on_ending: Callable[[], None] = lambda: None,
     **options: Any,
 ) -> Exit:
     """Run a program in a new process group, and then end whatever it has left running.
 
-    With `leave_running`, those processes are spared if the program exits by itself.
+    With `leave_running`, those processes are spared if the program exits by itself. `on_ending` is
+    called as soon as the program has exited or is to be killed, well before this returns.
     """
     with contextlib.ExitStack() as files:
         async with trio.open_nursery() as nursery:
@@ -82,8 +83,10 @@ async def run_in_group(
             try:
                 pipe = os.dup(process.stdout.fileno())  # type: ignore[attr-defined]
                 files.callback(os.close, pipe)
-                status = await process.wait()
-                on_exit()
+                try:
+                    status = await process.wait()
+                finally:
+                    on_ending()
                 # The program has run, so a late cancellation must not discard its status.
                 nursery.cancel_scope.shield = True
                 spared = leave_running

@@ -125,6 +125,22 @@ def test_a_thread_that_outlasts_its_timeout_alerts(hook):
 
 
 @pytest.mark.usefixtures("impatient_monitor")
+def test_so_does_a_call_to_an_addressed_actor(hook):
+    free = threading.Event()
+
+    class Device(actors.Task):
+        timeout = 0.2
+
+        def poll(self):
+            free.wait(5)
+
+    with actors.background(alerts=hook.url) as scheduler, released(free):
+        scheduler.using(id="t").submit(Device.at(7).poll)
+        hook.wait_for(1)
+    assert hook.titles == ["t is still running", "t gave up"]
+
+
+@pytest.mark.usefixtures("impatient_monitor")
 def test_a_full_disk_alerts_without_the_store(hook, inbox, tmp_path, monkeypatch):
     def connect(*arguments, connect=sqlite3.connect, **options):
         return connect(*arguments, **options, factory=Connection)

@@ -16,6 +16,8 @@ expect.set_options(timeout=PATIENCE * 1000)
 def visit(page, site, view):
     page.goto(f"{site.url}/#/{view}")
     expect(page.get_by_text("Live", exact=True)).to_be_visible()
+    # The last view stays on the screen, with its controls, until this one has loaded.
+    expect(page.locator("#view")).to_have_attribute("aria-busy", "false")
 
 
 def button(page, name):

@@ -49,13 +49,12 @@ class TaskProcess:
         self.runs = 0
         self.reply: Reply | None = None  # The reply to the last request.
         self.exit: Exit | Exception | None = None  # Stays `None` if the node ends the process.
-        self._exited = trio.Event()  # The process has exited, but its children may live on.
-        # The process and all its children have ended.
-        self.ended = trio.Event()
+        self._ending = trio.Event()  # The process has exited, or is being killed.
+        self.ended = trio.Event()  # The process and all its children have ended.
 
     @property
     def is_usable(self) -> bool:
-        return not (self._exited.is_set() or self.ended.is_set() or self._scope.cancel_called)
+        return not (self._ending.is_set() or self.ended.is_set() or self._scope.cancel_called)
 
     async def live(self, output: Output) -> None:
         """Run the process until it ends. `output` gets what it prints outside a run's own pipe."""
@@ -72,7 +71,7 @@ class TaskProcess:
                             [*command, str(descriptor)],
                             output,
                             without_our_secrets(os.environ),
-                            on_exit=self._exited.set,
+                            on_ending=self._ending.set,
                             pass_fds=[descriptor],
                         )
                 except Exception as error:  # The system may have no process to spare.
