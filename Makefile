@@ -10,7 +10,11 @@ DJANGO := .tools/django/.ready
 demo: $(READY)
 	@exec .venv/bin/python -m demo $(ARGS)
 
-WORKERS ?= 2
+# Compiling the dependencies afresh in each process would take minutes.
+unexport PYTHONDONTWRITEBYTECODE
+
+# Many tests wait for a process or a server, so there are more workers than two cores need.
+WORKERS ?= 4
 IN_PARALLEL = --numprocesses=$(WORKERS) --dist=worksteal
 
 test: $(READY)

@@ -1,4 +1,5 @@
 import functools
+import gc
 import inspect
 import os
 import signal
@@ -46,6 +47,12 @@ def pytest_sessionstart():
     # anyio imports a backend at first use, which in a task would be slow, and hold up its loop.
     for backend in anyio.get_all_backends():
         anyio.run(anyio.sleep, 0, backend=backend)
+
+
+def pytest_collection_finish():
+    """Full collections would otherwise scan every test and module, thousands of times."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,12 +15,10 @@ must be its stdout. A comment on the line above, which readers do not see, chang
 """
 
 import importlib.util
-import os
 import re
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 import pytest
@@ -112,29 +110,12 @@ def run(example, folder):
     return process.returncode, stdout, (folder / "stderr").read_text()
 
 
-@pytest.fixture(scope="module")
-def results(request, tmp_path_factory):
-    """Starts all the selected examples side by side, since each is mostly start-up time."""
-    selected = [
-        item.callspec.params["example"]
-        for item in request.session.items
-        if getattr(item, "function", None) is test_example
-    ]
-    with ThreadPoolExecutor(min(8, 2 * (os.cpu_count() or 1))) as pool:
-        yield {
-            example: pool.submit(run, example, tmp_path_factory.mktemp("example"))
-            for example in selected
-            if example.runnable
-        }
-        pool.shutdown(cancel_futures=True)
-
-
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.place)
-def test_example(example, results):
+def test_example(example, tmp_path):
     assert example.directives.keys() <= DIRECTIVES
     compile(example.code, example.place, "exec")
     if example.runnable:
-        status, stdout, stderr = results[example].result()
+        status, stdout, stderr = run(example, tmp_path)
         assert status == 0, stdout + stderr
         assert "logs-errors" in example.directives or "Traceback" not in stderr, stderr
         assert example.output in (None, stdout), stdout

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from actors import ActorsError
+from actors._imports import permanent_imports
 from actors._service import text
 
 # The name of each subcommand, and its import name within `actors._service.commands`.
@@ -45,7 +46,8 @@ class LazyCommands(Mapping[str, click.Command]):
 
     def __getitem__(self, name: str) -> click.Command:
         place = f"actors._service.commands.{SUBCOMMANDS[name]}"
-        command: click.Command = pkgutil.resolve_name(place)
+        with permanent_imports():
+            command: click.Command = pkgutil.resolve_name(place)
         return command
 
     def __iter__(self) -> Iterator[str]:

@@ -247,17 +247,18 @@ async def test_reordered_targets_each_get_each_alert_once(lab, new_hook):
 
 @pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 def test_two_nodes_send_each_alert_once_beside_a_target_that_hangs(url, new_hook, monkeypatch):
-    monkeypatch.setattr(outbox, "LEASE", 1_200_000)
+    monkeypatch.setattr(outbox, "LEASE", 3_000_000)
     monkeypatch.setattr(outbox, "PER_MINUTE", 100)
     healthy, hanging, ids = new_hook(), new_hook(), [f"job {n:02}" for n in range(30)]
     hanging.may_answer.clear()
-    options = {"store": url, "alerts": [hanging.url, healthy.url], "poll": 0.05}
+    # Past its read timeout, an alert would rightly be sent again.
+    options = {"store": url, "alerts": [f"{hanging.url}?rto=60", healthy.url], "poll": 0.05}
     with actors.background(**options) as one, actors.background(**options) as other:
         with released(hanging.may_answer):
             for node, task_id in zip(itertools.cycle([one, other]), ids):
                 node.add(Command(f"false {task_id}"), Once(), id=task_id)
             healthy.wait_for(len(ids))
-            one.wait(one.add(noop, Once(after=2)))  # The sender's lease would have ended by then.
+            one.wait(one.add(noop, Once(after=4)))  # The sender's lease would have ended by then.
         hanging.wait_for(len(ids))
     assert sorted(healthy.titles) == sorted(hanging.titles) == [f"{id} gave up" for id in ids]
 

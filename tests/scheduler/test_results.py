@@ -227,9 +227,9 @@ async def test_wait_with_a_key_gives_that_occurrence_also_if_it_has_ended(lab):
 
 async def test_without_keep_result_there_is_none(lab):
     async with lab.open() as scheduler:
-        for task in (fail, work):
+        for task, schedule in ((fail, Once(after="1h")), (work, Once())):
             with pytest.raises(ValueError, match="keep_result"):
-                await scheduler.result(await scheduler.add(task, Once()))
+                await scheduler.result(await scheduler.add(task, schedule))
         await scheduler.add(work, OnDemand())
         with pytest.raises(ValueError, match="keep_result"):
             await scheduler.result("work", await scheduler.run_now("work"))

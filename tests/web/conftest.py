@@ -29,7 +29,9 @@ def no_hidden_faults(caplog):
 # Not for the session: while Playwright is open, this thread seems to be running asyncio.
 @pytest.fixture(scope="module")
 def browser():
-    chromium = require(shutil.which("chromium"), "Chromium")
+    # The headless shell is the same engine without the browser's own windows, and far lighter.
+    found = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    chromium = require(found, "Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
@@ -43,7 +45,9 @@ def timezone():
 def page(browser, timezone):
     """A test fails if the page throws, breaks its security policy or opens an alert."""
     faults = []
-    with contextlib.closing(browser.new_context(timezone_id=timezone, locale="en-US")) as context:
+    # Without a GPU, one animation keeps a core busy.
+    settings = {"timezone_id": timezone, "locale": "en-US", "reduced_motion": "reduce"}
+    with contextlib.closing(browser.new_context(**settings)) as context:
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog))

@@ -28,9 +28,14 @@ PIPE_SIZE = 2**20
 """No pipe holds more than this."""
 
 _HOME = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); from actors._run.processes.child import main; main()"
-)
+_BOOT = """\
+import sys
+sys.path.append(sys.argv[1])
+from actors._imports import permanent_imports
+with permanent_imports():
+    from actors._run.processes.child import main
+main()
+"""
 
 
 class TaskProcess:

@@ -9,6 +9,7 @@ import click
 import trio
 
 from actors import _values as values
+from actors._imports import permanent_imports
 from actors._loops.bridge import Loop, run_on
 from actors._run.first_process import leave_orphans_to_a_parent
 from actors._service import logs
@@ -92,11 +93,12 @@ def _run_node(
     **flags: Any,
 ) -> None:
     # These are imported here so that the parent starts sooner and stays small.
-    from actors._service.reading import Wait
-    from actors._service.reloading import Reloader
-    from actors._service.serving import OneTick, Service, WorkerService
-    from actors._service.startup import assemble
-    from actors._service.watching import ApplicationModules
+    with permanent_imports():
+        from actors._service.reading import Wait
+        from actors._service.reloading import Reloader
+        from actors._service.serving import OneTick, Service, WorkerService
+        from actors._service.startup import assemble
+        from actors._service.watching import ApplicationModules
 
     # Without line buffering, what tasks print may reach the journal hours late.
     if isinstance(sys.stdout, io.TextIOWrapper):
