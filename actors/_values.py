@@ -82,7 +82,11 @@ def _as_timedelta(value: Duration) -> timedelta:
     except ValueError:
         # A comma or an "and" may follow a unit, as in "1 hour, 5 minutes and 3 seconds".
         text = re.sub(r"(?<=[a-z])(,?\s+and\s|,)(?=\s*\d)", "", value.lower())
-        return durationpy.from_str(re.sub("[a-z]+", _unit_symbol, "".join(text.split())))
+    text = re.sub("[a-z]+", _unit_symbol, "".join(text.split()))
+    if (span := durationpy.from_str(text)).days < 10_000:
+        return span
+    # durationpy adds the terms as floats, which loses microseconds in a very long span.
+    return sum(map(durationpy.from_str, re.findall(r"[\d.]+[^\d.]+", text)), ZERO)
 
 
 def _unit_symbol(unit: re.Match[str]) -> str:

@@ -7,6 +7,7 @@ import json
 from typing import Any
 
 import attrs
+import msgspec
 
 from actors._model.failure import describe
 from actors._tasks.code import UNREADABLE, Code, code_of
@@ -59,10 +60,9 @@ class _Unimported(Exception):
 @functools.lru_cache(maxsize=1024)
 def dump_definition(definition: Definition) -> str:
     """Parts of a stored definition that this version does not know are written back unchanged."""
-    try:
-        stored = dict(json.loads(definition.source or "{}"))
-    except (TypeError, ValueError):
+    if definition.code is UNREADABLE:  # Filling in what is lost would hide the damage.
         return definition.source or ""
+    stored = json.loads(definition.source or "{}")
     if definition.problem is None:
         stored |= {
             "code": _dump_code(definition.code),
@@ -77,7 +77,9 @@ def load_definition(text: str) -> Definition:
     """This never raises. A definition that cannot be read in full has a `problem`."""
     try:
         stored = json.loads(text)
-        code, given, app = _load_code(stored["code"]), frozenset(stored["given"]), stored["app"]
+        code = _load_code(stored["code"])
+        given = msgspec.convert(stored["given"], frozenset[str])
+        app = msgspec.convert(stored["app"], str | None)
         options, problem = _load_options(dict(stored["options"]))
     except Exception as error:
         problem = f"its definition is damaged: {describe(error)}"

@@ -11,7 +11,7 @@ from actors._codec.schedule import (
     load_schedule,
     read_schedule,
 )
-from actors._codec.typed import MARK, dump_data, merge_data, rebuild_arguments
+from actors._codec.typed import MARK, dump_data, load_data, merge_data, rebuild_arguments
 from actors._codec.values import JSON
 from actors._schedules import After, Schedule
 from actors._tasks.code import ANY_CODE, Code
@@ -87,10 +87,7 @@ class DurablePacking(Packing):
         return dump_data(data, code) if data else None
 
     def unpack(self, packed: Packed) -> dict[str, Any]:
-        try:
-            return {} if packed is None else dict(JSON.load(packed))
-        except Exception as error:
-            raise ValueError(f"the task's stored data or state is damaged: {error!r}") from error
+        return {} if packed is None else load_data(packed)
 
     def arguments(
         self,

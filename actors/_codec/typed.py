@@ -9,7 +9,9 @@ without an annotation. Its `"unset"` lists the fields of pydantic models that we
 
 import json
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
+
+import msgspec
 
 from actors._codec import models
 from actors._codec.flattening import Flattener
@@ -24,20 +26,34 @@ MARK = '{"$":"typed"'
 """Text that does not contain this has nothing to rebuild."""
 
 
-class _Typed(NamedTuple):
-    plain: object
-    optional: bool
-    unset: Mapping[str, list[str]]
+class _Typed(msgspec.Struct):
+    """A marked value, as it is read."""
+
+    plain: Any = msgspec.field(name="value")
+    optional: bool = False
+    unset: dict[str, list[str]] = {}
 
 
 class _MarkedJson(Json):
     def _untag(self, plain: dict[str, Any]) -> object:
         if plain.get("$") == "typed":
-            return _Typed(plain["value"], plain.get("optional", False), plain.get("unset", {}))
+            return msgspec.convert(plain, _Typed)
         return super()._untag(plain)
 
 
 _marked_json = _MarkedJson()
+
+
+def load_data(text: str, codec: Json = JSON) -> dict[str, Any]:
+    """Read a task's data or state as plain values. Raise `ValueError` if it is damaged."""
+    try:
+        return {**codec.load(text)}
+    except Exception as error:
+        raise _damaged_data(error) from error
+
+
+def _damaged_data(error: Exception) -> ValueError:
+    return ValueError(f"the task's stored data or state is damaged: {error!r}")
 
 
 def dump_data(data: Mapping[str, Any], code: Code) -> str:
@@ -75,8 +91,11 @@ def _encode_data(stored: dict[str, object]) -> str:
 
 def _decode_data(text: str) -> dict[str, Any]:
     """Split stored data into its arguments, and leave each of them in its stored form."""
-    stored = json.loads(text)
-    return dict(stored.get("value") if "$" in stored else stored)
+    try:
+        stored = {**json.loads(text)}
+        return dict(stored["value"]) if "$" in stored else stored
+    except Exception as error:
+        raise _damaged_data(error) from error
 
 
 def _is_marked(stored: object) -> bool:
@@ -87,7 +106,7 @@ def rebuild_arguments(text: str, function: _Function) -> dict[str, Any]:
     """Return the marked arguments in `text`, rebuilt by the function's annotations."""
     return {
         name: _Parameter(function, name).rebuild(value, ("data", name))
-        for name, value in _marked_json.load(text).items()
+        for name, value in load_data(text, _marked_json).items()
         if type(value) is _Typed
     }
 
@@ -103,14 +122,17 @@ def dump_message(value: object) -> str:
     return encode(_to_stored(value, ("message",), [MAX_BYTES], _Parameter(None, RETURN)), "message")
 
 
-def load_result(text: str) -> Any:
-    """Read a result as plain values."""
-    return JSON.load(text)
+def load_result(text: str, codec: Json = JSON) -> Any:
+    """Read a result as plain values. Raise `ValueError` if it is damaged."""
+    try:
+        return codec.load(text)
+    except Exception as error:
+        raise ValueError(f"a stored result or message is damaged: {error!r}") from error
 
 
 def rebuild_result(text: str, function: _Function) -> Any:
     """Read a result by the function's return annotation, or as plain values if it has none."""
-    value = _marked_json.load(text)
+    value = load_result(text, _marked_json)
     if type(value) is not _Typed:
         return value
     returned = _Parameter(function, RETURN)

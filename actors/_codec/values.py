@@ -55,14 +55,11 @@ class Json:
             **{kind.__name__: kind for kind in (*self.COLLECTIONS, dict)},
             "typed": lambda plain: plain,  # This tag is explained in typed.py.
         }
-        self._decode = json.JSONDecoder(object_hook=self._untag).decode
+        self.load = json.JSONDecoder(object_hook=self._untag).decode
 
     def dump(self, value: object, path: str) -> str:
         """Return the value as text. If a part cannot be stored, the error names it below `path`."""
         return encode(self.plain(value, (path,), [MAX_BYTES]), path)
-
-    def load(self, text: str) -> Any:
-        return self._decode(text)
 
     def plain(self, value: Any, path: ValuePath, bytes_left: list[int]) -> object:
         """Convert `value` to JSON's own types, and subtract its size from `bytes_left[0]`."""
@@ -121,8 +118,11 @@ JSON = Json()
 
 def encode(plain: object, name: str) -> str:
     """Write what `Json.plain` returned as text. `name` is for the error if that is too large."""
-    # No database takes a lone surrogate. Python's escape for one is also valid JSON.
-    encoded = compact(plain).encode(errors="backslashreplace")
+    try:
+        # No database takes a lone surrogate. Python's escape for one is also valid JSON.
+        encoded = compact(plain).encode(errors="backslashreplace")
+    except ValueError:  # Python converts an int of at most 4,300 digits.
+        raise ValueError(f"{name} has an int with too many digits: pass it as bytes") from None
     if len(encoded) > MAX_BYTES:
         raise _too_large(name)
     return encoded.decode()

@@ -9,9 +9,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import attrs
+from attrs.validators import deep_iterable, instance_of, min_len
 
 from actors._schedules.calendars import Calendar
 from actors._schedules.filter_search import Candidate, FilterSearch, Rule
@@ -125,11 +127,16 @@ class Composite(Schedule):
         return next((found for found, fires in self._candidates(moment, first) if fires), None)
 
 
+def _some(kind: type) -> Any:
+    """Require a tuple of one or more `kind`, which damaged text from a store may not give."""
+    return [deep_iterable(instance_of(kind), instance_of(tuple)), min_len(1)]
+
+
 @attrs.frozen
 class AnyOf(Composite):
     """The result of `a | b`."""
 
-    schedules: tuple[Schedule, ...]
+    schedules: tuple[Schedule, ...] = attrs.field(validator=_some(Schedule))
 
     def __str__(self) -> str:
         return "; and ".join(map(str, self.schedules))
@@ -173,9 +180,9 @@ class AnyOf(Composite):
 class Filtered(Composite):
     """The result of `excluding` and `only`."""
 
-    schedule: Schedule
-    calendars: tuple[Calendar, ...]
-    inside: bool
+    schedule: Schedule = attrs.field(validator=instance_of(Schedule))  # type: ignore[type-abstract]
+    calendars: tuple[Calendar, ...] = attrs.field(validator=_some(Calendar))
+    inside: bool = attrs.field(validator=instance_of(bool))
     # The zone for calendars that have none of their own, or `None` if all of them have one.
     tz: ZoneInfo | None
     # A chain of filters is searched as one, since nested searches would multiply their budgets.

@@ -78,6 +78,11 @@ def test_units_can_be_words(words):
     assert Every(words) == Every(5400)
 
 
+@pytest.mark.parametrize("days", [60_000, 257_188, 364_999])
+def test_a_duration_of_centuries_is_exact(days):
+    assert Every(f"{days}d23h59m1s1us").interval == timedelta(days, 86_341, 1)
+
+
 @pytest.mark.parametrize(
     "spelling", ["14:30", " 14:30:00\n", "2:30 pm", "2:30PM", "02:30 p.m.", time(14, 30)]
 )

@@ -65,6 +65,7 @@ def cyclic():
 
 # None is for what only state refuses: data takes a subclass of a stored type.
 UNFIT = {
+    "many digits": (10**5000, "data has an int with too many digits"),
     "set": ({1}, r"data\['a'\]\[0\] is a set"),
     "object": (object(), r"data\['a'\]\[0\] is a object"),
     "time": (time(1), "is a time"),
