@@ -11,8 +11,7 @@ from actors._service.config.converters import imported
 from actors._service.config.table import Table
 from actors._service.config.tasks import read_tasks
 from actors._service.crontab.as_toml import as_toml
-from actors._service.crontab.jobs import Crontab
-from actors._service.crontab.source import plan_of
+from actors._service.crontab.source import Crontab, plan_of
 
 SEEDS = [
     "# Nightly\n30 2 * * * backup --all > log 2>&1\n",
