@@ -62,8 +62,7 @@ from ._schedules import (
     OnMail as OnMail,
     Schedule as Schedule,
 )
-from ._service.config.loading import load_config as load_config
-from ._service.folder.loading import load_folder as load_folder
+from ._service.embedding import load_config as load_config, load_folder as load_folder
 from ._tasks.command import Command as Command
 from ._tasks.context import Context as Context
 from ._tasks.current import current as current

@@ -169,9 +169,6 @@ class StoreClient(Commands):
         self._opening.close()
 
 
-_Direct = StoreClient  # The name by which `actors.django` imports it.
-
-
 class _Opening:
     """Opens a store on first use. Two threads may both do that, as two processes may."""
 

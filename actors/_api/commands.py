@@ -349,7 +349,7 @@ class Commands(Queries, Submits):
     async def _for_all(
         self,
         listing: Listing,
-        change: type[bulk.Batch],
+        change: type[bulk.BulkChange],
         wanted: TaskFilter,
         dry_run: bool,
         on_progress: OnProgress | None,

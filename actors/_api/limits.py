@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from actors._db.session import Lock, Session
 from actors._db.tables import LIMITS, WAITLISTS, JobRow, LimitRow, Row
+from actors._engine.job_limits import needs_in
 from actors._engine.limits import PARKED_JOBS, counts_in
-from actors._engine.needs import needs_in
 from actors._model.reports import LimitUse
 from actors._tasks.limit import Limit, parse_rate
 

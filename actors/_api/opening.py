@@ -162,12 +162,12 @@ async def _open_store(node: Node) -> None:
     database, has_told = node.store.database, False
     while True:
         try:
-            return await node.threads.read(database.open)
+            return await node.threads.call(database.open)
         except Outdated:
             from actors._upgrade.upgrading import OldNodeAlive, upgrade  # Few ever need it.
 
         try:
-            await node.threads.read(upgrade, database)
+            await node.threads.call(upgrade, database)
         except OldNodeAlive as error:
             if not has_told:
                 logger.warning("waiting to start: %s", error)

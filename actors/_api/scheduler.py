@@ -192,7 +192,7 @@ class Scheduler(Commands):
                 if (late := await self._ask(node.timer, Overdue())) > STALLED:
                     return f"the timer has stalled: it is {late.total_seconds():.0f} s late"
                 part = "store"
-                await node.threads.read(node.store.database.read, nodes.all_nodes)
+                await node.threads.call(node.store.database.read, nodes.all_nodes)
         except trio.TooSlowError:
             silent = f"the {part} has not answered for {HEALTH_TIMEOUT} s"
             return STOPPING if node.shutdown.begun else silent
@@ -316,7 +316,7 @@ class Scheduler(Commands):
         node = self._node
         if not node.background.calls:
             return False
-        if waited := await node.threads.read(node.background.wait, RUN_DUE_IMPORT_TIMEOUT):
+        if waited := await node.threads.call(node.background.wait, RUN_DUE_IMPORT_TIMEOUT):
             node.limiter.send(Due())
         return waited
 
@@ -368,7 +368,7 @@ class Scheduler(Commands):
         """Query the store. If it is failing or slow, return `default`."""
         if self._node.store_status.fault is None:
             with contextlib.suppress(StoreError), trio.move_on_after(HEALTH_TIMEOUT):
-                return await self._node.threads.read(self._store.database.read, query)
+                return await self._node.threads.call(self._store.database.read, query)
         return default
 
     def _checked_limit(self, limit: int | None) -> int | None:
@@ -434,15 +434,15 @@ class Scheduler(Commands):
     async def _read(self, query: Callable[[Session], T]) -> T:
         node = self._node
         # An idle scheduler puts off pruning until somebody looks.
-        if not node.subscribers.closed and node.should_prune(node.clock.now(), looking=True):
+        if not node.subscribers.closed and node.should_prune(node.clock.now(), before_read=True):
             await self._flush()
             while node.store_status.is_pruning and not self._store.database.durable:
                 await self._settle()
-        return await node.threads.read(self._store.database.read, query, limiter=self._readers)
+        return await node.threads.call(self._store.database.read, query, limiter=self._readers)
 
     @_on_trio
     async def _run(self, work: Callable[[], T]) -> T:
-        return await self._node.threads.read(work)
+        return await self._node.threads.call(work)
 
     @_on_trio
     async def _flush(self) -> None:

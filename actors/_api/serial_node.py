@@ -76,8 +76,8 @@ class SerialNode:
             packing=self._store.packing,
             intake=Intake(self._store.packing, self._client._intake.carry, imports=True),
             shutdown=self._shutdown,
-            get_scheduler=self._scheduler_here,
-            on_progress=lambda ctx: None,
+            scheduler=self._scheduler_here,
+            watch_progress=lambda ctx: None,
             change=self._change,
             waits_for_store=False,
             shared=self._settings.shared,
@@ -188,7 +188,7 @@ class SerialNode:
                 "the client's transaction back, or does a scheduler run on this store?"
             )
         else:
-            self._runs += (as_record(each) for each in turn.tx.written if each.attempt)
+            self._runs += (as_record(each) for each in turn.tx.written_records if each.attempt)
 
     def _is_one_shot(self, task_id: str) -> bool:
         found = self._store.database.read(lambda session: session.get(TASKS, [(task_id,)]))

@@ -6,7 +6,7 @@ from actors._api.queries import Queries
 from actors._db.session import Session
 from actors._db.tables import JOBS, TASKS, AttemptRow, Stage, TaskRow
 from actors._engine import history
-from actors._engine.history import Endings, Fate, as_record
+from actors._engine.history import Endings, JobStatus, as_record
 from actors._engine.settling import FINISHED, REMOVED
 from actors._errors import ActorsError, TaskFailed, UnknownTask
 from actors._model.reports import RunRecord
@@ -68,7 +68,7 @@ class Waiter:
 
     async def end_of(self, which: JobId) -> RunRecord:
         """Wait for this job to end, and return its last run."""
-        while (fate := await self._fate(which)) and fate.pending:
+        while (status := await self._status(which)) and status.pending:
             await self._watch.changed()
         await self._source._flush()
         if record := await self._last_run(which):
@@ -101,22 +101,24 @@ class Waiter:
         while not (
             (known := self._source._if_kept(endings.get(which[1:]))) and known.result is not None
         ):
-            if (fate := await self._fate(which)) is None or not fate.pending:
-                return await self._outcome(which, fate, known)
-            if not (fate.keeps_result or await self._keeps_results(task_id)):
+            if (status := await self._status(which)) is None or not status.pending:
+                return await self._outcome(which, status, known)
+            if not (status.keeps_result or await self._keeps_results(task_id)):
                 raise ValueError(_KEEPS_NO_RESULT.format(task_id))
             await self._watch.changed()
         return known.result
 
-    async def _outcome(self, which: JobId, fate: Fate | None, known: AttemptRow | None) -> str:
+    async def _outcome(
+        self, which: JobId, status: JobStatus | None, known: AttemptRow | None
+    ) -> str:
         """Return the result of a job that has ended, or raise why it has none.
 
         `known` is the job's last run on this node, which outlasts the pruning of the history.
         """
         task_id = which.task_id
-        if fate is not None and fate.result is not None:
-            return fate.result
-        reason = fate.ending if fate else known and known.ending
+        if status is not None and status.result is not None:
+            return status.result
+        reason = status.ending if status else known and known.ending
         if reason is None and (known or await self._keeps_results(task_id, or_is_gone=True)):
             raise UnknownTask(task_id)
         if not reason:
@@ -129,8 +131,8 @@ class Waiter:
         task = (await self._source._views([task_id])).get(task_id)
         return task.definition.options.keep_result if task else or_is_gone
 
-    async def _fate(self, which: JobId) -> Fate | None:
-        return await self._source._read(lambda session: history.fate_of(session, which))
+    async def _status(self, which: JobId) -> JobStatus | None:
+        return await self._source._read(lambda session: history.status_of(session, which))
 
     async def _last_run(self, which: JobId) -> RunRecord | None:
         run = await self._source._read(

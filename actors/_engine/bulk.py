@@ -161,7 +161,7 @@ def _in_order_of_adding(job: JobId) -> tuple[int, int]:
     return job.added, job.number
 
 
-class Batch(Change, frozen=True):
+class BulkChange(Change, frozen=True):
     """One batch of a bulk operation.
 
     It returns how many jobs it changed, which leaves out those that another process changed after
@@ -176,7 +176,7 @@ class Batch(Change, frozen=True):
         return {job.task_id for job in self.jobs}
 
 
-class RetryBatch(Batch, frozen=True):
+class RetryBatch(BulkChange, frozen=True):
     def apply(self, tx: Transaction) -> int:
         found = tx.read_jobs(self.jobs, [Stage.FAILED])
         ready = [(task, job) for task, job in found if not _has_undo_left(tx, job)]
@@ -197,7 +197,7 @@ def _has_undo_left(tx: Transaction, job: JobRow) -> bool:
     return any(each.phase != REMOVED for each in tx.session.get(TASKS, [(id,) for id in ids]))
 
 
-class CancelBatch(Batch, frozen=True):
+class CancelBatch(BulkChange, frozen=True):
     def apply(self, tx: Transaction) -> int:
         tx.write()
         whole = {job.task_id for job in self.jobs if job.number == WHOLE_TASK}
@@ -208,7 +208,7 @@ class CancelBatch(Batch, frozen=True):
         return _remove(tx, ids) + sum(steering.interrupt(tx, task, job) for task, job in found)
 
 
-class CancelNewcomers(Batch, frozen=True):
+class CancelNewcomers(BulkChange, frozen=True):
     """Cancel the members that a task family has gained since its jobs were listed.
 
     They are found and locked in one transaction, so that the family cannot outgrow the cancel.

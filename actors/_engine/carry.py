@@ -27,9 +27,8 @@ class Carry:
             raise TypeError(f"{option} must be a list of context variables, not {given!r}")
         self.variables: dict[str, ContextVar[Any]] = {}
         for each in given:
-            if not isinstance(
-                variable := find(each) if isinstance(each, str) else each, ContextVar
-            ):
+            variable = find(each) if isinstance(each, str) else each
+            if not isinstance(variable, ContextVar):
                 raise TypeError(f"{option} takes a ContextVar or its import name, not {each!r}")
             if self.variables.setdefault(variable.name, variable) is not variable:
                 raise ValueError(f"{option} has two variables named {variable.name!r}")
@@ -45,6 +44,8 @@ class Carry:
         return {CARRIED: str(text)} if text else None
 
     def restore(self, headers: str) -> None:
+        if not self.variables:
+            return
         for name, value in DURABLE.unpack(json.loads(headers).get(CARRIED)).items():
             if variable := self.variables.get(name):
                 variable.set(value)

@@ -45,6 +45,15 @@ class Capacity(Struct, frozen=True):
         of_pool = self.processes if route.mode & Mode.POOLED else self.tokens
         return min(self.tokens, self.group_tokens.get(route.group, self.tokens), of_pool)
 
+    def after_start(self, route: Route) -> "Capacity":
+        """What is left once a job on this route has started."""
+        groups = self.group_tokens
+        if route.group in groups:
+            groups = {**groups, route.group: groups[route.group] - 1}
+        allows_apart = self.allows_apart and not route.mode & Mode.APART
+        processes = self.processes - bool(route.mode & Mode.POOLED)
+        return Capacity(self.tokens - 1, groups, self.busy, allows_apart, processes)
+
 
 class _TaskContent(Row):
     id: str
@@ -124,15 +133,12 @@ class Claiming:
         self._tx = tx
         self._claim = claim
         self._busy = capacity.busy
-        self._group_tokens = dict(capacity.group_tokens)
-        self._allows_apart = capacity.allows_apart
-        self._processes = capacity.processes
         self._unchecked: list[JobRow] = []
         # One query at the end fills these lists.
         self._saved: dict[tuple[str, int, int], list[StepRow]] = {}
         # The addressed actor of each run, in the order of `runs`.
         self._actors: list[str | None] = []
-        self.tokens = capacity.tokens
+        self.free = capacity
         self.runs: list[Run] = []
         self.tried: list[str] = []
         # Tasks that would have started if their actors were not busy.
@@ -144,10 +150,10 @@ class Claiming:
         parked = admission.jobs if admission else ()
         self._tx.lock(
             job.task_id
-            for job in (*candidates[-self.tokens - len(self._busy) :], *parked)
+            for job in (*candidates[-self.free.tokens - len(self._busy) :], *parked)
             if parse(job.route).mode & Mode.CHECKED
         )
-        while self.tokens and not (admission and admission.cut_short):
+        while self.free.tokens and not (admission and admission.cut_short):
             limited = admission.best() if admission else None
             if (
                 admission
@@ -167,7 +173,7 @@ class Claiming:
 
     def _ready_jobs(self, routes: Sequence[Route]) -> list[JobRow]:
         """Lock the first jobs of each queue. The best comes last, ready to be popped."""
-        tx, count, found = self._tx, self.tokens + len(self._busy), list[JobRow]()
+        tx, count, found = self._tx, self.free.tokens + len(self._busy), list[JobRow]()
         for ranked, seek in ((False, _UNRANKED), (True, READY_JOBS)):
             queues = [spell(each)[1] for each in routes if bool(highest_ranking(each)) == ranked]
             found += tx.session.first_of_each(seek, queues, tx.due_by, limit=count, lock=Lock.SKIP)
@@ -175,11 +181,7 @@ class Claiming:
         return sorted(found, key=IN_ORDER, reverse=True)
 
     def _try_start(self, job: JobRow) -> bool:
-        route = parse(job.route)
-        apart, pooled = bool(route.mode & Mode.APART), bool(route.mode & Mode.POOLED)
-        if pooled and not self._processes:
-            return False
-        if self._group_tokens.get(route.group) == 0 or (apart and not self._allows_apart):
+        if not self.free.tokens_for(route := parse(job.route)):
             return False
         if busy := [each for each in (job.task_id, job.actor) if each and each in self._busy]:
             self.passed_over += busy
@@ -187,24 +189,16 @@ class Claiming:
         self.tried.append(job.task_id)
         if not route.mode & Mode.CHECKED:
             self._unchecked.append(self._mark_running(job))
-        elif not self._start_checked(job, route):
+        elif not self._start_checked(job):
             return False
-        self.tokens -= 1
-        self._processes -= pooled
-        self._allows_apart &= not apart
-        if route.group in self._group_tokens:
-            self._group_tokens[route.group] -= 1
+        self.free = self.free.after_start(route)
         return True
 
     def _mark_running(self, job: JobRow) -> JobRow:
         node = self._tx.node
         job.state, job.waitlist, job.attempt = State.RUNNING, None, job.attempt + (not job.awaits)
-        job.holder, job.claim, job.node, job.started_at = (
-            node.identity,
-            self._claim,
-            node.name,
-            self._tx.now,
-        )
+        job.holder, job.node = node.identity, node.name
+        job.claim, job.started_at = self._claim, self._tx.now
         return job
 
     def _start_unchecked(self) -> None:
@@ -226,7 +220,7 @@ class Claiming:
         self._actors.append(job.actor)
         return run_of(self._tx, claimed, self._claim, parse(job.route), job.limits)
 
-    def _start_checked(self, candidate: JobRow, route: Route) -> bool:
+    def _start_checked(self, candidate: JobRow) -> bool:
         tx = self._tx
         tx.lock([candidate.task_id])
         if candidate.task_id in tx.busy or (task := tx.task(candidate.task_id)) is None:

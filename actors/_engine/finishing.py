@@ -16,7 +16,7 @@ from actors._engine.failures import note_failure
 from actors._engine.firing import complete
 from actors._engine.holds import Hold, add_hold
 from actors._engine.runs import Lease, Run, leased
-from actors._engine.steps import Stretch
+from actors._engine.steps import StepReport
 from actors._engine.transaction import TaskChange, Transaction
 from actors._errors import StoreError
 from actors._model.enums import EventKind, Outcome
@@ -104,7 +104,7 @@ class Finish(TaskChange, frozen=True):
     suspension: Suspension | None = None
     output: str | None = None
     alerts: bool = True  # Whether a give-up sets off alerts and `on_give_up`.
-    stretch: Stretch | None = None
+    step_report: StepReport | None = None
 
     @property
     def _reason(self) -> str:
@@ -127,7 +127,7 @@ class Finish(TaskChange, frozen=True):
             return None
         if (effects.state and not run.actor) or effects.follow_ups or effects.letters:
             return None
-        if self.stretch and self.stretch.unsaved:
+        if self.step_report and self.step_report.unsaved:
             return None
         result = (effects.result or "null") if run.keeps_result else None
         ending = run.task_id, run.added, run.number, run.claim, micros(self.at), result
@@ -154,28 +154,28 @@ class Finish(TaskChange, frozen=True):
                 reason, None, StoreError(reason) if isinstance(error, StoreError) else error
             )
             ending = self.task_id, self.lease, _FAILED, self.at, fault
-            return UnstorableSuccess(*ending, output=self.output, stretch=self.stretch)
+            return UnstorableSuccess(*ending, output=self.output, step_report=self.step_report)
         if not self.alerts:
             return None
         fault = Fault(reason, None, self.fault.exception)
         simpler = replace(self, fault=fault, suspension=None, output=None, alerts=False)
-        if self.stretch is not None:  # A step that is not saved runs again.
-            simpler = replace(simpler, stretch=replace(self.stretch, unsaved=()))
+        if self.step_report is not None:  # A step that is not saved runs again.
+            simpler = replace(simpler, step_report=replace(self.step_report, unsaved=()))
         return simpler.by_the_rules() if simpler.as_success() else simpler
 
     def _finish(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
         if job.limits:
             tx.released.append(job.limits)
-        outcome, stretch = self.outcome, self.stretch
-        steps.note_end_of_run(tx, job, stretch, lost=outcome is _LOST)
-        if stretch is not None and stretch.waits and not job.stopping:
-            steps.wait(tx, task, job, stretch.waits)
+        outcome, step_report = self.outcome, self.step_report
+        steps.note_end_of_run(tx, job, step_report, lost=outcome is _LOST)
+        if step_report is not None and step_report.waits and not job.stopping:
+            steps.wait(tx, task, job, step_report.waits)
             task.losses = 0
             return
         effects = self.effects
         has_effects = effects.state or effects.follow_ups or effects.letters
         # A removed task's state is not saved, so the other effects must not be saved either.
-        if (stretch and stretch.waits) or (has_effects and job.stopping == jobs.CANCELLED):
+        if (step_report and step_report.waits) or (has_effects and job.stopping == jobs.CANCELLED):
             outcome = Outcome.CANCELLED
         job.awaits, record = None, self._record(tx, job, outcome)
         snooze = self.delay if outcome is Outcome.SNOOZED else None
@@ -241,7 +241,7 @@ class Finish(TaskChange, frozen=True):
             reason = "It has succeeded, but printed something."
             raise_alert(tx, task, AlertKind.PRINTED, reason, self.output)
         if task.mail:
-            received = self.stretch is not None and self.stretch.received
+            received = self.step_report is not None and self.step_report.received
             mail.after_success(tx, task, job, read=effects.read_inbox, received=received)
         if effects.follow_ups:
             for follow_up in add_from_run(tx, effects.follow_ups):
@@ -261,7 +261,7 @@ class Finish(TaskChange, frozen=True):
             tx.tell(EventKind.RETRIED, task, job, self.fault.exception, delay)
 
     def _give_up(self, tx: Transaction, task: TaskRow, job: JobRow, record: AttemptRow) -> None:
-        mismatched = self.stretch is not None and self.stretch.mismatched
+        mismatched = self.step_report is not None and self.step_report.mismatched
         jobs.end(tx, task, job, jobs.GIVEN_UP, record, failed=True, mismatched=mismatched)
         if self.outcome is not _FAILED:  # `_update_task` has not counted a run that was cut off.
             note_failure(task, self._reason, micros(self.at))
@@ -300,7 +300,7 @@ class Replayed(Finish, frozen=True):
     def _finish(self, tx: Transaction, task: TaskRow, job: JobRow) -> None:
         if job.limits:
             tx.released.append(job.limits)
-        steps.save(tx, job, self.stretch.unsaved if self.stretch else ())
+        steps.save(tx, job, self.step_report.unsaved if self.step_report else ())
         job.replays = 0
         jobs.end(tx, task, job, job.stopping, failed=job.stopping == jobs.GIVEN_UP)
 

@@ -12,7 +12,7 @@ from actors._tasks.keys import JobId, key_of
 _OUTCOMES: dict[str, Outcome | Dropped] = {each.value: each for each in (*Outcome, *Dropped)}
 
 # One statement sees one moment, so a job that has just ended is found in one table or the other.
-_FATE = f"""(
+_STATUS = f"""(
     SELECT TRUE AS pending, keeps_result, NULL AS ending, NULL AS result, 0 AS id FROM actors_jobs
     WHERE task_id = ? AND stage IN ({Stage.OPEN}, {Stage.BACKLOG}, {Stage.WAITING})
     AND added = ? AND number = ?
@@ -23,7 +23,7 @@ _FATE = f"""(
         AND (retention + 0 <> {Retention.NEEDED} OR ending <> '')
         ORDER BY id DESC LIMIT 1
     ) AS last_ending
-) AS fate LIMIT 1"""
+) AS found LIMIT 1"""
 
 
 class HistoryFilter(NamedTuple):
@@ -41,7 +41,7 @@ class HistoryFilter(NamedTuple):
     limit: int | None = None
 
 
-class Fate(Row):
+class JobStatus(Row):
     """Whether a job is still pending and, if not, how it ended."""
 
     pending: bool
@@ -128,8 +128,8 @@ def first_ending(session: Session, task: TaskRow, after: int) -> AttemptRow | No
     )
 
 
-def fate_of(session: Session, which: JobId) -> Fate | None:
-    return next(iter(session.rows(Fate, _FATE, *which, *which)), None)
+def status_of(session: Session, which: JobId) -> JobStatus | None:
+    return next(iter(session.rows(JobStatus, _STATUS, *which, *which)), None)
 
 
 def count(session: Session) -> dict[Outcome, int]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from actors._db.tables import ENDED, AttemptRow, JobRow, Stage, State, TaskRow
 from actors._engine.carry import CARRIED
 from actors._engine.holds import passes_holds
-from actors._engine.needs import limits_of
+from actors._engine.job_limits import limits_of
 from actors._engine.routes import OPTIONAL, Mode, Route, spell
 from actors._engine.transaction import ChildEnding, Ending, Transaction
 from actors._model.enums import Dropped

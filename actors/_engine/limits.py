@@ -20,7 +20,7 @@ from msgspec.structs import astuple
 from actors._db.session import Lock, Seek, Session
 from actors._db.tables import JOBS, LIMITS, WAITLISTS, JobRow, LimitRow, State, WaitlistRow
 from actors._engine.counts import MARGIN, Counts, Gate
-from actors._engine.needs import Need, needs_in
+from actors._engine.job_limits import Need, needs_in
 from actors._engine.routes import digest
 from actors._engine.settling import waitlist_of
 from actors._engine.transaction import Transaction, next_serial

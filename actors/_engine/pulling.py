@@ -412,10 +412,10 @@ class Pulling:
         pulled.runs, pulled.passed_over = claiming.runs, claiming.passed_over
         progress = claiming.runs or tx.notices or (admission and admission.progressed)
         has_more = claiming.has_more or (admission is not None and admission.has_more)
-        pulled.has_more = opened or not claiming.tokens or bool(progress and has_more)
-        if len(claiming.runs) < max(1, capacity.tokens - claiming.tokens):
+        pulled.has_more = opened or not claiming.free.tokens or bool(progress and has_more)
+        if len(claiming.runs) < max(1, capacity.tokens - claiming.free.tokens):
             pulled.has_more |= damage.clear_heads(tx)
-        if claiming.tokens and (tx.store.database.on_server or has_more):
+        if claiming.free.tokens and (tx.store.database.on_server or has_more):
             self._retry_soon()
 
     def _unclaim_unchecked(self) -> None:

@@ -22,7 +22,7 @@ OF_JOB = "task_id = ? AND added = ? AND number = ?"
 """Selects a job's steps or children. `key_of` gives the values."""
 
 
-class Stretch(Struct, frozen=True):
+class StepReport(Struct, frozen=True):
     """What one run of a durable function reports about its steps, along with its result."""
 
     unsaved: Sequence[StepRow] = ()
@@ -92,33 +92,35 @@ def save(tx: Transaction, job: JobRow, rows: Sequence[StepRow]) -> None:
     tx.session.replace(STEPS, rows)
 
 
-def note_end_of_run(tx: Transaction, job: JobRow, stretch: Stretch | None, *, lost: bool) -> None:
+def note_end_of_run(
+    tx: Transaction, job: JobRow, step_report: StepReport | None, *, lost: bool
+) -> None:
     """Save the run's steps, and decide whether the job needs a replay before it can end.
 
     It does if the body has not seen some step's result, since an undo may follow that step.
     """
-    if stretch is not None:
-        save(tx, job, stretch.unsaved)
-        _reset_steps(tx, job, stretch.forgotten)
-        if stretch.trace:  # A job that came with no trace goes on in that of its first run.
-            job.headers = json.dumps(stretch.trace | json.loads(job.headers or "{}"))
+    if step_report is not None:
+        save(tx, job, step_report.unsaved)
+        _reset_steps(tx, job, step_report.forgotten)
+        if step_report.trace:  # A job that came with no trace goes on in that of its first run.
+            job.headers = json.dumps(step_report.trace | json.loads(job.headers or "{}"))
     elif lost and not job.has_steps:
         job.has_steps = bool(tx.session.select(STEPS, OF_JOB, *key_of(job), limit=1))
     if job.replays and job.stopping and lost:
         job.replays -= 1
-    elif job.has_steps and (lost or (stretch and stretch.cut_short)):
+    elif job.has_steps and (lost or (step_report and step_report.cut_short)):
         job.replays = REPLAYS
     elif (
-        stretch
-        and (stretch.caught_up or stretch.mismatched)
-        and not _may_have_unseen_result(job, stretch)
+        step_report
+        and (step_report.caught_up or step_report.mismatched)
+        and not _may_have_unseen_result(job, step_report)
     ):
         job.replays = 0
 
 
-def _may_have_unseen_result(job: JobRow, stretch: Stretch) -> bool:
+def _may_have_unseen_result(job: JobRow, step_report: StepReport) -> bool:
     """Whether a child may have succeeded since the body last looked."""
-    return stretch.awaits_children and bool(job.children_ended) and not stretch.mismatched
+    return step_report.awaits_children and bool(job.children_ended) and not step_report.mismatched
 
 
 def _reset_steps(tx: Transaction, job: JobRow, positions: Collection[int]) -> None:

@@ -159,7 +159,7 @@ class Transaction:
         # Tasks that rules may have changed, and so must be settled.
         self.visited: dict[str, TaskRow] = {}
         self.records: list[AttemptRow] = []  # Records for the history that are not yet written.
-        self.written: list[AttemptRow] = []
+        self.written_records: list[AttemptRow] = []
         self.alerts: list[AlertRow] = []
 
         # What the changes mean for pipelines
@@ -443,7 +443,7 @@ class Transaction:
             each.stored = astuple(each.task)
         self._write_jobs(entries)
         self.session.insert(ATTEMPTS, self.records)
-        self.written += self.records
+        self.written_records += self.records
         self.records = []
 
     def write_links(self) -> None:

@@ -113,7 +113,7 @@ class Alerts(Actor[Dispatch | AlertRow]):
         )
         work = functools.partial(outbox.dispatch, request=request, clock=self._now)
         try:
-            batches, again_at = await node.threads.read(node.store.database.write, work)
+            batches, again_at = await node.threads.call(node.store.database.write, work)
         except StoreError as error:
             logger.debug("the alerts wait for the store: %s", error)
             return self._now() + FIRST_PAUSE * SECOND

@@ -193,7 +193,7 @@ class Batch:
         if self.changes and not (ended or self.pull or self.held_back):
             return  # Adding tasks leaves nothing to prune.
         status.unpruned += ended
-        if node.should_prune(now := node.clock.now(), looking=bool(self.held_back)):
+        if node.should_prune(now := node.clock.now(), before_read=bool(self.held_back)):
             cutoff, failed_cutoff = (micros(now) - span(each) for each in node.settings.retention)
             database = node.store.database
             # The step keeps up with the runs, however many of them a turn ends.

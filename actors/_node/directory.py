@@ -59,7 +59,7 @@ class Directory:
         if self.restarts:
             actor.restarts = self.restarts.pop(task_id, 0)
         if message is not None:
-            actor._mail = [message]
+            actor.send(message)
         supervisor.adopt(actor)
         return actor
 

@@ -54,7 +54,7 @@ class Leases(Actor[CheckIn]):
     async def receive(self, message: CheckIn) -> None:
         self._news.set()
         with contextlib.suppress(StoreError):  # The next check-in makes up for it.
-            await self._node.threads.read(self._check_in)
+            await self._node.threads.call(self._check_in)
 
     async def stopping(self) -> None:
         self._leaving.set()
@@ -74,7 +74,7 @@ class Leases(Actor[CheckIn]):
         try:
             if not self._own.safe_until:
                 self._own.started_at = node.clock.now()
-                await node.threads.read(self._check_in)
+                await node.threads.call(self._check_in)
                 await self._recover()
         except StoreError as error:
             node.startup.joined.refuse(error)
@@ -155,7 +155,7 @@ class Leases(Actor[CheckIn]):
                 await trio.sleep(min(poll, 1))
             if node.store.code is not None and node.store.code.retry_is_due:
                 node.store_actor.send(CodeChanged())
-            if node.should_prune(node.clock.now(), looking=False):
+            if node.should_prune(node.clock.now(), before_read=False):
                 node.store_actor.send(Flush())  # An idle node has no other turn in which to prune.
             if ids is None or ids:
                 node.limiter.send(Due())
@@ -184,7 +184,7 @@ class Leases(Actor[CheckIn]):
         node, database = self._node, self._database
         vouched, now = {self._own.identity, *_virtual_nodes}, micros(node.clock.now())
         survey = functools.partial(nodes.survey, now=now, vouched=vouched)
-        lost, dead, next_expiry = await node.threads.read(database.read, survey)
+        lost, dead, next_expiry = await node.threads.call(database.read, survey)
         for lease, name in lost:
             fault = Fault(f"its node {name} stopped checking in")
             node.store_actor.send(
@@ -193,7 +193,7 @@ class Leases(Actor[CheckIn]):
         if lost:
             await node.store_actor.ask(Flush())
         if dead:
-            await node.threads.read(
+            await node.threads.call(
                 database.write, functools.partial(nodes.bury, dead=dead, now=now)
             )
         if stale := self._own.to_retire:

@@ -227,7 +227,7 @@ class _Delivery:
     async def _read_state(self) -> dict[str, Any]:
         """Read the state from the store, since another node may have just changed it."""
         store, key = self._node.store, [(self.task_id,)]
-        rows = await self._node.threads.read(store.database.read, lambda s: s.get(TASKS, key))
+        rows = await self._node.threads.call(store.database.read, lambda s: s.get(TASKS, key))
         return store.packing.unpack(rows[0].state if rows else None)
 
     def _take(self) -> Letter | None:

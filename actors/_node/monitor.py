@@ -95,13 +95,13 @@ class Monitor(Actor[CheckHealth]):
     async def _check_store(self) -> None:
         node, read = self._node, self._node.store.database.read
         # The node that was sending them may have died.
-        if await node.threads.read(read, outbox.has_unsent):
+        if await node.threads.call(read, outbox.has_unsent):
             node.alerts.send(Dispatch())
         if node.start_cutoff <= node.clock.now():  # In standby, nothing is meant to start.
             return
         view = node.view()
         find = functools.partial(find_starved, now=self._now(), awake_since=view.awake_since)
-        starved, next_at = await node.threads.read(read, find)
+        starved, next_at = await node.threads.call(read, find)
         for each in starved:
             if each.queue not in self._starved:
                 node.store_actor.send(

@@ -62,8 +62,8 @@ class Node:
             packing=self.store.packing,
             intake=Intake(self.store.packing, settings.carry, imports=True),
             shutdown=self.shutdown,
-            get_scheduler=get_scheduler,
-            on_progress=self._on_progress,
+            scheduler=get_scheduler,
+            watch_progress=self._on_progress,
             change=lambda change: self.store_actor.ask(change),
             shared=settings.shared,
             middleware=settings.middleware,
@@ -112,10 +112,10 @@ class Node:
     def on_loop(self) -> bool:
         return trio.lowlevel.in_trio_run() and trio.lowlevel.current_trio_token() is self.trio_token
 
-    def should_prune(self, now: datetime, *, looking: bool) -> bool:
-        """Whether pruning is due. `looking` means that somebody is about to read the store."""
+    def should_prune(self, now: datetime, *, before_read: bool) -> bool:
+        """Whether pruning is due. `before_read` means that somebody is about to read the store."""
         status = self.store_status
-        if not self.store.database.durable and (looking or status.unpruned >= PRUNE_AFTER_RUNS):
+        if not self.store.database.durable and (before_read or status.unpruned >= PRUNE_AFTER_RUNS):
             return bool(status.unpruned) or now != status.pruned_at
         # The distance counts both ways, or a clock that was set back would hold pruning up.
         return status.is_pruning or abs(now - status.pruned_at) >= self._prune_every

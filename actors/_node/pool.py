@@ -95,7 +95,7 @@ class WarmProcesses:
     def _needs_replacing(self, process: TaskProcess) -> bool:
         """Whether the process is unusable, or past `max_runs` or `max_memory`."""
         max_runs, max_memory = self._settings.max_runs, self._settings.max_memory
-        if process.reply is None or process.reply.is_spoilt or process.runs == max_runs:
+        if process.reply is None or process.reply.is_exiting or process.runs == max_runs:
             return True
         if max_memory is None or (used := resident_bytes(process.pid)) <= max_memory:
             return False

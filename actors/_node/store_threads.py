@@ -58,7 +58,7 @@ class StoreThreads:
         else:
             function()
 
-    async def read(
+    async def call(
         self,
         function: Callable[[*Args], T],
         *args: *Args,

@@ -42,14 +42,13 @@ class TaskActor(Actor[object]):
         self._group = group
 
     def started(self) -> None:
-        if (mailbox := self.mailbox)._deferred:
+        if self.mailbox.has_deferred:
             self._holder = InstanceHolder(self._node, self)
             self._set_busy(True)
-        elif mail := mailbox._mail:
-            # Start the first run at once, without waiting for the dispatcher.
-            if len(mail) == 1 and type(start := mail[0]) is m.Start:
-                mailbox._mail = None
-                self._on_start(start)
+        elif start := self.mailbox._take_if_alone(m.Start):  # A run need not wait for a turn.
+            self._on_start(start)
+            return
+        elif self.mailbox.unread:
             return
         self._node.store_actor.send(m.Reread([self.mailbox.name]))
 
@@ -115,7 +114,7 @@ class TaskActor(Actor[object]):
 
     def _jobs_done(self) -> None:
         mailbox = self.mailbox
-        if self._attempts or self._holder or self._busy or self._idle or mailbox._mail:
+        if self._attempts or self._holder or self._busy or self._idle or mailbox.unread:
             self._reconcile()
         else:  # This is the fast path, which most runs take.
             self._node.directory.remove(mailbox, lasts=True)

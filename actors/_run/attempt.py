@@ -21,7 +21,7 @@ from actors._codec.packing import MemoryPacking
 from actors._codec.typed import dump_result
 from actors._engine.finishing import NO_EFFECTS, NO_FAULT, Effects, Fault, Finish, Replayed
 from actors._engine.runs import Run
-from actors._engine.steps import Stretch
+from actors._engine.steps import StepReport
 from actors._errors import Snooze, StepMismatch, TaskTimeout, UnstorableResult
 from actors._model.enums import Outcome
 from actors._model.failure import describe, release_locals, trace
@@ -118,7 +118,7 @@ class Attempt:
     output: Output | None = None  # Set if the task runs outside this process.
     link: Link | None = None  # Set once the run may make durable calls.
     _runner: DurableRunner | None = None  # Set at the first durable call.
-    _stretch: Stretch | None = None
+    _step_report: StepReport | None = None
     _replay: trio.CancelScope | None = None  # Set if the run only replays, to find undos.
     _ctx: Context | None = None
     _timer: trio.CancelScope | None = None  # Set if the task has a timeout.
@@ -186,7 +186,7 @@ class Attempt:
     @property
     def is_waiting(self) -> bool:
         """Whether the run ended in a durable wait, after which the job resumes."""
-        return self._stretch is not None and bool(self._stretch.waits)
+        return self._step_report is not None and bool(self._step_report.waits)
 
     @property
     def is_unwinding(self) -> bool:
@@ -237,8 +237,8 @@ class Attempt:
         # A replay that a shutdown cuts short is left for another node to repeat.
         ending = Finish if being_cancelled() else Replayed
         now = self.host.clock.now()
-        stretch = self._stretch and Stretch(self._stretch.unsaved)
-        return ending(self.task_id, self.run, Outcome.CANCELLED, now, stretch=stretch)
+        step_report = self._step_report and StepReport(self._step_report.unsaved)
+        return ending(self.task_id, self.run, Outcome.CANCELLED, now, step_report=step_report)
 
     def _end_replay_soon(self) -> None:
         if self._replay is not None:
@@ -289,7 +289,7 @@ class Attempt:
         if self._runner is None:
             return None
         await self._runner.close()
-        self._stretch = self._runner.journal.stretch(error)
+        self._step_report = self._runner.journal.step_report(error)
         return self._runner.journal.ending
 
     async def _end_body(self) -> None:
@@ -398,11 +398,11 @@ class Attempt:
         else:
             self.link = link = self._new_link()
             self._effects = await run_in_process(
-                host, self.run, self.ctx, output, link, self._take_stretch, self._timer
+                host, self.run, self.ctx, output, link, self._take_step_report, self._timer
             )
 
-    def _take_stretch(self, stretch: Stretch) -> None:
-        self._stretch = stretch
+    def _take_step_report(self, step_report: StepReport) -> None:
+        self._step_report = step_report
 
     def _keep_result(self, returned: object, function: Callable[..., object]) -> None:
         try:
@@ -476,7 +476,7 @@ class Attempt:
         now = self.host.clock.now()
         output = None if self.output is None else self.output.text
         ending = self.run.task_id, self.run, outcome, now
-        return Finish(*ending, fault, effects, delay, None, output, True, self._stretch)
+        return Finish(*ending, fault, effects, delay, None, output, True, self._step_report)
 
 
 def _fault(error: BaseException) -> Fault:

@@ -53,8 +53,9 @@ class Host:
     packing: Packing
     intake: Intake
     shutdown: Shutdown
-    get_scheduler: Callable[[], Any]
-    on_progress: Callable[[Context], None]
+    scheduler: Callable[[], Any]
+    # Begins to pass on the progress that a context reports. Any thread may call it.
+    watch_progress: Callable[[Context], None]
     # Writes a change to the store.
     change: Callable[[Change], Awaitable[Any]]
     waits_for_store: bool = True  # Whether saving a step is retried for as long as the store fails.
@@ -83,12 +84,6 @@ class Host:
     @property
     def stopping(self) -> bool:
         return self.shutdown.begun
-
-    def scheduler(self) -> Any:
-        return self.get_scheduler()
-
-    def watch_progress(self, ctx: Context) -> None:
-        self.on_progress(ctx)
 
     def dump_message(self, message: object) -> str:
         return dump_message(message)

@@ -13,7 +13,7 @@ from actors import After, Command, Once, Schedule, TaskInfo
 from actors._run.users import User
 from actors._schedules.built_in import is_built_in
 from actors._schedules.search import following
-from actors._service.config.file import sqlite_file
+from actors._service.paths import sqlite_file
 from actors._service.plan import Declaration
 from actors._service.problems import Problem
 from actors._service.stored import StoredTask

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from actors import TaskSpec
-from actors._service.crontab.ids import Line, kept_ids
+from actors._service.crontab_ids import Line, kept_ids
 from actors._service.problems import Problem, place
 from actors._service.stored import StoredTask
 

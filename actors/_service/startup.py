@@ -8,13 +8,7 @@ from typing import Any
 import attrs
 
 from actors._service import logs
-from actors._service.config.file import (
-    DEFAULT_CONFIG,
-    SERVICE_KEYS,
-    TASK_TABLES,
-    Location,
-    path_from,
-)
+from actors._service.config.file import DEFAULT_CONFIG, SERVICE_KEYS, TASK_TABLES, Location
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.source import ConfigSource
 from actors._service.config.table import Table
@@ -23,6 +17,7 @@ from actors._service.folder.importing import DEFAULT_FOLDER, DEFAULT_PREFIX, add
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.handover import Orders
 from actors._service.log_dir import LogDir
+from actors._service.paths import path_from
 from actors._service.problems import Problem
 from actors._service.project import current_project
 from actors._service.reading import Wait

@@ -11,7 +11,7 @@ from actors._engine.definitions import Definitions
 from actors._engine.holds import Hold
 from actors._engine.queries import TaskFilter
 from actors._engine.views import read_views
-from actors._service.config.file import sqlite_file
+from actors._service.paths import sqlite_file
 
 
 class StoredTask(NamedTuple):

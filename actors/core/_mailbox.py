@@ -10,6 +10,7 @@ from actors._errors import ActorsError
 from actors.core._dispatcher import Line
 
 M = TypeVar("M")
+T = TypeVar("T")
 
 
 class ActorStopped(ActorsError):
@@ -125,6 +126,13 @@ class Mailbox(Generic[M]):
     def _take_turn(self) -> None:
         """Hand the next message, or batch, to the actor."""
         raise NotImplementedError
+
+    def _take_if_alone(self, kind: type[T]) -> T | None:
+        """Take out the unread mail, if that is a single message of this kind."""
+        if (mail := self._mail) and len(mail) == 1 and type(message := mail[0]) is kind:
+            self._mail = None
+            return message
+        return None
 
     def _pop(self, mail: deque[Any] | list[Any]) -> Any:
         if isinstance(mail, list):  # A list is cheaper for one message, and a deque for many.

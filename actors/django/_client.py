@@ -8,7 +8,7 @@ from asgiref.sync import sync_to_async
 from django.db import DEFAULT_DB_ALIAS, connections
 
 from actors._api.async_client import AsyncClient
-from actors._api.client import Client, _Direct, connect, without_waiting
+from actors._api.client import Client, StoreClient, connect, without_waiting
 from actors._db.callers.link import Link
 from actors._db.callers.recognising import Caller
 from actors._db.urls import database_on
@@ -38,7 +38,7 @@ class _DjangoCaller(Caller):
         return Caller(connection.connection, awaited=False).borrow()
 
 
-class _OnDatabase(_Direct):
+class _OnDatabase(StoreClient):
     _caller: _DjangoCaller
 
     async def _run(self, work: Callable[[], T]) -> T:
@@ -60,15 +60,15 @@ class _ProjectClient(Client):
         return "<Client of the Django project>"
 
     @property
-    def _async(self) -> _Direct:  # type: ignore[override]
+    def _async(self) -> StoreClient:  # type: ignore[override]
         alias = _settings.database_alias()
-        direct = (
+        client = (
             _on_store(_settings.store())
             if alias is None
             else _on_database(alias, _settings.may_have_tables(alias))
         )
-        direct._intake.carry = Carry(_settings.imported("carry"))
-        return direct
+        client._intake.carry = Carry(_settings.imported("carry"))
+        return client
 
 
 client: Client = _ProjectClient()
@@ -77,12 +77,12 @@ client: Client = _ProjectClient()
 class _InViewThread(AsyncClient):
     """The dashboard's client, whose calls go back to the view's thread and its connection."""
 
-    def __init__(self, direct: _Direct) -> None:
-        super().__init__(direct._database, direct._caller, direct._intake.carry)
-        self._direct = direct
+    def __init__(self, client: StoreClient) -> None:
+        super().__init__(client._database, client._caller, client._intake.carry)
+        self._client = client
 
     async def _run(self, work: Callable[[], T]) -> T:
-        return await sync_to_async(lambda: without_waiting(lambda: self._direct._run(work)))()
+        return await sync_to_async(lambda: without_waiting(lambda: self._client._run(work)))()
 
 
 _in_view_thread = functools.cache(_InViewThread)
@@ -94,13 +94,13 @@ def async_client() -> AsyncClient:
 
 
 @functools.cache
-def _on_database(alias: str, create: bool) -> _Direct:
+def _on_database(alias: str, create: bool) -> StoreClient:
     caller = _DjangoCaller(alias)
     return _OnDatabase(database_on(caller, create=create, notify=True), caller, Carry())
 
 
 @functools.cache
-def _on_store(store: Any) -> _Direct:
+def _on_store(store: Any) -> StoreClient:
     return connect(store)._async
 
 

@@ -16,7 +16,7 @@ from actors._db.tables import StepKind, StepRow
 from actors._engine.children import CollectResults, StartChildren
 from actors._engine.routes import digest
 from actors._engine.runs import Lease, Run
-from actors._engine.steps import Receive, SaveSteps, StepChange, Stretch, key_of
+from actors._engine.steps import Receive, SaveSteps, StepChange, StepReport, key_of
 from actors._errors import Snooze, StepMismatch, UnstorableResult, chain_of
 from actors._model.times import micros, span
 from actors._run.durable.errors import dump_step_error, error_of
@@ -89,10 +89,10 @@ class Journal:
         if ending := self.ending:
             raise ending
 
-    def stretch(self, error: BaseException | None) -> Stretch:
+    def step_report(self, error: BaseException | None) -> StepReport:
         """Summarise the run for the store. The steps that caused `error` are to run again."""
         forgotten = {self._raised[id(e)][1] for e in chain_of(error) if id(e) in self._raised}
-        return Stretch(
+        return StepReport(
             unsaved=list(self._unsaved.values()),
             waits=() if self._mismatch else self.waits.unwound_for,
             forgotten=self._mismatched_calls if self._mismatch else forgotten,

@@ -1,1 +1,1 @@
-"""Tasks in processes of their own: for one run, or kept warm in a pool."""
+"""The node's side of tasks in processes: for one run, or kept warm in a pool."""

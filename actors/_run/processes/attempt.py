@@ -14,7 +14,7 @@ from actors._clock import thread_at_work
 from actors._codec.packing import DURABLE
 from actors._engine.finishing import Effects
 from actors._engine.runs import Lease, Run
-from actors._engine.steps import Stretch, key_of
+from actors._engine.steps import StepReport, key_of
 from actors._errors import ProcessFailed, Snooze
 from actors._resources import describe_exit
 from actors._run.durable.link import StoreLink
@@ -41,7 +41,7 @@ async def run_in_process(
     ctx: Context,
     output: Output,
     link: StoreLink,
-    take_stretch: Callable[[Stretch], None],
+    take_step_report: Callable[[StepReport], None],
     timer: trio.CancelScope | None,
 ) -> Effects:
     """Make the run in a process of the pool or in a new one. Return its effects, or raise."""
@@ -53,10 +53,10 @@ async def run_in_process(
             with thread_at_work(host.clock):
                 await process.run(request, ctx, link, output, on_loaded)
         finally:  # A process that was cancelled has undos to hand in too.
-            if (reply := process.reply) and reply.stretch:
-                take_stretch(reply.stretch)
+            if (reply := process.reply) and reply.step_report:
+                take_step_report(reply.step_report)
             elif link.is_used:
-                take_stretch(Stretch(cut_short=True))
+                take_step_report(StepReport(cut_short=True))
     effects = _outcome(run, reply or Reply(), process.exit)
     if effects.state and host.packing.is_in_memory:
         return replace(effects, state=(host.packing.pack(DURABLE.unpack(*effects.state), "state"),))
@@ -141,7 +141,7 @@ def _loaded_sources() -> dict[str, tuple[str, str]]:
 
 
 def _outcome(run: Run, reply: Reply, ending: Exit | Exception | None) -> Effects:
-    if reply.stretch is not None and reply.stretch.waits:
+    if reply.step_report is not None and reply.step_report.waits:
         raise Waiting
     if reply.snooze is not None:
         raise Snooze(reply.snooze)

@@ -33,7 +33,7 @@ import sys
 sys.path.append(sys.argv[1])
 from actors._imports import permanent_imports
 with permanent_imports():
-    from actors._run.processes.child import main
+    from actors._run.child.main import main
 main()
 """
 
@@ -133,7 +133,7 @@ class TaskProcess:
             try:
                 await self._send(request, writing)
                 await self._replied.wait()
-                if request.is_last or self.reply is None or self.reply.is_spoilt:
+                if request.is_last or self.reply is None or self.reply.is_exiting:
                     await self.ended.wait()
             finally:
                 self._listeners = {}

@@ -15,7 +15,7 @@ from msgspec import Struct
 from actors._codec.addition import dump_addition, load_addition
 from actors._engine.finishing import Effects
 from actors._engine.runs import Lease, Saved
-from actors._engine.steps import Stretch
+from actors._engine.steps import StepReport
 from actors._tasks.context import Inputs
 from actors._tasks.spec import Addition
 
@@ -64,5 +64,5 @@ class Reply(Struct, frozen=True):
     effects: Effects | None = None
     snooze: timedelta | None = None
     error: tuple[dict[str, Any], str] | None = None  # The result of `dump_error`, and a traceback.
-    stretch: Stretch | None = None
-    is_spoilt: bool = False  # The process is about to exit.
+    step_report: StepReport | None = None
+    is_exiting: bool = False  # The process is about to exit.

@@ -21,9 +21,9 @@ from actors._service.commands.flags import (
     folder_and_prefix,
 )
 from actors._service.commands.output import print_table
-from actors._service.config.file import sqlite_file
 from actors._service.config.options import checked_store
 from actors._service.declaring import undeclared_upstreams
+from actors._service.paths import sqlite_file
 from actors._service.reading import Wait
 from actors._service.reloading import Reloader
 from actors._service.startup import Assembly, assemble

@@ -13,7 +13,8 @@ from actors import Client, RunRecord, Status
 from actors._model.excerpt import Excerpt
 from actors._service.commands.flags import key_flag, log_dir_flag, task_id_argument, with_client
 from actors._service.commands.output import run_summary
-from actors._service.config.file import Location, path_from
+from actors._service.config.file import Location
+from actors._service.paths import path_from
 from actors._service.text import one_line, stream
 
 POLL_INTERVAL = 0.25

@@ -1,11 +1,11 @@
 """Finding and reading actors.toml. Every subcommand does so, so this module imports little."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from actors._service.paths import path_from, sqlite_file
 from actors._service.problems import EMPTY, ConfigError, Problem, is_blank, why_unreadable
 from actors._values import suggestion
 
@@ -43,26 +43,12 @@ def read_toml(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     raise ConfigError([Problem(path, message, stops_start=True)])
 
 
-def path_from(base: Path, path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.abspath(base / os.path.expanduser(path)))
-
-
 def store_from(base: Path, url: object) -> str:
     """Return the URL, with the path of a SQLite file made absolute from `base`."""
     if not isinstance(url, str):  # The message leaves out the value, which may hold a password.
         raise TypeError("store must be a URL in quotes, such as 'sqlite:///actors.db'")
     file = sqlite_file(url, base)
     return url if file is None else f"sqlite:///{file}"
-
-
-def sqlite_file(store: object, base: Path = Path()) -> Path | None:
-    """Return the file that a SQLite URL names, or `None` for any other store."""
-    if not isinstance(store, str):
-        return None
-    scheme, _, file = store.strip().partition(":///")
-    if scheme.lower().partition("+")[0] != "sqlite" or file in ("", ":memory:"):
-        return None
-    return path_from(base, file)
 
 
 @attrs.frozen

@@ -10,9 +10,10 @@ from actors import Group, Pool, StoreError, connect, open_scheduler
 from actors._formats.keys import Convert, as_is, as_list, text
 from actors._service import logs
 from actors._service.config.converters import address, choice, imported, names
-from actors._service.config.file import SCHEDULER_KEYS, TOP_KEYS, path_from, store_from
+from actors._service.config.file import SCHEDULER_KEYS, TOP_KEYS, store_from
 from actors._service.config.table import Table
 from actors._service.folder.importing import add_to_path
+from actors._service.paths import path_from
 from actors._service.problems import lines_of, place, reason
 
 GROUP_KEYS = ("concurrency", "strategy", "max_restarts", "within")

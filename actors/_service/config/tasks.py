@@ -12,9 +12,10 @@ from actors._formats import schedules
 from actors._formats.keys import Convert, as_is, inline, meant_by, text
 from actors._formats.options import OPTION_KEYS, option_value
 from actors._service.config.calendars import named_calendars, read_calendars
-from actors._service.config.file import TOP_KEYS, path_from
+from actors._service.config.file import TOP_KEYS
 from actors._service.config.table import Table
 from actors._service.lint import unexpanded
+from actors._service.paths import path_from
 from actors._service.plan import Declaration, Plan
 from actors._service.problems import Problem
 from actors._service.reading import StillImporting

@@ -17,7 +17,7 @@ from actors._service.config.converters import imported
 from actors._service.config.table import Table
 from actors._service.config.tasks import read_tasks
 from actors._service.crontab import syntax
-from actors._service.crontab.ids import Line, new_ids
+from actors._service.crontab_ids import Line, new_ids
 from actors._service.lint import unexpanded
 from actors._service.plan import Plan
 from actors._service.problems import EMPTY, Problem, is_blank, why_unreadable

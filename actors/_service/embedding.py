@@ -1,21 +1,25 @@
-"""A config file, for a program that embeds the scheduler."""
+"""A config file or a folder of task files, for a program that embeds the scheduler."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from actors import TaskSpec
 from actors._service.at_start import StartingRuns
-from actors._service.config.file import DEFAULT_CONFIG, path_from
+from actors._service.config.file import DEFAULT_CONFIG
 from actors._service.config.options import scheduler_options, service_settings
 from actors._service.config.source import ConfigSource
 from actors._service.config.table import Table
 from actors._service.crontab.source import CONCURRENCY, Crontab, CrontabSource
-from actors._service.folder.importing import DEFAULT_PREFIX, add_to_path
+from actors._service.folder.importing import DEFAULT_FOLDER, DEFAULT_PREFIX, add_to_path
 from actors._service.folder.source import FolderSource, check_folder
 from actors._service.log_dir import LogDir
+from actors._service.paths import path_from
 from actors._service.problems import ConfigError
 from actors._service.reading import Wait
 from actors._service.reloading import Reloader, Source
+from actors._tasks.task import TaskLike
 
 
 def load_config(path: str | os.PathLike[str] = DEFAULT_CONFIG) -> dict[str, Any]:
@@ -51,3 +55,24 @@ def load_config(path: str | os.PathLike[str] = DEFAULT_CONFIG) -> dict[str, Any]
     if starting.ids:
         plugins.append(starting)
     return options | ({"plugins": plugins} if plugins else {})
+
+
+def load_folder(
+    path: str | os.PathLike[str] = DEFAULT_FOLDER,
+    prefix: str = DEFAULT_PREFIX,
+    *,
+    reload: bool = True,
+    also: Iterable[TaskLike | TaskSpec] = (),
+) -> Reloader:
+    """Import the files whose names begin with `prefix`, and return a plug-in that declares them.
+
+    The plug-in declares all of the app's tasks, so pass your others as `also` and not as `tasks=`.
+    A folder that does not exist raises `ValueError`. A bad file does not: see `problems`.
+    """
+    if not isinstance(prefix, str):
+        raise TypeError(f"prefix must be text, not {prefix!r}")
+    folder = path_from(Path(), path)
+    if problems := check_folder(folder):
+        raise ConfigError(problems)
+    specs = [each if isinstance(each, TaskSpec) else TaskSpec(each) for each in also]
+    return Reloader([FolderSource(folder, prefix)], Wait.INLINE, specs, reload=reload)

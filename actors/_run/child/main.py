@@ -30,12 +30,12 @@ from actors._loops.signals import receiving
 from actors._model.enums import Outcome
 from actors._model.failure import trace
 from actors._run.attempt import Attempt, CancelReason, Failed
+from actors._run.child.importing import load, load_carry
+from actors._run.child.streams import Streams
 from actors._run.error_codec import dump_error
 from actors._run.host import Host
 from actors._run.instance import Instance
-from actors._run.processes.importing import load, load_carry
 from actors._run.processes.protocol import Environment, Reply, Request
-from actors._run.processes.streams import Streams
 from actors._run.progress import storable_progress
 from actors._run.shutdown import Shutdown
 from actors._tasks.code import code_of
@@ -75,7 +75,7 @@ class _Child:
                 try:
                     target = load(request.code, request.environment)
                 except Exception as error:
-                    self._reply(Reply(error=(dump_error(error), trace(error)), is_spoilt=True))
+                    self._reply(Reply(error=(dump_error(error), trace(error)), is_exiting=True))
                     return
                 self._loaded[request.code] = target, request.environment
                 self._channel.send_blocking("loaded")
@@ -94,7 +94,7 @@ class _Child:
                 nursery.start_soon(self._cancel_on_term, signals, send)
                 while True:
                     reply = await self._run(host, request)
-                    self._reply(replace(reply, is_spoilt=self._is_terminated))
+                    self._reply(replace(reply, is_exiting=self._is_terminated))
                     following = None if request.is_last else await requests.receive()
                     if following is None or following.environment is not None:
                         break
@@ -134,9 +134,9 @@ class _Child:
             packing=DURABLE,
             intake=Intake(DURABLE, load_carry(target, environment), imports=True),
             shutdown=Shutdown(0),
-            get_scheduler=_NoScheduler,
+            scheduler=_NoScheduler,
             change=self._link.ask,
-            on_progress=self._report_progress,
+            watch_progress=self._report_progress,
             middleware=[find(name)() for name in environment.middleware],
         )
 
@@ -214,9 +214,9 @@ def _run_of(request: Request, target: object) -> Run:
 def _reply_for(result: Finish | Failed) -> Reply:
     if isinstance(result, Failed):
         error = dump_error(result.error), result.finish.fault.traceback or ""
-        return Reply(error=error, stretch=result.finish.stretch)
+        return Reply(error=error, step_report=result.finish.step_report)
     effects = result.effects if result.outcome is Outcome.SUCCEEDED else None
-    return Reply(effects, result.delay, stretch=result.stretch)
+    return Reply(effects, result.delay, step_report=result.step_report)
 
 
 class _RemoteLink:

@@ -1,0 +1,1 @@
+"""What runs inside a process that a node has started for tasks."""
