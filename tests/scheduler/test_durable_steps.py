@@ -331,11 +331,17 @@ class Declined(Exception):
         self.status, self.response = status, object()
 
 
+def not_found():
+    # From Python 3.14 on, an HTTPError warns unless it is closed.
+    with urllib.error.HTTPError("/", 404, "Not Found", {}, None) as error:
+        return error
+
+
 ERRORS = {
     "file": (lambda: FileNotFoundError(2, "No such file", "a.txt"), "filename"),
     "json": (lambda: json.JSONDecodeError("Expecting value", "{", 1), "pos"),
     "own": (lambda: Declined(402), "status"),
-    "http": (lambda: urllib.error.HTTPError("/", 404, "Not Found", {}, None), "code"),
+    "http": (not_found, "code"),
     "group": (lambda: ExceptionGroup("both", [KeyError(1), ValueError("x", 2)]), "message"),
 }
 

@@ -12,7 +12,9 @@ from tests.service.helpers import AT_ONCE, HOURLY, counter, task, workers_of
 A, B = "schedules/schedule_a.py", "schedules/schedule_b.py"
 
 IMPATIENT = """
+from actors._engine import outbox
 from actors._service import cli, handover, parent
+outbox.PAUSES = (0,)  # A slow machine raises more alerts, and the fourth would wait a minute.
 handover.SLOW_START, parent.KILL_AFTER = {}, 1
 cli.main(["run"])
 """
