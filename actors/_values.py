@@ -82,6 +82,9 @@ def _as_timedelta(value: Duration) -> timedelta:
     except ValueError:
         # A comma or an "and" may follow a unit, as in "1 hour, 5 minutes and 3 seconds".
         text = re.sub(r"(?<=[a-z])(,?\s+and\s|,)(?=\s*\d)", "", value.lower())
+    # Without its space, "1 5m" would be 15 minutes. durationpy takes "mm" for 30 days.
+    if re.search(r"[\d.]\s+[\d.]|m\s*m", text):
+        raise ValueError
     text = re.sub("[a-z]+", _unit_symbol, "".join(text.split()))
     if (span := durationpy.from_str(text)).days < 10_000:
         return span

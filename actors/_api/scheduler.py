@@ -30,7 +30,7 @@ from actors._engine.carry import Carry
 from actors._engine.editing import Declare
 from actors._engine.history import Endings
 from actors._engine.queues import queued_by_group
-from actors._engine.routes import Mode, Route
+from actors._engine.routes import Route, RouteFlag
 from actors._engine.transaction import Change
 from actors._errors import ActorsError, SchedulerClosed, StoreError
 from actors._forks import reset_after_fork
@@ -348,7 +348,9 @@ class Scheduler(Commands):
         node = self._node
 
         def is_ours(route: Route) -> bool:
-            is_routed_here = route.mode & Mode.INCOMPLETE or node.settings.routing.runs(route.group)
+            is_routed_here = route.mode & RouteFlag.INCOMPLETE or node.settings.routing.runs(
+                route.group
+            )
             return bool(is_routed_here) and route.needs not in node.store.lacking
 
         queued = queued_by_group(session, micros(node.due_by()), is_ours)

@@ -12,7 +12,7 @@ from actors._engine import jobs, linking
 from actors._engine.carry import CARRIED
 from actors._engine.firing import STALE, resumed_at, timetable_of, without_spread
 from actors._engine.holds import Hold, add_hold, remove_holds
-from actors._engine.settling import describe
+from actors._engine.settling import fill_derived_columns
 from actors._engine.transaction import Change, Transaction, next_serial
 from actors._model.times import micros, moment, optional_micros
 from actors._schedules import After, Once, OnDemand, Schedule
@@ -201,7 +201,7 @@ def _put_task(tx: Transaction, addition: Addition, *, allow_expired: bool = Fals
     task.carried = None if is_once or not addition.headers else addition.headers.get(CARRIED)
     # Store the schedule even if it compares equal, since the old one may be unreadable here.
     task.schedule = tx.packing.pack_schedule(addition.schedule)
-    describe(tx, task, definition, addition.schedule)
+    fill_derived_columns(tx, task, definition, addition.schedule)
     if reschedules:
         # A declared task whose end has passed must not keep its app from starting.
         allow_expired |= definition.app is not None and bool(getattr(addition.schedule, "end", 0))

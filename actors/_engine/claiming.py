@@ -11,7 +11,7 @@ from actors._db.tables import JOBS, STEPS, TASKS, JobRow, Row, State, StepRow, T
 from actors._engine import addressed, firing, jobs, mail
 from actors._engine.joins import join_of
 from actors._engine.limits import Admission
-from actors._engine.routes import Mode, Route, parse, spell
+from actors._engine.routes import Route, RouteFlag, decode_route, encode_route
 from actors._engine.runs import Addressee, Run, Saved
 from actors._engine.steps import key_of
 from actors._engine.transaction import Transaction
@@ -36,13 +36,13 @@ class Capacity(Struct, frozen=True):
     tokens: int
     group_tokens: Mapping[str, int] = {}  # The free tokens of each group that has a limit.
     busy: Set[str] = frozenset()  # The tasks whose actors cannot begin a run just now.
-    allows_apart: bool = True  # Whether the node can start a job that has `Mode.APART`.
+    allows_apart: bool = True  # Whether the node can start a job that has `RouteFlag.APART`.
     processes: int = 1  # How many processes of the pool are free, or can be started.
 
     def tokens_for(self, route: Route) -> int:
-        if route.mode & Mode.APART and not self.allows_apart:
+        if route.mode & RouteFlag.APART and not self.allows_apart:
             return 0
-        of_pool = self.processes if route.mode & Mode.POOLED else self.tokens
+        of_pool = self.processes if route.mode & RouteFlag.POOLED else self.tokens
         return min(self.tokens, self.group_tokens.get(route.group, self.tokens), of_pool)
 
     def after_start(self, route: Route) -> "Capacity":
@@ -50,8 +50,8 @@ class Capacity(Struct, frozen=True):
         groups = self.group_tokens
         if route.group in groups:
             groups = {**groups, route.group: groups[route.group] - 1}
-        allows_apart = self.allows_apart and not route.mode & Mode.APART
-        processes = self.processes - bool(route.mode & Mode.POOLED)
+        allows_apart = self.allows_apart and not route.mode & RouteFlag.APART
+        processes = self.processes - bool(route.mode & RouteFlag.POOLED)
         return Capacity(self.tokens - 1, groups, self.busy, allows_apart, processes)
 
 
@@ -66,7 +66,7 @@ class _TaskContent(Row):
 
 def highest_ranking(route: Route) -> int:
     """The largest ranking in a queue. With it, a search can stop before the jobs not yet due."""
-    return 2**31 if route.mode & Mode.RANKED else 0
+    return 2**31 if route.mode & RouteFlag.RANKED else 0
 
 
 def run_of(
@@ -93,8 +93,8 @@ def run_of(
         tx.now,
         job.plain,
         job.headers,
-        bool(route.mode & Mode.APART),
-        bool(route.mode & Mode.POOLED),
+        bool(route.mode & RouteFlag.APART),
+        bool(route.mode & RouteFlag.POOLED),
         job.parent,
     )
 
@@ -151,7 +151,7 @@ class Claiming:
         self._tx.lock(
             job.task_id
             for job in (*candidates[-self.free.tokens - len(self._busy) :], *parked)
-            if parse(job.route).mode & Mode.CHECKED
+            if decode_route(job.route).mode & RouteFlag.CHECKED
         )
         while self.free.tokens and not (admission and admission.cut_short):
             limited = admission.best() if admission else None
@@ -175,19 +175,21 @@ class Claiming:
         """Lock the first jobs of each queue. The best comes last, ready to be popped."""
         tx, count, found = self._tx, self.free.tokens + len(self._busy), list[JobRow]()
         for ranked, seek in ((False, _UNRANKED), (True, READY_JOBS)):
-            queues = [spell(each)[1] for each in routes if bool(highest_ranking(each)) == ranked]
+            queues = [
+                encode_route(each)[1] for each in routes if bool(highest_ranking(each)) == ranked
+            ]
             found += tx.session.first_of_each(seek, queues, tx.due_by, limit=count, lock=Lock.SKIP)
         self.has_more = len(found) >= count
         return sorted(found, key=IN_ORDER, reverse=True)
 
     def _try_start(self, job: JobRow) -> bool:
-        if not self.free.tokens_for(route := parse(job.route)):
+        if not self.free.tokens_for(route := decode_route(job.route)):
             return False
         if busy := [each for each in (job.task_id, job.actor) if each and each in self._busy]:
             self.passed_over += busy
             return False
         self.tried.append(job.task_id)
-        if not route.mode & Mode.CHECKED:
+        if not route.mode & RouteFlag.CHECKED:
             self._unchecked.append(self._mark_running(job))
         elif not self._start_checked(job):
             return False
@@ -218,7 +220,7 @@ class Claiming:
             *(task.failures, task.definition, task.data, task.state),
         )
         self._actors.append(job.actor)
-        return run_of(self._tx, claimed, self._claim, parse(job.route), job.limits)
+        return run_of(self._tx, claimed, self._claim, decode_route(job.route), job.limits)
 
     def _start_checked(self, candidate: JobRow) -> bool:
         tx = self._tx

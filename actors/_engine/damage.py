@@ -10,7 +10,7 @@ import logging
 from actors._db.heads import READY, SCHEDULED, TIMED_TASKS
 from actors._db.session import Session
 from actors._db.tables import JOBS, TASKS, JobRow, Stage
-from actors._engine.routes import Mode, parse, spell
+from actors._engine.routes import RouteFlag, decode_route, encode_route
 from actors._engine.transaction import Transaction
 
 _STARTED_WITHOUT_TASK = """
@@ -51,11 +51,11 @@ def _repair_row(session: Session, table: str, rowid: int) -> bool:
         logger.error("a row of the task %r is set aside for good: its id is damaged", task_id)
         session.execute(f"UPDATE {table} SET {_SET_ASIDE[table]} WHERE rowid = ?", rowid)
         return True
-    if table == JOBS.name and not parse(route).mode & Mode.RANKED:
+    if table == JOBS.name and not decode_route(route).mode & RouteFlag.RANKED:
         sql = "UPDATE actors_jobs SET ranking = 0 WHERE rowid = ? AND ranking <> 0 RETURNING 1"
         if session.fetch(sql, rowid):
             return True
-    text, queue = spell(parse(route))
+    text, queue = encode_route(decode_route(route))
     sql = f"UPDATE {table} SET route = ?, queue = ? WHERE rowid = ? AND queue <> ?"
     return bool(session.fetch(f"{sql} RETURNING 1", text, queue, rowid, queue))
 

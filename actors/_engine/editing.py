@@ -9,7 +9,7 @@ from actors._db.tables import TaskRow
 from actors._engine import adding, jobs, linking, retiring
 from actors._engine.adding import Add, Start
 from actors._engine.holds import Hold
-from actors._engine.settling import describe
+from actors._engine.settling import fill_derived_columns
 from actors._engine.transaction import TaskChange, Transaction
 from actors._schedules import After, Once, Schedule
 from actors._schedules.once import AtStart
@@ -168,7 +168,7 @@ def _reschedule(
     missed = adding.missed_time(tx, task, definition) if catch_up else None
     adding.leave_schedule(tx, task)
     task.schedule = tx.packing.pack_schedule(schedule)
-    describe(tx, task, definition, schedule)
+    fill_derived_columns(tx, task, definition, schedule)
     adding.enter_schedule(tx, task, addition, missed)
     if type(schedule) is After:
         linking.link(tx, {task.id: None})

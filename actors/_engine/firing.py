@@ -8,8 +8,8 @@ from actors._codec.schedule import Unreadable
 from actors._db.tables import JobRow, State, TaskRow
 from actors._engine import jobs
 from actors._engine.alerts import AlertKind, raise_alert
-from actors._engine.routes import Mode, parse
-from actors._engine.settling import describe, isolate, mail_time
+from actors._engine.routes import RouteFlag, decode_route
+from actors._engine.settling import fill_derived_columns, isolate, mail_time
 from actors._engine.transaction import Transaction
 from actors._model.enums import Dropped, EventKind
 from actors._model.times import ALWAYS, SECOND, micros, moment, optional_micros, span
@@ -67,11 +67,11 @@ def complete(tx: Transaction, task: TaskRow) -> bool:
     if not tx.definitions.can_run(task.definition):
         isolate(tx, task, tx.definitions.problems.get(task.definition, "it has no code"))
         return False
-    if task.route is None or parse(task.route).mode & Mode.INCOMPLETE:
+    if task.route is None or decode_route(task.route).mode & RouteFlag.INCOMPLETE:
         task.definition = tx.definitions.pack(definition)
-        describe(tx, task, definition, schedule)
+        fill_derived_columns(tx, task, definition, schedule)
     elif task.task_group != definition.options.group:
-        describe(tx, task, definition, schedule)
+        fill_derived_columns(tx, task, definition, schedule)
     return True
 
 
@@ -109,7 +109,7 @@ def _adopt_code_schedule(tx: Transaction, task: TaskRow) -> Schedule:
         return stored
     if not tx.packing.same(own, stored):
         task.schedule, task.anchor = tx.packing.pack_schedule(own), task.next_at
-        describe(tx, task, definition, own)
+        fill_derived_columns(tx, task, definition, own)
     return own
 
 

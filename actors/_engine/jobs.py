@@ -10,7 +10,7 @@ from actors._db.tables import ENDED, AttemptRow, JobRow, Stage, State, TaskRow
 from actors._engine.carry import CARRIED
 from actors._engine.holds import passes_holds
 from actors._engine.job_limits import limits_of
-from actors._engine.routes import OPTIONAL, Mode, Route, spell
+from actors._engine.routes import OPTIONAL, Route, RouteFlag, encode_route
 from actors._engine.transaction import ChildEnding, Ending, Transaction
 from actors._model.enums import Dropped
 from actors._model.times import moment
@@ -64,7 +64,7 @@ def _stage_in_line(tx: Transaction, task: TaskRow) -> int:
     return Stage.BACKLOG if full else Stage.OPEN
 
 
-def ask_past_holds(tx: Transaction, task: TaskRow, job: JobRow) -> None:
+def let_pass_holds(tx: Transaction, task: TaskRow, job: JobRow) -> None:
     """Let a job that a user has asked for start despite the current holds and group pause."""
     job.past_hold = task.hold_count if task.holds else None
     job.past_pause = tx.pause_of(tx.definition(task).options.group)
@@ -116,12 +116,12 @@ def route(tx: Transaction, task: TaskRow, job: JobRow) -> None:
     job.ranking = -options.priority
     job.limits = limits_of(definition, data, tx.packing) if complete and options.limit else None
     mode = (
-        (not complete) * Mode.INCOMPLETE
-        | bool(job.limits) * Mode.LIMITED
-        | definition.is_pooled * Mode.POOLED
-        | bool(job.ranking) * Mode.RANKED
+        (not complete) * RouteFlag.INCOMPLETE
+        | bool(job.limits) * RouteFlag.LIMITED
+        | definition.is_pooled * RouteFlag.POOLED
+        | bool(job.ranking) * RouteFlag.RANKED
     )
-    job.route, job.queue = spell(Route(options.group, needs, mode))
+    job.route, job.queue = encode_route(Route(options.group, needs, mode))
 
 
 def end(

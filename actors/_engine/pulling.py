@@ -22,7 +22,7 @@ from actors._engine.claiming import (
 )
 from actors._engine.finishing import Unclaim, suspend
 from actors._engine.limits import Admission, Limits
-from actors._engine.routes import Mode, Route, parse, spell
+from actors._engine.routes import Route, RouteFlag, decode_route, encode_route
 from actors._engine.runs import Lease, Run
 from actors._engine.transaction import Transaction
 from actors._model.failure import describe
@@ -48,7 +48,7 @@ RETRY_LOCKED_AFTER = SECOND // 4
 """How long a node waits before it retries due work that another transaction had locked."""
 
 _FIRST: Position = (-(2**31), ALWAYS, 0)
-_BY_RULES = Mode.CHECKED | Mode.APART
+_BY_RULES = RouteFlag.CHECKED | RouteFlag.APART
 TIMED_TASKS = Seek(TASKS, "wake", "queue", "wake_at <= ?", "wake_at")
 _SCHEDULED_JOBS = Seek(
     JOBS, "wake", "queue", "state = 'scheduled' AND wake_at <= ?", "wake_at, ranking"
@@ -162,9 +162,13 @@ class Pulling:
         ready, waitlists = list[Route](), list[Route]()
         for head in heads:
             if head.kind == "waitlists" and tx.due_by > ALWAYS:
-                waitlists.append(parse(head.route))
+                waitlists.append(decode_route(head.route))
             elif head.kind == "ready" and head.at is not None and head.at <= tx.due_by:
-                ready += [route] if not (route := parse(head.route)).mode & Mode.INCOMPLETE else []
+                ready += (
+                    [route]
+                    if not (route := decode_route(head.route)).mode & RouteFlag.INCOMPLETE
+                    else []
+                )
             for at in (head.at, head.later):
                 if at is not None and at > tx.due_by and head.kind != "waitlists":
                     pulled.wake_at = min(pulled.wake_at, at)
@@ -182,9 +186,11 @@ class Pulling:
     def _serves(self, head: Head) -> bool:
         if head.route is None or head.kind in ("format", "paused"):
             return head.kind in ("limits", "checks", "windows")
-        route = parse(head.route)
+        route = decode_route(head.route)
         # Any node may complete an incomplete row, since its code may name another group.
-        wanted = route.mode & Mode.INCOMPLETE or self._runs_group(route.group, route.past_pause)
+        wanted = route.mode & RouteFlag.INCOMPLETE or self._runs_group(
+            route.group, route.past_pause
+        )
         has_code = bool(wanted) and self._tx.store.has(route.needs)
         return has_code or head.kind == "scheduled"  # Making a scheduled job ready needs no code.
 
@@ -194,7 +200,7 @@ class Pulling:
     def _has_due_work(self, head: Head) -> bool:
         if head.at is None or head.at > self._tx.due_by or head.kind == "waitlists":
             return False
-        return head.kind != "ready" or bool(parse(head.route).mode & Mode.INCOMPLETE)
+        return head.kind != "ready" or bool(decode_route(head.route).mode & RouteFlag.INCOMPLETE)
 
     def _retry_soon(self) -> None:
         self._pulled.wake_at = min(self._pulled.wake_at, self._tx.now + RETRY_LOCKED_AFTER)
@@ -211,7 +217,7 @@ class Pulling:
         tx, progress = self._tx, False
         tx.begin()
         queues = {
-            kind: [spell(parse(head.route))[1] for head in due if head.kind == kind]
+            kind: [encode_route(decode_route(head.route))[1] for head in due if head.kind == kind]
             for kind in {head.kind for head in due}
         }
         if "tasks" in queues:
@@ -277,7 +283,10 @@ class Pulling:
         for task in (tasks := list(self._due_tasks([job.task_id for job in due]))):
             if firing.complete(tx, task):
                 for job in tx.jobs(task):
-                    if job.state != State.RUNNING and parse(job.route).mode & Mode.INCOMPLETE:
+                    if (
+                        job.state != State.RUNNING
+                        and decode_route(job.route).mode & RouteFlag.INCOMPLETE
+                    ):
                         jobs.route(tx, task, job)
         return bool(tasks)
 
@@ -306,7 +315,10 @@ class Pulling:
         # `write_back` admits these calls once their tasks are visited.
         arrived = [job.task_id for job in due if job.is_behind]
         for job in (each for each in due if not each.is_behind):
-            if parse(job.route).mode & Mode.EXPIRES and tx.now - job.due_at > firing.STALE:
+            if (
+                decode_route(job.route).mode & RouteFlag.EXPIRES
+                and tx.now - job.due_at > firing.STALE
+            ):
                 expired.append(job)
             else:
                 (limited if job.limits else ready).append(job)
@@ -335,7 +347,9 @@ class Pulling:
         # One statement can respect only one count, but the pool and each limited group have their
         # own.
         limited = capacity.group_tokens
-        counts = {(r.group if r.group in limited else None, r.mode & Mode.POOLED) for r in ready}
+        counts = {
+            (r.group if r.group in limited else None, r.mode & RouteFlag.POOLED) for r in ready
+        }
         # That statement also skips every job of a paused group, even one that may pass the pause.
         by_rules = any(route.mode & _BY_RULES or route.group in self._paused for route in ready)
         plain = len(counts) == 1 and not by_rules
@@ -354,7 +368,7 @@ class Pulling:
     def _claim_in_sql(self, drain: Drain, exchange: Exchange) -> None:
         tx, capacity, pulled = self._tx, self._pull.capacity, self._pulled
         count = capacity.tokens_for(drain.routes[0])
-        routes = {spell(route)[1]: route for route in drain.routes}
+        routes = {encode_route(route)[1]: route for route in drain.routes}
         queues = [(queue, route.group, highest_ranking(route)) for queue, route in routes.items()]
         node = tx.node
         demand = Demand(
@@ -398,7 +412,7 @@ class Pulling:
         if waitlists and tx.lock_limits():
             limits = Limits(tx)
             admission = Admission(
-                tx, limits, [spell(each)[1] for each in waitlists], capacity.tokens
+                tx, limits, [encode_route(each)[1] for each in waitlists], capacity.tokens
             )
         claiming = Claiming(tx, capacity, self._claim)
         try:

@@ -7,7 +7,7 @@ from actors._db.session import Head, Lock, Session
 from actors._engine.claiming import READY_JOBS
 from actors._engine.limits import OPEN_WAITLISTS, PARKED_JOBS
 from actors._engine.pulling import TIMED_TASKS
-from actors._engine.routes import Mode, Route, parse, spell
+from actors._engine.routes import Route, RouteFlag, decode_route, encode_route
 from actors._engine.views import read_groups
 from actors._model.times import ALWAYS, NEVER, SECOND
 
@@ -32,7 +32,7 @@ def queued_by_group(
     paused = {head.route: head.at for head in heads if head.kind == "paused"}
     found: dict[str, tuple[int, int]] = {}
     for head in heads:
-        if head.kind not in _DUE or not accepts(route := parse(head.route)):
+        if head.kind not in _DUE or not accepts(route := decode_route(head.route)):
             continue
         if paused.get(route.group, route.past_pause) == route.past_pause:
             count, oldest = _count(session, head, route, now)
@@ -47,8 +47,8 @@ def _count(session: Session, head: Head, route: Route, now: int) -> tuple[int, i
 
     That is the head, unless the queue is ranked.
     """
-    source, queue = f"FROM {_DUE[head.kind]} AND queue = ?", spell(route)[1]
-    if head.kind == "ready" and route.mode & Mode.RANKED:
+    source, queue = f"FROM {_DUE[head.kind]} AND queue = ?", encode_route(route)[1]
+    if head.kind == "ready" and route.mode & RouteFlag.RANKED:
         [(count, oldest)] = session.fetch(f"SELECT count(*), min(due_at) {source}", now, queue)
         return count, oldest
     if head.at is None or head.at > now:
@@ -74,15 +74,15 @@ def find_starved(session: Session, now: int, awake_since: int) -> tuple[list[Sta
     for head in session.heads(now):
         if head.kind not in ("tasks", "ready", "waitlists") or head.at is None:
             continue
-        route = parse(head.route)
+        route = decode_route(head.route)
         group = groups.get(route.group)
         if group and group.pause not in (None, route.past_pause):
             continue
         since = max(head.at, awake_since, (group and group.resumed_at) or ALWAYS)
         if since + _STARVED_AFTER > now:
             next_at = min(next_at, since + _STARVED_AFTER)
-        elif first := _first_in(session, head, spell(route)[1], now):
-            found.append(Starved(spell(route)[1], route, head.at, *first))
+        elif first := _first_in(session, head, encode_route(route)[1], now):
+            found.append(Starved(encode_route(route)[1], route, head.at, *first))
     return found, next_at
 
 

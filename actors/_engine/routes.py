@@ -16,7 +16,7 @@ from actors._tasks.definition import Definition
 from actors._tasks.names import name_of
 
 
-class Mode:
+class RouteFlag:
     """Flags for what sets a job apart from a plain one."""
 
     CHECKED = 1  # A rule has to see the job before it starts.
@@ -41,19 +41,21 @@ class Route(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def spell(route: Route) -> tuple[str, int]:
+def encode_route(route: Route) -> tuple[str, int]:
     """The route as it is stored, and the number of its queue."""
     text = json.dumps(route, ensure_ascii=False, separators=(",", ":"))
     return text, digest(text)
 
 
 @functools.lru_cache(maxsize=4096)
-def parse(text: str | None) -> Route:
+def decode_route(text: str | None) -> Route:
     try:
         group, needs, mode, past_pause = json.loads(text or "")
         return Route(str(group), str(needs), int(mode), past_pause and int(past_pause))
     except (TypeError, ValueError):
-        return Route("default", "", Mode.INCOMPLETE)  # Completing the row writes its route anew.
+        return Route(
+            "default", "", RouteFlag.INCOMPLETE
+        )  # Completing the row writes its route anew.
 
 
 def digest(text: str) -> int:

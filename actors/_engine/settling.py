@@ -10,7 +10,15 @@ from actors._codec.schedule import Unreadable
 from actors._db.tables import UNREPAIRED, JobRow, Stage, State, TaskRow
 from actors._engine import jobs
 from actors._engine.holds import Hold, passes_holds
-from actors._engine.routes import ISOLATED, Mode, Route, digest, needs_of, parse, spell
+from actors._engine.routes import (
+    ISOLATED,
+    Route,
+    RouteFlag,
+    decode_route,
+    digest,
+    encode_route,
+    needs_of,
+)
 from actors._engine.transaction import Transaction
 from actors._model.times import NEVER, SECOND, micros, moment, span
 from actors._schedules import After, Once, OnDemand, Schedule
@@ -34,7 +42,9 @@ FIRST_REMINDER = DAY + DAY // 24
 """A little over a day, so that the next run of a daily task has had its chance."""
 
 
-def describe(tx: Transaction, task: TaskRow, definition: Definition, schedule: Schedule) -> None:
+def fill_derived_columns(
+    tx: Transaction, task: TaskRow, definition: Definition, schedule: Schedule
+) -> None:
     """Fill the columns that follow from a definition and a schedule."""
     code = definition.code
     task.code, task.task_group, task.app = code.name, definition.options.group, definition.app
@@ -66,7 +76,7 @@ def isolate(tx: Transaction, task: TaskRow, why: str) -> None:
     task.route = None
     for job in tx.jobs(task):
         if job.state != State.RUNNING:
-            job.route, job.queue = spell(parse(job.route)._replace(needs=task.needs))
+            job.route, job.queue = encode_route(decode_route(job.route)._replace(needs=task.needs))
     tx.store.note_lacking(task.needs, f"the task {task.id!r} cannot run on this node: {why}")
 
 
@@ -137,9 +147,9 @@ def _place_job(
     if job.due_at == NEVER or not any(job is each for each in startable):
         jobs.dequeue(job)
         return
-    options, (group, needs, mode, _) = definition.options, parse(job.route)
-    still_expires = mode & Mode.EXPIRES and job.state == State.SCHEDULED
-    mode &= ~(Mode.CHECKED | Mode.APART | Mode.EXPIRES)
+    options, (group, needs, mode, _) = definition.options, decode_route(job.route)
+    still_expires = mode & RouteFlag.EXPIRES and job.state == State.SCHEDULED
+    mode &= ~(RouteFlag.CHECKED | RouteFlag.APART | RouteFlag.EXPIRES)
     if (
         len(startable) > 1
         or options.overlap is Overlap.ALLOW
@@ -147,17 +157,17 @@ def _place_job(
         or (task.mail or job.inbox or task.join_id is not None or job.pinned or job.has_steps)
         or job.held
     ):
-        mode |= Mode.CHECKED
+        mode |= RouteFlag.CHECKED
     if task.losses >= LOSSES_BEFORE_APART:
-        mode |= Mode.APART
+        mode |= RouteFlag.APART
     if (
         options.catch_up is CatchUp.SKIP
         and job.number == task.own
         and not (job.attempt or job.actor)
     ):
         is_new = job.state == State.BLOCKED and job.due_at == tx.now
-        mode |= Mode.EXPIRES if still_expires or is_new or job.due_at > tx.now else 0
-    job.route, job.queue = spell(Route(group, needs, mode, job.past_pause))
+        mode |= RouteFlag.EXPIRES if still_expires or is_new or job.due_at > tx.now else 0
+    job.route, job.queue = encode_route(Route(group, needs, mode, job.past_pause))
     if job.state == State.PARKED and job.waitlist == waitlist_of(job) and job.due_at <= tx.now:
         return
     job.waitlist = None
@@ -172,8 +182,10 @@ def _place_job(
 
 def enqueue(tx: Transaction, job: JobRow) -> None:
     """Make the job `ready`, or `scheduled` if a node has to move it on when it falls due."""
-    mode = parse(job.route).mode
-    if mode & (Mode.LIMITED | Mode.EXPIRES) or (mode & Mode.STAGED and job.due_at > tx.now):
+    mode = decode_route(job.route).mode
+    if mode & (RouteFlag.LIMITED | RouteFlag.EXPIRES) or (
+        mode & RouteFlag.STAGED and job.due_at > tx.now
+    ):
         job.state, job.wake_at = State.SCHEDULED, job.due_at
     else:
         job.state, job.wake_at = State.READY, None
@@ -195,9 +207,9 @@ def _set_wake_time(tx: Transaction, task: TaskRow, definition: Definition) -> No
         task.wake_at = task.queue = None
         return
     if task.route is None:
-        mode = Mode.INCOMPLETE if definition.code.target is None else 0
-        task.route = spell(Route(task.task_group, task.needs, mode))[0]
-    task.wake_at, task.queue = wake_at, spell(parse(task.route))[1]
+        mode = RouteFlag.INCOMPLETE if definition.code.target is None else 0
+        task.route = encode_route(Route(task.task_group, task.needs, mode))[0]
+    task.wake_at, task.queue = wake_at, encode_route(decode_route(task.route))[1]
     tx.wake_at = min(tx.wake_at, wake_at)
 
 
@@ -222,7 +234,7 @@ def _set_phase(tx: Transaction, task: TaskRow, definition: Definition, due: int)
         task.phase, task.phase_at = "retired", None
     elif jobs.is_exhausted(tx, task):
         has_inbox = task.mail > task.topical_mail
-        needed = definition.lasting or task.repeating_followers or task.ending or has_inbox
+        needed = definition.must_be_kept or task.repeating_followers or task.ending or has_inbox
         task.phase = "done" if task.given_up is None else "failed"
         task.phase_at = None if needed else ended_at or tx.now
         task.holds &= ~Hold.SUSPENDED  # Clear it now, since resuming a group skips finished tasks.
@@ -285,7 +297,7 @@ def _is_plain(task: TaskRow, job: JobRow, definition: Definition) -> bool:
 
     `Session.exchange` can record such a success in SQL, without the rules.
     """
-    ends = job.number == task.own and not (task.ended or task.check_at or definition.lasting)
+    ends = job.number == task.own and not (task.ended or task.check_at or definition.must_be_kept)
     return (ends or task.wake_at is not None) and not (
         (task.backlog or task.waiting or task.holds or task.given_up)
         or (task.followed or task.join_id or task.mail)

@@ -270,7 +270,7 @@ class RunNow(TaskChange, frozen=True):
         job = jobs.make_job(tx, task, due, tx.now, headers=self.headers)
         job.extra, job.pinned, job.data = True, data is not None, data
         job.needs_repair = job.pinned or self.scheduled_for is not None
-        jobs.ask_past_holds(tx, task, job)
+        jobs.let_pass_holds(tx, task, job)
         return jobs.key_of_job(job)
 
 
@@ -282,7 +282,7 @@ class Backfill(TaskChange, frozen=True):
         for due in self.times:
             job = jobs.make_job(tx, task, due, tx.now)
             job.extra = job.needs_repair = True
-            jobs.ask_past_holds(tx, task, job)
+            jobs.let_pass_holds(tx, task, job)
             keys.append(jobs.key_of_job(job))
         return keys
 
@@ -305,7 +305,7 @@ class RetryNow(TaskChange, frozen=True):
             found = [job for _, job in tx.read_jobs([which], [Stage.FAILED])]
         if not (found and retry(tx, task, found[0])):
             return False
-        jobs.ask_past_holds(tx, task, found[0])
+        jobs.let_pass_holds(tx, task, found[0])
         return True
 
 

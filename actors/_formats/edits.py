@@ -13,7 +13,7 @@ from actors import After, Schedule, _values as values
 from actors._formats import schedules
 from actors._formats.keys import Convert, advice, as_is, in_toml_words
 from actors._formats.options import OPTION_KEYS
-from actors._schedules.filtered import Filtered
+from actors._schedules.schedule import Filtered
 
 # An edit cannot make a task run at the start, since a service finds such tasks in its files.
 _KINDS = [kind for kind in schedules.KINDS if kind not in ("at_start", "at_boot")]

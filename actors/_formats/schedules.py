@@ -20,10 +20,9 @@ from actors import (
 )
 from actors._formats.as_json import fields
 from actors._formats.keys import Convert, as_list, inline, text
-from actors._schedules.filtered import Filtered
 from actors._schedules.once import AtBoot, AtStart
+from actors._schedules.schedule import AnyOf, Filtered
 from actors._schedules.spread import span
-from actors._schedules.union import AnyOf
 
 FLAG_KINDS = {"on_demand": OnDemand, "at_start": AtStart, "at_boot": AtBoot}
 KINDS = ("cron", "every", "daily_at", "once", "quartz", *FLAG_KINDS, "after", "on_mail")

@@ -336,11 +336,11 @@ class StepContext(Context):
     A replay skips a step, so a step is refused any change that the replay would lose.
     """
 
-    __slots__ = ("_is_ended_by_itself", "_job_context", "_key", "_step_saw_cancel", "_watched")
+    __slots__ = ("_job_context", "_key", "_step_saw_cancel", "_step_told_to_end", "_watched")
 
     def __init__(self, job_context: Context, key: str) -> None:
         self._job_context, self._key = job_context, key
-        self._is_ended_by_itself = False  # Whether this step alone has been told to end.
+        self._step_told_to_end = False  # Whether this step alone has been told to end.
         self._step_saw_cancel = False
         self._watched: dict[str, tuple[Callable[[], object], object]] = {}
 
@@ -357,7 +357,7 @@ class StepContext(Context):
 
     @property
     def cancelled(self) -> bool:
-        self._step_saw_cancel = self._job_context.cancelled or self._is_ended_by_itself
+        self._step_saw_cancel = self._job_context.cancelled or self._step_told_to_end
         return self._step_saw_cancel
 
     @property

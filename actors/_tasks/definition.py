@@ -49,7 +49,7 @@ class Definition:
         return self.code.is_async and not is_wrapped
 
     @functools.cached_property
-    def lasting(self) -> bool:
+    def must_be_kept(self) -> bool:
         """Whether the finished task must be kept, so that the next start does not run it again."""
         return self.app is not None or "schedule" not in self.given
 

@@ -20,8 +20,8 @@ from actors._engine.failures import note_failure
 from actors._engine.holds import Hold
 from actors._engine.linking import Upstream, followed_ids
 from actors._engine.mail import MAX_WAITING
-from actors._engine.routes import Mode, digest, parse, spell
-from actors._engine.settling import REMOVED, describe
+from actors._engine.routes import RouteFlag, decode_route, digest, encode_route
+from actors._engine.settling import REMOVED, fill_derived_columns
 from actors._engine.transaction import Transaction
 from actors._model.times import micros, optional_micros, span
 from actors._schedules import After, Once
@@ -81,7 +81,7 @@ def convert(tx: Transaction, tables: OldTables, record: old.Record) -> None:
         task.next_at, task.followed = tx.now, True  # Its followers are unknown, so assume some.
     tx.assume_absent(task.id)
     tx.create(task)
-    describe(tx, task, tx.definition(task), tx.schedule(task))
+    fill_derived_columns(tx, task, tx.definition(task), tx.schedule(task))
     if progress is not None:
         _Conversion(tx, tables, task, progress).run()
 
@@ -178,8 +178,8 @@ class _Conversion:
             # If the job's time has passed while no node ran, `settle` would take the job for one
             # that was added late, and let it run.
             jobs.route(tx, task, job)
-            route = parse(job.route)
-            job.route, job.queue = spell(route._replace(mode=route.mode | Mode.EXPIRES))
+            route = decode_route(job.route)
+            job.route, job.queue = encode_route(route._replace(mode=route.mode | RouteFlag.EXPIRES))
             job.state = State.SCHEDULED
 
     def _add_job(self, old_job: old.Occurrence, stage: int) -> JobRow:
@@ -207,7 +207,7 @@ class _Conversion:
                 old_job.pinned.definition,
             )
         if old_job.manual:
-            jobs.ask_past_holds(tx, task, job)
+            jobs.let_pass_holds(tx, task, job)
         if old_job.lease is not None:  # A node records the run as lost, as after any crash.
             job.state, job.output = State.RUNNING, old_job.output
             job.started_at = micros(old_job.started_at or old_job.available_at)

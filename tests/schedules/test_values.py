@@ -99,6 +99,12 @@ def test_importing_actors_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
 
 
+@pytest.mark.parametrize("text", ["1 5m", "1h 3 0m", "1. 5s", "5mm", "1h 5 MM"])
+def test_a_mistyped_duration_is_not_read_as_a_far_longer_one(text):
+    with pytest.raises(ValueError, match="such as '90s'"):
+        actors.Every(text)
+
+
 @pytest.mark.parametrize("text", ["1M", " 6 M ", "1.5M", "1Y6M", "1M15D", "2M 12h"])
 def test_a_capital_m_that_could_mean_months_is_refused(text):
     with pytest.raises(ValueError, match=r"minutes or months.* 'min'.* '30d'.* cron"):

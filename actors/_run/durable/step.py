@@ -35,7 +35,7 @@ class StepAttempt:
         return self._ctx
 
     def tell_to_end(self) -> None:
-        self._ctx._is_ended_by_itself = True
+        self._ctx._step_told_to_end = True
 
     def accepts_late_return(self) -> bool:
         """A finished step has to be saved, or its work would be neither kept nor undone."""

@@ -1,3 +1,0 @@
-"""`AnyOf`, at the path from which `_formats` imports it."""
-
-from actors._schedules.schedule import AnyOf as AnyOf
