@@ -14,7 +14,7 @@ demo: $(READY)
 unexport PYTHONDONTWRITEBYTECODE
 
 # Many tests wait for a process or a server, so there are more workers than two cores need.
-WORKERS ?= 4
+WORKERS ?= 3
 IN_PARALLEL = --numprocesses=$(WORKERS) --dist=worksteal
 
 test: $(READY)

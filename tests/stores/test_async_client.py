@@ -165,15 +165,18 @@ def test_a_wait_sees_the_clients_own_change_also_after_a_close(url, closed):
 
 @postgres_only
 def test_when_nobody_waits_it_stops_listening(url, postgres, monkeypatch):
-    def connections():
-        return postgres.execute("SELECT 1 FROM pg_stat_activity WHERE application_name = 'idler'")
+    def connections(query="%"):
+        sql = "SELECT pid FROM pg_stat_activity WHERE application_name = 'idler'"
+        return postgres.execute(f"{sql} AND query LIKE '{query}'")
 
     async def main():
         async with actors.connect_async(f"{url}&application_name=idler") as client:
             waiting = asyncio.create_task(client.wait(await client.add(noop, OnDemand())))
-            await until(lambda: len(connections()) == 2)
+            # The pool may have any number of connections. Only the listener polls the snapshot.
+            listeners = []
+            await until(lambda: listeners.extend(connections("%pg_current_snapshot%")) or listeners)
             waiting.cancel()
-            await until(lambda: len(connections()) == 1)
+            await until(lambda: listeners[0] not in connections())
             await until(lambda: "actors watcher" not in {each.name for each in our_threads()})
 
     monkeypatch.setattr(watcher, "LINGER", 0)
